@@ -1,0 +1,43 @@
+/// Why some bytes are not what their format demands. The caller adds the file's name.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// A part of the file lies beyond its end.
+    #[error("truncated: {what} at offset {offset:#x} runs past the end")]
+    Truncated { what: &'static str, offset: u64 },
+    /// A field holds a value that cannot be right.
+    #[error("malformed {what}: {problem}")]
+    Malformed { what: &'static str, problem: String },
+    /// The file may be sound, but in a variant that we do not know.
+    #[error("unsupported {what}: {found}")]
+    Unsupported { what: &'static str, found: String },
+    /// A size is above one of the documented limits.
+    #[error("{what} is {size} bytes, above the limit of {limit}")]
+    TooLarge { what: &'static str, size: u64, limit: u64 },
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub fn malformed(what: &'static str, problem: impl ToString) -> Self {
+        Self::Malformed { what, problem: problem.to_string() }
+    }
+
+    pub fn unsupported(what: &'static str, found: impl ToString) -> Self {
+        Self::Unsupported { what, found: found.to_string() }
+    }
+
+    /// Returns `size` bytes at `offset`, or the error that says `what` is cut short.
+    #[inline]
+    pub fn slice<'a>(
+        bytes: &'a [u8],
+        offset: u64,
+        size: u64,
+        what: &'static str,
+    ) -> Result<&'a [u8]> {
+        let range = || {
+            let start = usize::try_from(offset).ok()?;
+            bytes.get(start..start.checked_add(usize::try_from(size).ok()?)?)
+        };
+        range().ok_or(Self::Truncated { what, offset })
+    }
+}

@@ -1,0 +1,21 @@
+//! The file formats around GPU device code: bytes to types and back, with no link policy.
+//!
+//! This crate is a part of `gpuld` and promises no stable interface of its own.
+
+pub mod amdgpu;
+pub mod archive;
+pub mod bitcode;
+pub mod bundle;
+pub mod compress;
+pub mod cuda;
+pub mod dwarf;
+pub mod elf;
+mod error;
+pub mod fatbin;
+mod kind;
+pub mod names;
+pub mod offload_binary;
+pub mod reloc;
+
+pub use error::{Error, Result};
+pub use kind::FileKind;

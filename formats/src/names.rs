@@ -1,0 +1,34 @@
+//! Symbol names as people read them.
+
+/// The demangled form of a C++ or Rust name; any other name as it is.
+///
+/// A kernel descriptor's `.kd` suffix is kept after the demangled part.
+pub fn demangle(name: &[u8]) -> String {
+    let text = String::from_utf8_lossy(name);
+    let (stem, suffix) = text.strip_suffix(".kd").map_or((&*text, ""), |stem| (stem, ".kd"));
+    // Old Rust names are valid C++ names too, and are told apart by their trailing hash.
+    let is_rust = stem.starts_with("_R") || (stem.starts_with("_ZN") && stem.contains("17h"));
+    if is_rust && let Ok(readable) = rustc_demangle::try_demangle(stem) {
+        return format!("{readable:#}{suffix}");
+    }
+    if stem.starts_with("_Z")
+        && let Ok(symbol) = cpp_demangle::Symbol::new(stem)
+        && let Ok(readable) = symbol.demangle()
+    {
+        return readable + suffix;
+    }
+    text.into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::demangle;
+
+    #[test]
+    fn demangles_only_mangled_names() {
+        assert_eq!(demangle(b"_Z3addii"), "add(int, int)");
+        assert_eq!(demangle(b"_Z3runPi.kd"), "run(int*).kd");
+        assert_eq!(demangle(b"_ZN4core3ptr4read17h0123456789abcdefE"), "core::ptr::read");
+        assert_eq!(demangle(b"i"), "i");
+    }
+}

@@ -1,0 +1,19 @@
+//! The amdgpu back end.
+
+use crate::input::Loaded;
+use crate::workers::Workers;
+use crate::{Code, Diagnostic, Output, Result};
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {}
+
+pub(crate) fn link(
+    _: Loaded,
+    _: &crate::Options,
+    _: &Workers,
+    _: &mut dyn Output,
+    report: &mut crate::Report,
+) -> Result<()> {
+    report.warn(Diagnostic::warning(Code::Unsupported, "nothing was linked"));
+    Err(Diagnostic::error(Code::Unsupported, "this back end is not written yet").into())
+}

@@ -1,0 +1,46 @@
+//! The AMDGPU and cubin linkers. There is no command line, printing, exit or global state here:
+//! bytes come from [`Files`], go to an [`Output`], and all that is to be said is in the [`Report`].
+//!
+//! This crate is a part of `gpuld` and promises no stable interface of its own.
+
+pub mod amdgpu;
+pub mod cuda;
+mod diagnostics;
+pub mod input;
+pub mod map;
+mod options;
+mod output;
+mod report;
+pub mod text;
+pub mod workers;
+
+pub use diagnostics::{Code, Diagnostic, Errors, Result, Severity};
+pub use input::{Extraction, Files, Input, NoFiles, Source};
+pub use options::{Explain, Options};
+pub use output::Output;
+pub use report::Report;
+
+use input::Vendor;
+use workers::Workers;
+
+/// Links device code of either vendor. `output` holds an image only if the report has not
+/// [failed](Report::failed).
+pub fn link(
+    inputs: &[Input],
+    options: &Options,
+    files: &dyn Files,
+    output: &mut dyn Output,
+) -> Report {
+    let mut report = Report::default();
+    let workers = Workers::new(options.threads);
+    let linked =
+        input::load(inputs, options, files, &workers).and_then(|loaded| match loaded.vendor {
+            Vendor::Amdgpu => amdgpu::link(loaded, options, &workers, output, &mut report),
+            Vendor::Cuda => cuda::link(loaded, options, &workers, output, &mut report),
+        });
+    if let Err(errors) = linked {
+        report.diagnostics.extend(errors);
+    }
+    report.spans = workers.into_spans();
+    report
+}

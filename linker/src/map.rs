@@ -1,0 +1,67 @@
+//! The link map: where everything went, for either vendor. Serialized, it is the JSON map.
+
+use serde::Serialize;
+
+/// The `version` field of the JSON map.
+pub const VERSION: u32 = 1;
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Map {
+    /// Such as `gfx90a:xnack+` or `sm_80`.
+    pub target: String,
+    pub sections: Vec<Section>,
+    pub kernels: Vec<Kernel>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Section {
+    pub name: String,
+    /// What `address` counts in: `image`, or for a cubin `global`, `constant3`, `shared`, `code`;
+    /// `none` for a section that is not loaded.
+    pub space: String,
+    pub address: u64,
+    pub size: u64,
+    pub align: u64,
+    pub pieces: Vec<Piece>,
+}
+
+/// An input section, or something that the linker or a script made.
+#[derive(Debug, Clone, Serialize)]
+pub struct Piece {
+    /// `None` if no input brought it.
+    pub file: Option<String>,
+    pub name: String,
+    pub address: u64,
+    pub size: u64,
+    pub align: u64,
+    pub symbols: Vec<Symbol>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Symbol {
+    pub name: String,
+    pub address: u64,
+    pub size: u64,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Kernel {
+    pub name: String,
+    pub file: String,
+    pub resources: Vec<Resource>,
+}
+
+/// One of a kernel's needs, over all that it calls.
+#[derive(Debug, Clone, Serialize)]
+pub struct Resource {
+    /// `registers` (VGPRs on AMDGPU), `stack` and `shared` for both vendors; also `sgprs`, `agprs`
+    /// or `barriers`.
+    pub name: &'static str,
+    pub value: u64,
+    /// What the kernel's own object stated.
+    pub declared: u64,
+    /// The calls from the kernel to the function that set `value`; empty if the kernel did.
+    pub set_by: Vec<String>,
+    /// Why `value` is not exact, such as a recursion.
+    pub note: Option<String>,
+}

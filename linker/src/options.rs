@@ -1,0 +1,34 @@
+use crate::{amdgpu, cuda, input::Vendor};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+/// What a link is asked to do. Each back end has its own part.
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// The back end to use when no input tells.
+    pub vendor: Option<Vendor>,
+    /// Where libraries and included scripts are looked for.
+    pub library_paths: Vec<PathBuf>,
+    /// Write an object for a later link (`-r`).
+    pub relocatable: bool,
+    /// Names that count as used: they extract archive members and survive collection (`-u`).
+    pub undefined: Vec<String>,
+    /// `NAME=EXPRESSION` assignments (`--defsym`).
+    pub definitions: Vec<String>,
+    /// The most threads to use; by default, as many as there are cores.
+    pub threads: Option<NonZeroUsize>,
+    pub explain: Explain,
+    pub amdgpu: amdgpu::Options,
+    pub cuda: cuda::Options,
+}
+
+/// What the [report](crate::Report) should tell besides problems.
+#[derive(Debug, Clone, Default)]
+pub struct Explain {
+    pub map: bool,
+    /// Patterns of symbols whose reason to be kept is wanted.
+    pub why_live: Vec<String>,
+    pub why_extract: bool,
+    pub gc_sections: bool,
+    pub trace_symbols: Vec<String>,
+}

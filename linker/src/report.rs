@@ -1,0 +1,26 @@
+use crate::workers::Span;
+use crate::{Diagnostic, Severity, cuda, map::Map};
+
+/// All that a link has to say, whether or not it succeeded.
+#[derive(Debug, Default)]
+pub struct Report {
+    pub diagnostics: Vec<Diagnostic>,
+    /// Present if it was asked for and the link got as far as a layout, even one over a limit.
+    pub map: Option<Map>,
+    /// Lines for standard output: the answers to `--why-live`, `--trace-symbol` and the like.
+    pub explanations: Vec<String>,
+    /// For each extracted member: who referred to it, its name, and the symbol.
+    pub extractions: Vec<[String; 3]>,
+    pub cuda: cuda::Report,
+    pub spans: Vec<Span>,
+}
+
+impl Report {
+    pub fn failed(&self) -> bool {
+        self.diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error)
+    }
+
+    pub(crate) fn warn(&mut self, diagnostic: Diagnostic) {
+        self.diagnostics.push(Diagnostic { severity: Severity::Warning, ..diagnostic });
+    }
+}

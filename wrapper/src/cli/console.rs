@@ -1,0 +1,51 @@
+//! All that the executable prints.
+
+use gpuld_linker::{Diagnostic, Result, Severity};
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+
+/// A missing library can leave thousands of symbols undefined; the first few tell the story.
+pub const DEFAULT_ERROR_LIMIT: usize = 20;
+
+/// Writes to standard output. A reader that has gone away, as `head` does, is no error.
+pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    let mut out = io::stdout().lock();
+    match out.write_all(text.as_ref()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Diagnostic::io("write to", Path::new("standard output"), error).into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Writes warnings and errors to standard error.
+pub fn report(diagnostics: &[Diagnostic]) {
+    report_at_most(diagnostics, DEFAULT_ERROR_LIMIT);
+}
+
+/// As `report`, with a limit on the number of errors; 0 means none.
+pub fn report_at_most(diagnostics: &[Diagnostic], limit: usize) {
+    if diagnostics.is_empty() {
+        return;
+    }
+    let colour =
+        io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
+    let mut text = String::new();
+    let mut errors = 0;
+    for diagnostic in diagnostics {
+        let is_error = diagnostic.severity == Severity::Error;
+        errors += usize::from(is_error);
+        if is_error && limit != 0 && errors > limit {
+            continue;
+        }
+        let (label, hue) = if is_error { ("error", 31) } else { ("warning", 33) };
+        let label =
+            if colour { format!("\x1b[1;{hue}m{label}:\x1b[0m") } else { format!("{label}:") };
+        text += &format!("gpuld: {label} {diagnostic}\n");
+    }
+    if limit != 0 && errors > limit {
+        text += &format!("gpuld: {} more errors are not shown\n", errors - limit);
+    }
+    // If standard error is closed there is nobody left to tell.
+    let _ = io::stderr().write_all(text.as_bytes());
+}

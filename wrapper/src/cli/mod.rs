@@ -1,0 +1,111 @@
+//! The one executable: it picks a command by its own name or by its first argument.
+
+mod args;
+mod bundle;
+mod console;
+mod diff;
+mod dlink;
+mod dump;
+mod extract;
+mod fatbin;
+mod inspect;
+mod link;
+mod locate;
+mod package;
+mod script;
+mod shims;
+mod wrap;
+
+use gpuld_linker::{Code, Diagnostic, Result};
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+/// The words that a command was started with.
+struct Invocation {
+    /// The tool that we stand in for, such as `nvlink`; `None` under our own name.
+    alias: Option<&'static str>,
+    /// The arguments after the command's name, with response files still unread.
+    args: Vec<OsString>,
+}
+
+struct Command {
+    name: &'static str,
+    /// The tools that it replaces, and whose names it answers to.
+    aliases: &'static [&'static str],
+    summary: &'static str,
+    run: fn(Invocation) -> Result<()>,
+}
+
+#[rustfmt::skip]
+const COMMANDS: &[Command] = &[
+    Command { name: "link", aliases: &["ld.lld", "lld", "nvlink", "clang-nvlink-wrapper"], run: link::run,
+              summary: "Link AMDGPU or NVIDIA device code" },
+    Command { name: "wrap", aliases: &["clang-linker-wrapper"], run: wrap::run,
+              summary: "Link the device code of host objects, register it, and run the host linker" },
+    Command { name: "dlink", aliases: &[], run: dlink::run,
+              summary: "Do what nvcc -dlink does, without a toolkit" },
+    Command { name: "bundle", aliases: &["clang-offload-bundler"], run: bundle::run,
+              summary: "Make, list and open offload bundles" },
+    Command { name: "fatbin", aliases: &["fatbinary"], run: fatbin::run,
+              summary: "Make a CUDA fat binary" },
+    Command { name: "package", aliases: &["llvm-offload-binary", "clang-offload-packager"], run: package::run,
+              summary: "Make and open offload binaries" },
+    Command { name: "shims", aliases: &[], run: shims::run,
+              summary: "Fill a folder with links under the replaced tools' names, for clang -B" },
+    Command { name: "inspect", aliases: &[], run: inspect::run,
+              summary: "List the images, kernels and sizes in any file" },
+    Command { name: "extract", aliases: &[], run: extract::run,
+              summary: "Take the device images out of any file" },
+    Command { name: "dump", aliases: &[], run: dump::run,
+              summary: "Print a device file as canonical text" },
+    Command { name: "diff", aliases: &[], run: diff::run,
+              summary: "Compare two device files by meaning" },
+    Command { name: "where", aliases: &[], run: locate::run,
+              summary: "Turn an address into a section, a symbol and a source line" },
+    Command { name: "script", aliases: &[], run: script::run,
+              summary: "Print the default linker script" },
+];
+
+pub fn main() -> ExitCode {
+    match dispatch(std::env::args_os()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(errors) => {
+            console::report(&errors.0);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(mut words: std::env::ArgsOs) -> Result<()> {
+    let program = words.next().unwrap_or_default();
+    let program = Path::new(&program).file_name().unwrap_or_default().to_string_lossy();
+    // Distributions install tools under names like `ld.lld-22`.
+    let program = program.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches('-');
+    for command in COMMANDS {
+        if let Some(&alias) = command.aliases.iter().find(|&&alias| alias == program) {
+            return (command.run)(Invocation { alias: Some(alias), args: words.collect() });
+        }
+    }
+    let name = words.next().unwrap_or_default();
+    match &*name.to_string_lossy() {
+        "-h" | "--help" | "help" => console::print(usage()),
+        "-V" | "--version" => console::print(format!("gpuld {}\n", env!("CARGO_PKG_VERSION"))),
+        "" => Err(Diagnostic::error(Code::Usage, "no command given").note(usage()).into()),
+        name => match COMMANDS.iter().find(|command| command.name == name) {
+            Some(command) => (command.run)(Invocation { alias: None, args: words.collect() }),
+            None => Err(Diagnostic::error(Code::Usage, format!("unknown command '{name}'"))
+                .help("gpuld --help lists the commands")
+                .into()),
+        },
+    }
+}
+
+fn usage() -> String {
+    let commands: String =
+        COMMANDS.iter().map(|it| format!("  {:<9}{}\n", it.name, it.summary)).collect();
+    format!(
+        "A GPU device linker and offload wrapper\n\nUsage: gpuld COMMAND [OPTIONS]\n\nCommands:\n{commands}\n\
+         Example:\n  gpuld link -shared a.o b.o -o kernels.hsaco\n"
+    )
+}

@@ -1,0 +1,1 @@
+//! Finding and describing device code in any file.
