@@ -1,0 +1,164 @@
+//! The metadata note: a MessagePack map that tells the runtime about each kernel.
+//!
+//! [`tree`] reads all of it, for display. [`Metadata`] is for linking: it borrows each kernel's
+//! entry as bytes, so that order and unknown keys survive and nothing is decoded twice.
+
+mod cursor;
+mod kernel;
+
+pub use kernel::{Field, Kernel};
+pub use rmpv::Value;
+
+use crate::elf::Note;
+use crate::{Error, Result};
+use cursor::Cursor;
+use rmp::encode::{self, ByteBuf};
+
+pub const NOTE_OWNER: &[u8] = b"AMDGPU";
+pub const NOTE_KIND: u32 = 32;
+
+pub const KERNELS: &str = "amdhsa.kernels";
+pub const PRINTF: &str = "amdhsa.printf";
+pub const TARGET: &str = "amdhsa.target";
+pub const VERSION: &str = "amdhsa.version";
+
+const WHAT: &str = "metadata note";
+/// Real notes nest five deep; the limit keeps a damaged one from exhausting the stack.
+const MAX_DEPTH: usize = 64;
+
+pub fn is_metadata(note: &Note) -> bool {
+    note.owner == NOTE_OWNER && note.kind == NOTE_KIND
+}
+
+/// The whole of a note's description. Padding after the map is ignored.
+pub fn tree(description: &[u8]) -> Result<Value> {
+    // Skipping first proves that every stated length is really there, before any is allocated.
+    let mut bytes = Cursor::new(description).skip()?;
+    rmpv::decode::read_value_with_max_depth(&mut bytes, MAX_DEPTH)
+        .map_err(|error| Error::malformed(WHAT, error))
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Metadata<'a> {
+    /// `None` where the key is absent, as in PAL's notes.
+    pub kernels: Option<Vec<Kernel<'a>>>,
+    /// OpenCL's format strings, each as `number:argument count:sizes:text`.
+    pub printf: Vec<&'a [u8]>,
+    /// Such as `amdgcn-amd-amdhsa--gfx90a:xnack+`.
+    pub target: Option<&'a [u8]>,
+    /// The remaining keys in their order, each with its value still encoded.
+    pub others: Vec<(&'a [u8], &'a [u8])>,
+}
+
+impl<'a> Metadata<'a> {
+    /// Reads a note's description. Padding after the map is ignored.
+    pub fn parse(description: &'a [u8]) -> Result<Self> {
+        let mut metadata = Self::default();
+        let cursor = &mut Cursor::new(description);
+        for _ in 0..cursor.map("the note")? {
+            let key = cursor.string("a key")?;
+            if key == KERNELS.as_bytes() {
+                let kernels = (0..cursor.array(KERNELS)?).map(|_| Kernel::parse(cursor));
+                metadata.kernels = Some(kernels.collect::<Result<_>>()?);
+            } else if key == PRINTF.as_bytes() {
+                let formats = (0..cursor.array(PRINTF)?).map(|_| cursor.string("a printf format"));
+                metadata.printf = formats.collect::<Result<_>>()?;
+            } else if key == TARGET.as_bytes() {
+                metadata.target = Some(cursor.string(TARGET)?);
+            } else {
+                metadata.others.push((key, cursor.skip()?));
+            }
+        }
+        Ok(metadata)
+    }
+
+    /// Appends the description of a note. The known keys come first, in the compilers' order.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let mut buffer = ByteBuf::from_vec(std::mem::take(out));
+        let known = [self.kernels.is_some(), !self.printf.is_empty(), self.target.is_some()];
+        let keys = known.into_iter().filter(|&present| present).count() + self.others.len();
+        let Ok(_) = encode::write_map_len(&mut buffer, keys as u32);
+        if let Some(kernels) = &self.kernels {
+            write_array_head(KERNELS, kernels.len(), &mut buffer);
+            kernels.iter().for_each(|kernel| kernel.write(&mut buffer));
+        }
+        if !self.printf.is_empty() {
+            write_array_head(PRINTF, self.printf.len(), &mut buffer);
+            self.printf.iter().for_each(|format| write_string(format, &mut buffer));
+        }
+        if let Some(target) = self.target {
+            write_string(TARGET.as_bytes(), &mut buffer);
+            write_string(target, &mut buffer);
+        }
+        for (key, value) in &self.others {
+            write_string(key, &mut buffer);
+            buffer.as_mut_vec().extend_from_slice(value);
+        }
+        *out = buffer.into_vec();
+    }
+}
+
+fn write_array_head(key: &str, count: usize, out: &mut ByteBuf) {
+    write_string(key.as_bytes(), out);
+    let Ok(_) = encode::write_array_len(out, count as u32);
+}
+
+fn write_string(text: &[u8], out: &mut ByteBuf) {
+    let Ok(_) = encode::write_str_len(out, text.len() as u32);
+    out.as_mut_vec().extend_from_slice(text);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn note(vgprs: u32, extra: &[(Value, Value)]) -> Vec<u8> {
+        let mut kernel = vec![
+            (".args".into(), Value::Array(vec![Value::F64(1.5), Value::Binary(vec![7; 300])])),
+            (".vgpr_count".into(), vgprs.into()),
+            (".symbol".into(), "k.kd".into()),
+        ];
+        kernel.extend_from_slice(extra);
+        let note = Value::Map(vec![
+            (KERNELS.into(), Value::Array(vec![Value::Map(kernel)])),
+            (PRINTF.into(), Value::Array(vec!["1:0:hello".into()])),
+            ("vendor.future".into(), Value::Ext(3, vec![1, 2, 3])),
+        ]);
+        let mut bytes = Vec::new();
+        rmpv::encode::write_value(&mut bytes, &note).unwrap();
+        bytes
+    }
+
+    fn written(metadata: &Metadata) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        metadata.write(&mut bytes);
+        bytes
+    }
+
+    #[test]
+    fn patching_changes_only_the_fields_that_were_set() {
+        let before = note(32, &[]);
+        let mut metadata = Metadata::parse(&before).unwrap();
+        assert_eq!(written(&metadata), before);
+        let kernel = &mut metadata.kernels.as_mut().unwrap()[0];
+        assert_eq!((kernel.symbol, kernel.get(Field::Vgprs)), (&b"k.kd"[..], Some(32)));
+        kernel.set(Field::Vgprs, 300);
+        kernel.set(Field::Agprs, 0);
+        kernel.set(Field::DynamicStack, 1);
+        assert_eq!(written(&metadata), note(300, &[(".uses_dynamic_stack".into(), true.into())]));
+    }
+
+    #[test]
+    fn every_truncation_is_an_error() {
+        let bytes = note(32, &[]);
+        assert_eq!(tree(&bytes).unwrap()[KERNELS][0][".vgpr_count"], 32.into());
+        for end in 0..bytes.len() {
+            assert!(Metadata::parse(&bytes[..end]).is_err() && tree(&bytes[..end]).is_err());
+        }
+    }
+
+    #[test]
+    fn deep_nesting_is_an_error() {
+        assert!(tree(&[vec![0x91; 100_000], vec![0]].concat()).is_err());
+    }
+}
