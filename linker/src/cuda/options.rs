@@ -1,0 +1,45 @@
+use crate::Diagnostic;
+use gpuld_formats::cuda::Arch;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+/// The options that only a cubin link has. They follow nvlink's.
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// The target; by default that of the inputs, if they agree on one.
+    pub arch: Option<Arch>,
+    /// `-g`: keep unreachable functions, and the symbols of shared variables.
+    pub debug: bool,
+    /// With `debug`, leave the debug sections out all the same.
+    pub suppress_debug_info: bool,
+    /// List the applied relocations in `.nv.resolvedrela.*`.
+    pub preserve_relocs: bool,
+    /// If there are any, only kernels whose names contain one of these are kept.
+    pub kernels_used: Vec<String>,
+    /// As `kernels_used`, for variables.
+    pub variables_used: Vec<String>,
+    /// Keep the kernels that the host objects say they never launch.
+    pub ignore_host_info: bool,
+    /// Link libcudadevrt even if nothing refers to it.
+    pub keep_system_libraries: bool,
+    pub suppress_stack_size_warning: bool,
+    /// Say nothing of a host object that has no code for the target while others have.
+    pub suppress_arch_warning: bool,
+    /// Compiles the inputs that hold only PTX. Without one, they are errors.
+    pub assembler: Option<Arc<dyn Assembler>>,
+}
+
+/// Turns PTX into a relocatable cubin. The linker starts no process, so its caller supplies this.
+pub trait Assembler: Debug + Send + Sync {
+    fn assemble(&self, ptx: Ptx<'_>) -> Result<Vec<u8>, Diagnostic>;
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Ptx<'a> {
+    /// The input that it came from, for messages.
+    pub file: &'a str,
+    pub text: &'a [u8],
+    /// The ptxas options that the compiler recorded beside it.
+    pub options: &'a str,
+    pub target: Arch,
+}
