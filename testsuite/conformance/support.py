@@ -1,0 +1,66 @@
+"""What the live tests share, beside the fixtures in conftest.py."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import cases
+import pytest
+import references
+
+
+def require(tool):
+    """The path of a file, or of a program on PATH. Without it the test is skipped; in CI it fails."""
+    found = tool if isinstance(tool, Path) else shutil.which(tool)
+    if found and Path(found).exists():
+        return Path(found)
+    message = f"{tool} is missing: run scripts/install-references"
+    if os.environ.get("CI"):
+        pytest.fail(message, pytrace=False)
+    pytest.skip(message)
+
+
+def run(*command, cwd=None, env=None, input=None, status=0, timeout=600):
+    """Run a command, check its exit status (unless that is None), and return it with text output."""
+    words = [str(word) for word in command]
+    variables = references.environment() | {name: str(value) for name, value in (env or {}).items()}
+    done = subprocess.run(words, cwd=cwd, env=variables, input=input or "", capture_output=True,
+                          text=True, errors="replace", timeout=timeout)
+    if status is not None and done.returncode != status:
+        pytest.fail(f"status {done.returncode}, not {status}: {shlex.join(words)}\n{done.stdout}{done.stderr}")
+    return done
+
+
+def assert_case_equals_reference(case, target, gpuld, work):
+    """Run every link of a case with both linkers; the results stay in work/reference and work/gpuld."""
+    tools = cases.toolchain(target)
+    require(tools.linker[0])
+    problems = [f"{link.name}: {shlex.join(link.arguments)}: {problem}"
+                for link, problem in cases.check(case, tools, gpuld, work) if problem]
+    if problems:
+        pytest.fail("\n".join(problems), pytrace=False)
+
+
+def hsa_load(file, *arguments):
+    """What AMD's loader and comgr make of a code object, which has to load."""
+    require(references.ROCM / "lib" / "libhsa-runtime64.so")
+    return json.loads(run(references.TOOLS / "hsa-load", file, *arguments).stdout)
+
+
+def shell_blocks(page, heading=None):
+    """The `sh` blocks of a Markdown page, or of the part under one heading and its subheadings."""
+    blocks, depth = [], None
+    pieces = re.finditer(r"^```(\w*)\n(.*?)^```$|^(#+) ([^\n]*)$", (references.ROOT / page).read_text(), re.M | re.S)
+    for language, code, hashes, title in (piece.groups() for piece in pieces):
+        if hashes and title == heading:
+            depth = len(hashes)
+        elif hashes and depth and len(hashes) <= depth:
+            depth = None
+        elif language == "sh" and (heading is None or depth):
+            blocks.append(code)
+    assert blocks, f"{page} has no sh block under {heading!r}"
+    return blocks
