@@ -15,7 +15,10 @@ pub mod fatbin;
 mod kind;
 pub mod names;
 pub mod offload_binary;
+mod parts;
+mod record;
 pub mod reloc;
 
 pub use error::{Error, Result};
 pub use kind::FileKind;
+pub use parts::Parts;

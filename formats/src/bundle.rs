@@ -1,1 +1,0 @@
-//! Clang's offload bundles.

@@ -1,1 +1,0 @@
-//! NVIDIA's fat binaries.

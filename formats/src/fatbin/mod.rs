@@ -1,0 +1,221 @@
+//! CUDA fat binaries: cubins, PTX and LTO IR of one module for several architectures.
+//!
+//! NVIDIA does not document the layout. This is what fatbinary 12.9 and 13.0 were seen to write: a
+//! 16-byte header, then entries. Each entry has a 64-byte header, optionally an identifier and an
+//! options record, and a payload; all of these are padded to 8 bytes.
+
+mod ptx;
+mod write;
+
+pub use write::{Compression, Image, write};
+
+use crate::compress::{Method, decompress};
+use crate::record::{Record, split_run};
+use crate::{Error, Result};
+use scroll::{IOread, IOwrite, SizeWith};
+use std::borrow::Cow;
+use std::fmt;
+
+pub const MAGIC: u32 = 0xba55_ed50;
+/// The alignment of a fatbin and of each of its parts.
+pub const ALIGN: u64 = 8;
+
+const WHAT: &str = "fatbin";
+
+/// The bits of an entry's flags.
+pub mod flags {
+    pub const BITS_64: u64 = 0x1;
+    pub const DEBUG: u64 = 0x2;
+    pub const LINUX_HOST: u64 = 0x10;
+    pub const LZ4: u64 = 0x2000;
+    pub const ZSTD: u64 = 0x8000;
+    /// The payload is in a private encoding, as fatbinary stores LTO IR.
+    pub const OPAQUE: u64 = 0x1_0000;
+    /// For one architecture only, as in `sm_90a`.
+    pub const ARCH_SPECIFIC: u64 = 0x10_0000;
+    /// For one family only, as in `sm_100f`.
+    pub const FAMILY_SPECIFIC: u64 = 0x20_0000;
+    /// The options record holds the cubin's `.nv.compat` attributes.
+    pub const ATTRIBUTES: u64 = 0x100_0000;
+}
+
+#[derive(IOread, IOwrite, SizeWith)]
+struct Header {
+    magic: u32,
+    version: u16,
+    header_size: u16,
+    entries_size: u64,
+}
+
+#[derive(IOread, IOwrite, SizeWith, Default)]
+struct EntryHeader {
+    kind: u16,
+    format: u16,
+    header_size: u32,
+    padded_size: u64,
+    compressed_size: u32,
+    /// Where an offset and a size stand that locate the options, or 0.
+    options_record: u32,
+    minor_version: u16,
+    major_version: u16,
+    sm: u32,
+    identifier_offset: u32,
+    identifier_size: u32,
+    flags: u64,
+    opaque: u64,
+    expanded_size: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Kind(pub u16);
+
+impl Kind {
+    pub const PTX: Self = Self(1);
+    pub const CUBIN: Self = Self(2);
+    pub const LTO_IR: Self = Self(8);
+}
+
+/// An architecture as an entry states it: `90a` is number 90 with the suffix `a`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Sm {
+    pub number: u32,
+    pub suffix: Option<char>,
+}
+
+impl Sm {
+    const SUFFIXES: [(char, u64); 2] = [('a', flags::ARCH_SPECIFIC), ('f', flags::FAMILY_SPECIFIC)];
+
+    /// Reads `90a`, with or without a prefix such as `sm_` or `compute_`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let text = text.split_once('_').map_or(text, |(_, rest)| rest);
+        let suffix = Self::SUFFIXES.iter().map(|it| it.0).find(|&suffix| text.ends_with(suffix));
+        let number = text[..text.len() - usize::from(suffix.is_some())].parse().ok()?;
+        Some(Self { number, suffix })
+    }
+
+    fn from_header(header: &EntryHeader) -> Self {
+        let suffix = Self::SUFFIXES.iter().find(|(_, flag)| header.flags & flag != 0);
+        Self { number: header.sm, suffix: suffix.map(|it| it.0) }
+    }
+
+    fn flags(self) -> u64 {
+        Self::SUFFIXES.iter().find(|it| Some(it.0) == self.suffix).map_or(0, |it| it.1)
+    }
+}
+
+/// `sm_90a`.
+impl fmt::Display for Sm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "sm_{}", self.number)?;
+        self.suffix.iter().try_for_each(|suffix| write!(f, "{suffix}"))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Fatbin<'a> {
+    /// The whole fatbin, its header included.
+    pub bytes: &'a [u8],
+    pub entries: Vec<Entry<'a>>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Entry<'a> {
+    pub kind: Kind,
+    pub sm: Sm,
+    /// Major and minor: the ISA version of PTX, or 1 and the ABI version of a cubin.
+    pub version: (u16, u16),
+    pub flags: u64,
+    /// The source file's name, or empty.
+    pub identifier: &'a [u8],
+    /// The `ptxas` options for PTX, the compiler's for LTO IR, a cubin's attributes, or empty.
+    pub options: &'a [u8],
+    /// The payload as it lies in the file, perhaps compressed.
+    pub stored: &'a [u8],
+    /// The size of the payload once expanded.
+    pub size: u64,
+}
+
+impl<'a> Entry<'a> {
+    pub fn compression(&self) -> Option<Method> {
+        let methods = [(flags::ZSTD, Method::Zstd), (flags::LZ4, Method::Lz4)];
+        methods.into_iter().find(|(flag, _)| self.flags & flag != 0).map(|(_, method)| method)
+    }
+
+    /// The image: borrowed unless it was compressed. PTX comes without its final NUL.
+    pub fn contents(&self) -> Result<Cow<'a, [u8]>> {
+        if self.flags & flags::OPAQUE != 0 {
+            return Err(Error::unsupported("fatbin entry", "it is in NVIDIA's private encoding"));
+        }
+        let end = |image: &[u8]| {
+            let is_text = self.kind == Kind::PTX;
+            is_text.then(|| memchr::memchr(0, image)).flatten().unwrap_or(image.len())
+        };
+        let Some(method) = self.compression() else {
+            return Ok(self.stored[..end(self.stored)].into());
+        };
+        let mut image = decompress(method, self.stored, self.size)?;
+        image.truncate(end(&image));
+        Ok(image.into())
+    }
+}
+
+/// All the fatbins that follow each other in a file or a section. No payload is touched.
+pub fn parse(bytes: &[u8]) -> Result<Vec<Fatbin<'_>>> {
+    let measure = |fatbin: &[u8]| {
+        header(fatbin).map(|it| it.entries_size.saturating_add(it.header_size.into()))
+    };
+    split_run(bytes, measure)?.into_iter().map(read_fatbin).collect()
+}
+
+fn header(bytes: &[u8]) -> Result<Header> {
+    let header = Header::read(bytes, 0, "a fatbin's header")?;
+    if header.magic != MAGIC || u64::from(header.header_size) < Header::size() {
+        return Err(Error::malformed(WHAT, "the magic number or the header's size is wrong"));
+    }
+    if header.version != 1 {
+        return Err(Error::unsupported("fatbin version", header.version));
+    }
+    Ok(header)
+}
+
+fn read_fatbin(bytes: &[u8]) -> Result<Fatbin<'_>> {
+    const ENTRY: &str = "a fatbin entry";
+    let mut entries = Vec::new();
+    let mut at = u64::from(header(bytes)?.header_size);
+    while at < bytes.len() as u64 {
+        let header = EntryHeader::read(bytes, at, ENTRY)?;
+        let header_size = u64::from(header.header_size);
+        if header_size < EntryHeader::size() {
+            return Err(Error::malformed(WHAT, format!("the entry at {at:#x} has a short header")));
+        }
+        let head = Error::slice(bytes, at, header_size, ENTRY)?;
+        let payload = Error::slice(bytes, at + header_size, header.padded_size, ENTRY)?;
+        entries.push(read_entry(&header, head, payload)?);
+        at += header_size + header.padded_size;
+    }
+    Ok(Fatbin { bytes, entries })
+}
+
+fn read_entry<'a>(header: &EntryHeader, head: &'a [u8], payload: &'a [u8]) -> Result<Entry<'a>> {
+    const STRING: &str = "a fatbin entry's text";
+    let string = |offset: u32, size: u32| Error::slice(head, offset.into(), size.into(), STRING);
+    let options = match u64::from(header.options_record) {
+        0 => &[],
+        record => string(u32::read(head, record, STRING)?, u32::read(head, record + 4, STRING)?)?,
+    };
+    let mut entry = Entry {
+        kind: Kind(header.kind),
+        sm: Sm::from_header(header),
+        version: (header.major_version, header.minor_version),
+        flags: header.flags,
+        identifier: string(header.identifier_offset, header.identifier_size)?,
+        options,
+        stored: payload,
+        size: header.padded_size,
+    };
+    if entry.compression().is_some() {
+        entry.stored = Error::slice(payload, 0, header.compressed_size.into(), "a fatbin payload")?;
+        entry.size = header.expanded_size;
+    }
+    Ok(entry)
+}

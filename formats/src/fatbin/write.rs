@@ -1,0 +1,157 @@
+use super::{ALIGN, EntryHeader, Header, Kind, MAGIC, Sm, flags, ptx};
+use crate::compress::{Method, compress};
+use crate::elf::Elf;
+use crate::record::Record;
+use crate::{Error, Parts, Result};
+use std::borrow::Cow;
+
+/// The first architecture whose entries repeat the cubin's attributes.
+const FIRST_SM_WITH_ATTRIBUTES: u32 = 100;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Compression {
+    Lz4,
+    Zstd { level: i32 },
+}
+
+/// An entry to be written. The constructors give what `fatbinary -64 --compress=false` gives.
+#[derive(Debug, Clone)]
+pub struct Image<'a> {
+    kind: Kind,
+    sm: Sm,
+    version: (u16, u16),
+    payload: Cow<'a, [u8]>,
+    options: Option<&'a [u8]>,
+    pub flags: u64,
+    pub identifier: &'a [u8],
+    pub compression: Option<Compression>,
+}
+
+impl<'a> Image<'a> {
+    pub fn cubin(sm: Sm, cubin: &'a [u8]) -> Result<Self> {
+        let file = Elf::parse(cubin)?;
+        let header = file.header();
+        if header.e_machine != object::elf::EM_CUDA {
+            return Err(Error::unsupported("fatbin image", "the ELF file is not a cubin"));
+        }
+        let mut image = Self::new(Kind::CUBIN, sm, (1, header.abi_version.into()), cubin.into());
+        if sm.number >= FIRST_SM_WITH_ATTRIBUTES {
+            image.options = file.section_by_name(b".nv.compat").map(|section| section.data());
+            image.flags |= flags::ATTRIBUTES;
+        }
+        Ok(image)
+    }
+
+    /// `options` are for whichever `ptxas` compiles the text later.
+    pub fn ptx(sm: Sm, text: &[u8], options: &'a [u8]) -> Result<Self> {
+        let text = ptx::strip(text);
+        let version = ptx::version(&text)
+            .ok_or_else(|| Error::malformed("PTX", "there is no .version directive"))?;
+        Ok(Self { options: Some(options), ..Self::new(Kind::PTX, sm, version, text.into()) })
+    }
+
+    /// `options` are those of the compiler that made the IR.
+    pub fn lto_ir(sm: Sm, ir: &'a [u8], options: &'a [u8]) -> Result<Self> {
+        let [major, minor] = u16::read(ir, 4, "the header of LTO IR")?.to_le_bytes().map(u16::from);
+        Ok(Self {
+            options: Some(options),
+            ..Self::new(Kind::LTO_IR, sm, (major, minor), ir.into())
+        })
+    }
+
+    fn new(kind: Kind, sm: Sm, version: (u16, u16), payload: Cow<'a, [u8]>) -> Self {
+        let flags = flags::BITS_64 | flags::LINUX_HOST | sm.flags();
+        Self {
+            kind,
+            sm,
+            version,
+            payload,
+            options: None,
+            flags,
+            identifier: &[],
+            compression: None,
+        }
+    }
+
+    fn write(self) -> Result<Parts<'a>> {
+        let mut header = EntryHeader {
+            kind: self.kind.0,
+            format: 0x0101,
+            major_version: self.version.0,
+            minor_version: self.version.1,
+            sm: self.sm.number,
+            flags: self.flags,
+            ..EntryHeader::default()
+        };
+        let strings = self.strings(&mut header)?;
+        let payload = self.stored_payload(&mut header)?;
+        header.padded_size = (payload.len() as u64).next_multiple_of(ALIGN);
+
+        let mut parts = Parts::default();
+        parts.push_record(header);
+        parts.push(strings);
+        parts.push(payload);
+        parts.align(ALIGN);
+        Ok(parts)
+    }
+
+    /// What follows the fixed header: the identifier, then the options record and the options.
+    fn strings(&self, header: &mut EntryHeader) -> Result<Vec<u8>> {
+        let end = |strings: &[u8]| narrow(EntryHeader::size() as usize + strings.len());
+        let add = |strings: &mut Vec<u8>, text: &[u8]| {
+            strings.extend(text);
+            strings.resize((strings.len() + 1).next_multiple_of(ALIGN as usize), 0);
+        };
+        let mut strings = Vec::new();
+        if !self.identifier.is_empty() {
+            header.identifier_offset = end(&strings)?;
+            header.identifier_size = narrow(self.identifier.len())?;
+            add(&mut strings, self.identifier);
+        }
+        if let Some(options) = self.options {
+            header.options_record = end(&strings)?;
+            strings.extend((header.options_record + 8).to_le_bytes());
+            strings.extend(narrow(options.len())?.to_le_bytes());
+            add(&mut strings, options);
+        }
+        header.header_size = end(&strings)?;
+        Ok(strings)
+    }
+
+    fn stored_payload(self, header: &mut EntryHeader) -> Result<Cow<'a, [u8]>> {
+        let (method, level, flag) = match self.compression {
+            None => return Ok(self.payload),
+            Some(Compression::Lz4) => (Method::Lz4, None, flags::LZ4),
+            Some(Compression::Zstd { level }) => (Method::Zstd, Some(level), flags::ZSTD),
+        };
+        let stream = compress(method, &self.payload, level)
+            .map_err(|error| Error::malformed("fatbin image", error))?;
+        header.flags |= flag;
+        header.compressed_size = narrow(stream.len())?;
+        header.expanded_size = self.payload.len() as u64;
+        Ok(stream.into())
+    }
+}
+
+fn narrow(size: usize) -> Result<u32> {
+    let what = "a part of a fatbin entry";
+    size.try_into().map_err(|_| Error::TooLarge { what, size: size as u64, limit: u32::MAX.into() })
+}
+
+/// Lays out a fatbin. Cubins that are not compressed stay borrowed.
+pub fn write<'a>(images: impl IntoIterator<Item = Image<'a>>) -> Result<Parts<'a>> {
+    let mut entries = Parts::default();
+    for image in images {
+        entries.append(image.write()?);
+    }
+    let header_size = Header::size() as u16;
+    let mut parts = Parts::default();
+    parts.push_record(Header {
+        magic: MAGIC,
+        version: 1,
+        header_size,
+        entries_size: entries.size(),
+    });
+    parts.append(entries);
+    Ok(parts)
+}

@@ -1,0 +1,64 @@
+//! A file as a list of pieces, so that a container can be laid out without copying its images.
+
+use std::borrow::Cow;
+
+#[derive(Debug, Clone, Default)]
+pub struct Parts<'a> {
+    pieces: Vec<Cow<'a, [u8]>>,
+    size: u64,
+}
+
+impl<'a> Parts<'a> {
+    /// The length of all pieces together.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// Adds a borrowed slice or an owned vector.
+    pub fn push(&mut self, piece: impl Into<Cow<'a, [u8]>>) {
+        let piece = piece.into();
+        if !piece.is_empty() {
+            self.size += piece.len() as u64;
+            self.pieces.push(piece);
+        }
+    }
+
+    pub fn append(&mut self, other: Parts<'a>) {
+        self.size += other.size;
+        self.pieces.extend(other.pieces);
+    }
+
+    /// Adds zeros up to the next multiple of `align`.
+    pub fn align(&mut self, align: u64) {
+        self.push(vec![0; (self.size.next_multiple_of(align.max(1)) - self.size) as usize]);
+    }
+
+    /// The pieces in order, ready to be written one after the other.
+    pub fn slices(&self) -> Vec<&[u8]> {
+        self.pieces.iter().map(|piece| &**piece).collect()
+    }
+
+    /// The whole file in one buffer; a single piece is not copied.
+    pub fn join(mut self) -> Cow<'a, [u8]> {
+        if self.pieces.len() == 1 { self.pieces.remove(0) } else { self.pieces.concat().into() }
+    }
+
+    /// Adds a fixed-size little-endian record.
+    pub(crate) fn push_record(&mut self, record: impl crate::record::Record) {
+        self.push(record.to_bytes());
+    }
+}
+
+impl<'a> From<Cow<'a, [u8]>> for Parts<'a> {
+    fn from(piece: Cow<'a, [u8]>) -> Self {
+        let mut parts = Self::default();
+        parts.push(piece);
+        parts
+    }
+}
+
+impl<'a> From<&'a [u8]> for Parts<'a> {
+    fn from(piece: &'a [u8]) -> Self {
+        Cow::Borrowed(piece).into()
+    }
+}
