@@ -1,1 +1,0 @@
-//! The symbol table of LLVM bitcode.
