@@ -1,6 +1,21 @@
-use super::Invocation;
-use gpuld_linker::{Code, Diagnostic, Result};
+use super::{Invocation, args, console};
+use crate::files::Disk;
+use crate::inspect::{Scope, dump, images};
+use gpuld_linker::Result;
+use std::path::PathBuf;
 
-pub fn run(_: Invocation) -> Result<()> {
-    Err(Diagnostic::error(Code::Unsupported, "this command is not written yet").into())
+/// Print device code as canonical text: files that are equal by meaning print alike
+#[derive(clap::Parser)]
+#[command(name = "gpuld dump", after_help = "Example:\n  gpuld dump kernels.hsaco > kernels.snap")]
+struct Args {
+    /// A code object or a cubin, or any file that holds some
+    file: PathBuf,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+pub fn run(invocation: Invocation) -> Result<()> {
+    let disk = Disk::default();
+    let Some(Args { file, scope }) = args::parse(invocation.args, &disk)? else { return Ok(()) };
+    console::print(dump::text(&images::require(&file, &disk)?, scope)?)
 }

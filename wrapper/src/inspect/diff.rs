@@ -1,0 +1,110 @@
+//! The differences between two dumps, by subject, and the place where contents first differ.
+
+use super::dump::{subjects, titled};
+use super::facts::{Hex, Scope, Subject};
+use super::images::Image;
+use gpuld_linker::Result;
+use indexmap::IndexMap;
+use std::hash::Hash;
+
+/// How many lines of each side are shown for one subject.
+const MAX_LINES: usize = 12;
+/// How many bytes are shown where contents differ: one NVIDIA instruction.
+const ROW: usize = 16;
+
+/// Empty if the two hold the same. `-` marks what only the first has, `+` what only the second has.
+pub fn text(first: &[Image], second: &[Image], scope: Scope) -> Result<String> {
+    let (first, second) = (titled(first), titled(second));
+    let mut text = String::new();
+    // Two lone images are meant to be compared, even if they are for different targets.
+    if let ([(_, a)], [(_, b)]) = (&first[..], &second[..])
+        && a.format.is_elf()
+        && a.format == b.format
+    {
+        return compare_images(a, b, scope);
+    }
+    for (title, [a, b]) in pair_up(&first, &second, |(title, _)| title) {
+        text += &match (a.first(), b.first()) {
+            (Some((_, a)), Some((_, b))) => {
+                let differences = compare_images(a, b, scope)?;
+                let indented = differences.lines().map(|line| format!("  {line}\n"));
+                if differences.is_empty() {
+                    differences
+                } else {
+                    format!("{title}\n{}", String::from_iter(indented))
+                }
+            }
+            (Some(_), None) => format!("- {title}\n"),
+            _ => format!("+ {title}\n"),
+        };
+    }
+    Ok(text)
+}
+
+fn compare_images(first: &Image, second: &Image, scope: Scope) -> Result<String> {
+    let (first_bytes, second_bytes) = (first.bytes()?, second.bytes()?);
+    let (first, second) =
+        (subjects(first, &first_bytes, scope)?, subjects(second, &second_bytes, scope)?);
+    let mut text = String::new();
+    for (title, [a, b]) in pair_up(&first, &second, |subject| &subject.title) {
+        for (a, b) in a.iter().zip(&b) {
+            let lines = compare_subjects(a, b);
+            if !lines.is_empty() {
+                text += &format!("{title}\n  {}\n", lines.join("\n  "));
+            }
+        }
+        for (sign, these, others) in [('-', &a, &b), ('+', &b, &a)] {
+            let unmatched = these.iter().skip(others.len());
+            text.extend(
+                unmatched.map(|it| {
+                    format!("{sign} {title} {}", it.summary).trim_end().to_owned() + "\n"
+                }),
+            );
+        }
+    }
+    Ok(text)
+}
+
+fn compare_subjects(first: &Subject, second: &Subject) -> Vec<String> {
+    let mut report = Vec::new();
+    if first.summary != second.summary {
+        report.extend([format!("- {}", first.summary), format!("+ {}", second.summary)]);
+    }
+    report.extend(compare_contents(&first.contents, &second.contents));
+    let lines = pair_up(&first.lines, &second.lines, |(_, line)| line);
+    for (side, sign) in ['-', '+'].into_iter().enumerate() {
+        let mut only = lines.values().flat_map(|both| both[side].iter().skip(both[1 - side].len()));
+        report.extend(only.by_ref().take(MAX_LINES).map(|(_, line)| format!("{sign} {line}")));
+        match only.count() {
+            0 => {}
+            more => report.push(format!("{sign} and {more} more")),
+        }
+    }
+    report
+}
+
+/// A difference in length shows in the summary, so only the common part is compared.
+fn compare_contents(first: &[u8], second: &[u8]) -> Vec<String> {
+    let mut unequal = first.iter().zip(second).enumerate().filter(|(_, (a, b))| a != b);
+    let Some((offset, _)) = unequal.next() else { return Vec::new() };
+    let start = offset - offset % ROW;
+    let row = |bytes: &[u8]| Hex(&bytes[start..bytes.len().min(start + ROW)]).to_string();
+    vec![
+        format!("bytes that differ: {}, the first at +{offset:#x}", unequal.count() + 1),
+        format!("- +{start:#x}: {}", row(first)),
+        format!("+ +{start:#x}: {}", row(second)),
+    ]
+}
+
+/// The items of both sides under their keys, in order of first appearance.
+fn pair_up<'a, T, K: Hash + Eq>(
+    first: &'a [T],
+    second: &'a [T],
+    key: impl Fn(&'a T) -> K,
+) -> IndexMap<K, [Vec<&'a T>; 2]> {
+    let mut pairs = IndexMap::<K, [Vec<&T>; 2]>::new();
+    for (side, items) in [first, second].into_iter().enumerate() {
+        items.iter().for_each(|item| pairs.entry(key(item)).or_default()[side].push(item));
+    }
+    pairs
+}
