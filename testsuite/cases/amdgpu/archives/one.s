@@ -1,0 +1,3 @@
+	.data
+	.globl one
+one:	.quad two

@@ -1,0 +1,3 @@
+	.data
+	.globl optional
+optional: .quad 4

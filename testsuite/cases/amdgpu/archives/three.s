@@ -1,0 +1,3 @@
+	.data
+	.globl three
+three:	.quad 3

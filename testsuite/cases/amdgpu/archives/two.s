@@ -1,0 +1,3 @@
+	.data
+	.globl two
+two:	.quad three

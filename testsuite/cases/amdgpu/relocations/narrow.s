@@ -1,0 +1,3 @@
+	.data
+	.globl pointer
+pointer: .long pointer

@@ -1,0 +1,2 @@
+	.rodata
+label:	.quad label, outside

@@ -1,0 +1,4 @@
+	.data
+	.globl user, inner
+user:	.quad target, inner, __real_target
+inner:	.quad 1

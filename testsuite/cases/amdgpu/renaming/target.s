@@ -1,0 +1,5 @@
+	.data
+	.globl target
+	.type target,@object
+	.size target, 8
+target:	.quad 2

@@ -1,0 +1,3 @@
+	.data
+	.globl strong_weak
+strong_weak: .quad strong_weak

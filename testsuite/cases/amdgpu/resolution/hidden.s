@@ -1,0 +1,3 @@
+	.data
+	.hidden nowhere
+	.quad nowhere

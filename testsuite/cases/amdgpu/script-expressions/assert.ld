@@ -1,0 +1,1 @@
+ASSERT(SIZEOF(.text) < 4, "the code has outgrown its budget")

@@ -1,0 +1,12 @@
+numbers = 10 + 0x10 + 10h + 1K + 2m + 0X1f;
+precedence = 1 + 2 * 3 - 8 / 4 % 3 << 2 >> 1;
+bits = 0xf0 & 0x3c | 1 ^ 3;
+unary = -1 + ~0xf + !0 + !5 + +2;
+comparisons = (1 < 2) + (2 <= 2) * 2 + (-1 > 2) * 4 + (3 >= 4) * 8 + (1 == 1) * 16 + (1 != 1) * 32;
+logic = (2 && 4) + (0 || 8) * 2 + (1 || 0 && 0) * 4;
+choice = 0 ? 1 : 2 ? 3 : 4;
+long_shift = 1 << 65;
+tight =1+2*3;
+"quoted name" = 1; uses_quoted = "quoted name" + 1;
+compound = 7; compound += 9; compound -= 1; compound *= 6; compound /= 4;
+compound <<= 4; compound >>= 1; compound &= 0xf8; compound |= 3; compound ^= 1;

@@ -1,0 +1,3 @@
+	.data
+	.globl extra
+extra:	.long 1

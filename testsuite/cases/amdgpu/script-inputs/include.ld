@@ -1,0 +1,5 @@
+INCLUDE part.ld
+SECTIONS {
+  INCLUDE "lib/part.ld"
+  .variables : { INCLUDE rules.ld }
+}

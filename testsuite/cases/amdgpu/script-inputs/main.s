@@ -1,0 +1,5 @@
+	.text
+	.globl begin
+begin:	s_endpgm
+	.data
+	.quad needed

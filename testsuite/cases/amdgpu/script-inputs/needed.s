@@ -1,0 +1,3 @@
+	.data
+	.globl needed
+needed:	.quad begin

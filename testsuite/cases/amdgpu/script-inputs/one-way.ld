@@ -1,0 +1,1 @@
+NOCROSSREFS_TO(.data .text)

@@ -1,0 +1,1 @@
+VERSION { ONE { global: begin; local: *; }; }

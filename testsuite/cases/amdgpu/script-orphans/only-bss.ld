@@ -1,0 +1,1 @@
+SECTIONS { begin = .; . = 0x100; .bss : { *(.bss) } finish = .; }

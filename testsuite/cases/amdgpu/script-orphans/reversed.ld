@@ -1,0 +1,1 @@
+SECTIONS { .data : { *(.data) } .text : { *(.text) } .rodata : { *(.rodata) } }

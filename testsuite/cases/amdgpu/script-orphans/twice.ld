@@ -1,0 +1,1 @@
+SECTIONS { .one : { *(.rodata) } .text : { *(.text) } .two : { *(.orphan.read) } .data : { *(.data) } }

@@ -1,0 +1,2 @@
+PHDRS { all PT_LOAD; }
+SECTIONS { .text : { *(.text) } :misspelt }

@@ -1,0 +1,1 @@
+OVERWRITE_SECTIONS { .data : ALIGN(64) { data_start = .; *(.data .rodata) } }

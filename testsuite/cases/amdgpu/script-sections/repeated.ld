@@ -1,0 +1,2 @@
+SECTIONS { .text : { *(.text) } .data : { *(.data) } }
+SECTIONS { .text : { *(.text.more) } "quoted name" : { *(.rodata) CONSTRUCTORS } }

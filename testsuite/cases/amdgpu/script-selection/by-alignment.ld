@@ -1,0 +1,1 @@
+SECTIONS { .all : { *(SORT_BY_ALIGNMENT(SORT_BY_NAME(.item.*))) } }

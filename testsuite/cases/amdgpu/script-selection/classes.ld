@@ -1,0 +1,1 @@
+SECTIONS { CLASS(letters) { *(.item.[a-c]) } .rest : { *(.item.*) } .letters : { CLASS(letters) } }

@@ -1,0 +1,1 @@
+SECTIONS { .first : { a.o(.item.a) } /DISCARD/ : { *(.item.*) *(.comment .gnu.hash COMMON) } }

@@ -1,0 +1,3 @@
+	.section .item.m,"a",@progbits
+	.globl member
+member:	.byte 0xc1

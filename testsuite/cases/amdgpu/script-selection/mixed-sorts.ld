@@ -1,0 +1,1 @@
+SECTIONS { .all : { *(.other SORT(.item.[a-c]) .item.*) } }

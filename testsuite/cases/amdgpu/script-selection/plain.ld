@@ -1,0 +1,1 @@
+SECTIONS { .all : { *(.item.*) } .kept : { *(SORT_NONE(.other)) } }

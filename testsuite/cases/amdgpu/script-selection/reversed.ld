@@ -1,0 +1,1 @@
+SECTIONS { .all : { *(REVERSE(.item.*)) } }

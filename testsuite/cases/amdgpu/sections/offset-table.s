@@ -1,0 +1,2 @@
+	.data
+	.quad _GLOBAL_OFFSET_TABLE_
