@@ -4,13 +4,21 @@
 //! This crate is a part of `gpuld` and promises no stable interface of its own.
 
 pub mod amdgpu;
+pub mod callgraph;
 pub mod cuda;
+pub mod describe;
 mod diagnostics;
+pub mod explain;
+pub mod extract;
+pub mod gc;
+pub mod glob;
 pub mod input;
 pub mod map;
+pub mod object;
 mod options;
 mod output;
 mod report;
+pub mod resolve;
 pub mod text;
 pub mod workers;
 

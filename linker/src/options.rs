@@ -15,6 +15,8 @@ pub struct Options {
     pub undefined: Vec<String>,
     /// `NAME=EXPRESSION` assignments (`--defsym`).
     pub definitions: Vec<String>,
+    /// Give exactly the reference linker's result, even where that is wrong (`--no-repair`).
+    pub no_repair: bool,
     /// The most threads to use; by default, as many as there are cores.
     pub threads: Option<NonZeroUsize>,
     pub explain: Explain,

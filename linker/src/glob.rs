@@ -1,0 +1,123 @@
+//! Wildcard patterns over names, which are bytes and not paths: `*`, `?`, `[a-z]`, `[!a]` and `\`.
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Glob {
+    /// The literal text before the first wildcard. Most patterns are this alone, or this and `*`.
+    prefix: Vec<u8>,
+    rest: Vec<Token>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Token {
+    Anything,
+    Byte(u8),
+    /// One byte that is in the ranges, or with `negated`, one that is not.
+    Class {
+        ranges: Vec<(u8, u8)>,
+        negated: bool,
+    },
+}
+
+impl Glob {
+    /// A `[` that is never closed stands for itself.
+    pub fn new(mut pattern: &[u8]) -> Self {
+        let mut glob = Self::literal(b"");
+        while let [first, rest @ ..] = pattern {
+            let (token, rest) = match (first, rest) {
+                (b'*', _) => (Token::Anything, rest),
+                (b'?', _) => (Token::Class { ranges: Vec::new(), negated: true }, rest),
+                (b'\\', [escaped, rest @ ..]) => (Token::Byte(*escaped), rest),
+                (b'[', _) => class(rest).unwrap_or((Token::Byte(b'['), rest)),
+                _ => (Token::Byte(*first), rest),
+            };
+            match token {
+                Token::Byte(byte) if glob.rest.is_empty() => glob.prefix.push(byte),
+                token => glob.rest.push(token),
+            }
+            pattern = rest;
+        }
+        glob
+    }
+
+    pub fn literal(text: &[u8]) -> Self {
+        Self { prefix: text.to_vec(), rest: Vec::new() }
+    }
+
+    /// What every match starts with.
+    pub fn prefix(&self) -> &[u8] {
+        &self.prefix
+    }
+
+    pub fn is_literal(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    pub fn matches_everything(&self) -> bool {
+        self.prefix.is_empty() && self.rest == [Token::Anything]
+    }
+
+    #[inline]
+    pub fn matches(&self, name: &[u8]) -> bool {
+        name.strip_prefix(&*self.prefix).is_some_and(|name| match &*self.rest {
+            [] => name.is_empty(),
+            [Token::Anything] => true,
+            tokens => matches_tokens(tokens, name),
+        })
+    }
+}
+
+/// Parses what follows a `[`. A `]` in first place is a member and not the end.
+fn class(text: &[u8]) -> Option<(Token, &[u8])> {
+    let negated = matches!(text.first(), Some(b'!' | b'^'));
+    let text = &text[usize::from(negated)..];
+    let end = 1 + text.get(1..)?.iter().position(|&byte| byte == b']')?;
+    let (mut members, mut ranges) = (&text[..end], Vec::new());
+    while let [low, b'-', high, rest @ ..] | [low @ high, rest @ ..] = members {
+        ranges.push((*low, *high));
+        members = rest;
+    }
+    Some((Token::Class { ranges, negated }, &text[end + 1..]))
+}
+
+/// On a mismatch only the last `*` need take one more byte, so this is never exponential.
+fn matches_tokens(tokens: &[Token], name: &[u8]) -> bool {
+    let (mut token, mut byte, mut retry) = (0, 0, None);
+    while let Some(&next) = name.get(byte) {
+        let accepted = match tokens.get(token) {
+            Some(Token::Anything) => {
+                token += 1;
+                retry = Some((token, byte));
+                continue;
+            }
+            Some(Token::Byte(expected)) => *expected == next,
+            Some(Token::Class { ranges, negated }) => {
+                ranges.iter().any(|&(low, high)| (low..=high).contains(&next)) != *negated
+            }
+            None => false,
+        };
+        (token, byte) = match &mut retry {
+            _ if accepted => (token + 1, byte + 1),
+            Some((after_star, taken)) => {
+                *taken += 1;
+                (*after_star, *taken)
+            }
+            None => return false,
+        };
+    }
+    tokens[token..].iter().all(|token| *token == Token::Anything)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Glob;
+
+    #[test]
+    fn matches_wildcards_classes_and_escapes() {
+        let matches =
+            |pattern: &str, name: &str| Glob::new(pattern.as_bytes()).matches(name.as_bytes());
+        assert!(matches("*crt?.o", "/lib/crt0.o") && !matches("*crt?.o", "crt.o"));
+        assert!(matches(".text.[a-c]*x", ".text.bxx") && !matches(".text.[!a-c]*", ".text.b"));
+        assert!(matches(r"a\*", "a*") && !matches(r"a\*", "ab"));
+        assert!(matches("[]]", "]") && matches("a[", "a["));
+    }
+}
