@@ -7,9 +7,9 @@ import references
 
 HOME = Path("/usr/lib/gcc/x86_64-linux-gnu/12/accel/amdgcn-amdhsa")
 LIBRARIES = HOME / "gfx906"
-# Every member of the libraries, where a program needs a few hundred.
+# Every member of the libraries, but for libgomp, some of whose members cannot be linked.
 WHOLE_LIBRARIES = ["--pie", "--export-dynamic", "--allow-multiple-definition", "--unresolved-symbols=ignore-all",
-                   f"-L{LIBRARIES}", "--whole-archive", "-lgfortran", "-lgomp", "-lm", "-lgcc", "-lc"]
+                   f"-L{LIBRARIES}", "-lgomp", "--whole-archive", "-lgfortran", "-lm", "-lgcc", "-lc"]
 
 
 def program(folder: Path) -> list[str]:

@@ -103,8 +103,7 @@ class Object:
             # Loaded code must not refer to this label's place, so it gets one of its own.
             self.lines += [*self.contents(flags), ".data", f"{label}: .byte 0"]
             return
-        self.lines += [f".p2align {random.choice([0, 2, 2, 3, 4, 8]) if 'x' not in flags else 2 << random.randint(0, 2)}",
-                       f"{label}:"]
+        self.lines += [f".p2align {random.choice([2, 4, 8] if 'x' in flags else [0, 2, 2, 3, 4, 8])}", f"{label}:"]
         if kind == "nobits":
             self.lines.append(f".zero {random.choice([0, 1, 8, 100, 5000])}")
         elif "x" in flags and self.has_frames:
@@ -212,8 +211,8 @@ def output_section(random: Random, name: str, placed: list[str], suffix: str) ->
     address = "".join(some(random, 0.1, ["ALIGN(0x1000) |ALIGN(0x100) "])) if ">" not in suffix else ""
     kind = "".join(some(random, 0.1 if name in (".bss", ".unused") else 0, ["(NOLOAD) "]))
     load = some(random, 0.04, [f"AT({0x1000000 * (len(placed) + 1):#x})"]) if "AT>" not in suffix else []
-    attributes = " ".join(load + some(random, 0.07, ["ALIGN(128)|ALIGN(0x1000)", "SUBALIGN(8)", "ONLY_IF_RO|ONLY_IF_RW"]))
-    return [f"{name} {address}{kind}: {attributes} {{", *body, f"}} {suffix}"]
+    attributes = load + some(random, 0.07, ["ALIGN(128)|ALIGN(0x1000)", "SUBALIGN(8)", "ONLY_IF_RO|ONLY_IF_RW"])
+    return [f"{name} {address}{kind}: {' '.join(attributes)} {{", *body, f"}} {suffix}"]
 
 
 def script(random: Random) -> list[str]:

@@ -25,7 +25,8 @@ def cuda(version: str = "13.0") -> Path:
 
 def environment() -> dict[str, str]:
     """This process's environment, with the variables that the programs in this folder read."""
-    return os.environ | {"LLVM_BIN": str(LLVM / "bin"), "CUDA_BIN": str(cuda() / "bin"), "ROCM": str(ROCM)}
+    folders = {"LLVM_BIN": LLVM / "bin", "CLANG_23_BIN": CLANG_23 / "bin", "CUDA_BIN": cuda() / "bin", "ROCM": ROCM}
+    return os.environ | {name: str(folder) for name, folder in folders.items()}
 
 
 def gpuld(profile: str = "debug") -> Path:
