@@ -1,0 +1,1 @@
+int clamp_to_rnage(int x) { return x; }

@@ -1,0 +1,3 @@
+namespace geometry {
+int area(int, int) { return 0; }
+}
