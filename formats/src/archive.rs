@@ -1,5 +1,9 @@
 //! `ar` archives, ordinary and thin.
 
+mod write;
+
+pub use write::write;
+
 use crate::{Error, Result};
 use object::read::archive::ArchiveFile;
 

@@ -49,16 +49,10 @@ impl<'a> Parts<'a> {
     }
 }
 
-impl<'a> From<Cow<'a, [u8]>> for Parts<'a> {
-    fn from(piece: Cow<'a, [u8]>) -> Self {
+impl<'a, T: Into<Cow<'a, [u8]>>> From<T> for Parts<'a> {
+    fn from(piece: T) -> Self {
         let mut parts = Self::default();
         parts.push(piece);
         parts
-    }
-}
-
-impl<'a> From<&'a [u8]> for Parts<'a> {
-    fn from(piece: &'a [u8]) -> Self {
-        Cow::Borrowed(piece).into()
     }
 }

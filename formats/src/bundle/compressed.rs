@@ -11,7 +11,7 @@ use md5::{Digest, Md5};
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-pub(super) const MAGIC: &[u8] = b"CCOB";
+pub const MAGIC: &[u8] = b"CCOB";
 
 const WHAT: &str = "compressed bundle";
 const ZLIB: u16 = 0;

@@ -6,9 +6,12 @@
 //! instead, and a text file as stretches between comment lines.
 
 mod compressed;
+mod id;
 pub mod sections;
+pub mod text;
 
-pub use compressed::{Compression, compress, expand};
+pub use compressed::{Compression, MAGIC as COMPRESSED_MAGIC, compress, expand};
+pub use id::EntryId;
 
 use crate::record::{Record, split_run};
 use crate::{Error, Parts, Result};

@@ -1,0 +1,94 @@
+//! `gpuld bundle`, which stands in for `clang-offload-bundler`.
+
+mod options;
+mod unbundle;
+
+use super::{Invocation, args};
+use crate::files::{Disk, write_file};
+use gpuld_formats::bundle::{self, EntryId};
+use gpuld_formats::elf::Elf;
+use gpuld_formats::{FileKind, Parts};
+use gpuld_linker::{Diagnostic, Errors, Result};
+use options::{FileType, Options, usage};
+use std::io::Write;
+use std::path::Path;
+
+pub fn run(invocation: Invocation) -> Result<()> {
+    let disk = Disk::default();
+    let Some(options) = args::parse::<Options>(invocation.args, &disk)? else { return Ok(()) };
+    let targets = options.checked_targets()?;
+    let inputs = Errors::gather(options.inputs().iter().map(|path| open(&disk, path)))?;
+    // Every output is made before the first is written, so that an error leaves them all alone.
+    let outputs = if options.list {
+        return unbundle::list(&options, inputs[0], &disk);
+    } else if !options.unbundle {
+        vec![make(&options, &targets, &inputs)?]
+    } else if options.file_type == FileType::A {
+        unbundle::archive(&options, &targets, inputs[0], &disk)?
+    } else {
+        unbundle::file(&options, &targets, inputs[0], &disk)?
+    };
+    let mut files = options.outputs().iter().zip(outputs).filter(|_| !options.dry_run);
+    files.try_for_each(|(path, output)| write_file(path, &output.slices()))
+}
+
+/// As in all of LLVM's tools, `-` is the standard input.
+pub(super) fn open<'a>(disk: &'a Disk, path: &Path) -> Result<&'a [u8]> {
+    disk.open(if path == Path::new("-") { Path::new("/dev/stdin") } else { path })
+}
+
+fn make<'a>(options: &Options, targets: &[EntryId], inputs: &[&'a [u8]]) -> Result<Parts<'a>> {
+    check_composition(options, targets)?;
+    let mut entries: Vec<_> =
+        targets.iter().map(EntryId::to_string).zip(inputs.iter().copied()).collect();
+    let host = targets.iter().position(EntryId::is_host);
+    let is_elf = |index: &usize| FileKind::of(inputs[*index]) == FileKind::HostElf;
+    if let Some(host) = host.filter(|_| options.file_type == FileType::O).filter(is_elf) {
+        // The result must stay an object that the host linker reads, so it is never compressed.
+        entries[host].1 = bundle::sections::HOST_PLACEHOLDER;
+        let object = Elf::parse(inputs[host]).and_then(|it| bundle::sections::write(&it, &entries));
+        return Ok(
+            object.map_err(|it| Diagnostic::bad_input(options.inputs()[host].display(), it))?
+        );
+    }
+    let plain = match options.file_type.comment() {
+        Some(comment) => bundle::text::write(&entries, comment),
+        None => bundle::write(&entries, options.bundle_align.into()),
+    };
+    let Some(compression) = options.compression(targets) else { return Ok(plain) };
+    let compressed = bundle::compress(&plain, compression).map_err(|error| {
+        usage(format!("cannot compress the bundle: {error}"))
+            .help("set COMPRESSED_BUNDLE_FORMAT_VERSION=3")
+    })?;
+    report_sizes(options, plain.size(), compressed.size());
+    Ok(compressed)
+}
+
+fn check_composition(options: &Options, targets: &[EntryId]) -> Result<()> {
+    let hosts = targets.iter().filter(|target| target.is_host()).count();
+    let error = if options.file_type == FileType::A {
+        usage("-type=a is for unbundling only").help("bundle each object, then run ar")
+    } else if options.check_input_archive {
+        usage("-check-input-archive needs -unbundle")
+    } else if hosts != 1 && !targets.iter().all(EntryId::is_hip) {
+        usage(format!("expected exactly one host target, but there are {hosts}"))
+    } else if let Some(conflict) = EntryId::conflict(targets) {
+        conflict_error(conflict)
+    } else {
+        return Ok(());
+    };
+    Err(error.into())
+}
+
+fn conflict_error((open, set): (EntryId, EntryId)) -> Diagnostic {
+    usage(format!("conflicting targets {open} and {set}"))
+        .help("for one processor, set a feature in every target or in none")
+}
+
+fn report_sizes(options: &Options, plain: u64, compressed: u64) {
+    if options.is_verbose() {
+        // If standard error is closed there is nobody left to tell.
+        let _ =
+            writeln!(std::io::stderr(), "bundle of {plain} bytes, {compressed} when compressed");
+    }
+}
