@@ -1,7 +1,7 @@
 //! LLVM's offload binaries: a device image with a few strings that say what it is for.
 //!
 //! Clang's new driver keeps them in the host object's `.llvm.offloading` section, one after the
-//! other. Version 1 holds one image. Version 2 (LLVM 23) holds any number and gives each string
+//! other. Version 1 holds one image. Version 2 (after LLVM 22) holds any number and gives each string
 //! value a size. We read both and write version 1, which every LLVM reads.
 
 use crate::elf::{Elf, Section};
@@ -151,12 +151,10 @@ impl<'a> Entry<'a> {
     pub fn write(&self) -> Parts<'a> {
         let strings_offset = Header::size() + RawEntry::size();
         let text_offset = strings_offset + 2 * u64::size() * self.strings.len() as u64;
-        let mut offsets = Vec::new();
-        let mut text = vec![0];
-        for string in self.strings.iter().flat_map(|&(key, value)| [key, value]) {
-            offsets.extend((text_offset + text.len() as u64).to_le_bytes());
-            text.extend(string.iter().chain(&[0]));
-        }
+        let strings: Vec<_> = self.strings.iter().flat_map(|&(key, value)| [key, value]).collect();
+        let (text, places) = string_table(&strings);
+        let offsets: Vec<_> =
+            places.iter().flat_map(|at| (text_offset + at).to_le_bytes()).collect();
         let image_offset = (text_offset + text.len() as u64).next_multiple_of(ALIGN);
         let image_size = self.image.len() as u64;
 
@@ -194,7 +192,7 @@ impl<'a> Entry<'a> {
 /// The images of all the binaries that follow each other in a file or a section.
 pub fn parse(bytes: &[u8]) -> Result<Vec<Entry<'_>>> {
     let mut entries = Vec::new();
-    for binary in split_run(bytes, |binary| Ok(header(binary)?.size))? {
+    for binary in split_run(bytes, measure)? {
         let header = header(binary)?;
         let count = if header.version == 1 { 1 } else { header.entries };
         for raw in RawEntry::read_table(binary, header.entries_offset, count, "an offload entry")? {
@@ -210,6 +208,11 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Entry<'_>>> {
     Ok(entries)
 }
 
+/// The size that the binary at the start of `bytes` claims, whatever follows it.
+pub fn measure(bytes: &[u8]) -> Result<u64> {
+    Ok(header(bytes)?.size)
+}
+
 /// Whether a host object's section holds offload binaries.
 pub fn is_offloading_section(section: &Section) -> bool {
     section.kind() == SECTION_TYPE || section.name() == SECTION_NAME
@@ -222,6 +225,23 @@ pub fn in_elf<'a>(file: &Elf<'a>) -> Result<Vec<Entry<'a>>> {
         entries.extend(parse(section.data())?);
     }
     Ok(entries)
+}
+
+/// The table, and each string's offset in it. In LLVM's order, which brings together the strings that
+/// can share their ends.
+fn string_table(strings: &[&[u8]]) -> (Vec<u8>, Vec<u64>) {
+    let mut order: Vec<_> = (0..strings.len()).collect();
+    order.sort_by(|&a, &b| strings[b].iter().rev().cmp(strings[a].iter().rev()));
+    let mut table = vec![0];
+    let mut offsets = vec![0; strings.len()];
+    for index in order {
+        let terminated = [strings[index], b"\0"].concat();
+        if !table.ends_with(&terminated) {
+            table.extend(&terminated);
+        }
+        offsets[index] = (table.len() - terminated.len()) as u64;
+    }
+    (table, offsets)
 }
 
 fn header(binary: &[u8]) -> Result<Header> {

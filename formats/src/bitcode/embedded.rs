@@ -5,16 +5,15 @@
 //! their records: first the module's globals, then its constants.
 
 use super::stream::{self, Abbreviation, Block, Item, Record};
+use super::{FUNCTION, MODULE_BLOCK};
 use crate::Result;
 use std::collections::BTreeSet;
 
 const INFO_BLOCK: u64 = 0;
-const MODULE_BLOCK: u64 = 8;
 const CONSTANTS_BLOCK: u64 = 11;
 
 const SECTION_NAME: u64 = 5;
 const VARIABLE: u64 = 7;
-const FUNCTION: u64 = 8;
 const ALIAS: u64 = 14;
 const IFUNC: u64 = 15;
 /// Operands of a variable. Both count from 1, and 0 means none.

@@ -14,8 +14,11 @@ use crate::{Error, Result};
 use object::elf::{self, SymbolVisibility};
 use scroll::{IOread, IOwrite, SizeWith};
 
+const MODULE_BLOCK: u64 = 8;
 const STRING_TABLE_BLOCK: u64 = 23;
 const SYMBOL_TABLE_BLOCK: u64 = 25;
+/// The record of a module that declares or defines a function.
+const FUNCTION: u64 = 8;
 const TABLE: &str = "the bitcode's symbol table";
 
 /// Bytes of the string table, or records of the symbol table.
@@ -118,7 +121,8 @@ impl Symbol<'_> {
 
 impl<'a> Bitcode<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
-        let (table, strings) = tables(bytes)?;
+        let strings = table(bytes, STRING_TABLE_BLOCK)?;
+        let table = table(bytes, SYMBOL_TABLE_BLOCK)?;
         let header = Header::read(table, 0, TABLE)?;
         if !(3..=4).contains(&header.version) {
             return Err(Error::unsupported(
@@ -153,6 +157,25 @@ impl<'a> Bitcode<'a> {
     }
 }
 
+/// The names of the kernels that a file defines. NVPTX code shows them only from LLVM 20 on.
+pub fn kernels(bytes: &[u8]) -> Result<Vec<&[u8]>> {
+    const PTX_KERNEL: u64 = 71;
+    const AMDGPU_KERNEL: u64 = 91;
+    const HAS_BODY: u64 = 0;
+    let strings = table(bytes, STRING_TABLE_BLOCK)?;
+    let mut names = Vec::new();
+    for mut module in stream::blocks(bytes)?.into_iter().filter(|block| block.id == MODULE_BLOCK) {
+        while let Some(record) = module.next_record()? {
+            if let (FUNCTION, &[name, size, _type, PTX_KERNEL | AMDGPU_KERNEL, HAS_BODY, ..]) =
+                (record.code, &record.operands[..])
+            {
+                names.push(Error::slice(strings, name, size, "a name in the bitcode")?);
+            }
+        }
+    }
+    Ok(names)
+}
+
 impl RawComdat {
     fn deduplicated(&self) -> Option<Span> {
         const KEEP_ALL_COPIES: u32 = 3;
@@ -164,22 +187,20 @@ fn records<T: Record>(table: &[u8], span: Span) -> Result<impl Iterator<Item = T
     T::read_table(table, span.offset.into(), span.count.into(), TABLE)
 }
 
-/// The symbol table, and the string table that follows it.
-fn tables(bytes: &[u8]) -> Result<(&[u8], &[u8])> {
-    let mut blocks = stream::blocks(bytes)?;
+/// The symbol table or the string table.
+fn table(bytes: &[u8], block_id: u64) -> Result<&[u8]> {
+    let blocks = stream::blocks(bytes)?;
     // Every file ends with its string table, so one without it was cut between two blocks.
     if blocks.last().is_none_or(|block| block.id != STRING_TABLE_BLOCK) {
         let offset = bytes.len() as u64;
         return Err(Error::Truncated { what: "the bitcode's string table", offset });
     }
-    let mut blocks = blocks.iter_mut();
-    let mut blob = |id| match blocks.find(|block| block.id == id) {
-        Some(block) => Ok(block.next_record()?.unwrap_or_default().blob),
+    match blocks.into_iter().find(|block| block.id == block_id) {
+        Some(mut block) => Ok(block.next_record()?.unwrap_or_default().blob),
         None => Err(Error::unsupported(
             stream::WHAT,
             "it has no symbol table; write it again with a target triple and a data layout, \
              by an LLVM that was built for that target",
         )),
-    };
-    Ok((blob(SYMBOL_TABLE_BLOCK)?, blob(STRING_TABLE_BLOCK)?))
+    }
 }

@@ -42,13 +42,16 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Entry<'_>>> {
 
 /// Cuts a file or a `.hip_fatbin` section into its bundles, each ready for [`expand`].
 pub fn split(bytes: &[u8]) -> Result<Vec<&[u8]>> {
-    split_run(bytes, |bundle| {
-        if bundle.starts_with(compressed::MAGIC) {
-            compressed::measure(bundle)
-        } else {
-            Ok(read(bundle)?.1)
-        }
-    })
+    split_run(bytes, measure)
+}
+
+/// The size of the bundle at the start of `bytes`, compressed or not, whatever follows it.
+pub fn measure(bytes: &[u8]) -> Result<u64> {
+    if bytes.starts_with(COMPRESSED_MAGIC) {
+        compressed::measure(bytes)
+    } else {
+        Ok(read(bytes)?.1)
+    }
 }
 
 /// Lays out an uncompressed bundle of IDs and images. Each image starts at a multiple of `align`.

@@ -10,11 +10,11 @@ mod write;
 pub use write::{Compression, Image, write};
 
 use crate::compress::{Method, decompress};
+use crate::cuda::{Arch, Variant};
 use crate::record::{Record, split_run};
 use crate::{Error, Result};
 use scroll::{IOread, IOwrite, SizeWith};
 use std::borrow::Cow;
-use std::fmt;
 
 pub const MAGIC: u32 = 0xba55_ed50;
 /// The alignment of a fatbin and of each of its parts.
@@ -26,10 +26,12 @@ const WHAT: &str = "fatbin";
 pub mod flags {
     pub const BITS_64: u64 = 0x1;
     pub const DEBUG: u64 = 0x2;
+    /// Set by the obsolete option `--cuda`.
+    pub const CUDA: u64 = 0x4;
     pub const LINUX_HOST: u64 = 0x10;
     pub const LZ4: u64 = 0x2000;
     pub const ZSTD: u64 = 0x8000;
-    /// The payload is in a private encoding, as fatbinary stores LTO IR.
+    /// The payload is in a private encoding, as fatbinary stores compressed LTO IR.
     pub const OPAQUE: u64 = 0x1_0000;
     /// For one architecture only, as in `sm_90a`.
     pub const ARCH_SPECIFIC: u64 = 0x10_0000;
@@ -73,41 +75,18 @@ impl Kind {
     pub const PTX: Self = Self(1);
     pub const CUBIN: Self = Self(2);
     pub const LTO_IR: Self = Self(8);
+    /// The PTX of a module that went into a link, kept by `nvcc --relocatable-ptx`.
+    pub const RELOCATABLE_PTX: Self = Self(0x40);
 }
 
-/// An architecture as an entry states it: `90a` is number 90 with the suffix `a`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Sm {
-    pub number: u32,
-    pub suffix: Option<char>,
-}
+const VARIANT_FLAGS: [(Variant, u64); 2] =
+    [(Variant::Specific, flags::ARCH_SPECIFIC), (Variant::Family, flags::FAMILY_SPECIFIC)];
 
-impl Sm {
-    const SUFFIXES: [(char, u64); 2] = [('a', flags::ARCH_SPECIFIC), ('f', flags::FAMILY_SPECIFIC)];
-
-    /// Reads `90a`, with or without a prefix such as `sm_` or `compute_`.
-    pub fn parse(text: &str) -> Option<Self> {
-        let text = text.split_once('_').map_or(text, |(_, rest)| rest);
-        let suffix = Self::SUFFIXES.iter().map(|it| it.0).find(|&suffix| text.ends_with(suffix));
-        let number = text[..text.len() - usize::from(suffix.is_some())].parse().ok()?;
-        Some(Self { number, suffix })
-    }
-
-    fn from_header(header: &EntryHeader) -> Self {
-        let suffix = Self::SUFFIXES.iter().find(|(_, flag)| header.flags & flag != 0);
-        Self { number: header.sm, suffix: suffix.map(|it| it.0) }
-    }
-
-    fn flags(self) -> u64 {
-        Self::SUFFIXES.iter().find(|it| Some(it.0) == self.suffix).map_or(0, |it| it.1)
-    }
-}
-
-/// `sm_90a`.
-impl fmt::Display for Sm {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "sm_{}", self.number)?;
-        self.suffix.iter().try_for_each(|suffix| write!(f, "{suffix}"))
+impl EntryHeader {
+    fn arch(&self) -> Result<Arch> {
+        let sm = self.sm.try_into().map_err(|_| Error::malformed(WHAT, "impossible SM number"))?;
+        let variant = VARIANT_FLAGS.iter().find(|(_, flag)| self.flags & flag != 0);
+        Ok(Arch { sm, variant: variant.map_or(Variant::Plain, |it| it.0) })
     }
 }
 
@@ -121,7 +100,7 @@ pub struct Fatbin<'a> {
 #[derive(Debug, Clone, Copy)]
 pub struct Entry<'a> {
     pub kind: Kind,
-    pub sm: Sm,
+    pub arch: Arch,
     /// Major and minor: the ISA version of PTX, or 1 and the ABI version of a cubin.
     pub version: (u16, u16),
     pub flags: u64,
@@ -147,7 +126,7 @@ impl<'a> Entry<'a> {
             return Err(Error::unsupported("fatbin entry", "it is in NVIDIA's private encoding"));
         }
         let end = |image: &[u8]| {
-            let is_text = self.kind == Kind::PTX;
+            let is_text = matches!(self.kind, Kind::PTX | Kind::RELOCATABLE_PTX);
             is_text.then(|| memchr::memchr(0, image)).flatten().unwrap_or(image.len())
         };
         let Some(method) = self.compression() else {
@@ -161,10 +140,12 @@ impl<'a> Entry<'a> {
 
 /// All the fatbins that follow each other in a file or a section. No payload is touched.
 pub fn parse(bytes: &[u8]) -> Result<Vec<Fatbin<'_>>> {
-    let measure = |fatbin: &[u8]| {
-        header(fatbin).map(|it| it.entries_size.saturating_add(it.header_size.into()))
-    };
     split_run(bytes, measure)?.into_iter().map(read_fatbin).collect()
+}
+
+/// The size that the fatbin at the start of `bytes` claims, whatever follows it.
+pub fn measure(bytes: &[u8]) -> Result<u64> {
+    header(bytes).map(|header| header.entries_size.saturating_add(header.header_size.into()))
 }
 
 fn header(bytes: &[u8]) -> Result<Header> {
@@ -205,7 +186,7 @@ fn read_entry<'a>(header: &EntryHeader, head: &'a [u8], payload: &'a [u8]) -> Re
     };
     let mut entry = Entry {
         kind: Kind(header.kind),
-        sm: Sm::from_header(header),
+        arch: header.arch()?,
         version: (header.major_version, header.minor_version),
         flags: header.flags,
         identifier: string(header.identifier_offset, header.identifier_size)?,

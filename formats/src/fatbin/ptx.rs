@@ -1,27 +1,35 @@
-//! PTX text as fatbinary 13 stores it: without comments and indentation, and ended by a NUL.
+//! PTX text as fatbinary stores it: without comments and indentation, and ended by a NUL.
 
-/// The ISA version from the `.version` directive of text that has no comments.
+use memchr::memmem;
+
+/// The ISA version from the `.version` directive of stripped text.
 pub(super) fn version(text: &[u8]) -> Option<(u16, u16)> {
-    let mut words = text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    let mut words = text.split(|byte| *byte <= b' ').filter(|word| !word.is_empty());
     words.find(|word| *word == b".version")?;
     let (major, minor) = str::from_utf8(words.next()?).ok()?.split_once('.')?;
     Some((major.parse().ok()?, minor.parse().ok()?))
 }
 
-/// Drops comments and indentation, and shortens each run of blanks to its first.
+/// Drops comments, and each blank that follows white space.
 pub(super) fn strip(text: &[u8]) -> Vec<u8> {
     let is_blank = |byte: &u8| matches!(byte, b' ' | b'\t');
+    let from_cuda_12 = is_from_cuda_12(text);
     let mut stripped = Vec::with_capacity(text.len() + 1);
     let mut rest = text;
     while let Some(&first) = rest.first() {
         let (kept, taken) = match rest {
-            [b'/', b'/', ..] => (0, memchr::memchr(b'\n', rest).unwrap_or(rest.len())),
+            [b'/', b'/', ..] => {
+                let size = memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
+                (if from_cuda_12 { 2 } else { 0 }, size)
+            }
             [b'/', b'*', body @ ..] => {
-                (0, memchr::memmem::find(body, b"*/").map_or(rest.len(), |end| end + 4))
+                let size = memmem::find(body, b"*/").map_or(rest.len(), |end| end + 4);
+                (if from_cuda_12 { size } else { 0 }, size)
             }
             [b'"', ..] => (string_size(rest), string_size(rest)),
-            [b'\n', tail @ ..] => (1, 1 + tail.iter().take_while(|it| is_blank(it)).count()),
-            _ if is_blank(&first) => (1, rest.iter().take_while(|it| is_blank(it)).count()),
+            [_, tail @ ..] if first.is_ascii_whitespace() => {
+                (1, 1 + tail.iter().take_while(|it| is_blank(it)).count())
+            }
             _ => (1, 1),
         };
         stripped.extend_from_slice(&rest[..kept]);
@@ -29,6 +37,13 @@ pub(super) fn strip(text: &[u8]) -> Vec<u8> {
     }
     stripped.push(0);
     stripped
+}
+
+/// fatbinary 12 leaves the `//` of each comment, and block comments whole. Doing the same for its
+/// compiler's text gives the bytes that the toolkit would give.
+fn is_from_cuda_12(text: &[u8]) -> bool {
+    const BANNER_SIZE: usize = 512;
+    memmem::find(&text[..text.len().min(BANNER_SIZE)], b"tools, release 12.").is_some()
 }
 
 /// The size of the string literal at the start of `text`, with its quotes.

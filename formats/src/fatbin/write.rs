@@ -1,12 +1,13 @@
-use super::{ALIGN, EntryHeader, Header, Kind, MAGIC, Sm, flags, ptx};
+use super::{ALIGN, Entry, EntryHeader, Header, Kind, MAGIC, VARIANT_FLAGS, flags, ptx};
 use crate::compress::{Method, compress};
+use crate::cuda::Arch;
 use crate::elf::Elf;
 use crate::record::Record;
 use crate::{Error, Parts, Result};
 use std::borrow::Cow;
 
 /// The first architecture whose entries repeat the cubin's attributes.
-const FIRST_SM_WITH_ATTRIBUTES: u32 = 100;
+const FIRST_SM_WITH_ATTRIBUTES: u16 = 100;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Compression {
@@ -14,11 +15,16 @@ pub enum Compression {
     Zstd { level: i32 },
 }
 
+impl Compression {
+    pub const BALANCED: Self = Self::Zstd { level: 3 };
+    pub const SMALLEST: Self = Self::Zstd { level: 19 };
+}
+
 /// An entry to be written. The constructors give what `fatbinary -64 --compress=false` gives.
 #[derive(Debug, Clone)]
 pub struct Image<'a> {
     kind: Kind,
-    sm: Sm,
+    arch: Arch,
     version: (u16, u16),
     payload: Cow<'a, [u8]>,
     options: Option<&'a [u8]>,
@@ -28,14 +34,16 @@ pub struct Image<'a> {
 }
 
 impl<'a> Image<'a> {
-    pub fn cubin(sm: Sm, cubin: &'a [u8]) -> Result<Self> {
+    pub fn cubin(arch: Arch, cubin: &'a [u8]) -> Result<Self> {
         let file = Elf::parse(cubin)?;
         let header = file.header();
         if header.e_machine != object::elf::EM_CUDA {
             return Err(Error::unsupported("fatbin image", "the ELF file is not a cubin"));
         }
-        let mut image = Self::new(Kind::CUBIN, sm, (1, header.abi_version.into()), cubin.into());
-        if sm.number >= FIRST_SM_WITH_ATTRIBUTES {
+        // The program headers come last, so only they show a cut near the end.
+        file.segments()?;
+        let mut image = Self::new(Kind::CUBIN, arch, (1, header.abi_version.into()), cubin.into());
+        if arch.sm >= FIRST_SM_WITH_ATTRIBUTES {
             image.options = file.section_by_name(b".nv.compat").map(|section| section.data());
             image.flags |= flags::ATTRIBUTES;
         }
@@ -43,27 +51,50 @@ impl<'a> Image<'a> {
     }
 
     /// `options` are for whichever `ptxas` compiles the text later.
-    pub fn ptx(sm: Sm, text: &[u8], options: &'a [u8]) -> Result<Self> {
+    pub fn ptx(arch: Arch, text: &[u8], options: &'a [u8]) -> Result<Self> {
         let text = ptx::strip(text);
         let version = ptx::version(&text)
             .ok_or_else(|| Error::malformed("PTX", "there is no .version directive"))?;
-        Ok(Self { options: Some(options), ..Self::new(Kind::PTX, sm, version, text.into()) })
+        Ok(Self { options: Some(options), ..Self::new(Kind::PTX, arch, version, text.into()) })
     }
 
     /// `options` are those of the compiler that made the IR.
-    pub fn lto_ir(sm: Sm, ir: &'a [u8], options: &'a [u8]) -> Result<Self> {
+    pub fn lto_ir(arch: Arch, ir: &'a [u8], options: &'a [u8]) -> Result<Self> {
         let [major, minor] = u16::read(ir, 4, "the header of LTO IR")?.to_le_bytes().map(u16::from);
         Ok(Self {
             options: Some(options),
-            ..Self::new(Kind::LTO_IR, sm, (major, minor), ir.into())
+            ..Self::new(Kind::LTO_IR, arch, (major, minor), ir.into())
         })
     }
 
-    fn new(kind: Kind, sm: Sm, version: (u16, u16), payload: Cow<'a, [u8]>) -> Self {
-        let flags = flags::BITS_64 | flags::LINUX_HOST | sm.flags();
+    /// A module's PTX entry, to be carried along in the fatbin of a link.
+    pub fn relocatable_ptx(entry: &Entry<'a>, module_id: &'a [u8]) -> Result<Self> {
+        let text = [&entry.contents()?, &b"\0"[..]].concat();
+        Ok(Self {
+            options: Some(entry.options),
+            flags: entry.flags & !(flags::LZ4 | flags::ZSTD),
+            identifier: module_id,
+            compression: entry.compression().map(|method| match method {
+                Method::Lz4 => Compression::Lz4,
+                _ => Compression::BALANCED,
+            }),
+            ..Self::new(Kind::RELOCATABLE_PTX, entry.arch, entry.version, text.into())
+        })
+    }
+
+    /// The method that the image's own toolkit takes by default. The early drivers for CUDA 12 cannot
+    /// read zstd, and cannot run PTX 9 or cubins of ABI 8 either.
+    pub fn usual_compression(&self) -> Compression {
+        let first_with_zstd = if self.kind == Kind::CUBIN { (1, 8) } else { (9, 0) };
+        if self.version < first_with_zstd { Compression::Lz4 } else { Compression::BALANCED }
+    }
+
+    fn new(kind: Kind, arch: Arch, version: (u16, u16), payload: Cow<'a, [u8]>) -> Self {
+        let variant = VARIANT_FLAGS.iter().find(|it| it.0 == arch.variant).map_or(0, |it| it.1);
+        let flags = flags::BITS_64 | flags::LINUX_HOST | variant;
         Self {
             kind,
-            sm,
+            arch,
             version,
             payload,
             options: None,
@@ -79,7 +110,7 @@ impl<'a> Image<'a> {
             format: 0x0101,
             major_version: self.version.0,
             minor_version: self.version.1,
-            sm: self.sm.number,
+            sm: self.arch.sm.into(),
             flags: self.flags,
             ..EntryHeader::default()
         };

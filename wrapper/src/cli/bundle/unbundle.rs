@@ -177,12 +177,11 @@ fn members<'a>(
 
 /// The name that the reference gives an image from `member`: `STEM-IDSTEM.bc`.
 fn image_name(member: &Path, id: &str) -> Vec<u8> {
-    let once = Path::new(member.file_stem().unwrap_or_default());
-    let stem = once.file_stem().unwrap_or_default().as_bytes();
+    let stem = member.file_stem().unwrap_or_default().as_bytes();
     let extension = match EntryId::parse(id).processor() {
         processor if processor.starts_with("gfx") => b".bc",
         processor if processor.starts_with("sm_") => &b".cubin"[..],
-        _ => &once.as_os_str().as_bytes()[stem.len()..],
+        _ => &member.file_name().unwrap_or_default().as_bytes()[stem.len()..],
     };
     [stem, b"-", id.replace(':', "_").as_bytes(), stem, extension].concat()
 }
