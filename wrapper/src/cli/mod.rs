@@ -8,6 +8,7 @@ mod dlink;
 mod dump;
 mod extract;
 mod fatbin;
+mod image_option;
 mod inspect;
 mod link;
 mod locate;

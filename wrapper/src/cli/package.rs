@@ -1,6 +1,178 @@
-use super::Invocation;
-use gpuld_linker::{Code, Diagnostic, Result};
+//! `gpuld package`, which stands in for `llvm-offload-binary` and `clang-offload-packager`.
 
-pub fn run(_: Invocation) -> Result<()> {
-    Err(Diagnostic::error(Code::Unsupported, "this command is not written yet").into())
+use super::bundle::open;
+use super::image_option::ImageOption;
+use super::{Invocation, args, console};
+use crate::files::{Disk, write_file};
+use gpuld_formats::bitcode::{self, Bitcode};
+use gpuld_formats::elf::Elf;
+use gpuld_formats::offload_binary::{self, Entry, ImageKind, OffloadKind};
+use gpuld_formats::{Error, FileKind, Parts, archive};
+use gpuld_linker::{Code, Diagnostic, Errors, Result};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+const EXAMPLE: &str = "Examples:
+  gpuld package -o all.bin --image=file=a.bc,triple=amdgcn-amd-amdhsa,arch=gfx90a,kind=hip
+  gpuld package host.o --image=arch=gfx90a,file=a.bc";
+
+/// The first LLVM that numbers HIP as 4 and not 3.
+const FIRST_LLVM_WITH_KIND_BITS: u32 = 21;
+
+/// Make and open offload binaries
+#[derive(clap::Parser)]
+#[command(name = "gpuld package", version, after_help = EXAMPLE)]
+struct Options {
+    /// Take images out of this offload binary, host object or archive
+    #[arg(required_unless_present = "output")]
+    input: Option<PathBuf>,
+    /// An image to pack: file, triple, arch, kind and more. With INPUT: which to take, and where to
+    #[arg(long, value_name = "KEY=VALUE,...")]
+    image: Vec<OsString>,
+    /// The file to write
+    #[arg(short, long = "o", value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Put the images that are taken out in an archive
+    #[arg(long, requires = "input")]
+    archive: bool,
+}
+
+pub fn run(invocation: Invocation) -> Result<()> {
+    let disk = Disk::default();
+    let Some(options) = args::parse::<Options>(invocation.args, &disk)? else { return Ok(()) };
+    let mut images: Vec<_> = options.image.iter().map(|text| ImageOption::parse(text)).collect();
+    if let Some(input) = &options.input {
+        if images.is_empty() {
+            images.push(ImageOption::parse(OsStr::new("")));
+        }
+        return unpack(&options, input, &images, &disk);
+    }
+    let has_old_name = invocation.alias == Some("clang-offload-packager");
+    let mut parts = Parts::default();
+    for entry in Errors::gather(images.iter().map(|image| entry(image, has_old_name, &disk)))? {
+        parts.append(entry.write());
+    }
+    write_file(&options.output.unwrap_or_default(), &parts.slices())
+}
+
+fn entry<'a>(image: &'a ImageOption, has_old_name: bool, disk: &'a Disk) -> Result<Entry<'a>> {
+    let file = image.file()?;
+    let bytes = open(disk, file)?;
+    let mut offload_kind = kind(image)?.unwrap_or_default();
+    // LLVM 22 renamed the tool. Under the old name, only bitcode can show that LLVM 21 is calling.
+    let producer = || Bitcode::parse(bytes).ok()?.llvm_version();
+    if has_old_name && producer().is_none_or(|version| version < FIRST_LLVM_WITH_KIND_BITS) {
+        offload_kind = offload_kind.for_old_llvm();
+    }
+    let mut strings: Vec<_> = strings(image).collect();
+    // The order means nothing. This one gives the reference's bytes for the keys that clang passes.
+    strings.sort_by_key(|&(key, _)| {
+        [&b"feature"[..], b"arch", b"triple"].iter().position(|it| *it == key)
+    });
+    let image_kind = ImageKind::from_extension(file.extension().unwrap_or_default().as_bytes());
+    Ok(Entry { image_kind, offload_kind, flags: 0, strings, image: bytes })
+}
+
+fn kind(image: &ImageOption) -> Result<Option<OffloadKind>> {
+    let unknown = || image.error("unknown kind").help("the kinds are openmp, cuda, hip and sycl");
+    let named = |name| OffloadKind::from_name(name).ok_or_else(unknown);
+    Ok(image.get("kind").map(named).transpose()?)
+}
+
+/// The fields that are stored as text.
+fn strings<'a>(image: &'a ImageOption) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+    image.fields().filter(|(key, _)| !matches!(*key, b"file" | b"kind"))
+}
+
+fn unpack(options: &Options, input: &Path, requests: &[ImageOption], disk: &Disk) -> Result<()> {
+    let entries = entries_of_input(input, disk)?;
+    let mut files = Vec::new();
+    for request in requests {
+        let kind = kind(request)?;
+        let is_wanted = |entry: &&Entry| {
+            kind.is_none_or(|kind| kind == entry.offload_kind)
+                && strings(request)
+                    .all(|(key, value)| entry.value(key).unwrap_or_default() == value)
+        };
+        let wanted = entries.iter().filter(is_wanted).enumerate();
+        let images = wanted.map(|(index, it)| (file_name(input, index, it), it.image.into()));
+        files.extend(place(options, request, images.collect())?);
+    }
+    files.iter().try_for_each(|(path, contents)| write_file(path, &contents.slices()))
+}
+
+/// Decides which files the images of one request go to.
+fn place<'a>(
+    options: &Options,
+    request: &ImageOption,
+    mut images: Vec<(Vec<u8>, Parts<'a>)>,
+) -> Result<Vec<(PathBuf, Parts<'a>)>> {
+    let warn = |message: String| console::report(&[Diagnostic::warning(Code::Usage, message)]);
+    let input = options.input.as_deref().unwrap_or(Path::new("")).display();
+    if images.is_empty() {
+        warn(format!("{input}: no image matches, so nothing is written"));
+        return Ok(Vec::new());
+    }
+    let path = match (request.file(), &options.output) {
+        (Ok(path), _) => path.to_owned(),
+        (_, Some(path)) => path.clone(),
+        (Err(no_file), _) if options.archive => return Err(no_file.into()),
+        _ => {
+            let as_path = |(name, image): (Vec<u8>, _)| (OsStr::from_bytes(&name).into(), image);
+            return Ok(images.into_iter().map(as_path).collect());
+        }
+    };
+    if options.archive {
+        let archive = archive::write(images).map_err(|it| Diagnostic::bad_input(input, it))?;
+        return Ok(vec![(path, archive)]);
+    }
+    if images.len() > 1 {
+        warn(format!("{input}: {} images match; {} gets the last", images.len(), path.display()));
+    }
+    Ok(Vec::from_iter(images.pop().map(|(_, image)| (path, image))))
+}
+
+/// `STEM-TRIPLE-ARCH.INDEX.EXTENSION`, which stays in the current folder whatever the input holds.
+fn file_name(input: &Path, index: usize, entry: &Entry) -> Vec<u8> {
+    let (triple, arch, extension) = (entry.triple(), entry.arch(), entry.image_kind.extension());
+    let rest = format!("-{triple}-{arch}.{index}.{extension}");
+    let rest = rest.replace(|c: char| c.is_control() || matches!(c, '/' | '\\'), "_");
+    [input.file_stem().unwrap_or_default().as_bytes(), rest.as_bytes()].concat()
+}
+
+fn entries_of_input<'a>(path: &Path, disk: &'a Disk) -> Result<Vec<Entry<'a>>> {
+    let bytes = open(disk, path)?;
+    let bad_input = |error| Diagnostic::bad_input(path.display(), error);
+    match FileKind::of(bytes) {
+        FileKind::Archive => {}
+        FileKind::Other => {
+            let found = "this is no offload binary, object, bitcode or archive";
+            return Err(bad_input(Error::unsupported("file", found)).into());
+        }
+        _ => return Ok(entries_of_object(bytes, disk).map_err(bad_input)?),
+    }
+    let mut entries = Vec::new();
+    for member in archive::members(bytes).map_err(bad_input)? {
+        let bytes = member
+            .bytes
+            .map_or_else(|| disk.open(&path.with_file_name(OsStr::from_bytes(member.name))), Ok)?;
+        entries.extend(entries_of_object(bytes, disk).map_err(|error| {
+            let member = String::from_utf8_lossy(member.name);
+            Diagnostic::bad_input(format!("{}({member})", path.display()), error)
+        })?);
+    }
+    Ok(entries)
+}
+
+fn entries_of_object<'a>(bytes: &'a [u8], disk: &'a Disk) -> gpuld_formats::Result<Vec<Entry<'a>>> {
+    match FileKind::of(bytes) {
+        FileKind::OffloadBinary => offload_binary::parse(bytes),
+        FileKind::HostElf => offload_binary::in_elf(&Elf::parse(bytes)?),
+        FileKind::Bitcode => {
+            let section = bitcode::section_contents(bytes, offload_binary::SECTION_NAME)?.concat();
+            offload_binary::parse(disk.keep(section))
+        }
+        _ => Ok(Vec::new()),
+    }
 }

@@ -326,7 +326,7 @@ impl<'a> Search<'a> {
                 fatbin::Kind::LTO_IR => Format::LtoIr,
                 _ => Format::Unknown,
             };
-            let target = entry.sm.to_string();
+            let target = entry.arch.to_string();
             let at = at.entry(&format!("fatbin {target}"), &target);
             let mut image = self.image(format, None, entry.stored, &at);
             // What we cannot decode is still listed, compared and extracted, as it is stored.

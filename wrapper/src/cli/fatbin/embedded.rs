@@ -1,0 +1,82 @@
+//! A fatbin as C source, which nvcc includes in the host's translation unit.
+//!
+//! nvcc's generated code and its link stub refer to the names in here, and the text is what
+//! fatbinary 13 writes: the data, and then the descriptor that is registered with the runtime.
+
+use super::Options;
+use std::fmt::Write;
+
+const WORDS_PER_LINE: usize = 4;
+
+pub fn source(fatbin: &[u8], options: &Options) -> String {
+    let section = if options.device_c { "__nv_relfatbin" } else { ".nv_fatbin" };
+    let (words, _) = fatbin.as_chunks::<8>();
+    let data = if options.no_asm { as_array(words) } else { as_assembly(words, section) };
+    format!(
+        "#ifndef __SKIP_INTERNAL_FATBINARY_HEADERS\n\
+         #include \"fatbinary_section.h\"\n\
+         #endif\n\
+         #define __CUDAFATBINSECTION  \".nvFatBinSegment\"\n\
+         #define __CUDAFATBINDATASECTION  \"{section}\"\n\
+         {data}{}",
+        with_c_linkage(&descriptor(options))
+    )
+}
+
+/// Compilers take in inline assembly much faster than a long initializer.
+fn as_assembly(words: &[[u8; 8]], section: &str) -> String {
+    let mut text = format!(
+        "asm(\n\".section {section}, \\\"a\\\"\\n\"\n\".align 8\\n\"\n\"fatbinData:\\n\"\n"
+    );
+    for line in words.chunks(WORDS_PER_LINE) {
+        text += "\".quad ";
+        push_words(&mut text, line, "");
+        text += "\\n\"\n";
+    }
+    let declaration = format!("extern const unsigned long long fatbinData[{}];\n", words.len());
+    text + "\".text\\n\");\n" + &with_c_linkage(&declaration)
+}
+
+fn as_array(words: &[[u8; 8]]) -> String {
+    let mut text = String::from(
+        "\nstatic const unsigned long long fatbinData[] \
+         __attribute__ ((section (__CUDAFATBINDATASECTION)))= {",
+    );
+    for line in words.chunks(WORDS_PER_LINE) {
+        push_words(&mut text, line, "ull");
+        text += if line.len() == WORDS_PER_LINE { ",\n" } else { "" };
+    }
+    with_c_linkage(&(text + "\n};\n\n")) + "\n"
+}
+
+fn push_words(text: &mut String, words: &[[u8; 8]], suffix: &str) {
+    for (index, word) in words.iter().enumerate() {
+        let comma = if index == 0 { "" } else { "," };
+        write!(text, "{comma}{:#018x}{suffix}", u64::from_le_bytes(*word))
+            .expect("a string takes any text");
+    }
+}
+
+/// A relocatable module's descriptor is global, so that the device link's object can name it. That of
+/// a link is version 2, which lists the modules' own fatbins.
+fn descriptor(options: &Options) -> String {
+    let declaration = if options.device_c {
+        "#undef __FATIDNAME_CORE\n\
+         #undef __FATIDNAME\n\
+         #define __FATIDNAME_CORE(x) __fatbinwrap##x\n\
+         #define __FATIDNAME(x) __FATIDNAME_CORE(x)\n\
+         extern const __fatBinC_Wrapper_t __FATIDNAME(__NV_MODULE_ID)"
+    } else {
+        "static const __fatBinC_Wrapper_t __fatDeviceText"
+    };
+    let (version, modules) =
+        if options.link { (2, "(void**)__cudaPrelinkedFatbins") } else { (1, "0") };
+    format!(
+        "{declaration} __attribute__ ((aligned (8))) __attribute__ ((section (__CUDAFATBINSECTION)))= \n\
+         \t{{ 0x466243b1, {version}, fatbinData, {modules} }};\n"
+    )
+}
+
+fn with_c_linkage(code: &str) -> String {
+    format!("#ifdef __cplusplus\nextern \"C\" {{\n#endif\n{code}#ifdef __cplusplus\n}}\n#endif\n")
+}

@@ -1,0 +1,120 @@
+//! `gpuld fatbin`, which stands in for NVIDIA's `fatbinary`.
+
+mod embedded;
+mod images;
+
+use super::{Invocation, args};
+use crate::files::{Disk, write_file};
+use clap::ArgAction;
+use gpuld_formats::fatbin;
+use gpuld_linker::{Code, Diagnostic, Errors, Result};
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
+
+const EXAMPLE: &str = "Example:
+  gpuld fatbin --create=a.fatbin --image3=kind=elf,sm=80,file=a.cubin --image3=kind=ptx,sm=90,file=a.ptx";
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Mode {
+    Default,
+    Size,
+    Speed,
+    Balance,
+    None,
+}
+
+/// Make a CUDA fat binary
+#[derive(clap::Parser)]
+#[command(name = "gpuld fatbin", version, after_help = EXAMPLE)]
+struct Options {
+    /// An image of kind elf, ptx or nvvm
+    #[arg(long, aliases = ["image", "image2"], value_name = "kind=KIND,sm=SM,file=FILE")]
+    image3: Vec<OsString>,
+    /// Write the fatbin
+    #[arg(long, value_name = "FILE", required_unless_present = "embedded_fatbin")]
+    create: Option<PathBuf>,
+    /// Write the fatbin as C source
+    #[arg(long, alias = "fatbin", value_name = "FILE")]
+    embedded_fatbin: Option<PathBuf>,
+    /// Use an array in the C source, and no inline assembly
+    #[arg(long)]
+    no_asm: bool,
+    /// The code is relocatable
+    #[arg(short = 'c', long)]
+    device_c: bool,
+    /// The code is the result of a device link
+    #[arg(long)]
+    link: bool,
+    /// The code has debug information
+    #[arg(short = 'g', long)]
+    debug: bool,
+    /// Compress PTX, and cubins that are relocatable or have debug information
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = ArgAction::Set)]
+    compress: bool,
+    /// Compress every cubin
+    #[arg(long)]
+    compress_all: bool,
+    /// What compression aims for
+    #[arg(long, value_name = "MODE", default_value = "default")]
+    compress_mode: Mode,
+    /// The source file's name
+    #[arg(
+        long,
+        value_name = "NAME",
+        default_value = "",
+        hide_default_value = true,
+        allow_hyphen_values = true
+    )]
+    ident: OsString,
+    /// The options for ptxas, stored with PTX
+    #[arg(
+        long,
+        value_name = "OPTIONS",
+        default_value = "",
+        hide_default_value = true,
+        allow_hyphen_values = true
+    )]
+    cmdline: OsString,
+    #[arg(long, hide = true, default_value = "", allow_hyphen_values = true)]
+    cicc_cmdline: OsString,
+    #[arg(long = "32", hide = true, overrides_with = "bits_64")]
+    bits_32: bool,
+    #[arg(long = "64", hide = true)]
+    bits_64: bool,
+    #[arg(long, hide = true)]
+    cuda: bool,
+}
+
+pub fn run(invocation: Invocation) -> Result<()> {
+    let disk = Disk::default();
+    let words = as_response_files(invocation.args);
+    let Some(options) = args::parse::<Options>(words, &disk)? else { return Ok(()) };
+    let images = options.image3.iter().map(|image| images::read(image, &options, &disk));
+    let fatbin = fatbin::write(Errors::gather(images)?.into_iter().flatten())
+        .map_err(|error| Diagnostic::error(Code::Unsupported, error.to_string()))?;
+    if let Some(path) = &options.create {
+        write_file(path, &fatbin.slices())?;
+    }
+    if let Some(path) = &options.embedded_fatbin {
+        write_file(path, &[embedded::source(&fatbin.join(), &options).as_bytes()])?;
+    }
+    Ok(())
+}
+
+/// Turns `--options-file=a,b` into `@a @b`.
+fn as_response_files(args: Vec<OsString>) -> Vec<OsString> {
+    let mut words = Vec::new();
+    let mut args = args.into_iter();
+    while let Some(arg) = args.next() {
+        let mut halves = arg.as_bytes().splitn(2, |&byte| byte == b'=');
+        if !matches!(halves.next(), Some(b"--options-file" | b"-optf")) {
+            words.push(arg);
+            continue;
+        }
+        let files = halves.next().map(Vec::from).or_else(|| Some(args.next()?.into_vec()));
+        let response_file = |file: &[u8]| OsString::from_vec([b"@", file].concat());
+        words.extend(files.unwrap_or_default().split(|&byte| byte == b',').map(response_file));
+    }
+    words
+}
