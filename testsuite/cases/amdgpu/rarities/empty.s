@@ -1,0 +1,1 @@
+// An object with nothing in it.
