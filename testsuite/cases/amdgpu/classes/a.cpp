@@ -1,4 +1,3 @@
 #include "shapes.h"
-template void measure<2>(int *);
 static constexpr Square<2> small;
 extern "C" __attribute__((amdgpu_kernel)) void run(int *out) { *out = (*out ? pick(*out) : &small)->area() + *name(); }

@@ -1,4 +1,4 @@
-// Virtual tables, inline variables and templates: each is in a COMDAT group of both objects.
+// Virtual tables, inline variables and an inline kernel: each is in a COMDAT group of both objects.
 struct Shape {
   virtual int area() const { return 0; }
   virtual int corners() const { return 0; }
@@ -11,5 +11,5 @@ inline const char *name() {
   static int asked;
   return asked++ ? "again" : "a shape, again";
 }
-template <int Side> __attribute__((amdgpu_kernel)) void measure(int *out) { *out = Side + calls++; }
+inline __attribute__((amdgpu_kernel, used)) void count(int *out) { *out = calls++; }
 const Shape *pick(int);
