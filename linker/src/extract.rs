@@ -146,8 +146,25 @@ impl<'a, 'c> Selection<'a, 'c> {
 
     /// Goes through the candidates in command-line order.
     pub fn visit_all(&mut self) {
-        for (index, candidate) in self.candidates.iter().enumerate() {
-            if candidate.on_demand { self.offer(index) } else { self.take(index) }
+        (0..self.candidates.len()).for_each(|candidate| self.visit(candidate));
+    }
+
+    /// Links a candidate, or offers its definitions if it is linked on demand.
+    pub fn visit(&mut self, candidate: usize) {
+        match (&self.ids[candidate], self.candidates[candidate].on_demand) {
+            (Some(_), _) => {}
+            (None, true) => self.offer(candidate),
+            (None, false) => self.take(candidate),
+        }
+    }
+
+    /// Takes back a candidate's offers, as GNU ld forgets an archive once it is past it.
+    pub fn withdraw(&mut self, candidate: usize) {
+        for mention in self.candidates[candidate].mentions.iter().filter(|it| it.role == Role::Definition) {
+            let symbol = self.intern(mention);
+            if self.states[symbol.index()] == State::OfferedBy(candidate as u32) {
+                self.states[symbol.index()] = State::Unwanted;
+            }
         }
     }
 
@@ -167,11 +184,6 @@ impl<'a, 'c> Selection<'a, 'c> {
 
     pub fn is_defined(&self, id: GlobalId) -> bool {
         self.states[id.index()] == State::Defined
-    }
-
-    /// Whether something refers to the name, be it weakly, and no candidate defines or offers it.
-    pub fn is_missing(&self, id: GlobalId) -> bool {
-        matches!(self.states[id.index()], State::Unwanted | State::Wanted(_))
     }
 
     #[inline]

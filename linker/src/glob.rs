@@ -48,6 +48,14 @@ impl Glob {
         &self.prefix
     }
 
+    /// What every match ends with, last byte first, not counting the prefix.
+    fn reversed_suffix(&self) -> impl Iterator<Item = u8> + Clone {
+        self.rest.iter().rev().map_while(|token| match token {
+            Token::Byte(byte) => Some(*byte),
+            _ => None,
+        })
+    }
+
     pub fn is_literal(&self) -> bool {
         self.rest.is_empty()
     }
@@ -63,6 +71,71 @@ impl Glob {
             [Token::Anything] => true,
             tokens => matches_tokens(tokens, name),
         })
+    }
+}
+
+/// Narrows thousands of patterns down to the few that a name may match, by their literal ends.
+#[derive(Default)]
+pub struct GlobIndex {
+    prefixes: Trie,
+    suffixes: Trie,
+}
+
+impl GlobIndex {
+    pub fn insert(&mut self, glob: &Glob, id: usize) {
+        if glob.reversed_suffix().count() > glob.prefix.len() {
+            self.suffixes.insert(glob.reversed_suffix(), id);
+        } else {
+            self.prefixes.insert(glob.prefix.iter().copied(), id);
+        }
+    }
+
+    /// Calls `visit`, in no particular order, with at least the ids of the patterns that match.
+    #[inline]
+    pub fn candidates(&self, name: &[u8], mut visit: impl FnMut(usize)) {
+        self.prefixes.walk(name.iter().copied(), &mut visit);
+        self.suffixes.walk(name.iter().rev().copied(), &mut visit);
+    }
+}
+
+#[derive(Default)]
+struct Trie {
+    nodes: Vec<TrieNode>,
+}
+
+#[derive(Default)]
+struct TrieNode {
+    children: Vec<(u8, usize)>,
+    ids: Vec<usize>,
+}
+
+impl Trie {
+    #[inline]
+    fn child(&self, node: usize, byte: u8) -> Option<usize> {
+        self.nodes[node].children.iter().find(|(label, _)| *label == byte).map(|&(_, child)| child)
+    }
+
+    fn insert(&mut self, key: impl Iterator<Item = u8>, id: usize) {
+        self.nodes.resize_with(self.nodes.len().max(1), TrieNode::default);
+        let mut node = 0;
+        for byte in key {
+            node = self.child(node, byte).unwrap_or_else(|| {
+                let child = self.nodes.len();
+                self.nodes[node].children.push((byte, child));
+                self.nodes.push(TrieNode::default());
+                child
+            });
+        }
+        self.nodes[node].ids.push(id);
+    }
+
+    #[inline]
+    fn walk(&self, mut key: impl Iterator<Item = u8>, visit: &mut impl FnMut(usize)) {
+        let mut next = (!self.nodes.is_empty()).then_some(0);
+        while let Some(node) = next {
+            self.nodes[node].ids.iter().for_each(|&id| visit(id));
+            next = key.next().and_then(|byte| self.child(node, byte));
+        }
     }
 }
 

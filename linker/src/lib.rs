@@ -13,12 +13,14 @@ pub mod extract;
 pub mod gc;
 pub mod glob;
 pub mod input;
+pub mod layout;
 pub mod map;
 pub mod object;
 mod options;
 mod output;
 mod report;
 pub mod resolve;
+pub mod script;
 pub mod text;
 pub mod workers;
 
@@ -42,10 +44,12 @@ pub fn link(
     let mut report = Report::default();
     let workers = Workers::new(options.threads);
     let linked =
-        input::load(inputs, options, files, &workers).and_then(|loaded| match loaded.vendor {
+        input::load(inputs, options, files, &workers).and_then(|loaded| {
+        report.output_name.clone_from(&loaded.script.output);
+        match loaded.vendor {
             Vendor::Amdgpu => amdgpu::link(loaded, options, &workers, output, &mut report),
             Vendor::Cuda => cuda::link(loaded, options, &workers, output, &mut report),
-        });
+        }});
     if let Err(errors) = linked {
         report.diagnostics.extend(errors);
     }

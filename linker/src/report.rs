@@ -11,6 +11,8 @@ pub struct Report {
     pub explanations: Vec<String>,
     /// For each extracted member: who referred to it, its name, and the symbol.
     pub extractions: Vec<[String; 3]>,
+    /// The file that a script's `OUTPUT` names.
+    pub output_name: Option<Vec<u8>>,
     pub cuda: cuda::Report,
     pub spans: Vec<Span>,
 }

@@ -4,4 +4,5 @@
 pub mod cli;
 mod files;
 mod inspect;
+mod jobs;
 mod offload;

@@ -1,11 +1,10 @@
-//! The amdgpu back end.
+mod options;
+pub use options::*;
 
 use crate::input::Loaded;
 use crate::workers::Workers;
 use crate::{Code, Diagnostic, Output, Result};
 
-#[derive(Debug, Clone, Default)]
-pub struct Options {}
 
 pub(crate) fn link(
     _: Loaded,

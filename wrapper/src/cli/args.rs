@@ -128,7 +128,7 @@ fn double_dashes(command: &clap::Command, mut args: Vec<OsString>) -> Vec<OsStri
         is_value = name == spelling
             && as_long
                 .or_else(|| short(name))
-                .is_some_and(|it| it.get_action().takes_values() && !it.is_require_equals_set());
+                .is_some_and(|it| it.get_action().takes_values() && it.get_num_args().is_none_or(|count| count.takes_values()) && !it.is_require_equals_set());
         if as_long.is_some() && !has_two_dashes {
             *arg = OsString::from_vec([b"-", word].concat());
         }

@@ -1,16 +1,36 @@
 //! The link map: where everything went, for either vendor. Serialized, it is the JSON map.
 
+mod build;
+mod text;
+
+pub use build::{Located, sections};
+
 use serde::Serialize;
 
 /// The `version` field of the JSON map.
-pub const VERSION: u32 = 1;
+const VERSION: u32 = 1;
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Map {
     /// Such as `gfx90a:xnack+` or `sm_80`.
     pub target: String,
     pub sections: Vec<Section>,
+    /// The symbols that lie in no piece: absolute ones, and those that mark a place.
+    pub symbols: Vec<Symbol>,
     pub kernels: Vec<Kernel>,
+}
+
+impl Map {
+    pub fn to_json(&self) -> String {
+        #[derive(Serialize)]
+        struct Versioned<'m> {
+            version: u32,
+            #[serde(flatten)]
+            map: &'m Map,
+        }
+        // Plain strings and numbers cannot fail to serialize.
+        serde_json::to_string_pretty(&Versioned { version: VERSION, map: self }).unwrap_or_default() + "\n"
+    }
 }
 
 #[derive(Debug, Clone, Serialize)]

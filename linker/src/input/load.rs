@@ -1,0 +1,228 @@
+//! From the inputs as they were named to a flat list of files, with archives opened.
+
+use super::{Extraction, Files, Input, InputFile, Source, Vendor};
+use crate::script::{Grammar, Host, NoHost, Request, Script, Text};
+use crate::workers::Workers;
+use crate::{Code, Diagnostic, Errors, Options, Result, text};
+use gpuld_formats::{FileKind, archive};
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::io;
+
+/// For judging, before the inputs are open, whether opening them is worth threads.
+const TYPICAL_OBJECT_SIZE: usize = 16 << 10;
+const MAX_NAMED_SCRIPTS: usize = 1000;
+
+pub struct Loaded<'a> {
+    pub vendor: Vendor,
+    pub files: Vec<InputFile<'a>>,
+    pub script: Script,
+    /// `-l` names that were not found. That is an error for lld, and not for nvlink.
+    pub missing_libraries: Vec<OsString>,
+}
+
+/// Opens every input and reads every script, with the inputs that the scripts name.
+pub fn load<'a>(
+    inputs: &'a [Input<'a>],
+    options: &Options,
+    files: &'a dyn Files,
+    workers: &Workers,
+) -> Result<Loaded<'a>> {
+    let _span = workers.span("load");
+    let mut loader = Loader::new(options, files);
+    let mut script = Script::default();
+    for definition in &options.definitions {
+        script.read(Grammar::Definition, "--defsym", definition.as_bytes(), &mut loader)?;
+    }
+    workers.expect(inputs.len() * TYPICAL_OBJECT_SIZE);
+    let contents = workers.map(inputs, |input| match &input.source {
+        Source::Path(path) => Some(files.read(path)),
+        _ => None,
+    });
+    let mut errors = Errors::default();
+    for (input, contents) in inputs.iter().zip(contents) {
+        errors.keep(loader.add(input, contents, &mut script));
+    }
+    errors.check()?;
+
+    let Loader { loaded: files, missing_libraries, .. } = loader;
+    workers.expect(files.iter().map(|file| file.bytes.len()).sum());
+    for text in &options.amdgpu.exports.version_scripts {
+        script.read(Grammar::VersionScript, &text.name, &text.bytes, &mut NoHost)?;
+    }
+    for text in &options.amdgpu.exports.dynamic_lists {
+        script.read(Grammar::DynamicList, &text.name, &text.bytes, &mut NoHost)?;
+    }
+    Ok(Loaded { vendor: vendor(&files, options), files, script, missing_libraries })
+}
+
+struct Loader<'a> {
+    files: &'a dyn Files,
+    /// The library paths, and those that scripts have added.
+    search_paths: Vec<PathBuf>,
+    /// Of the input being read; the files that a script names inherit it.
+    extraction: Extraction,
+    /// Scripts that `INPUT` named, to be read after the current one.
+    further_scripts: VecDeque<InputFile<'a>>,
+    loaded: Vec<InputFile<'a>>,
+    missing_libraries: Vec<OsString>,
+}
+
+impl<'a> Loader<'a> {
+    fn new(options: &Options, files: &'a dyn Files) -> Self {
+        Self {
+            files,
+            search_paths: options.library_paths.clone(),
+            extraction: Extraction::Usual,
+            further_scripts: VecDeque::new(),
+            loaded: Vec::new(),
+            missing_libraries: Vec::new(),
+        }
+    }
+
+    /// `contents` are those of a plain path, if they have been read ahead.
+    fn add(&mut self, input: &'a Input<'a>, contents: Option<io::Result<&'a [u8]>>, script: &mut Script) -> Result<()> {
+        self.extraction = input.extraction;
+        match &input.source {
+            Source::Bytes { name, bytes } => self.add_file(Path::new(name).into(), bytes)?,
+            Source::Path(path) => {
+                let bytes = contents.unwrap_or_else(|| self.files.read(path));
+                self.add_file(path.into(), bytes.map_err(|error| Diagnostic::io("open", path, error))?)?;
+            }
+            Source::Library(name) => self.add_library(name)?,
+            Source::Script(path) => {
+                let path = self.search(path, None).unwrap_or_else(|| path.clone());
+                script.read(Grammar::Script, &path.to_string_lossy(), read(&path, self.files)?, self)?;
+            }
+        }
+        for _ in 0..MAX_NAMED_SCRIPTS {
+            let Some(file) = self.further_scripts.pop_front() else { return Ok(()) };
+            script.read(Grammar::Script, &file.to_string(), file.bytes, self)?;
+        }
+        self.further_scripts.clear();
+        let message = format!("scripts name more than {MAX_NAMED_SCRIPTS} other scripts as inputs");
+        Err(Diagnostic::error(Code::Script, message).help("does a script name itself?").into())
+    }
+
+    fn add_file(&mut self, path: Cow<'a, Path>, bytes: &'a [u8]) -> Result<()> {
+        for file in open(path, bytes, self.extraction, self.files)? {
+            if file.kind != FileKind::Other || file.member.is_some() || is_ptx(bytes) {
+                self.loaded.push(file);
+            } else if is_text(bytes) {
+                self.further_scripts.push_back(file);
+            } else if file.path != Path::new("/dev/null") {
+                let what = if bytes.is_empty() { "is empty" } else { "is not an object, an archive or a script" };
+                let error = Diagnostic::error(Code::BadInput, format!("{file} {what}")).file(&file);
+                return Err(error.help("if it was meant to be one, it is damaged; build it again").into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Device code has no shared libraries, so `-lNAME` means `libNAME.a` alone.
+    fn add_library(&mut self, name: &OsStr) -> Result<()> {
+        let file = match name.as_bytes().strip_prefix(b":") {
+            Some(exact) => OsStr::from_bytes(exact).to_owned(),
+            None => OsString::from_iter(["lib".as_ref(), name, ".a".as_ref()]),
+        };
+        match self.search_paths.iter().map(|folder| folder.join(&file)).find(|path| self.files.exists(path)) {
+            Some(path) => read(&path, self.files).and_then(|bytes| self.add_file(path.into(), bytes))?,
+            None => self.missing_libraries.push(name.to_owned()),
+        }
+        Ok(())
+    }
+
+    /// Looks in `first`, in the current folder, and along the search paths.
+    fn search(&self, name: &Path, first: Option<&Path>) -> Option<PathBuf> {
+        let folders = first.into_iter().chain([Path::new("")]).chain(self.search_paths.iter().map(PathBuf::as_path));
+        folders.map(|folder| folder.join(name)).find(|path| self.files.exists(path))
+    }
+}
+
+impl Host for Loader<'_> {
+    fn include(&mut self, name: &[u8], script: &str) -> Result<Text> {
+        let name = Path::new(OsStr::from_bytes(name));
+        let path = self.search(name, None).or_else(|| self.search(name, Path::new(script).parent()));
+        let path = path.as_deref().unwrap_or(name);
+        Ok(Text { name: path.display().to_string(), bytes: read(path, self.files)?.to_vec() })
+    }
+
+    fn request(&mut self, request: Request) -> Result<()> {
+        match request {
+            Request::SearchDirectory(path) => self.search_paths.push(OsStr::from_bytes(path).into()),
+            Request::Input { name: [b'-', b'l', library @ ..], .. } => self.add_library(OsStr::from_bytes(library))?,
+            Request::Input { name, script } => {
+                let name = Path::new(OsStr::from_bytes(name));
+                let path = self.search(name, Path::new(script).parent()).unwrap_or_else(|| name.to_owned());
+                read(&path, self.files).and_then(|bytes| self.add_file(path.into(), bytes))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_text(bytes: &[u8]) -> bool {
+    let start = text::decode(&bytes[..bytes.len().min(512)]);
+    !bytes.is_empty() && start.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
+}
+
+/// PTX opens with `.version`, after any comments.
+pub fn is_ptx(bytes: &[u8]) -> bool {
+    let mut lines = bytes.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+    let first = lines.find(|line| !line.is_empty() && !line.starts_with(b"//"));
+    first.is_some_and(|line| line.starts_with(b".version"))
+}
+
+fn read<'a>(path: &Path, files: &'a dyn Files) -> Result<&'a [u8]> {
+    Ok(files.read(path).map_err(|error| Diagnostic::io("open", path, error))?)
+}
+
+/// The file itself, or its members if it is an archive.
+pub fn open<'a>(
+    path: Cow<'a, Path>,
+    bytes: &'a [u8],
+    extraction: Extraction,
+    files: &'a dyn Files,
+) -> Result<Vec<InputFile<'a>>> {
+    let kind = FileKind::of(bytes);
+    let file = InputFile {
+        path,
+        member: None,
+        bytes,
+        kind,
+        on_demand: extraction == Extraction::OnDemand,
+    };
+    if kind != FileKind::Archive {
+        return Ok(vec![file]);
+    }
+    let folder = file.path.parent().unwrap_or(Path::new(""));
+    Errors::gather(file.blame(archive::members(bytes))?.into_iter().map(|member| {
+        let bytes = member
+            .bytes
+            .map_or_else(|| read(&folder.join(OsStr::from_bytes(member.name)), files), Ok)?;
+        let on_demand = extraction != Extraction::Always;
+        Ok(InputFile {
+            path: file.path.clone(),
+            member: Some(member.name),
+            bytes,
+            kind: FileKind::of(bytes),
+            on_demand,
+        })
+    }))
+}
+
+fn vendor(files: &[InputFile], options: &Options) -> Vendor {
+    let told_by = |file: &InputFile| match file.kind {
+        FileKind::AmdgpuElf => Some(Vendor::Amdgpu),
+        FileKind::Cubin | FileKind::Fatbin => Some(Vendor::Cuda),
+        _ => None,
+    };
+    // Only nvlink's kind of link takes host objects and PTX.
+    let is_for_nvlink = |file: &InputFile| file.kind == FileKind::HostElf || is_ptx(file.bytes);
+    let implied = || options.cuda.arch.is_some() || files.iter().any(is_for_nvlink);
+    let told = options.vendor.or_else(|| files.iter().find_map(told_by));
+    told.unwrap_or_else(|| if implied() { Vendor::Cuda } else { Vendor::Amdgpu })
+}
