@@ -160,7 +160,9 @@ impl<'a, 'c> Selection<'a, 'c> {
 
     /// Takes back a candidate's offers, as GNU ld forgets an archive once it is past it.
     pub fn withdraw(&mut self, candidate: usize) {
-        for mention in self.candidates[candidate].mentions.iter().filter(|it| it.role == Role::Definition) {
+        for mention in
+            self.candidates[candidate].mentions.iter().filter(|it| it.role == Role::Definition)
+        {
             let symbol = self.intern(mention);
             if self.states[symbol.index()] == State::OfferedBy(candidate as u32) {
                 self.states[symbol.index()] = State::Unwanted;

@@ -30,7 +30,7 @@ pub use options::{Explain, Options};
 pub use output::Output;
 pub use report::Report;
 
-use input::Vendor;
+use input::{Loaded, Vendor};
 use workers::Workers;
 
 /// Links device code of either vendor. `output` holds an image only if the report has not
@@ -41,15 +41,25 @@ pub fn link(
     files: &dyn Files,
     output: &mut dyn Output,
 ) -> Report {
+    link_loaded(|workers| input::load(inputs, options, files, workers), options, output)
+}
+
+/// As [`link`], for a caller that has more to do to the inputs, such as compiling their bitcode.
+pub fn link_loaded<'a>(
+    load: impl FnOnce(&Workers) -> Result<Loaded<'a>>,
+    options: &Options,
+    output: &mut dyn Output,
+) -> Report {
     let mut report = Report::default();
     let workers = Workers::new(options.threads);
-    let linked =
-        input::load(inputs, options, files, &workers).and_then(|loaded| {
+    let linked = load(&workers).and_then(|loaded| {
+        workers.expect(loaded.files.iter().map(|file| file.bytes.len()).sum());
         report.output_name.clone_from(&loaded.script.output);
         match loaded.vendor {
             Vendor::Amdgpu => amdgpu::link(loaded, options, &workers, output, &mut report),
             Vendor::Cuda => cuda::link(loaded, options, &workers, output, &mut report),
-        }});
+        }
+    });
     if let Err(errors) = linked {
         report.diagnostics.extend(errors);
     }

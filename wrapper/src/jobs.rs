@@ -14,7 +14,8 @@ pub fn claim(threads: &mut Option<NonZeroUsize>) -> Jobs {
     // SAFETY: the descriptors that make names are checked to be pipes, and nothing else in this
     // process opens pipes before this or uses those.
     #[allow(unsafe_code)]
-    let client = threads.is_none().then(|| unsafe { jobserver::Client::from_env_ext(true) }.client.ok());
+    let client =
+        threads.is_none().then(|| unsafe { jobserver::Client::from_env_ext(true) }.client.ok());
     let Some(client) = client.flatten() else { return Jobs::default() };
     let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
     let tokens: Vec<_> = (1..cores).map_while(|_| client.try_acquire().ok()?).collect();

@@ -5,7 +5,6 @@ use crate::input::Loaded;
 use crate::workers::Workers;
 use crate::{Code, Diagnostic, Output, Result};
 
-
 pub(crate) fn link(
     _: Loaded,
     _: &crate::Options,

@@ -8,9 +8,9 @@ use gpuld_formats::{FileKind, archive};
 use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::io;
 
 /// For judging, before the inputs are open, whether opening them is worth threads.
 const TYPICAL_OBJECT_SIZE: usize = 16 << 10;
@@ -49,7 +49,6 @@ pub fn load<'a>(
     errors.check()?;
 
     let Loader { loaded: files, missing_libraries, .. } = loader;
-    workers.expect(files.iter().map(|file| file.bytes.len()).sum());
     for text in &options.amdgpu.exports.version_scripts {
         script.read(Grammar::VersionScript, &text.name, &text.bytes, &mut NoHost)?;
     }
@@ -84,18 +83,31 @@ impl<'a> Loader<'a> {
     }
 
     /// `contents` are those of a plain path, if they have been read ahead.
-    fn add(&mut self, input: &'a Input<'a>, contents: Option<io::Result<&'a [u8]>>, script: &mut Script) -> Result<()> {
+    fn add(
+        &mut self,
+        input: &'a Input<'a>,
+        contents: Option<io::Result<&'a [u8]>>,
+        script: &mut Script,
+    ) -> Result<()> {
         self.extraction = input.extraction;
         match &input.source {
             Source::Bytes { name, bytes } => self.add_file(Path::new(name).into(), bytes)?,
             Source::Path(path) => {
                 let bytes = contents.unwrap_or_else(|| self.files.read(path));
-                self.add_file(path.into(), bytes.map_err(|error| Diagnostic::io("open", path, error))?)?;
+                self.add_file(
+                    path.into(),
+                    bytes.map_err(|error| Diagnostic::io("open", path, error))?,
+                )?;
             }
             Source::Library(name) => self.add_library(name)?,
             Source::Script(path) => {
                 let path = self.search(path, None).unwrap_or_else(|| path.clone());
-                script.read(Grammar::Script, &path.to_string_lossy(), read(&path, self.files)?, self)?;
+                script.read(
+                    Grammar::Script,
+                    &path.to_string_lossy(),
+                    read(&path, self.files)?,
+                    self,
+                )?;
             }
         }
         for _ in 0..MAX_NAMED_SCRIPTS {
@@ -114,9 +126,15 @@ impl<'a> Loader<'a> {
             } else if is_text(bytes) {
                 self.further_scripts.push_back(file);
             } else if file.path != Path::new("/dev/null") {
-                let what = if bytes.is_empty() { "is empty" } else { "is not an object, an archive or a script" };
+                let what = if bytes.is_empty() {
+                    "is empty"
+                } else {
+                    "is not an object, an archive or a script"
+                };
                 let error = Diagnostic::error(Code::BadInput, format!("{file} {what}")).file(&file);
-                return Err(error.help("if it was meant to be one, it is damaged; build it again").into());
+                return Err(error
+                    .help("if it was meant to be one, it is damaged; build it again")
+                    .into());
             }
         }
         Ok(())
@@ -128,8 +146,15 @@ impl<'a> Loader<'a> {
             Some(exact) => OsStr::from_bytes(exact).to_owned(),
             None => OsString::from_iter(["lib".as_ref(), name, ".a".as_ref()]),
         };
-        match self.search_paths.iter().map(|folder| folder.join(&file)).find(|path| self.files.exists(path)) {
-            Some(path) => read(&path, self.files).and_then(|bytes| self.add_file(path.into(), bytes))?,
+        match self
+            .search_paths
+            .iter()
+            .map(|folder| folder.join(&file))
+            .find(|path| self.files.exists(path))
+        {
+            Some(path) => {
+                read(&path, self.files).and_then(|bytes| self.add_file(path.into(), bytes))?
+            }
             None => self.missing_libraries.push(name.to_owned()),
         }
         Ok(())
@@ -137,7 +162,10 @@ impl<'a> Loader<'a> {
 
     /// Looks in `first`, in the current folder, and along the search paths.
     fn search(&self, name: &Path, first: Option<&Path>) -> Option<PathBuf> {
-        let folders = first.into_iter().chain([Path::new("")]).chain(self.search_paths.iter().map(PathBuf::as_path));
+        let folders = first
+            .into_iter()
+            .chain([Path::new("")])
+            .chain(self.search_paths.iter().map(PathBuf::as_path));
         folders.map(|folder| folder.join(name)).find(|path| self.files.exists(path))
     }
 }
@@ -145,18 +173,25 @@ impl<'a> Loader<'a> {
 impl Host for Loader<'_> {
     fn include(&mut self, name: &[u8], script: &str) -> Result<Text> {
         let name = Path::new(OsStr::from_bytes(name));
-        let path = self.search(name, None).or_else(|| self.search(name, Path::new(script).parent()));
+        let path =
+            self.search(name, None).or_else(|| self.search(name, Path::new(script).parent()));
         let path = path.as_deref().unwrap_or(name);
         Ok(Text { name: path.display().to_string(), bytes: read(path, self.files)?.to_vec() })
     }
 
     fn request(&mut self, request: Request) -> Result<()> {
         match request {
-            Request::SearchDirectory(path) => self.search_paths.push(OsStr::from_bytes(path).into()),
-            Request::Input { name: [b'-', b'l', library @ ..], .. } => self.add_library(OsStr::from_bytes(library))?,
+            Request::SearchDirectory(path) => {
+                self.search_paths.push(OsStr::from_bytes(path).into())
+            }
+            Request::Input { name: [b'-', b'l', library @ ..], .. } => {
+                self.add_library(OsStr::from_bytes(library))?
+            }
             Request::Input { name, script } => {
                 let name = Path::new(OsStr::from_bytes(name));
-                let path = self.search(name, Path::new(script).parent()).unwrap_or_else(|| name.to_owned());
+                let path = self
+                    .search(name, Path::new(script).parent())
+                    .unwrap_or_else(|| name.to_owned());
                 read(&path, self.files).and_then(|bytes| self.add_file(path.into(), bytes))?;
             }
         }
@@ -166,7 +201,8 @@ impl Host for Loader<'_> {
 
 fn is_text(bytes: &[u8]) -> bool {
     let start = text::decode(&bytes[..bytes.len().min(512)]);
-    !bytes.is_empty() && start.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
+    !bytes.is_empty()
+        && start.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
 }
 
 /// PTX opens with `.version`, after any comments.

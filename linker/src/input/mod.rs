@@ -97,4 +97,3 @@ impl InputFile<'_> {
         result.map_err(|error| Diagnostic::bad_input(self, error).into())
     }
 }
-

@@ -28,7 +28,11 @@ pub struct Setting<'s, 'a> {
 }
 
 /// On errors the layout is still complete, so that a map can show what went wrong.
-pub fn assign<'a>(layout: &mut Layout<'a>, symbols: &mut ScriptSymbols<'a>, setting: &Setting<'_, 'a>) -> Result<()> {
+pub fn assign<'a>(
+    layout: &mut Layout<'a>,
+    symbols: &mut ScriptSymbols<'a>,
+    setting: &Setting<'_, 'a>,
+) -> Result<()> {
     let mut walk = Walk {
         assigned: vec![false; symbols.len()],
         regions: vec![RegionState::default(); setting.script.regions.len()],
@@ -48,7 +52,10 @@ pub fn assign<'a>(layout: &mut Layout<'a>, symbols: &mut ScriptSymbols<'a>, sett
         }
         last = state;
     }
-    let error = Diagnostic::error(Code::Script, format!("addresses have not settled after {MAX_ROUNDS} rounds"));
+    let error = Diagnostic::error(
+        Code::Script,
+        format!("addresses have not settled after {MAX_ROUNDS} rounds"),
+    );
     Err(error.help("an address or a symbol in the script depends on itself").into())
 }
 
@@ -101,7 +108,8 @@ impl<'a> Walk<'_, 'a> {
     /// Whose location counter each step sees. Between sections, a move is meant for the section
     /// that follows, and a symbol for the one before.
     fn spaces(&self, steps: &[Step]) -> Vec<Option<usize>> {
-        let space_of = |step: &Step| if let Step::Section(id) = step { self.layout[*id].space } else { None };
+        let space_of =
+            |step: &Step| if let Step::Section(id) = step { self.layout[*id].space } else { None };
         let mut following = vec![None; steps.len() + 1];
         for (index, step) in steps.iter().enumerate().rev() {
             following[index] = space_of(step).or(following[index + 1]);
@@ -137,12 +145,16 @@ impl<'a> Walk<'_, 'a> {
         let input_align = self.alignment(rule.and_then(|rule| rule.input_align.as_ref()));
         let least_align = self.alignment(rule.and_then(|rule| rule.align.as_ref()));
         let section = &mut self.layout[id];
-        section.align = input_align.filter(|_| section.had_pieces).unwrap_or(section.input_align).max(least_align.unwrap_or(1));
+        section.align = input_align
+            .filter(|_| section.had_pieces)
+            .unwrap_or(section.input_align)
+            .max(least_align.unwrap_or(1));
 
         self.begin(id);
         self.contents(id, input_align);
         let section = &mut self.layout[id];
-        section.size = align_up(self.dot.number, section.pad_to.unwrap_or(1)).wrapping_sub(section.address);
+        section.size =
+            align_up(self.dot.number, section.pad_to.unwrap_or(1)).wrapping_sub(section.address);
         self.fill(id);
         self.consume_regions(id);
         if self.layout[id].space.is_none() {
@@ -154,20 +166,26 @@ impl<'a> Walk<'_, 'a> {
     /// Sets the section's address and load address, and moves there.
     fn begin(&mut self, id: OutputId) {
         let section = &self.layout[id];
-        let (rule, region, load_region, align) = (section.rule, section.region, section.load_region, section.align);
+        let (rule, region, load_region, align) =
+            (section.rule, section.region, section.load_region, section.align);
         if let Some(region) = region {
             self.dot.number = self.regions[region].next;
         }
         let (dot, page) = (self.dot.number, self.setting.sizes.max_page);
-        let (wanted, is_exact) = match (section.space, section.start, rule.and_then(|rule| rule.address.as_ref())) {
-            (None, ..) => (0, true),
-            (_, Start::At(address), _) => (address, true),
-            (_, _, Some(address)) => (self.number(address), true),
-            (_, Start::Follows, _) => (dot, false),
-            (_, Start::OnNewPage, _) => (align_up(dot, page), false),
-            (_, Start::InNextPage, _) => (align_up(dot, page).wrapping_add(dot % page), false),
+        let (wanted, is_exact) =
+            match (section.space, section.start, rule.and_then(|rule| rule.address.as_ref())) {
+                (None, ..) => (0, true),
+                (_, Start::At(address), _) => (address, true),
+                (_, _, Some(address)) => (self.number(address), true),
+                (_, Start::Follows, _) => (dot, false),
+                (_, Start::OnNewPage, _) => (align_up(dot, page), false),
+                (_, Start::InNextPage, _) => (align_up(dot, page).wrapping_add(dot % page), false),
+            };
+        let address = if is_exact && self.setting.script.replaces_layout {
+            wanted
+        } else {
+            align_up(wanted, align)
         };
-        let address = if is_exact && self.setting.script.replaces_layout { wanted } else { align_up(wanted, align) };
         // Padding counts against the load region as well, which keeps the two in step.
         if let Some(load_region) = load_region.filter(|&it| Some(it) != region) {
             let next = &mut self.regions[load_region].next;
@@ -180,12 +198,15 @@ impl<'a> Walk<'_, 'a> {
         let neighbour = self.previous.map(|previous| &self.layout[previous]);
         let neighbour = neighbour.filter(|it| it.region == region && it.load_region.is_none());
         let shift = neighbour.map_or(0, |it| it.load_address.wrapping_sub(it.address));
-        self.layout[id].load_address = match (rule.and_then(|rule| rule.load_address.as_ref()), load_region) {
-            (Some(explicit), _) => self.number(explicit),
-            (None, Some(load_region)) if Some(load_region) == region => align_up(address, align),
-            (None, Some(load_region)) => align_up(self.regions[load_region].next, align),
-            (None, None) => address.wrapping_add(shift),
-        };
+        self.layout[id].load_address =
+            match (rule.and_then(|rule| rule.load_address.as_ref()), load_region) {
+                (Some(explicit), _) => self.number(explicit),
+                (None, Some(load_region)) if Some(load_region) == region => {
+                    align_up(address, align)
+                }
+                (None, Some(load_region)) => align_up(self.regions[load_region].next, align),
+                (None, None) => address.wrapping_add(shift),
+            };
     }
 
     fn contents(&mut self, id: OutputId, input_align: Option<u64>) {
@@ -212,7 +233,9 @@ impl<'a> Walk<'_, 'a> {
                     self.statement(statement);
                     if self.dot.number < before {
                         let (name, to) = (shown(&self.layout[id].name), self.dot.number);
-                        let message = format!("unable to move location counter backward in {name}, from {before:#x} to {to:#x}");
+                        let message = format!(
+                            "unable to move location counter backward in {name}, from {before:#x} to {to:#x}"
+                        );
                         self.failures.push(Failure::new(statement.expression().span, message));
                         self.dot.number = before;
                     }
@@ -226,24 +249,32 @@ impl<'a> Walk<'_, 'a> {
         let Some(fill) = self.layout[id].rule.and_then(|rule| rule.fill.as_ref()) else { return };
         match u32::try_from(self.number(fill)) {
             Ok(pattern) => self.layout[id].fill = pattern.to_be_bytes(),
-            Err(_) => self.failures.push(Failure::new(fill.span, "a fill pattern must fit in 32 bits")),
+            Err(_) => {
+                self.failures.push(Failure::new(fill.span, "a fill pattern must fit in 32 bits"))
+            }
         }
     }
 
     fn consume_regions(&mut self, id: OutputId) {
         let section = &self.layout[id];
         let load_region = section.load_region.filter(|&region| Some(region) != section.region);
-        for (region, start) in [(section.region, section.address), (load_region, section.load_address)] {
+        for (region, start) in
+            [(section.region, section.address), (load_region, section.load_address)]
+        {
             let Some(index) = region else { continue };
             let RegionState { origin, length, next } = &mut self.regions[index];
             let shares_space = section.rule.is_some_and(|rule| rule.in_overlay);
-            let end = if shares_space { start } else { start.max(*next) }.wrapping_add(section.size);
+            let end =
+                if shares_space { start } else { start.max(*next) }.wrapping_add(section.size);
             *next = end.max(*next);
             if let Some(excess @ 1..) = end.wrapping_sub(*origin).checked_sub(*length) {
                 let region = &self.setting.script.regions[index];
                 let (name, region_name) = (shown(&section.name), shown(&region.name));
-                let message = format!("section '{name}' will not fit in region '{region_name}': overflowed by {excess} bytes");
-                self.failures.push(Failure { code: Code::Layout, ..Failure::new(region.span, message) });
+                let message = format!(
+                    "section '{name}' will not fit in region '{region_name}': overflowed by {excess} bytes"
+                );
+                self.failures
+                    .push(Failure { code: Code::Layout, ..Failure::new(region.span, message) });
             }
         }
     }
@@ -267,9 +298,14 @@ impl<'a> Walk<'_, 'a> {
 
     /// All that an expression can read, apart from the offsets of pieces, which follow from it.
     fn state(&self) -> Vec<Value> {
-        let of_sections = self.layout.sections.iter().flat_map(|it| [it.address, it.load_address, it.size]);
+        let of_sections =
+            self.layout.sections.iter().flat_map(|it| [it.address, it.load_address, it.size]);
         let of_regions = self.regions.iter().flat_map(|it| [it.origin, it.length]);
-        of_sections.chain(of_regions).map(Value::absolute).chain(self.symbols.values().map(|it| it.value)).collect()
+        of_sections
+            .chain(of_regions)
+            .map(Value::absolute)
+            .chain(self.symbols.values().map(|it| it.value))
+            .collect()
     }
 
     fn errors(self) -> Errors {
@@ -278,9 +314,16 @@ impl<'a> Walk<'_, 'a> {
             error.notes.extend(notes);
             error
         };
-        let overflowing = self.layout.order().map(|id| &self.layout[id]).find(|it| it.address.saturating_add(it.size) == u64::MAX);
+        let overflowing = self
+            .layout
+            .order()
+            .map(|id| &self.layout[id])
+            .find(|it| it.address.saturating_add(it.size) == u64::MAX);
         let overflow = overflowing.map(|section| {
-            Diagnostic::error(Code::Layout, format!("section {} exceeds the address space", shown(&section.name)))
+            Diagnostic::error(
+                Code::Layout,
+                format!("section {} exceeds the address space", shown(&section.name)),
+            )
         });
         Errors(self.failures.iter().cloned().map(show).chain(overflow).collect())
     }

@@ -37,11 +37,19 @@ pub struct Matcher<'a> {
 
 impl<'a> Matcher<'a> {
     /// With `short_names`, a file also answers to its name without folder or archive.
-    pub fn new(sections: impl Iterator<Item = &'a SectionRule>, objects: &[Object], short_names: bool) -> Self {
+    pub fn new(
+        sections: impl Iterator<Item = &'a SectionRule>,
+        objects: &[Object],
+        short_names: bool,
+    ) -> Self {
         let mut entries = Vec::new();
         for (section, rule) in sections.enumerate() {
             for input in rule.inputs() {
-                entries.extend(input.patterns.iter().map(|pattern| Entry { section, input, pattern }));
+                entries.extend(input.patterns.iter().map(|pattern| Entry {
+                    section,
+                    input,
+                    pattern,
+                }));
             }
         }
         let (mut by_section_name, mut by_file_name) = (GlobIndex::default(), GlobIndex::default());
@@ -68,15 +76,20 @@ impl<'a> Matcher<'a> {
             names
         };
         let objects = if looks_at_files { objects } else { &[] };
-        let files = objects.iter().map(|object| with_entries(FileNames::of(object, short_names))).collect();
-        let no_file = with_entries(FileNames { spellings: vec![b"<internal>".to_vec()], ..FileNames::default() });
+        let files =
+            objects.iter().map(|object| with_entries(FileNames::of(object, short_names))).collect();
+        let no_file = with_entries(FileNames {
+            spellings: vec![b"<internal>".to_vec()],
+            ..FileNames::default()
+        });
         Self { entries, by_section_name, files, no_file }
     }
 
     /// The first entry that matches the piece, among those that `accept` lets through.
     #[inline]
     pub fn first(&self, piece: &Piece, accept: impl Fn(&Entry) -> bool) -> Option<usize> {
-        let file = piece.file.and_then(|file| self.files.get(file.index())).unwrap_or(&self.no_file);
+        let file =
+            piece.file.and_then(|file| self.files.get(file.index())).unwrap_or(&self.no_file);
         let mut first = None;
         let mut consider = |index: usize| {
             let entry @ Entry { input, pattern, .. } = &self.entries[index];
@@ -100,7 +113,11 @@ impl FileNames {
     fn of(object: &Object, short_names: bool) -> Self {
         let file = &object.file;
         let short = file.path.file_name().filter(|_| short_names);
-        let paths: Vec<_> = [file.path.as_os_str()].into_iter().chain(short).map(|it| it.as_bytes().to_vec()).collect();
+        let paths: Vec<_> = [file.path.as_os_str()]
+            .into_iter()
+            .chain(short)
+            .map(|it| it.as_bytes().to_vec())
+            .collect();
         let Some(member) = file.member else { return Self { spellings: paths, ..Self::default() } };
         let in_archives = paths.iter().map(|path| [path, &b":"[..], member].concat());
         let spellings = in_archives.chain(short_names.then(|| member.to_vec())).collect();

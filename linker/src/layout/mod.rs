@@ -65,9 +65,26 @@ impl<'a> Piece<'a> {
         }
     }
 
-    pub fn made(number: u32, name: &'a [u8], kind: SectionType, flags: SectionFlags, align: u64) -> Self {
+    pub fn made(
+        number: u32,
+        name: &'a [u8],
+        kind: SectionType,
+        flags: SectionFlags,
+        align: u64,
+    ) -> Self {
         let origin = Origin::Made(number);
-        Self { origin, name, file: None, kind, flags, align, size: 0, entry_size: 0, output: None, offset: 0 }
+        Self {
+            origin,
+            name,
+            file: None,
+            kind,
+            flags,
+            align,
+            size: 0,
+            entry_size: 0,
+            output: None,
+            offset: 0,
+        }
     }
 
     pub fn has(&self, flags: SectionFlags) -> bool {
@@ -80,7 +97,12 @@ pub enum Item<'a> {
     Pieces(Vec<PieceId>),
     Statement(&'a Statement),
     /// `BYTE` and its kin. [`assign`] sets `offset` and `number`.
-    Data { size: u64, value: &'a Expression, offset: u64, number: u64 },
+    Data {
+        size: u64,
+        value: &'a Expression,
+        offset: u64,
+        number: u64,
+    },
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -191,7 +213,15 @@ impl<'a> Layout<'a> {
         let id = OutputId(self.sections.len() as u32);
         self.by_name.entry(name.clone()).or_insert(id);
         let kind = elf::SHT_PROGBITS;
-        self.sections.push(OutputSection { name, rule, is_orphan: true, kind, input_align: 1, align: 1, ..Default::default() });
+        self.sections.push(OutputSection {
+            name,
+            rule,
+            is_orphan: true,
+            kind,
+            input_align: 1,
+            align: 1,
+            ..Default::default()
+        });
         id
     }
 
@@ -203,7 +233,8 @@ impl<'a> Layout<'a> {
     /// Takes pieces out of their sections, which keep the attributes that they have.
     pub fn remove_pieces(&mut self, mut unwanted: Vec<PieceId>) {
         unwanted.retain(|&piece| self[piece].output.is_some());
-        let mut outputs: Vec<_> = unwanted.into_iter().filter_map(|piece| self[piece].output.take()).collect();
+        let mut outputs: Vec<_> =
+            unwanted.into_iter().filter_map(|piece| self[piece].output.take()).collect();
         outputs.sort_unstable();
         outputs.dedup();
         for output in outputs {
@@ -222,7 +253,8 @@ impl<'a> Layout<'a> {
     pub fn summarize(&mut self) -> Result<()> {
         let mut errors = Errors::default();
         for section in &mut self.sections {
-            let pieces: Vec<_> = section.pieces().map(|piece| &self.pieces[piece.0 as usize]).collect();
+            let pieces: Vec<_> =
+                section.pieces().map(|piece| &self.pieces[piece.0 as usize]).collect();
             errors.keep(summarize(section, &pieces));
         }
         errors.check()
@@ -230,18 +262,32 @@ impl<'a> Layout<'a> {
 }
 
 fn summarize(section: &mut OutputSection, pieces: &[&Piece]) -> Result<()> {
-    const MIXABLE: [SectionType; 6] =
-        [elf::SHT_PROGBITS, elf::SHT_NOBITS, elf::SHT_NOTE, elf::SHT_INIT_ARRAY, elf::SHT_FINI_ARRAY, elf::SHT_PREINIT_ARRAY];
+    const MIXABLE: [SectionType; 6] = [
+        elf::SHT_PROGBITS,
+        elf::SHT_NOBITS,
+        elf::SHT_NOTE,
+        elf::SHT_INIT_ARRAY,
+        elf::SHT_FINI_ARRAY,
+        elf::SHT_PREINIT_ARRAY,
+    ];
     let declared = section.rule.and_then(|rule| rule.kind);
     section.kind = declared.or(pieces.first().map(|piece| piece.kind)).unwrap_or(elf::SHT_PROGBITS);
     section.entry_size = pieces.first().map_or(0, |piece| piece.entry_size);
     section.had_pieces = !pieces.is_empty();
     for piece in pieces {
         if piece.kind != section.kind && declared != Some(elf::SHT_NOBITS) {
-            if declared.is_some() || !MIXABLE.contains(&section.kind) || !MIXABLE.contains(&piece.kind) {
+            if declared.is_some()
+                || !MIXABLE.contains(&section.kind)
+                || !MIXABLE.contains(&piece.kind)
+            {
                 let (output, input) = (shown(&section.name), shown(piece.name));
-                let message = format!("section type mismatch: {input} is {:?}, but {output} is {:?}", piece.kind, section.kind);
-                return Err(Diagnostic::error(Code::Layout, message).help("give it an output section of its own").into());
+                let message = format!(
+                    "section type mismatch: {input} is {:?}, but {output} is {:?}",
+                    piece.kind, section.kind
+                );
+                return Err(Diagnostic::error(Code::Layout, message)
+                    .help("give it an output section of its own")
+                    .into());
             }
             section.kind = elf::SHT_PROGBITS;
         }

@@ -41,7 +41,12 @@ pub enum Home<'a> {
 impl<'a> Rules<'a> {
     /// `defaults` is the back end's default script. With `short_names`, a pattern also matches a
     /// file by its name without folder or archive.
-    pub fn new(script: &'a Script, defaults: &'a Script, objects: &[Object], short_names: bool) -> Self {
+    pub fn new(
+        script: &'a Script,
+        defaults: &'a Script,
+        objects: &[Object],
+        short_names: bool,
+    ) -> Self {
         let defaults: Vec<_> = defaults.sections().collect();
         // A default rule is in force anyway, so an overwrite that only repeats it changes nothing.
         let is_new = |rule: &&SectionRule| !defaults.iter().any(|default| default.restates(rule));
@@ -77,10 +82,19 @@ impl<'a> Rules<'a> {
     }
 
     /// `sort` is `--sort-section`.
-    pub fn place(&self, pieces: Vec<Piece<'a>>, sort: Option<Sort>, workers: &Workers) -> Placed<'a> {
+    pub fn place(
+        &self,
+        pieces: Vec<Piece<'a>>,
+        sort: Option<Sort>,
+        workers: &Workers,
+    ) -> Placed<'a> {
         let (matches, refused) = self.match_all(&pieces, workers);
         let mut gathered = vec![Vec::new(); self.matcher.entries.len()];
-        let mut placed = Placed { layout: Layout { pieces, ..Layout::default() }, discarded: Vec::new(), orphans: Vec::new() };
+        let mut placed = Placed {
+            layout: Layout { pieces, ..Layout::default() },
+            discarded: Vec::new(),
+            orphans: Vec::new(),
+        };
         for (entry, piece) in matches.into_iter().zip((0..).map(PieceId)) {
             entry.map_or(&mut placed.orphans, |entry| &mut gathered[entry]).push(piece);
         }
@@ -90,8 +104,12 @@ impl<'a> Rules<'a> {
         for (&rule, is_refused) in self.sections.iter().zip(refused) {
             let items = rule.contents.iter().map(|content| match content {
                 Content::Statement(statement) => Item::Statement(statement),
-                Content::Data { size, value } => Item::Data { size: *size, value, offset: 0, number: 0 },
-                Content::Inputs(input) => Item::Pieces(arrange(input, &mut gathered, sort, &placed.layout)),
+                Content::Data { size, value } => {
+                    Item::Data { size: *size, value, offset: 0, number: 0 }
+                }
+                Content::Inputs(input) => {
+                    Item::Pieces(arrange(input, &mut gathered, sort, &placed.layout))
+                }
             });
             let items = items.collect();
             outputs.push(placed.add(rule, items, is_refused));
@@ -109,8 +127,11 @@ impl<'a> Rules<'a> {
         let mut matches = workers.map(pieces, |piece| self.matcher.first(piece, |_| true));
         for (index, rule) in self.sections.iter().enumerate() {
             let Some(must_be_writable) = rule.only_if_writable else { continue };
-            let is_taken = |entry: &Option<usize>| entry.is_some_and(|it| self.matcher.entries[it].section == index);
-            let mut taken: Vec<_> = pieces.iter().zip(&mut matches).filter(|(_, entry)| is_taken(entry)).collect();
+            let is_taken = |entry: &Option<usize>| {
+                entry.is_some_and(|it| self.matcher.entries[it].section == index)
+            };
+            let mut taken: Vec<_> =
+                pieces.iter().zip(&mut matches).filter(|(_, entry)| is_taken(entry)).collect();
             if taken.iter().any(|(piece, _)| piece.has(elf::SHF_WRITE)) != must_be_writable {
                 refused[index] = true;
                 for (piece, entry) in &mut taken {
@@ -131,8 +152,11 @@ impl<'a> Rules<'a> {
                 Command::Statement(statement) => Step::Statement(statement),
                 Command::RelroEnd => Step::RelroEnd,
                 Command::Section(rule) => {
-                    let overwrite = self.sections[..self.overwrite_count].iter().position(|it| it.name == rule.name);
-                    let output = overwrite.map_or_else(|| listed.next().flatten(), |index| overwrites[index].take());
+                    let overwrite = self.sections[..self.overwrite_count]
+                        .iter()
+                        .position(|it| it.name == rule.name);
+                    let output = overwrite
+                        .map_or_else(|| listed.next().flatten(), |index| overwrites[index].take());
                     let Some(output) = output else { continue };
                     layout[output].is_orphan = false;
                     Step::Section(output)
@@ -145,8 +169,15 @@ impl<'a> Rules<'a> {
 }
 
 impl<'a> Placed<'a> {
-    fn add(&mut self, rule: &'a SectionRule, items: Vec<Item<'a>>, is_refused: bool) -> Option<OutputId> {
-        let runs = items.iter().filter_map(|item| if let Item::Pieces(run) = item { Some(run) } else { None });
+    fn add(
+        &mut self,
+        rule: &'a SectionRule,
+        items: Vec<Item<'a>>,
+        is_refused: bool,
+    ) -> Option<OutputId> {
+        let runs = items
+            .iter()
+            .filter_map(|item| if let Item::Pieces(run) = item { Some(run) } else { None });
         if rule.is_discard() || is_refused {
             self.discarded.extend(runs.flatten());
             return None;

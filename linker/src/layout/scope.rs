@@ -15,9 +15,15 @@ impl Scope for Walk<'_, '_> {
     fn symbol(&self, name: &[u8]) -> Result<Value, String> {
         let resolution = self.setting.resolution;
         let value = match self.symbols.get_full(name) {
-            Some((index, _, symbol)) if self.assigned[index] || !symbol.replaced.is_defined() => Some(symbol.value),
-            Some((_, _, symbol)) => (self.setting.value_of)(self.layout, symbol.global, &symbol.replaced),
-            None => resolution.find(name).and_then(|id| (self.setting.value_of)(self.layout, id, resolution.global(id))),
+            Some((index, _, symbol)) if self.assigned[index] || !symbol.replaced.is_defined() => {
+                Some(symbol.value)
+            }
+            Some((_, _, symbol)) => {
+                (self.setting.value_of)(self.layout, symbol.global, &symbol.replaced)
+            }
+            None => resolution
+                .find(name)
+                .and_then(|id| (self.setting.value_of)(self.layout, id, resolution.global(id))),
         };
         value.ok_or_else(|| format!("symbol not found: {}", demangle(name)))
     }
@@ -34,7 +40,9 @@ impl Scope for Walk<'_, '_> {
         let Some(id) = self.layout.find(name) else {
             // A section that nothing went into may not exist, and its size is still 0.
             let is_size = property == SectionProperty::Size;
-            return is_size.then(|| Value::absolute(0)).ok_or_else(|| format!("undefined section {}", shown(name)));
+            return is_size
+                .then(|| Value::absolute(0))
+                .ok_or_else(|| format!("undefined section {}", shown(name)));
         };
         let section = &self.layout[id];
         Ok(match property {
@@ -46,7 +54,11 @@ impl Scope for Walk<'_, '_> {
     }
 
     fn region(&self, property: RegionProperty, name: &[u8]) -> Result<u64, String> {
-        let index = self.setting.script.region(name).ok_or_else(|| format!("there is no memory region '{}'", shown(name)))?;
+        let index = self
+            .setting
+            .script
+            .region(name)
+            .ok_or_else(|| format!("there is no memory region '{}'", shown(name)))?;
         Ok(match property {
             RegionProperty::Origin => self.regions[index].origin,
             RegionProperty::Length => self.regions[index].length,
@@ -59,16 +71,19 @@ impl Scope for Walk<'_, '_> {
             let readable = || {
                 let signature = demangle(name.as_bytes());
                 // A template's signature starts with the return type, which is `void` for a kernel.
-                let bare = signature.trim_start_matches("void ").split('(').next().unwrap_or_default();
+                let bare =
+                    signature.trim_start_matches("void ").split('(').next().unwrap_or_default();
                 signature.as_bytes() == pattern || glob.matches(bare.as_bytes())
             };
             glob.matches(name.as_bytes()) || readable()
         };
-        let needs = self.setting.kernels.iter().rev().filter(|kernel| is_named(&kernel.name)).filter_map(|kernel| {
-            Some((kernel, kernel.resources.iter().find(|it| it.name == resource)?))
-        });
-        let (kernel, need) =
-            needs.max_by_key(|(_, need)| need.value).ok_or_else(|| format!("no kernel matches {}", shown(pattern)))?;
+        let needs =
+            self.setting.kernels.iter().rev().filter(|kernel| is_named(&kernel.name)).filter_map(
+                |kernel| Some((kernel, kernel.resources.iter().find(|it| it.name == resource)?)),
+            );
+        let (kernel, need) = needs
+            .max_by_key(|(_, need)| need.value)
+            .ok_or_else(|| format!("no kernel matches {}", shown(pattern)))?;
         Ok((need.value, format!("{}: {need}", demangle(kernel.name.as_bytes()))))
     }
 

@@ -31,7 +31,13 @@ pub fn sections(
             address: layout.address(id).unwrap_or(0),
             size: piece.size,
             align: piece.align,
-            symbols: inside.map(|it| Symbol { name: shown(it.name).into(), address: it.address, size: it.size }).collect(),
+            symbols: inside
+                .map(|it| Symbol {
+                    name: shown(it.name).into(),
+                    address: it.address,
+                    size: it.size,
+                })
+                .collect(),
         }
     };
     let describe = |section: &OutputSection| {
@@ -40,15 +46,30 @@ pub fn sections(
             match item {
                 Item::Pieces(run) => pieces.extend(run.iter().copied().map(describe_piece)),
                 &Item::Data { size, offset, .. } => {
-                    let name = ["BYTE", "SHORT", "LONG", "QUAD"][size.trailing_zeros() as usize].into();
+                    let name =
+                        ["BYTE", "SHORT", "LONG", "QUAD"][size.trailing_zeros() as usize].into();
                     let address = section.address.wrapping_add(offset);
-                    pieces.push(Piece { file: None, name, address, size, align: 1, symbols: Vec::new() });
+                    pieces.push(Piece {
+                        file: None,
+                        name,
+                        address,
+                        size,
+                        align: 1,
+                        symbols: Vec::new(),
+                    });
                 }
                 Item::Statement(_) => {}
             }
         }
         let OutputSection { address, size, align, .. } = *section;
-        Section { name: shown(&section.name).into(), space: space(section), address, size, align, pieces }
+        Section {
+            name: shown(&section.name).into(),
+            space: space(section),
+            address,
+            size,
+            align,
+            pieces,
+        }
     };
     layout.order().map(|id| describe(&layout[id])).collect()
 }

@@ -29,7 +29,8 @@ impl Map {
             map: &'m Map,
         }
         // Plain strings and numbers cannot fail to serialize.
-        serde_json::to_string_pretty(&Versioned { version: VERSION, map: self }).unwrap_or_default() + "\n"
+        serde_json::to_string_pretty(&Versioned { version: VERSION, map: self }).unwrap_or_default()
+            + "\n"
     }
 }
 

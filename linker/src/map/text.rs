@@ -10,7 +10,11 @@ impl Display for Map {
         writeln!(f, "{:>16} {:>8} {:>5} Out     In      Symbol", "Address", "Size", "Align")?;
         for section in &self.sections {
             let (address, size, align) = (section.address, section.size, section.align);
-            let space = if section.space == "image" { String::new() } else { format!(" [space: {}]", section.space) };
+            let space = if section.space == "image" {
+                String::new()
+            } else {
+                format!(" [space: {}]", section.space)
+            };
             writeln!(f, "{address:16x} {size:8x} {align:5} {}{space}", section.name)?;
             for piece in &section.pieces {
                 let (address, size, align) = (piece.address, piece.size, piece.align);
@@ -45,7 +49,12 @@ impl Display for Resource {
             write!(f, ", raised from {}", self.declared)?;
         }
         for (index, callee) in self.set_by.iter().enumerate() {
-            write!(f, "{}{}", if index == 0 { ", set by " } else { " -> " }, demangle(callee.as_bytes()))?;
+            write!(
+                f,
+                "{}{}",
+                if index == 0 { ", set by " } else { " -> " },
+                demangle(callee.as_bytes())
+            )?;
         }
         self.note.iter().try_for_each(|note| write!(f, " ({note})"))
     }

@@ -150,7 +150,10 @@ pub enum Content {
     Statement(Statement),
     Inputs(InputRule),
     /// `BYTE`, `SHORT`, `LONG` or `QUAD`.
-    Data { size: u64, value: Expression },
+    Data {
+        size: u64,
+        value: Expression,
+    },
 }
 
 /// `file(sections ...)`
@@ -270,7 +273,9 @@ impl Expression {
 impl Statement {
     pub fn expression(&self) -> &Expression {
         match self {
-            Self::Assign(Assignment { value, .. }) | Self::Move(value) | Self::Check(value) => value,
+            Self::Assign(Assignment { value, .. }) | Self::Move(value) | Self::Check(value) => {
+                value
+            }
         }
     }
 }
@@ -300,7 +305,10 @@ impl SectionRule {
             Content::Data { value, .. } => Some(value),
             _ => None,
         });
-        [&self.address, &self.load_address, &self.align, &self.input_align, &self.fill].into_iter().flatten().chain(data)
+        [&self.address, &self.load_address, &self.align, &self.input_align, &self.fill]
+            .into_iter()
+            .flatten()
+            .chain(data)
     }
 
     /// Whether both gather the same inputs under the same name, and say nothing else.
@@ -311,6 +319,9 @@ impl SectionRule {
                 && (rule.kind.is_none() && !rule.unallocated && rule.only_if_writable.is_none())
                 && (rule.region.is_none() && rule.load_region.is_none() && rule.segments.is_empty())
         };
-        self.name == other.name && only_gathers(self) && only_gathers(other) && self.inputs().eq(other.inputs())
+        self.name == other.name
+            && only_gathers(self)
+            && only_gathers(other)
+            && self.inputs().eq(other.inputs())
     }
 }

@@ -77,14 +77,23 @@ pub fn evaluate(expression: &Expression, scope: &dyn Scope) -> Result<Value, Fai
         Term::Symbol(name) => scope.symbol(name).map_err(here)?,
         Term::Defined(name) => Value::absolute(scope.is_defined(name).into()),
         Term::Section(property, name) => scope.section(*property, name).map_err(here)?,
-        Term::Region(property, name) => Value::absolute(scope.region(*property, name).map_err(here)?),
-        Term::Kernel(resource, pattern) => Value::absolute(scope.kernel(resource, pattern).map_err(here)?.0),
+        Term::Region(property, name) => {
+            Value::absolute(scope.region(*property, name).map_err(here)?)
+        }
+        Term::Kernel(resource, pattern) => {
+            Value::absolute(scope.kernel(resource, pattern).map_err(here)?.0)
+        }
         Term::HeadersSize => Value::absolute(scope.sizes().headers),
         Term::MaxPageSize => Value::absolute(scope.sizes().max_page),
         Term::CommonPageSize => Value::absolute(scope.sizes().common_page),
         Term::Assert(condition, message) if evaluate(condition, scope)?.number == 0 => {
             let notes = values_tested(condition, scope);
-            return Err(Failure { span: condition.span, code: Code::Assertion, message: message.clone(), notes });
+            return Err(Failure {
+                span: condition.span,
+                code: Code::Assertion,
+                message: message.clone(),
+                notes,
+            });
         }
         Term::Assert(..) => scope.dot(),
         Term::Apply(operator, operands) => operate(*operator, operands, expression.span, scope)?,
@@ -92,7 +101,12 @@ pub fn evaluate(expression: &Expression, scope: &dyn Scope) -> Result<Value, Fai
 }
 
 /// Operands that cannot change the result are not evaluated, so `DEFINED(a) && a` is safe.
-fn operate(operator: Operator, operands: &[Expression], span: Span, scope: &dyn Scope) -> Result<Value, Failure> {
+fn operate(
+    operator: Operator,
+    operands: &[Expression],
+    span: Span,
+    scope: &dyn Scope,
+) -> Result<Value, Failure> {
     let first = evaluate(&operands[0], scope)?;
     let number = first.number;
     Ok(match operator {
@@ -103,9 +117,12 @@ fn operate(operator: Operator, operands: &[Expression], span: Span, scope: &dyn 
         Operator::Complement => Value::absolute(!number),
         Operator::Not => Value::absolute((number == 0).into()),
         Operator::Absolute => Value { anchor: Anchor::Absolute, ..first },
-        Operator::Log2Ceil => Value::absolute((64 - number.saturating_sub(1).leading_zeros()).into()),
+        Operator::Log2Ceil => {
+            Value::absolute((64 - number.saturating_sub(1).leading_zeros()).into())
+        }
         _ => operands[1..].iter().try_fold(first, |left, right| {
-            combine(operator, left, evaluate(right, scope)?).map_err(|message| Failure::new(span, message))
+            combine(operator, left, evaluate(right, scope)?)
+                .map_err(|message| Failure::new(span, message))
         })?,
     })
 }
@@ -114,7 +131,9 @@ fn combine(operator: Operator, left: Value, right: Value) -> Result<Value, &'sta
     let (a, b) = (left.number, right.number);
     // An address stays one when a plain number is added to it or masks it.
     let address = |number| match (left.anchor, right.anchor) {
-        (anchor, Anchor::Absolute) | (Anchor::Absolute, anchor) => Ok(Value::anchored(number, anchor)),
+        (anchor, Anchor::Absolute) | (Anchor::Absolute, anchor) => {
+            Ok(Value::anchored(number, anchor))
+        }
         _ => Err("at least one side of this expression must be absolute"),
     };
     Ok(Value::absolute(match operator {
@@ -122,10 +141,16 @@ fn combine(operator: Operator, left: Value, right: Value) -> Result<Value, &'sta
         Operator::BitAnd => return address(a & b),
         Operator::BitOr => return address(a | b),
         Operator::BitXor => return address(a ^ b),
-        Operator::Subtract if right.anchor == Anchor::Absolute => return address(a.wrapping_sub(b)),
+        Operator::Subtract if right.anchor == Anchor::Absolute => {
+            return address(a.wrapping_sub(b));
+        }
         Operator::Subtract => a.wrapping_sub(b),
-        Operator::Align if !b.max(1).is_power_of_two() => return Err("an alignment must be a power of 2"),
-        Operator::Align => return Ok(Value { number: crate::layout::align_up(a, b.max(1)), ..left }),
+        Operator::Align if !b.max(1).is_power_of_two() => {
+            return Err("an alignment must be a power of 2");
+        }
+        Operator::Align => {
+            return Ok(Value { number: crate::layout::align_up(a, b.max(1)), ..left });
+        }
         Operator::Multiply => a.wrapping_mul(b),
         Operator::Divide => a.checked_div(b).ok_or("division by zero")?,
         Operator::Remainder => a.checked_rem(b).ok_or("division by zero")?,
@@ -148,10 +173,14 @@ fn combine(operator: Operator, left: Value, right: Value) -> Result<Value, &'sta
 fn values_tested(condition: &Expression, scope: &dyn Scope) -> Vec<String> {
     let mut notes = Vec::new();
     condition.walk(&mut |term| match term {
-        Term::Kernel(resource, pattern) => notes.extend(scope.kernel(resource, pattern).map(|(_, whose)| whose)),
+        Term::Kernel(resource, pattern) => {
+            notes.extend(scope.kernel(resource, pattern).map(|(_, whose)| whose))
+        }
         Term::Section(SectionProperty::Size, name) => {
             let size = scope.section(SectionProperty::Size, name);
-            notes.extend(size.map(|size| format!("{} has {} bytes", super::shown(name), size.number)));
+            notes.extend(
+                size.map(|size| format!("{} has {} bytes", super::shown(name), size.number)),
+            );
         }
         _ => {}
     });

@@ -55,7 +55,13 @@ impl Script {
     }
 
     /// Adds a text to the script. `host` hears of the files that it names, as they come.
-    pub fn read(&mut self, grammar: Grammar, name: &str, bytes: &[u8], host: &mut dyn Host) -> Result<()> {
+    pub fn read(
+        &mut self,
+        grammar: Grammar,
+        name: &str,
+        bytes: &[u8],
+        host: &mut dyn Host,
+    ) -> Result<()> {
         parse::read(self, grammar, name, bytes, host)
     }
 
@@ -88,7 +94,10 @@ impl Script {
     /// The expressions that are not part of a statement.
     fn attributes(&self) -> impl Iterator<Item = &Expression> {
         let of_regions = self.regions.iter().flat_map(|region| [&region.origin, &region.length]);
-        let of_segments = self.segments.iter().flat_map(|segment| segment.load_address.iter().chain(&segment.flags));
+        let of_segments = self
+            .segments
+            .iter()
+            .flat_map(|segment| segment.load_address.iter().chain(&segment.flags));
         self.sections().flat_map(SectionRule::expressions).chain(of_regions).chain(of_segments)
     }
 
@@ -106,7 +115,8 @@ impl Script {
     }
 
     pub fn region(&self, name: &[u8]) -> Option<usize> {
-        let aliased = || self.region_aliases.iter().find(|(alias, _)| alias == name).map(|&(_, index)| index);
+        let aliased =
+            || self.region_aliases.iter().find(|(alias, _)| alias == name).map(|&(_, index)| index);
         self.regions.iter().position(|region| region.name == name).or_else(aliased)
     }
 
@@ -114,16 +124,23 @@ impl Script {
     pub fn error(&self, span: Span, message: impl std::fmt::Display) -> Diagnostic {
         let Text { name, bytes } = &self.sources[span.source];
         let line_start = memchr::memrchr(b'\n', &bytes[..span.start]).map_or(0, |at| at + 1);
-        let line_end = memchr::memchr(b'\n', &bytes[span.start..]).map_or(bytes.len(), |at| span.start + at);
-        let [before, marked, after] = [line_start..span.start, span.start..span.end.min(line_end), span.end.min(line_end)..line_end]
-            .map(|range| String::from_utf8_lossy(&bytes[range]));
+        let line_end =
+            memchr::memchr(b'\n', &bytes[span.start..]).map_or(bytes.len(), |at| span.start + at);
+        let [before, marked, after] = [
+            line_start..span.start,
+            span.start..span.end.min(line_end),
+            span.end.min(line_end)..line_end,
+        ]
+        .map(|range| String::from_utf8_lossy(&bytes[range]));
         let line_number = memchr::memchr_iter(b'\n', &bytes[..line_start]).count() + 1;
         let snippet = Snippet::source(format!("{before}{marked}{after} "))
             .line_start(line_number)
             .annotation(AnnotationKind::Primary.span(before.len()..before.len() + marked.len()));
         let excerpt = Renderer::plain().render(&[Group::with_level(Level::ERROR).element(snippet)]);
         let column = before.chars().count() + 1;
-        Diagnostic::error(Code::Script, format!("{name}:{line_number}:{column}: {message}")).file(name).note(excerpt)
+        Diagnostic::error(Code::Script, format!("{name}:{line_number}:{column}: {message}"))
+            .file(name)
+            .note(excerpt)
     }
 }
 

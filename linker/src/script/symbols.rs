@@ -32,7 +32,9 @@ fn reads(expression: &Expression) -> Vec<&[u8]> {
 impl Script {
     /// Adds the names that the script needs, which may extract archive members.
     pub fn require<'a>(&'a self, rules: &mut Rules<'a, '_>) {
-        rules.also_required.extend(self.undefined.iter().map(|name| &**name).chain(self.attributes().flat_map(reads)));
+        rules.also_required.extend(
+            self.undefined.iter().map(|name| &**name).chain(self.attributes().flat_map(reads)),
+        );
         for statement in self.statements() {
             match statement {
                 Statement::Assign(Assignment { name, value, provide: true, .. }) => {
@@ -47,7 +49,9 @@ impl Script {
     pub fn declare<'a>(&'a self, resolution: &mut Resolution<'a>) -> ScriptSymbols<'a> {
         let mut symbols = ScriptSymbols::default();
         for statement in self.statements() {
-            let Statement::Assign(Assignment { name, provide, hidden, .. }) = statement else { continue };
+            let Statement::Assign(Assignment { name, provide, hidden, .. }) = statement else {
+                continue;
+            };
             let before = resolution.find(name).map(|id| *resolution.global(id));
             if *provide && before.is_none_or(|global| global.is_defined()) {
                 continue;
@@ -56,8 +60,14 @@ impl Script {
             if *hidden {
                 resolution.globals[global.index()].restrict(elf::STV_HIDDEN);
             }
-            let replaced = before.unwrap_or(Global { location: Location::Undefined, ..*resolution.global(global) });
-            symbols.entry(name).or_insert(ScriptSymbol { global, replaced, is_provided: *provide, value: Value::default() });
+            let replaced = before
+                .unwrap_or(Global { location: Location::Undefined, ..*resolution.global(global) });
+            symbols.entry(name).or_insert(ScriptSymbol {
+                global,
+                replaced,
+                is_provided: *provide,
+                value: Value::default(),
+            });
         }
         symbols
     }
@@ -73,7 +83,9 @@ impl Script {
 /// False for a `PROVIDE` of a symbol that is not needed or is defined elsewhere.
 pub fn takes_effect(statement: &Statement, symbols: &ScriptSymbols) -> bool {
     match statement {
-        Statement::Assign(Assignment { name, provide: true, .. }) => symbols.get(&**name).is_some_and(|it| it.is_provided),
+        Statement::Assign(Assignment { name, provide: true, .. }) => {
+            symbols.get(&**name).is_some_and(|it| it.is_provided)
+        }
         _ => true,
     }
 }

@@ -126,9 +126,11 @@ fn double_dashes(command: &clap::Command, mut args: Vec<OsString>) -> Vec<OsStri
         let name = spelling.split(|&byte| byte == b'=').next().unwrap_or_default();
         let as_long = long(name);
         is_value = name == spelling
-            && as_long
-                .or_else(|| short(name))
-                .is_some_and(|it| it.get_action().takes_values() && it.get_num_args().is_none_or(|count| count.takes_values()) && !it.is_require_equals_set());
+            && as_long.or_else(|| short(name)).is_some_and(|it| {
+                it.get_action().takes_values()
+                    && it.get_num_args().is_none_or(|count| count.takes_values())
+                    && !it.is_require_equals_set()
+            });
         if as_long.is_some() && !has_two_dashes {
             *arg = OsString::from_vec([b"-", word].concat());
         }

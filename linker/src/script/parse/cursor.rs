@@ -57,7 +57,8 @@ impl Parser<'_> {
 
     pub(super) fn eat_keyword(&mut self, keyword: &str) -> bool {
         let after = self.rest().strip_prefix(keyword.as_bytes());
-        after.is_some_and(|after| after.first().is_none_or(|&byte| !is_symbol_byte(byte))) && self.eat(keyword)
+        after.is_some_and(|after| after.first().is_none_or(|&byte| !is_symbol_byte(byte)))
+            && self.eat(keyword)
     }
 
     /// Takes the keyword of the first row that comes next.
@@ -114,7 +115,10 @@ impl Parser<'_> {
         found
     }
 
-    pub(super) fn parenthesized<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(super) fn parenthesized<T>(
+        &mut self,
+        rule: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         self.expect("(")?;
         let value = rule(self)?;
         self.expect(")").map(|()| value)
@@ -132,7 +136,10 @@ impl Parser<'_> {
         Ok(())
     }
 
-    pub(super) fn until_end(&mut self, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+    pub(super) fn until_end(
+        &mut self,
+        mut item: impl FnMut(&mut Self) -> Result<()>,
+    ) -> Result<()> {
         while !self.rest().is_empty() {
             item(self)?;
         }
@@ -151,7 +158,9 @@ impl Parser<'_> {
         let (found, length) = match rest {
             [] => return self.fail(format!("expected {expected} after this, but the text ends")),
             [b'/', b'*', ..] => ("a comment that is never closed".to_owned(), 2),
-            [b'"', quoted @ ..] if !quoted.contains(&b'"') => ("a quote that is never closed".to_owned(), 1),
+            [b'"', quoted @ ..] if !quoted.contains(&b'"') => {
+                ("a quote that is never closed".to_owned(), 1)
+            }
             _ => (format!("'{}'", shown(&rest[..length]).escape_debug()), length),
         };
         self.advance(length);

@@ -3,7 +3,9 @@
 use super::Parser;
 use super::cursor::{is_name_byte, is_symbol_byte};
 use crate::Result;
-use crate::script::ast::{Assignment, Expression, Name, Operator, RegionProperty, SectionProperty, Span, Statement, Term};
+use crate::script::ast::{
+    Assignment, Expression, Name, Operator, RegionProperty, SectionProperty, Span, Statement, Term,
+};
 use crate::script::shown;
 
 /// Parsing and evaluation recurse, so an expression's size and nesting are bounded.
@@ -44,13 +46,17 @@ const COMPOUND: &[(&str, Operator)] = &[
     ("|=", Operator::BitOr),
 ];
 
-const UNARY: &[(&str, Operator)] = &[("-", Operator::Negate), ("~", Operator::Complement), ("!", Operator::Not)];
+const UNARY: &[(&str, Operator)] =
+    &[("-", Operator::Negate), ("~", Operator::Complement), ("!", Operator::Not)];
 
 impl Parser<'_> {
     /// Reads an assignment or an `ASSERT`, if one comes next.
     pub(super) fn statement(&mut self) -> Result<Option<Statement>> {
-        const WRAPPERS: &[(&str, (bool, bool))] =
-            &[("PROVIDE", (true, false)), ("HIDDEN", (false, true)), ("PROVIDE_HIDDEN", (true, true))];
+        const WRAPPERS: &[(&str, (bool, bool))] = &[
+            ("PROVIDE", (true, false)),
+            ("HIDDEN", (false, true)),
+            ("PROVIDE_HIDDEN", (true, true)),
+        ];
         if self.attempt(|parser| parser.eat_keyword("ASSERT").then_some(())).is_some() {
             self.at = self.last.start;
             self.term_budget = MAX_TERMS;
@@ -62,15 +68,23 @@ impl Parser<'_> {
             self.parenthesized(|parser| {
                 let name = parser.symbol_name()?;
                 parser.expect("=")?;
-                Ok(Statement::Assign(Assignment { name, value: parser.expression()?, provide, hidden }))
+                Ok(Statement::Assign(Assignment {
+                    name,
+                    value: parser.expression()?,
+                    provide,
+                    hidden,
+                }))
             })?
         } else {
-            let target = self.assignment_target(is_symbol_byte).or_else(|| self.assignment_target(is_name_byte));
+            let target = self
+                .assignment_target(is_symbol_byte)
+                .or_else(|| self.assignment_target(is_name_byte));
             let Some((name, span, operator)) = target else { return Ok(None) };
             let mut value = self.expression()?;
             if let Some(operator) = operator {
                 let term = if name == b"." { Term::Dot } else { Term::Symbol(name.clone()) };
-                value = self.since(span, Term::Apply(operator, vec![Expression { term, span }, value]));
+                value =
+                    self.since(span, Term::Apply(operator, vec![Expression { term, span }, value]));
             }
             match &*name {
                 b"." => Statement::Move(value),
@@ -80,10 +94,16 @@ impl Parser<'_> {
         self.expect(";").map(|()| Some(statement))
     }
 
-    fn assignment_target(&mut self, accepts: fn(u8) -> bool) -> Option<(Name, Span, Option<Operator>)> {
+    fn assignment_target(
+        &mut self,
+        accepts: fn(u8) -> bool,
+    ) -> Option<(Name, Span, Option<Operator>)> {
         self.attempt(|parser| {
             let (name, span) = (parser.token(accepts)?.0, parser.last);
-            let operator = COMPOUND.iter().find(|(spelling, _)| parser.eat(spelling)).map(|&(_, operator)| operator);
+            let operator = COMPOUND
+                .iter()
+                .find(|(spelling, _)| parser.eat(spelling))
+                .map(|&(_, operator)| operator);
             (operator.is_some() || parser.eat("=")).then_some((name, span, operator))
         })
     }
@@ -117,7 +137,8 @@ impl Parser<'_> {
     /// Operands joined by operators that bind tighter than `above`.
     fn binary(&mut self, above: u8, depth: usize) -> Result<Expression> {
         let mut left = self.operand(depth)?;
-        while let Some(&(spelling, operator, precedence)) = BINARY.iter().find(|(spelling, ..)| self.sees(spelling))
+        while let Some(&(spelling, operator, precedence)) =
+            BINARY.iter().find(|(spelling, ..)| self.sees(spelling))
             && precedence > above
             && !self.sees("/*")
         {
@@ -130,7 +151,9 @@ impl Parser<'_> {
 
     fn operand(&mut self, depth: usize) -> Result<Expression> {
         if depth > MAX_NESTING || self.term_budget == 0 {
-            return self.fail(format!("an expression may have {MAX_TERMS} terms and nest {MAX_NESTING} deep"));
+            return self.fail(format!(
+                "an expression may have {MAX_TERMS} terms and nest {MAX_NESTING} deep"
+            ));
         }
         self.term_budget -= 1;
         if self.sees("(") {
@@ -149,7 +172,9 @@ impl Parser<'_> {
             _ if quoted => Term::Symbol(name),
             b"." => Term::Dot,
             b"SIZEOF_HEADERS" => Term::HeadersSize,
-            [b'0'..=b'9', ..] => Term::Number(number(&name).map_or_else(|| self.fail("malformed number"), Ok)?),
+            [b'0'..=b'9', ..] => {
+                Term::Number(number(&name).map_or_else(|| self.fail("malformed number"), Ok)?)
+            }
             _ => self.call(&name, depth + 1)?.unwrap_or(Term::Symbol(name)),
         };
         Ok(self.since(start, term))
@@ -161,7 +186,10 @@ impl Parser<'_> {
         let here = |term| Expression { term, span };
         // `ALIGN(n)` is a plain number, not a place in the current section.
         let align_dot = |alignment| {
-            Term::Apply(Operator::Align, vec![here(Term::Apply(Operator::Absolute, vec![here(Term::Dot)])), alignment])
+            Term::Apply(
+                Operator::Align,
+                vec![here(Term::Apply(Operator::Absolute, vec![here(Term::Dot)])), alignment],
+            )
         };
         Ok(Some(match name {
             b"ABSOLUTE" => Term::Apply(Operator::Absolute, self.operands(1..=1, depth)?),
@@ -200,7 +228,10 @@ impl Parser<'_> {
             b"ASSERT" => self.parenthesized(|parser| {
                 let condition = parser.conditional(depth)?;
                 parser.expect(",")?;
-                Ok(Term::Assert(Box::new(condition), shown(&parser.word("a message")?).into_owned()))
+                Ok(Term::Assert(
+                    Box::new(condition),
+                    shown(&parser.word("a message")?).into_owned(),
+                ))
             })?,
             _ if self.sees("(") && !self.sees_section_type() => {
                 return self.fail(format!("unknown function '{}'", shown(name)));
@@ -209,10 +240,16 @@ impl Parser<'_> {
         }))
     }
 
-    fn operands(&mut self, count: std::ops::RangeInclusive<usize>, depth: usize) -> Result<Vec<Expression>> {
+    fn operands(
+        &mut self,
+        count: std::ops::RangeInclusive<usize>,
+        depth: usize,
+    ) -> Result<Vec<Expression>> {
         self.parenthesized(|parser| {
             let mut operands = vec![parser.conditional(depth)?];
-            while operands.len() < *count.start() || (operands.len() < *count.end() && parser.sees(",")) {
+            while operands.len() < *count.start()
+                || (operands.len() < *count.end() && parser.sees(","))
+            {
                 parser.expect(",")?;
                 operands.push(parser.conditional(depth)?);
             }
@@ -230,5 +267,8 @@ fn number(word: &[u8]) -> Option<u64> {
         _ => (&*text, 1),
     };
     let hexadecimal = digits.strip_prefix("0x").or_else(|| digits.strip_suffix('h'));
-    hexadecimal.map_or_else(|| digits.parse(), |digits| u64::from_str_radix(digits, 16)).ok()?.checked_mul(scale)
+    hexadecimal
+        .map_or_else(|| digits.parse(), |digits| u64::from_str_radix(digits, 16))
+        .ok()?
+        .checked_mul(scale)
 }

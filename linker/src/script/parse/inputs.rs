@@ -34,7 +34,9 @@ const FLAGS: &[(&str, u32)] = &[
 impl Parser<'_> {
     pub(super) fn input_rule(&mut self) -> Result<InputRule> {
         if self.eat_keyword("KEEP") {
-            return self.parenthesized(Self::unkept_input_rule).map(|rule| InputRule { keep: true, ..rule });
+            return self
+                .parenthesized(Self::unkept_input_rule)
+                .map(|rule| InputRule { keep: true, ..rule });
         }
         self.unkept_input_rule()
     }
@@ -54,7 +56,8 @@ impl Parser<'_> {
                 self.sorted_patterns(&mut Vec::new(), &mut patterns)?;
             }
         } else {
-            patterns.push(SectionPattern { names: vec![Glob::new(b"*")], ..SectionPattern::default() });
+            patterns
+                .push(SectionPattern { names: vec![Glob::new(b"*")], ..SectionPattern::default() });
         }
         Ok(InputRule { file, patterns, keep: false, required_flags, forbidden_flags })
     }
@@ -71,7 +74,11 @@ impl Parser<'_> {
         }
     }
 
-    fn sorted_patterns(&mut self, sorts: &mut Vec<Sort>, patterns: &mut Vec<SectionPattern>) -> Result<()> {
+    fn sorted_patterns(
+        &mut self,
+        sorts: &mut Vec<Sort>,
+        patterns: &mut Vec<SectionPattern>,
+    ) -> Result<()> {
         let Some(sort) = self.eat_one_of(SORTS) else {
             return self.section_pattern(sorts).map(|pattern| patterns.push(pattern));
         };
@@ -96,12 +103,20 @@ impl Parser<'_> {
                 pattern.excluded_files.push(self.file_pattern("a file pattern or ')'")?);
             }
         }
-        let is_keyword = |word: &[u8]| word == b"EXCLUDE_FILE" || SORTS.iter().any(|(sort, _)| sort.as_bytes() == word);
-        while let Some((word, _)) = self.attempt(|parser| parser.token(is_word_byte).filter(|(word, _)| !is_keyword(word))) {
+        let is_keyword = |word: &[u8]| {
+            word == b"EXCLUDE_FILE" || SORTS.iter().any(|(sort, _)| sort.as_bytes() == word)
+        };
+        while let Some((word, _)) =
+            self.attempt(|parser| parser.token(is_word_byte).filter(|(word, _)| !is_keyword(word)))
+        {
             pattern.names.push(Glob::new(&word));
             self.eat(",");
         }
-        if pattern.names.is_empty() { self.unexpected("a section pattern or ')'") } else { Ok(pattern) }
+        if pattern.names.is_empty() {
+            self.unexpected("a section pattern or ')'")
+        } else {
+            Ok(pattern)
+        }
     }
 
     fn file_pattern(&mut self, what: &str) -> Result<FilePattern> {

@@ -29,7 +29,10 @@ pub enum Grammar {
 /// What a script asks of the file system.
 pub enum Request<'n> {
     /// `INPUT`, `GROUP` or `STARTUP`, and the name of the script that says so.
-    Input { name: &'n [u8], script: &'n str },
+    Input {
+        name: &'n [u8],
+        script: &'n str,
+    },
     SearchDirectory(&'n [u8]),
 }
 
@@ -69,7 +72,13 @@ struct Parser<'p> {
     ends_relro: bool,
 }
 
-pub(super) fn read(script: &mut Script, grammar: Grammar, name: &str, bytes: &[u8], host: &mut dyn Host) -> Result<()> {
+pub(super) fn read(
+    script: &mut Script,
+    grammar: Grammar,
+    name: &str,
+    bytes: &[u8],
+    host: &mut dyn Host,
+) -> Result<()> {
     let source = add_source(script, name.to_owned(), bytes);
     let mut parser = Parser {
         script,
@@ -112,7 +121,9 @@ impl Parser<'_> {
             b"REGION_ALIAS" => self.region_alias(),
             b"INCLUDE" => self.include(Self::top_level),
             b"INPUT" | b"GROUP" | b"STARTUP" => self.files(),
-            b"SEARCH_DIR" => self.argument().and_then(|path| self.host.request(Request::SearchDirectory(&path))),
+            b"SEARCH_DIR" => {
+                self.argument().and_then(|path| self.host.request(Request::SearchDirectory(&path)))
+            }
             b"ENTRY" => self.argument().map(|name| self.script.entry = Some(name)),
             b"OUTPUT" => self.argument().map(|name| self.script.output = Some(name)),
             b"EXTERN" => self.arguments().map(|names| self.script.undefined.extend(names)),
@@ -143,7 +154,8 @@ impl Parser<'_> {
     fn definition(&mut self) -> Result<()> {
         let name = self.symbol_name()?;
         self.expect("=")?;
-        let assignment = Assignment { name, value: self.expression()?, provide: false, hidden: false };
+        let assignment =
+            Assignment { name, value: self.expression()?, provide: false, hidden: false };
         self.script.commands.push(Command::Statement(Statement::Assign(assignment)));
         self.until_end(|parser| parser.unexpected("the end of the expression"))
     }
@@ -152,8 +164,13 @@ impl Parser<'_> {
     fn include(&mut self, item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         let name = self.word("a file name")?;
         if self.include_depth == MAX_INCLUDE_DEPTH || self.script.sources.len() >= MAX_SOURCES {
-            let limits = format!("more than {MAX_INCLUDE_DEPTH} levels or {MAX_SOURCES} files of INCLUDE");
-            return Err(self.script.error(self.last, limits).help("does a script include itself?").into());
+            let limits =
+                format!("more than {MAX_INCLUDE_DEPTH} levels or {MAX_SOURCES} files of INCLUDE");
+            return Err(self
+                .script
+                .error(self.last, limits)
+                .help("does a script include itself?")
+                .into());
         }
         let included = self.host.include(&name, &self.script.sources[self.source].name);
         let Text { name, bytes } = self.at_last_word(included)?;
@@ -177,7 +194,10 @@ impl Parser<'_> {
                 open += 1;
             } else if !self.eat(",") {
                 let name = self.word("a file name")?;
-                let added = self.host.request(Request::Input { name: &name, script: &self.script.sources[self.source].name });
+                let added = self.host.request(Request::Input {
+                    name: &name,
+                    script: &self.script.sources[self.source].name,
+                });
                 self.at_last_word(added)?;
             }
         }
@@ -188,7 +208,11 @@ impl Parser<'_> {
     fn at_last_word<T>(&self, result: Result<T>) -> Result<T> {
         result.map_err(|mut errors| {
             for error in &mut errors.0 {
-                *error = Diagnostic { code: error.code, help: error.help.take(), ..self.script.error(self.last, &error.message) };
+                *error = Diagnostic {
+                    code: error.code,
+                    help: error.help.take(),
+                    ..self.script.error(self.last, &error.message)
+                };
             }
             errors
         })

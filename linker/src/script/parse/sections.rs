@@ -3,8 +3,8 @@
 use super::Parser;
 use crate::Result;
 use crate::script::ast::{
-    Command, Content, Expression, Insertion, Name, NoCrossReferences, Operator, Reference, SectionProperty,
-    SectionRule, Statement, Term,
+    Command, Content, Expression, Insertion, Name, NoCrossReferences, Operator, Reference,
+    SectionProperty, SectionRule, Statement, Term,
 };
 use object::elf::{self, SectionType};
 
@@ -63,7 +63,8 @@ impl Parser<'_> {
             self.argument().map(|name| self.script.entry = Some(name))
         } else {
             let name = self.section_name()?;
-            self.section(name).map(|rule| self.script.commands.push(Command::Section(Box::new(rule))))
+            self.section(name)
+                .map(|rule| self.script.commands.push(Command::Section(Box::new(rule))))
         }
     }
 
@@ -116,7 +117,12 @@ impl Parser<'_> {
     }
 
     /// One of the names in `table`, or a number.
-    pub(super) fn type_number<T: Copy>(&mut self, table: &[(&str, T)], wrap: fn(u32) -> T, what: &str) -> Result<T> {
+    pub(super) fn type_number<T: Copy>(
+        &mut self,
+        table: &[(&str, T)],
+        wrap: fn(u32) -> T,
+        what: &str,
+    ) -> Result<T> {
         if let Some(named) = self.eat_one_of(table) {
             return Ok(named);
         }
@@ -132,12 +138,14 @@ impl Parser<'_> {
     }
 
     fn content(&mut self, rule: &mut SectionRule) -> Result<()> {
-        const DATA: &[(&str, u64)] = &[("BYTE", 1), ("SHORT", 2), ("LONG", 4), ("QUAD", 8), ("SQUAD", 8)];
+        const DATA: &[(&str, u64)] =
+            &[("BYTE", 1), ("SHORT", 2), ("LONG", 4), ("QUAD", 8), ("SQUAD", 8)];
         if self.eat(";") || self.eats_constructors() {
         } else if let Some(statement) = self.statement()? {
             rule.contents.push(Content::Statement(statement));
         } else if let Some(size) = self.eat_one_of(DATA) {
-            rule.contents.push(Content::Data { size, value: self.parenthesized(Self::expression)? });
+            rule.contents
+                .push(Content::Data { size, value: self.parenthesized(Self::expression)? });
         } else if let Some(fill) = self.attribute("FILL")? {
             rule.fill = Some(fill);
         } else if self.eat_keyword("INCLUDE") {
@@ -151,9 +159,13 @@ impl Parser<'_> {
     /// `CONSTRUCTORS` means nothing in ELF, but old scripts have it.
     fn eats_constructors(&mut self) -> bool {
         let sorted = |parser: &mut Self| {
-            parser.eat_keyword("SORT") && parser.eat("(") && parser.eat_keyword("CONSTRUCTORS") && parser.eat(")")
+            parser.eat_keyword("SORT")
+                && parser.eat("(")
+                && parser.eat_keyword("CONSTRUCTORS")
+                && parser.eat(")")
         };
-        self.eat_keyword("CONSTRUCTORS") || self.attempt(|parser| sorted(parser).then_some(())).is_some()
+        self.eat_keyword("CONSTRUCTORS")
+            || self.attempt(|parser| sorted(parser).then_some(())).is_some()
     }
 
     fn regions(&mut self, rule: &mut SectionRule) -> Result<()> {
@@ -188,7 +200,10 @@ impl Parser<'_> {
         let here = |term| Expression { term, span };
         let property = |property, name: &Name| here(Term::Section(property, name.clone()));
         let end_of = |start, name: &Name| {
-            here(Term::Apply(Operator::Add, vec![property(start, name), property(SectionProperty::Size, name)]))
+            here(Term::Apply(
+                Operator::Add,
+                vec![property(start, name), property(SectionProperty::Size, name)],
+            ))
         };
 
         let mut shared = SectionRule::default();
@@ -225,7 +240,9 @@ impl Parser<'_> {
         let past_all = Term::Apply(Operator::Max, ends.chain([here(Term::Dot)]).collect());
         self.script.commands.push(Command::Statement(Statement::Move(here(past_all))));
         if forbids_references {
-            self.script.no_cross_references.push(NoCrossReferences { sections: names, only_to_first: false });
+            self.script
+                .no_cross_references
+                .push(NoCrossReferences { sections: names, only_to_first: false });
         }
         Ok(())
     }

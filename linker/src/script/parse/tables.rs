@@ -89,7 +89,11 @@ impl Parser<'_> {
     pub(super) fn segment(&mut self) -> Result<()> {
         let mut rule = SegmentRule {
             name: self.name("a program header")?,
-            kind: self.type_number(SEGMENT_TYPES, ProgramType, "a program header type, such as PT_LOAD")?,
+            kind: self.type_number(
+                SEGMENT_TYPES,
+                ProgramType,
+                "a program header type, such as PT_LOAD",
+            )?,
             has_file_header: false,
             has_program_headers: false,
             load_address: None,

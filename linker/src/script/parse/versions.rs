@@ -27,7 +27,10 @@ impl Parser<'_> {
     pub(super) fn dynamic_list(&mut self) -> Result<()> {
         let Version { globals, locals, .. } = self.version_body()?;
         if let Some(local) = locals.first() {
-            return Err(self.script.error(local.span, "a dynamic list has no local symbols").into());
+            return Err(self
+                .script
+                .error(local.span, "a dynamic list has no local symbols")
+                .into());
         }
         self.script.exported.extend(globals);
         self.expect(";")
@@ -45,7 +48,10 @@ impl Parser<'_> {
                 return Ok(());
             }
             let patterns = if is_local { &mut version.locals } else { &mut version.globals };
-            if parser.attempt(|parser| (parser.eat_keyword("extern") && parser.sees("\"")).then_some(())).is_none() {
+            if parser
+                .attempt(|parser| (parser.eat_keyword("extern") && parser.sees("\"")).then_some(()))
+                .is_none()
+            {
                 return parser.symbol_pattern(false).map(|pattern| patterns.push(pattern));
             }
             let demangled = match &*parser.word("a language")? {
@@ -53,7 +59,9 @@ impl Parser<'_> {
                 b"C++" => true,
                 _ => return parser.fail("the languages are \"C\" and \"C++\""),
             };
-            parser.braces(|parser| parser.symbol_pattern(demangled).map(|pattern| patterns.push(pattern)))?;
+            parser.braces(|parser| {
+                parser.symbol_pattern(demangled).map(|pattern| patterns.push(pattern))
+            })?;
             parser.eat(";");
             Ok(())
         })?;

@@ -63,7 +63,12 @@ impl Request {
 /// nvlink takes a list, separated by commas, where lld takes one value.
 fn list(request: &Request, value: &Value) -> Vec<std::ffi::OsString> {
     let is_separator = |&byte: &u8| byte == b',' && request.alias == Some("nvlink");
-    value.raw.as_bytes().split(is_separator).map(|item| std::ffi::OsStr::from_bytes(item).to_owned()).collect()
+    value
+        .raw
+        .as_bytes()
+        .split(is_separator)
+        .map(|item| std::ffi::OsStr::from_bytes(item).to_owned())
+        .collect()
 }
 
 fn library(request: &mut Request, value: Value) -> Result<()> {
@@ -78,7 +83,8 @@ fn library_path(request: &mut Request, value: Value) -> Result<()> {
 }
 
 fn machine(request: &mut Request, value: Value) -> Result<()> {
-    request.options.vendor = Some(value.choice(&[("elf64_amdgpu", Vendor::Amdgpu), ("64", Vendor::Cuda)])?);
+    request.options.vendor =
+        Some(value.choice(&[("elf64_amdgpu", Vendor::Amdgpu), ("64", Vendor::Cuda)])?);
     Ok(())
 }
 
@@ -90,14 +96,18 @@ fn threads(request: &mut Request, value: Value) -> Result<()> {
 
 fn why_extract(request: &mut Request, value: Value) -> Result<()> {
     request.options.explain.why_extract = true;
-    request.reports.why_extract = Some(if value.raw.is_empty() { "-".into() } else { value.path() });
+    request.reports.why_extract =
+        Some(if value.raw.is_empty() { "-".into() } else { value.path() });
     Ok(())
 }
 
 /// Build systems look for "GNU" here to learn which options a linker takes.
 fn show_version(request: &mut Request) {
     if !std::mem::replace(&mut request.showed_version, true) {
-        let printed = console::print(format!("gpuld {} (compatible with GNU linkers)\n", env!("CARGO_PKG_VERSION")));
+        let printed = console::print(format!(
+            "gpuld {} (compatible with GNU linkers)\n",
+            env!("CARGO_PKG_VERSION")
+        ));
         console::report(&printed.err().unwrap_or_default().0);
     }
 }

@@ -138,8 +138,10 @@ fn set_kind(request: &mut Request, kind: Kind) {
 
 /// Reads a file from the current folder or else from the library paths given so far.
 fn read(request: &Request, value: &Value) -> Result<Text> {
-    let in_library_paths = request.options.library_paths.iter().map(|folder| folder.join(value.path()));
-    let found = [value.path()].into_iter().chain(in_library_paths).find(|path| value.disk.exists(path));
+    let in_library_paths =
+        request.options.library_paths.iter().map(|folder| folder.join(value.path()));
+    let found =
+        [value.path()].into_iter().chain(in_library_paths).find(|path| value.disk.exists(path));
     let path = found.unwrap_or_else(|| value.path());
     Ok(Text { name: path.display().to_string(), bytes: value.disk.open(&path)?.to_vec() })
 }
@@ -154,8 +156,15 @@ fn section_start(request: &mut Request, value: &Value, section: &str) -> Result<
     let parsed = text.rsplit_once('=').and_then(|(name, address)| {
         Some((name.to_owned(), u64::from_str_radix(address.trim_start_matches("0x"), 16).ok()?))
     });
-    let expected = if section.is_empty() { "SECTION=ADDRESS, in hexadecimal" } else { "a hexadecimal address" };
-    parsed.map_or_else(|| value.invalid(expected), |start| done(request.options.amdgpu.segments.section_starts.push(start)))
+    let expected = if section.is_empty() {
+        "SECTION=ADDRESS, in hexadecimal"
+    } else {
+        "a hexadecimal address"
+    };
+    parsed.map_or_else(
+        || value.invalid(expected),
+        |start| done(request.options.amdgpu.segments.section_starts.push(start)),
+    )
 }
 
 fn build_id(value: &Value) -> Result<Option<BuildId>> {
@@ -163,13 +172,18 @@ fn build_id(value: &Value) -> Result<Option<BuildId>> {
     if let Some(digits) = text.strip_prefix("0x") {
         let byte = |pair: &[u8]| u8::from_str_radix(std::str::from_utf8(pair).ok()?, 16).ok();
         let bytes: Option<_> = digits.as_bytes().rchunks(2).rev().map(byte).collect();
-        return bytes.map_or_else(|| value.invalid("hexadecimal digits"), |bytes| Ok(Some(BuildId::Fixed(bytes))));
+        return bytes.map_or_else(
+            || value.invalid("hexadecimal digits"),
+            |bytes| Ok(Some(BuildId::Fixed(bytes))),
+        );
     }
-    let sizes = [("", 20), ("sha1", 20), ("tree", 20), ("md5", 16), ("uuid", 16), ("fast", 8), ("none", 0)];
+    let sizes =
+        [("", 20), ("sha1", 20), ("tree", 20), ("md5", 16), ("uuid", 16), ("fast", 8), ("none", 0)];
     Ok(Some(value.choice(&sizes)?).filter(|&size| size > 0).map(BuildId::Digest))
 }
 
 pub(super) fn unreadable_relocations(option: &str) -> Result<()> {
-    let message = format!("{option} is not supported: AMD's loader silently skips all relocations but RELA");
+    let message =
+        format!("{option} is not supported: AMD's loader silently skips all relocations but RELA");
     Err(Diagnostic::error(Code::Unsupported, message).help("drop the option").into())
 }

@@ -29,8 +29,12 @@ pub(super) fn apply(request: &mut Request, value: Value) -> Result<()> {
         "nokeep-text-section-prefix" => sections.keep_text_prefixes = false,
         "dead-reloc-in-nonalloc" => {
             let text = argument.text()?;
-            let Some((pattern, number)) = text.split_once('=') else { return argument.invalid("PATTERN=VALUE") };
-            sections.tombstones.push((pattern.to_owned(), Value { raw: number.into(), ..argument }.number()?));
+            let Some((pattern, number)) = text.split_once('=') else {
+                return argument.invalid("PATTERN=VALUE");
+            };
+            sections
+                .tombstones
+                .push((pattern.to_owned(), Value { raw: number.into(), ..argument }.number()?));
         }
 
         "max-page-size" => segments.max_page_size = Some(page_size(&argument)?),
@@ -44,9 +48,18 @@ pub(super) fn apply(request: &mut Request, value: Value) -> Result<()> {
         "nognustack" => segments.stack = Stack::Absent,
         "stack-size" => segments.stack_size = argument.number()?,
 
-        "now" => (dynamic.flags, dynamic.flags_1) = (dynamic.flags | elf::DF_BIND_NOW, dynamic.flags_1 | elf::DF_1_NOW),
-        "lazy" => (dynamic.flags.0, dynamic.flags_1.0) = (dynamic.flags.0 & !elf::DF_BIND_NOW.0, dynamic.flags_1.0 & !elf::DF_1_NOW.0),
-        "origin" => (dynamic.flags, dynamic.flags_1) = (dynamic.flags | elf::DF_ORIGIN, dynamic.flags_1 | elf::DF_1_ORIGIN),
+        "now" => {
+            (dynamic.flags, dynamic.flags_1) =
+                (dynamic.flags | elf::DF_BIND_NOW, dynamic.flags_1 | elf::DF_1_NOW)
+        }
+        "lazy" => {
+            (dynamic.flags.0, dynamic.flags_1.0) =
+                (dynamic.flags.0 & !elf::DF_BIND_NOW.0, dynamic.flags_1.0 & !elf::DF_1_NOW.0)
+        }
+        "origin" => {
+            (dynamic.flags, dynamic.flags_1) =
+                (dynamic.flags | elf::DF_ORIGIN, dynamic.flags_1 | elf::DF_1_ORIGIN)
+        }
         "global" => dynamic.flags_1 |= elf::DF_1_GLOBAL,
         "initfirst" => dynamic.flags_1 |= elf::DF_1_INITFIRST,
         "interpose" => dynamic.flags_1 |= elf::DF_1_INTERPOSE,
@@ -58,7 +71,9 @@ pub(super) fn apply(request: &mut Request, value: Value) -> Result<()> {
         "combreloc" | "nocombreloc" => dynamic.unsorted = keyword == "nocombreloc",
         "rodynamic" => dynamic.read_only = true,
 
-        "rel" | "pack-relative-relocs" => return gnu::unreadable_relocations(&format!("-z {keyword}")),
+        "rel" | "pack-relative-relocs" => {
+            return gnu::unreadable_relocations(&format!("-z {keyword}"));
+        }
         "rela" | "nopack-relative-relocs" | "copyreloc" | "nocopyreloc" => {}
         _ => {
             let error = Diagnostic::error(Code::Usage, format!("unknown -z keyword '{text}'"));

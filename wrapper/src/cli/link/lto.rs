@@ -3,7 +3,7 @@
 use super::Request;
 use super::table::{Row, valued};
 use crate::files::Disk;
-use gpuld_linker::{Input, Result};
+use gpuld_linker::{Result, input::Loaded};
 
 #[derive(Default)]
 pub struct Settings {}
@@ -13,7 +13,7 @@ pub const ROWS: &[Row] = &[
     super::table::flag("lto-O0 lto-O1 lto-O2 lto-O3 lto-CGO0 lto-CGO1 lto-CGO2 lto-CGO3", |_| {}),
 ];
 
-/// The inputs with their bitcode compiled; `None` if they hold none.
-pub(super) fn lower<'a>(_: &Request, _: &[Input<'a>], _: &'a Disk) -> Result<Option<Vec<Input<'a>>>> {
-    Ok(None)
+/// The inputs with their bitcode compiled.
+pub(super) fn lower<'a>(_: &Request, loaded: Loaded<'a>, _: &'a Disk) -> Result<Loaded<'a>> {
+    Ok(loaded)
 }

@@ -2,6 +2,7 @@
 
 mod common;
 mod gnu;
+mod host;
 mod keywords;
 pub(super) mod lto;
 mod nvlink;
@@ -10,8 +11,10 @@ mod table;
 
 use super::{Invocation, args, console};
 use crate::files::{Disk, OutputFile, write_file};
-use gpuld_linker::input::Vendor;
-use gpuld_linker::{Code, Diagnostic, Errors, Extraction, Input, Options, Output, Report, Result, Source};
+use gpuld_linker::input::{self, Vendor};
+use gpuld_linker::{
+    Code, Diagnostic, Errors, Extraction, Input, Options, Output, Report, Result, Source,
+};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -38,6 +41,7 @@ pub(super) struct Request {
 
 pub fn run(invocation: Invocation) -> Result<()> {
     let disk = Disk::default();
+    host::forward(&invocation, &disk)?;
     let Some(mut request) = Request::parse(invocation, &disk)? else { return Ok(()) };
     if request.inputs.is_empty() && request.options.vendor != Some(Vendor::Cuda) {
         return if request.showed_version { Ok(()) } else { Err(usage("no input files")) };
@@ -57,18 +61,27 @@ impl Request {
     /// Returns `None` if help was asked for and has been printed.
     pub fn parse(Invocation { alias, args }: Invocation, disk: &Disk) -> Result<Option<Self>> {
         let mut request = Self { alias, ..Self::default() };
-        request.options.vendor = alias.map(|alias| if alias.contains("nvlink") { Vendor::Cuda } else { Vendor::Amdgpu });
+        request.options.vendor =
+            alias.map(|alias| if alias.contains("nvlink") { Vendor::Cuda } else { Vendor::Amdgpu });
         let args = nvlink::expand_option_files(args::expand_response_files(args, disk)?, disk)?;
-        if !table::apply(&[common::ROWS, gnu::ROWS, nvlink::ROWS, lto::ROWS], args, &mut request, disk)? {
+        if !table::apply(
+            &[common::ROWS, gnu::ROWS, nvlink::ROWS, lto::ROWS],
+            args,
+            &mut request,
+            disk,
+        )? {
             return Ok(None);
         }
-        let has_script = request.inputs.iter().any(|input| matches!(input.source, Source::Script(_)));
+        let has_script =
+            request.inputs.iter().any(|input| matches!(input.source, Source::Script(_)));
         if let Some(script) = request.default_script.take().filter(|_| !has_script) {
             request.add(Source::Script(script));
         }
         let output = request.output.as_deref().unwrap_or(Path::new("a.out"));
         request.options.amdgpu.dynamic.output_name = output.to_string_lossy().into_owned();
-        if let Some(trace) = request.reports.time_trace.as_mut().filter(|path| path.as_os_str().is_empty()) {
+        if let Some(trace) =
+            request.reports.time_trace.as_mut().filter(|path| path.as_os_str().is_empty())
+        {
             *trace = OsString::from_iter([output.as_os_str(), ".time-trace".as_ref()]).into();
         }
         nvlink::finish(&mut request)?;
@@ -79,16 +92,18 @@ impl Request {
         self.inputs.push(Input { source, extraction: self.extraction });
     }
 
-    /// Links `inputs` with these options and writes the map and the other reports. Warnings are
-    /// left in the report, and so are errors unless they come before the link itself.
-    pub fn link(&self, inputs: &[Input], disk: &Disk, output: &mut dyn Output) -> Result<Report> {
-        let lowered = lto::lower(self, inputs, disk)?;
-        let mut report = gpuld_linker::link(lowered.as_deref().unwrap_or(inputs), &self.options, disk, output);
+    /// Links `inputs` with these options, and writes the map and the other reports.
+    pub fn link(&self, inputs: &[Input], disk: &Disk, output: &mut dyn Output) -> Report {
+        let load = |workers: &_| {
+            let loaded = input::load(inputs, &self.options, disk, workers)?;
+            lto::lower(self, loaded, disk)
+        };
+        let mut report = gpuld_linker::link_loaded(load, &self.options, output);
         self.reports.grade(&mut report.diagnostics);
         if let Err(errors) = self.reports.write(&report) {
             report.diagnostics.extend(errors);
         }
-        Ok(report)
+        report
     }
 
     fn link_to_file(&self, disk: &Disk) -> Result<()> {
@@ -98,8 +113,12 @@ impl Request {
         if !self.options.relocatable {
             named = named.map(OutputFile::executable);
         }
-        let report = self.link(&self.inputs, disk, named.as_mut().map_or(&mut unnamed, |file| file))?;
-        console::report_at_most(&report.diagnostics, self.reports.error_limit.unwrap_or(console::DEFAULT_ERROR_LIMIT));
+        let report =
+            self.link(&self.inputs, disk, named.as_mut().map_or(&mut unnamed, |file| file));
+        console::report_at_most(
+            &report.diagnostics,
+            self.reports.error_limit.unwrap_or(console::DEFAULT_ERROR_LIMIT),
+        );
         if report.failed() {
             return Err(Errors::default());
         }
@@ -123,7 +142,8 @@ struct Value<'v> {
 impl Value<'_> {
     fn invalid<T>(&self, expected: &str) -> Result<T> {
         let dashes = if self.option.len() == 1 { "-" } else { "--" };
-        let message = format!("invalid value '{}' for {dashes}{}", self.raw.to_string_lossy(), self.option);
+        let message =
+            format!("invalid value '{}' for {dashes}{}", self.raw.to_string_lossy(), self.option);
         Err(Diagnostic::error(Code::Usage, message).help(format!("expected {expected}")).into())
     }
 
@@ -138,13 +158,22 @@ impl Value<'_> {
     /// Decimal, or hexadecimal after `0x`.
     fn number(&self) -> Result<u64> {
         let text = self.text()?.to_ascii_lowercase();
-        let parsed = text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16));
+        let parsed = text
+            .strip_prefix("0x")
+            .map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16));
         parsed.or_else(|_| self.invalid("a number"))
     }
 
     fn choice<T: Clone>(&self, choices: &[(&str, T)]) -> Result<T> {
-        let chosen = choices.iter().find(|(name, _)| self.raw == *name).map(|(_, value)| Ok(value.clone()));
-        let names = || choices.iter().map(|(name, _)| *name).filter(|name| !name.is_empty()).collect::<Vec<_>>();
+        let chosen =
+            choices.iter().find(|(name, _)| self.raw == *name).map(|(_, value)| Ok(value.clone()));
+        let names = || {
+            choices
+                .iter()
+                .map(|(name, _)| *name)
+                .filter(|name| !name.is_empty())
+                .collect::<Vec<_>>()
+        };
         chosen.unwrap_or_else(|| self.invalid(&format!("one of {}", names().join(", "))))
     }
 }

@@ -53,7 +53,10 @@ impl Reports {
             };
             if let Some(path) = &self.map_file {
                 let is_json = path.extension().is_some_and(|extension| extension == "json");
-                write_file(path, &[render(if is_json { MapFormat::Json } else { MapFormat::Text }).as_bytes()])?;
+                write_file(
+                    path,
+                    &[render(if is_json { MapFormat::Json } else { MapFormat::Text }).as_bytes()],
+                )?;
             }
             if self.print_map {
                 console::print(render(MapFormat::Text))?;

@@ -30,7 +30,11 @@ pub(super) const fn flag(spellings: &'static str, effect: fn(&mut Request)) -> R
     Row { spellings, effect: Effect::Flag(effect), help: None }
 }
 
-pub(super) const fn valued(spellings: &'static str, value: &'static str, effect: fn(&mut Request, Value) -> Result<()>) -> Row {
+pub(super) const fn valued(
+    spellings: &'static str,
+    value: &'static str,
+    effect: fn(&mut Request, Value) -> Result<()>,
+) -> Row {
     Row { spellings, effect: Effect::Valued(value, effect), help: None }
 }
 
@@ -49,7 +53,8 @@ impl Row {
     }
 
     fn arg(&self) -> Arg {
-        let mut arg = Arg::new(self.id()).action(ArgAction::Append).value_parser(ValueParser::os_string());
+        let mut arg =
+            Arg::new(self.id()).action(ArgAction::Append).value_parser(ValueParser::os_string());
         for spelling in self.spellings.split(' ') {
             arg = match spelling.parse::<char>() {
                 Ok(short) if arg.get_short().is_none() => arg.short(short),
@@ -60,9 +65,11 @@ impl Row {
         }
         arg = match self.effect {
             Effect::Flag(_) => arg.num_args(0).default_missing_value(""),
-            Effect::Valued(name, _) if name.starts_with('[') => {
-                arg.value_name(name.trim_matches(['[', ']'])).num_args(0..=1).require_equals(true).default_missing_value("")
-            }
+            Effect::Valued(name, _) if name.starts_with('[') => arg
+                .value_name(name.trim_matches(['[', ']']))
+                .num_args(0..=1)
+                .require_equals(true)
+                .default_missing_value(""),
             Effect::Valued(name, _) => arg.value_name(name).allow_hyphen_values(true),
         };
         match self.help {
@@ -73,7 +80,12 @@ impl Row {
 }
 
 /// Runs the effects of `args`. Returns false if help was printed instead.
-pub(super) fn apply(tables: &[&'static [Row]], args: Vec<OsString>, request: &mut Request, disk: &Disk) -> Result<bool> {
+pub(super) fn apply(
+    tables: &[&'static [Row]],
+    args: Vec<OsString>,
+    request: &mut Request,
+    disk: &Disk,
+) -> Result<bool> {
     let rows = || tables.iter().copied().flatten();
     let command = Command::new("gpuld link")
         .about("Link AMDGPU or NVIDIA device code. The inputs decide which")
@@ -94,14 +106,18 @@ pub(super) fn apply(tables: &[&'static [Row]], args: Vec<OsString>, request: &mu
         let row = rows().find(|row| id == row.id());
         let positions: Vec<_> = matches.indices_of(id.as_str()).into_iter().flatten().collect();
         let values = matches.remove_many::<OsString>(id.as_str()).into_iter().flatten();
-        words.extend(positions.into_iter().zip(values).map(|(position, value)| (position, row, value)));
+        words.extend(
+            positions.into_iter().zip(values).map(|(position, value)| (position, row, value)),
+        );
     }
     words.sort_by_key(|&(position, ..)| position);
     for (_, row, raw) in words {
         match row.map(|row| (row.id(), &row.effect)) {
             None => request.add(Source::Path(raw.into())),
             Some((_, Effect::Flag(effect))) => effect(request),
-            Some((option, Effect::Valued(_, effect))) => effect(request, Value { option, raw, disk })?,
+            Some((option, Effect::Valued(_, effect))) => {
+                effect(request, Value { option, raw, disk })?
+            }
         }
     }
     Ok(true)
