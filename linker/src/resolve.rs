@@ -42,6 +42,11 @@ impl Wrap {
             real: format!("__real_{name}"),
         }
     }
+
+    /// The symbol, its wrapper, and the name that still leads to it.
+    pub fn names(&self) -> [&str; 3] {
+        [&self.name, &self.wrapper, &self.real]
+    }
 }
 
 /// What a symbol stands for.

@@ -1,5 +1,6 @@
 //! Reading inputs without copying them, and replacing outputs only when they are whole.
 
+use crate::interrupt;
 use gpuld_linker::{Diagnostic, Files, Output, Result};
 use memmap2::{Mmap, MmapMut};
 use std::fs::{self, File};
@@ -10,6 +11,15 @@ use tempfile::NamedTempFile;
 
 /// Below this size, one `read` or `write` is cheaper than setting up and tearing down a mapping.
 const MAPPING_THRESHOLD: u64 = 256 << 10;
+
+/// Below this size a temporary file is gone in less time than it takes to start watching for signals.
+const GUARDING_THRESHOLD: u64 = 2 << 20;
+
+/// A file that is removed unless it is kept, also when a signal ends the process.
+struct Temporary {
+    file: NamedTempFile,
+    _guard: Option<interrupt::Guard>,
+}
 
 enum Contents {
     Mapped(Mmap),
@@ -78,7 +88,7 @@ pub struct OutputFile<'a> {
     path: &'a Path,
     mode: u32,
     buffer: Vec<u8>,
-    mapped: Option<(NamedTempFile, MmapMut)>,
+    mapped: Option<(Temporary, MmapMut)>,
 }
 
 impl<'a> OutputFile<'a> {
@@ -117,13 +127,25 @@ impl<'a> OutputFile<'a> {
         } else if self.is_stream() {
             write(&mut File::create(self.path)?)
         } else {
-            let mut file = self.temporary()?;
-            write(file.as_file_mut())?;
-            self.replace(file)
+            let mut temporary = self.temporary(parts.iter().map(|part| part.len() as u64).sum())?;
+            write(temporary.file.as_file_mut())?;
+            self.replace(temporary)
         }
     }
 
-    fn temporary(&self) -> io::Result<NamedTempFile> {
+    fn temporary(&self, size: u64) -> io::Result<Temporary> {
+        if size < GUARDING_THRESHOLD {
+            return Ok(Temporary { file: self.create()?, _guard: None });
+        }
+        let (file, guard) = interrupt::guard(|| {
+            let file = self.create()?;
+            let path = file.path().to_owned();
+            Ok((file, move || drop(fs::remove_file(path))))
+        })?;
+        Ok(Temporary { file, _guard: Some(guard) })
+    }
+
+    fn create(&self) -> io::Result<NamedTempFile> {
         let folder = self.path.parent().unwrap_or(Path::new("."));
         let mut builder = tempfile::Builder::new();
         let created = builder
@@ -134,18 +156,19 @@ impl<'a> OutputFile<'a> {
         created.map_err(|error| error.kind().into())
     }
 
-    fn replace(&self, file: NamedTempFile) -> io::Result<()> {
-        file.persist(self.path).map(drop).map_err(|failure| failure.error)
+    fn replace(&self, temporary: Temporary) -> io::Result<()> {
+        temporary.file.persist(self.path).map(drop).map_err(|failure| failure.error)
     }
 
-    fn map(&self, size: u64) -> io::Result<(NamedTempFile, MmapMut)> {
-        let file = self.temporary()?;
+    fn map(&self, size: u64) -> io::Result<(Temporary, MmapMut)> {
+        let temporary = self.temporary(size)?;
+        let file = temporary.file.as_file();
         // With its blocks reserved, a full disk is an error here and not a signal later.
-        rustix::fs::fallocate(file.as_file(), rustix::fs::FallocateFlags::empty(), 0, size)?;
+        rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, size)?;
         // SAFETY: the file is new and under a random name, so nobody else writes to it.
         #[allow(unsafe_code)]
-        let mapping = unsafe { MmapMut::map_mut(file.as_file())? };
-        Ok((file, mapping))
+        let mapping = unsafe { MmapMut::map_mut(file)? };
+        Ok((temporary, mapping))
     }
 }
 

@@ -4,5 +4,6 @@
 pub mod cli;
 mod files;
 mod inspect;
+mod interrupt;
 mod jobs;
 mod offload;

@@ -49,3 +49,8 @@ pub fn report_at_most(diagnostics: &[Diagnostic], limit: usize) {
     // If standard error is closed there is nobody left to tell.
     let _ = io::stderr().write_all(text.as_bytes());
 }
+
+/// Writes a command to standard error, for `--dry-run` and the like.
+pub fn trace(line: &[u8]) {
+    let _ = io::stderr().write_all(line);
+}

@@ -2,6 +2,7 @@
 
 mod args;
 mod bundle;
+mod child;
 mod console;
 mod diff;
 mod dlink;
@@ -15,6 +16,7 @@ mod locate;
 mod package;
 mod script;
 mod shims;
+mod targets;
 mod wrap;
 
 use gpuld_linker::{Code, Diagnostic, Result};

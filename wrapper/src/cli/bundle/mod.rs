@@ -3,6 +3,8 @@
 mod options;
 mod unbundle;
 
+pub use options::compression_from_environment;
+
 use super::{Invocation, args};
 use crate::files::{Disk, write_file};
 use gpuld_formats::bundle::{self, EntryId};

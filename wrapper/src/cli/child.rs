@@ -1,0 +1,186 @@
+//! Running other programs: the host linker, and the user's compiler.
+
+use super::console;
+use crate::files::write_file;
+use crate::interrupt;
+use gpuld_linker::{Code, Diagnostic, Result};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{self, Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::{env, fs, io};
+
+/// Longer command lines go through a response file. Linux always allows twice as much.
+const MAX_COMMAND_LINE: usize = 64 << 10;
+
+/// A temporary folder that goes away with this value, or when a signal ends the process.
+pub struct Scratch {
+    folder: tempfile::TempDir,
+    _cleanup: interrupt::Guard,
+}
+
+impl Scratch {
+    pub fn new() -> Result<Self> {
+        let parent = env::temp_dir();
+        Ok(Self::under(&parent).map_err(|it| Diagnostic::io("make a folder in", &parent, it))?)
+    }
+
+    pub fn under(parent: &Path) -> io::Result<Self> {
+        let (folder, _cleanup) = interrupt::guard(|| {
+            let folder = tempfile::Builder::new().prefix(".gpuld").tempdir_in(parent)?;
+            let path = folder.path().to_owned();
+            Ok((folder, move || drop(fs::remove_dir_all(path))))
+        })
+        // The crate's message names the temporary folder, which means nothing to the user.
+        .map_err(|error| error.kind())?;
+        Ok(Self { folder, _cleanup })
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: impl AsRef<Path>, parts: &[&[u8]]) -> Result<PathBuf> {
+        let path = self.path(name);
+        write_file(&path, parts).map(|()| path)
+    }
+}
+
+/// A program and its arguments.
+pub struct Tool {
+    /// What the program is to the user, such as "the host linker".
+    role: &'static str,
+    program: PathBuf,
+    args: Vec<OsString>,
+    /// Where it runs, if not here.
+    pub folder: Option<PathBuf>,
+}
+
+impl Tool {
+    pub fn new(role: &'static str, program: impl Into<PathBuf>) -> Self {
+        Self { role, program: program.into(), args: Vec::new(), folder: None }
+    }
+
+    pub fn arg(&mut self, word: impl AsRef<OsStr>) -> &mut Self {
+        self.args([word])
+    }
+
+    pub fn args(&mut self, words: impl IntoIterator<Item: AsRef<OsStr>>) -> &mut Self {
+        self.args.extend(words.into_iter().map(|word| word.as_ref().to_owned()));
+        self
+    }
+
+    /// Prints the command on standard error, as `clang -###` does.
+    pub fn show(&self) {
+        let words = [self.program.as_os_str()].into_iter().chain(self.args.iter().map(|it| &**it));
+        let mut line: Vec<u8> = words.flat_map(|word| [b" ", &*quoted(word)].concat()).collect();
+        line.push(b'\n');
+        console::trace(&line);
+    }
+
+    /// Runs the program to its end. Its messages go straight to the user.
+    pub fn run(&self) -> Result<()> {
+        let mut command = Command::new(&self.program);
+        if let Some(folder) = &self.folder {
+            command = Command::new(path::absolute(&self.program).unwrap_or(self.program.clone()));
+            command.current_dir(folder);
+        }
+        let length: usize = self.args.iter().map(|word| word.len() + 1 + size_of::<usize>()).sum();
+        let scratch = (length > MAX_COMMAND_LINE).then(Scratch::new).transpose()?;
+        match &scratch {
+            None => command.args(&self.args),
+            Some(scratch) => {
+                // A subcommand, or lld's flavor, is looked for before any file is read.
+                let kept = match self.args[0].as_bytes() {
+                    b"run" => 1,
+                    b"-flavor" => 2,
+                    _ => 0,
+                };
+                let lines: Vec<_> = self.args[kept..].iter().map(|word| quoted(word)).collect();
+                let file = scratch.write("arguments", &[&lines.join(&b'\n')])?;
+                command.args(&self.args[..kept]).arg(joined("@", file))
+            }
+        };
+        let problem = match wait(&mut command) {
+            Ok(status) if status.success() => return Ok(()),
+            Ok(status) => format!("failed ({status})"),
+            Err(error) => format!("cannot be run: {error}"),
+        };
+        let message = format!("{} {} {problem}", self.role, self.program.display());
+        Err(Diagnostic::error(Code::Tool, message).into())
+    }
+}
+
+fn wait(command: &mut Command) -> io::Result<ExitStatus> {
+    // Waits without reaping, so that the number stays this child's for as long as the guard lives.
+    let until_exit = |pid| {
+        rustix::process::waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)
+    };
+    let (mut child, stopper) = interrupt::guard(|| {
+        let child = command.spawn()?;
+        let pid = Pid::from_child(&child);
+        Ok((child, move || {
+            let _ = rustix::process::kill_process(pid, Signal::TERM).and_then(|()| until_exit(pid));
+        }))
+    })?;
+    while let Err(rustix::io::Errno::INTR) = until_exit(Pid::from_child(&child)) {}
+    drop(stopper);
+    child.wait()
+}
+
+/// An option and its value as one word.
+pub fn joined(option: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> OsString {
+    OsString::from_vec([option.as_ref().as_bytes(), value.as_ref().as_bytes()].concat())
+}
+
+/// The word as a response file needs it.
+fn quoted(word: &OsStr) -> Vec<u8> {
+    let mut text = vec![b'"'];
+    for &byte in word.as_bytes() {
+        text.extend(b"\"\\".contains(&byte).then_some(b'\\'));
+        text.push(byte);
+    }
+    text.push(b'"');
+    text
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+}
+
+/// The program that a shell would run for `name`.
+pub fn find_program(name: impl AsRef<Path>) -> Option<PathBuf> {
+    let name = name.as_ref();
+    if name.components().count() > 1 {
+        return is_executable(name).then(|| name.to_owned());
+    }
+    let folders = env::var_os("PATH")?;
+    env::split_paths(&folders).map(|folder| folder.join(name)).find(|path| is_executable(path))
+}
+
+/// The clang that started this process, if one did.
+pub fn calling_clang() -> Option<PathBuf> {
+    let parent =
+        fs::read_link(format!("/proc/{}/exe", std::os::unix::process::parent_id())).ok()?;
+    let name = parent.file_name()?.to_str()?;
+    let name =
+        name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').trim_end_matches('-');
+    (name.ends_with("clang") || name.ends_with("clang++")).then_some(parent)
+}
+
+/// The tool that a shim of this name hides: beside the clang that called, or else on the path.
+pub fn real_program(name: &str) -> Option<PathBuf> {
+    let beside = calling_clang().and_then(|clang| clang.parent().map(Path::to_owned));
+    let path = env::var_os("PATH").unwrap_or_default();
+    let mut programs = beside.into_iter().chain(env::split_paths(&path)).map(|it| it.join(name));
+    programs.find(|program| is_executable(program) && !is_gpuld(program))
+}
+
+pub fn is_gpuld(program: &Path) -> bool {
+    program.canonicalize().is_ok_and(|real| {
+        real.file_name() == Some("gpuld".as_ref())
+            || env::current_exe().is_ok_and(|own| own == real)
+    })
+}

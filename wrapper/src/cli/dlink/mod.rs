@@ -1,0 +1,140 @@
+//! `gpuld dlink`: nvcc's device link in one step, with the host object written directly.
+
+mod options;
+
+use super::child::{Tool, joined};
+use super::link::{Request, reports};
+use super::targets::{self, Image, Schedule, words_for};
+use super::{Invocation, console};
+use crate::files::{Disk, write_file};
+use crate::offload::dlink::{self, Registration};
+use crate::offload::{Host, Target};
+use gpuld_formats::cuda::Arch;
+use gpuld_linker::input::{self, InputFile};
+use gpuld_linker::workers::Workers;
+use gpuld_linker::{Code, Diagnostic, Errors, Result};
+use indexmap::IndexSet;
+use options::Options;
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+/// Where toolkits keep `libcudadevrt.a`.
+const TOOLKIT_LIBRARIES: [&str; 4] =
+    ["lib64", "lib", "targets/x86_64-linux/lib", "targets/sbsa-linux/lib"];
+
+struct Cubin {
+    arch: Arch,
+    image: Image,
+    modules: Vec<String>,
+}
+
+pub fn run(invocation: Invocation) -> Result<()> {
+    let disk = Disk::default();
+    let Some(options) = Options::parse(invocation.args, &disk)? else { return Ok(()) };
+    let common = request(common_words(&options), &disk)?;
+    let files = input::load(&common.inputs, &common.options, &disk, &Workers::new(None))?.files;
+    let mut archs = options.architectures()?;
+    if archs.is_empty() {
+        archs = dlink::architectures(&files)?;
+    }
+    let lines: Vec<_> = archs.into_iter().map(|arch| (arch, link_words(&options, arch))).collect();
+    if options.dry_run {
+        for (_, words) in lines {
+            Tool::new("the device linker", "gpuld").arg("link").args(words).show();
+        }
+        return Ok(());
+    }
+
+    let cubins = link_all(lines, &files, &disk)?;
+    let fatbin = dlink::fatbin(cubins.iter().map(|cubin| (cubin.arch, &*cubin.image)));
+    let fatbin = fatbin.map_err(|error| Diagnostic::bad_input("the linked image", error))?;
+    if options.save_temps {
+        let save =
+            |ending: String, parts: &[&[u8]]| write_file(&saved_name(&options, &ending), parts);
+        cubins.iter().try_for_each(|it| save(format!("{}.cubin", it.arch), &[&it.image]))?;
+        save("fatbin".into(), &fatbin.slices())?;
+    }
+    let modules: IndexSet<_> = cubins.iter().flat_map(|cubin| cubin.modules.clone()).collect();
+    let (host, modules) = (host(&options, &files)?, &Vec::from_iter(modules));
+    let mut warnings = Vec::new();
+    let object = Registration { host, modules, pin: &options.pin, files: &files }
+        .object(fatbin, &mut warnings)?;
+    console::report(&warnings);
+    if let Some(path) = &options.dependency_file {
+        reports::write_dependencies(path, &options.output, &disk.paths())?;
+    }
+    write_file(&options.output, &object.contents.slices())
+}
+
+fn request(args: Vec<OsString>, disk: &Disk) -> Result<Request> {
+    // With `None`, help has been printed.
+    Request::parse(Invocation { alias: Some("clang-nvlink-wrapper"), args }, disk)?
+        .ok_or_else(Errors::default)
+}
+
+/// The words that every architecture's link has.
+fn common_words(options: &Options) -> Vec<OsString> {
+    let toolkit =
+        options.cuda_path.iter().flat_map(|root| TOOLKIT_LIBRARIES.map(|it| root.join(it)));
+    let folders = options.library_path.iter().cloned().chain(toolkit);
+    let mut words: Vec<_> = folders.map(|folder| joined("--library-path=", folder)).collect();
+    words.extend(options.cuda_path.iter().map(|root| joined("--cuda-path=", root)));
+    words.extend(options.device_debug.then(|| "-g".into()));
+    words.extend(options.inputs.iter().cloned());
+    words
+}
+
+fn link_words(options: &Options, arch: Arch) -> Vec<OsString> {
+    let target = Target::Nvptx(Some(arch));
+    let mut words = vec![format!("-arch={arch}").into()];
+    words.extend(common_words(options));
+    // As under nvcc, it is linked only if it is found and something refers to it.
+    words.extend((options.cudadevrt.as_deref() != Some("none")).then(|| "-lcudadevrt".into()));
+    words.extend(words_for(target, &options.script).map(|file| joined("--script=", file)));
+    words.extend(words_for(target, &options.map).map(|file| joined("--Map=", file)));
+    words.extend(options.nvlink_words());
+    words.extend(words_for(target, &options.device_linker));
+    words
+}
+
+fn link_all(
+    lines: Vec<(Arch, Vec<OsString>)>,
+    files: &[InputFile],
+    disk: &Disk,
+) -> Result<Vec<Cubin>> {
+    let parse = |(arch, words)| Ok((arch, request(words, disk)?));
+    let mut links: Vec<_> = lines.into_iter().map(parse).collect::<Result<_>>()?;
+    let target = |arch| Target::Nvptx(Some(arch));
+    targets::separate_reports(&mut Vec::from_iter(
+        links.iter_mut().map(|(arch, it)| (target(*arch), it)),
+    ));
+
+    let mut threads = None;
+    let _tokens = crate::jobs::claim(&mut threads);
+    let bytes = files.iter().map(|file| file.bytes.len()).sum();
+    let link = |(arch, mut request): (Arch, Request), threads: NonZeroUsize| {
+        request.options.threads.get_or_insert(threads);
+        let mut image = Image::default();
+        let mut report = request.link(&request.inputs, disk, &mut image);
+        let modules = std::mem::take(&mut report.cuda.modules);
+        (target(arch), targets::outcome(Cubin { arch, image, modules }, report))
+    };
+    targets::conclude(Schedule { at_once: None, threads, bytes }.run(links, link))
+}
+
+fn host(options: &Options, files: &[InputFile]) -> Result<Host> {
+    let triple = options.host_triple.as_deref().unwrap_or(std::env::consts::ARCH);
+    let host = files.iter().find_map(|file| Host::of(file.bytes)).or(Host::from_triple(triple));
+    let unknown = || {
+        Diagnostic::error(
+            Code::Unsupported,
+            format!("the host {triple} is neither x86-64 nor AArch64"),
+        )
+    };
+    Ok(host.ok_or_else(unknown)?)
+}
+
+fn saved_name(options: &Options, ending: &str) -> PathBuf {
+    joined(options.output.file_stem().unwrap_or_default(), format!(".{ending}")).into()
+}

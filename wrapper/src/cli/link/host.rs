@@ -1,0 +1,30 @@
+//! A host link that reaches us under the name `ld.lld`, as it does with `clang -B shims -fuse-ld=lld`.
+
+use super::Invocation;
+use crate::cli::{args, child};
+use crate::files::Disk;
+use gpuld_linker::{Code, Diagnostic, Result};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+/// Replaces this process with the real linker if the command line is for a host. Compiler drivers
+/// always tell, by naming an emulation.
+pub fn forward(invocation: &Invocation, disk: &Disk) -> Result<()> {
+    let Some(name @ ("ld.lld" | "lld")) = invocation.alias else { return Ok(()) };
+    let words = args::expand_response_files(invocation.args.clone(), disk)?;
+    let is_host = |emulation: &&std::ffi::OsString| {
+        let name = emulation.to_string_lossy();
+        name != "elf64_amdgpu" && (name.starts_with("elf") || name.contains("linux"))
+    };
+    let emulations = words.windows(2).filter(|pair| pair[0] == "-m").map(|pair| &pair[1]);
+    let Some(emulation) = emulations.last().filter(is_host) else { return Ok(()) };
+    let Some(real) = child::real_program(name) else {
+        let message = format!(
+            "-m {} asks for a host link, and no real {name} was found",
+            emulation.display()
+        );
+        let error = Diagnostic::error(Code::Tool, message);
+        return Err(error.help("put lld on PATH, or name it with clang's --ld-path").into());
+    };
+    Err(Diagnostic::io("run", &real, Command::new(&real).args(&invocation.args).exec()).into())
+}

@@ -1,0 +1,210 @@
+//! Finds the user's LLVM and has it generate code.
+//!
+//! `llvm-lto2` does exactly what lld would. Not every installation has it, so clang can stand in: it
+//! joins the modules and optimizes them as one, which gives the same exports and slightly other code.
+
+use super::resolve::{Module, Resolution};
+use super::settings::{DEFAULT_LEVEL, Settings};
+use crate::cli::child::{Scratch, Tool, calling_clang, find_program, is_executable, joined};
+use crate::offload::Target;
+use gpuld_formats::bitcode::Symbol;
+use gpuld_linker::{Code, Diagnostic, Result};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+const ROLE: &str = "the compiler";
+/// Makes all but the kernels and the variables in use private to the module.
+const INTERNALIZE: &str = "amdgpu-internalize-symbols";
+
+pub enum Compiler {
+    Lto(PathBuf),
+    Clang(PathBuf),
+}
+
+impl Compiler {
+    /// The program that is `named` or in `GPULD_LLVM`; else the first that is new enough of the clang
+    /// that started us, and `clang-N` and `clang` on the path, N being the version of the bitcode.
+    pub fn find(named: Option<&Path>, modules: &[Module]) -> Result<Self> {
+        let newest =
+            modules.iter().rev().max_by_key(|it| it.bitcode.llvm_version()).expect("a module");
+        let needed = newest.bitcode.llvm_version().unwrap_or(0);
+        let from_environment = env::var_os("GPULD_LLVM").filter(|it| !it.is_empty());
+        let named = named.map(Path::to_owned).or(from_environment.map(PathBuf::from));
+        let candidates = match &named {
+            Some(program) => vec![program.clone()],
+            None => calling_clang()
+                .into_iter()
+                .chain([format!("clang-{needed}").into(), "clang".into()])
+                .collect(),
+        };
+
+        let message =
+            format!("{} is LLVM {needed} bitcode, and no compiler for it was found", newest.file);
+        let mut error = Diagnostic::error(Code::Tool, message).file(&newest.file);
+        for name in candidates {
+            let compiler = find_program(&name).map(Self::at);
+            let problem = match compiler.map(|it| (it.version(), it)) {
+                None => "was not found".into(),
+                Some((None, _)) => "does not tell an LLVM version".into(),
+                Some((Some(version), _)) if version < needed => {
+                    format!("is too old: version {version}")
+                }
+                Some((_, compiler)) if named.is_some() => return Ok(compiler),
+                Some((_, compiler)) => return Ok(compiler.at_its_best()),
+            };
+            error = error.note(format!("{} {problem}", name.display()));
+        }
+        Err(error
+            .help(format!("name a clang {needed} or newer with --llvm=PROGRAM or GPULD_LLVM"))
+            .into())
+    }
+
+    fn at(path: PathBuf) -> Self {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if name.contains("llvm-lto2") { Self::Lto(path) } else { Self::Clang(path) }
+    }
+
+    fn at_its_best(self) -> Self {
+        let Self::Clang(clang) = &self else { return self };
+        let real = clang.canonicalize().ok();
+        let beside = real.map(|real| Self::Lto(real.with_file_name("llvm-lto2")));
+        let exists = |it: &Self| matches!(it, Self::Lto(path) if is_executable(path));
+        beside.filter(exists).unwrap_or(self)
+    }
+
+    fn version(&self) -> Option<u32> {
+        let answer = match self {
+            Self::Lto(path) => Command::new(path).args(["run", "--version"]).output(),
+            Self::Clang(path) => Command::new(path).arg("--version").output(),
+        };
+        let text = String::from_utf8(answer.ok()?.stdout).ok()?;
+        text.split_once("version ")?.1.split('.').next()?.parse().ok()
+    }
+
+    /// Returns the generated files: objects, or PTX for NVIDIA.
+    pub fn generate(
+        &self,
+        modules: &[Module],
+        platform: Target,
+        settings: &Settings,
+        scratch: &Scratch,
+    ) -> Result<Vec<PathBuf>> {
+        let write =
+            |(index, it): (usize, &Module)| scratch.write(format!("{index}.bc"), &[it.file.bytes]);
+        let paths: Vec<_> = modules.iter().enumerate().map(write).collect::<Result<_>>()?;
+        let output = scratch.path("out");
+        let tool = match self {
+            Self::Lto(program) => {
+                lto_command(program, modules, &paths, platform, settings, &output)
+            }
+            Self::Clang(program) => {
+                let roots = scratch.write("roots.ll", &[roots(modules, settings).as_bytes()])?;
+                let mut tool =
+                    clang_command(program, modules[0].bitcode.triple, platform, settings);
+                tool.args(["-x", "ir"]).arg(roots).arg("-o").arg(joined(&output, ".0"));
+                for path in &paths {
+                    tool.args(["-Xclang", "-mlink-bitcode-file", "-Xclang"]).arg(path);
+                }
+                tool
+            }
+        };
+        if settings.verbose {
+            tool.show();
+        }
+        tool.run()?;
+        // The first is for all ordinary modules, and each ThinLTO module has one more.
+        let outputs = (0..=modules.len()).map(|index| joined(&output, format!(".{index}")).into());
+        Ok(outputs.filter(|path| fs::metadata(path).is_ok_and(|it| it.len() > 0)).collect())
+    }
+}
+
+fn lto_command(
+    program: &Path,
+    modules: &[Module],
+    paths: &[PathBuf],
+    platform: Target,
+    settings: &Settings,
+    output: &Path,
+) -> Tool {
+    let level = settings.optimization.unwrap_or(DEFAULT_LEVEL);
+    let codegen_level = settings.codegen_level.unwrap_or(level.max(DEFAULT_LEVEL));
+    let mut tool = Tool::new(ROLE, program);
+    tool.args(["run", "-o"])
+        .arg(output)
+        .args([format!("-O{level}"), format!("-cg-opt-level={codegen_level}")]);
+    match platform {
+        Target::Nvptx(_) => tool.arg("-filetype=asm"),
+        _ => {
+            tool.args(["-relocation-model=pic", "-function-sections", "-data-sections", "-addrsig"])
+        }
+    };
+    tool.args(settings.processor.iter().map(|name| format!("-mcpu={name}")));
+    tool.args(settings.features.iter().map(|feature| format!("-mattr={feature}")));
+    tool.args(&settings.llvm_options);
+    // A resolution ends its file's name at a comma, and a temporary folder's path may hold one.
+    let names = paths.iter().map(|path| path.file_name().unwrap_or_default());
+    for (module, name) in modules.iter().zip(names) {
+        tool.arg(name);
+        for (symbol, resolution) in module.bitcode.symbols.iter().zip(&module.resolutions) {
+            let fields = [name.as_bytes(), symbol.name, letters(resolution).as_bytes()].join(&b',');
+            tool.arg(joined("-r=", OsStr::from_bytes(&fields)));
+        }
+    }
+    tool.folder = output.parent().map(Path::to_owned);
+    tool
+}
+
+fn letters(it: &Resolution) -> String {
+    let flags =
+        [(it.prevails, 'p'), (it.is_final, 'l'), (it.is_needed, 'x'), (it.is_redefined, 'r')];
+    flags.into_iter().filter_map(|(is_set, letter)| is_set.then_some(letter)).collect()
+}
+
+fn clang_command(program: &Path, triple: &str, platform: Target, settings: &Settings) -> Tool {
+    let mut tool = Tool::new(ROLE, program);
+    tool.args(["--no-default-config", "-Qunused-arguments", "-Wno-override-module", "-nogpulib"]);
+    tool.arg(format!("--target={triple}"));
+    tool.arg(format!("-O{}", settings.optimization.unwrap_or(DEFAULT_LEVEL)));
+    let processor_option = match platform {
+        Target::Amdgpu(_) => "-mcpu",
+        _ => "-march",
+    };
+    tool.args(settings.processor.iter().map(|name| format!("{processor_option}={name}")));
+    match platform {
+        Target::Nvptx(_) => tool.args(["-S", "-Wno-unknown-cuda-version"]),
+        _ => tool.args(["-c", "-fPIC", "-ffunction-sections", "-fdata-sections"]),
+    };
+    for feature in &settings.features {
+        tool.args(["-Xclang", "-target-feature", "-Xclang", feature]);
+    }
+    if matches!(platform, Target::Amdgpu(_)) && !settings.has_llvm_option(INTERNALIZE) {
+        tool.args(["-mllvm", &format!("-{INTERNALIZE}")]);
+    }
+    tool.args(settings.llvm_options.iter().flat_map(|option| ["-mllvm", option]));
+    tool
+}
+
+/// The module that clang starts from. It holds on to the symbols that the link needs, which is how
+/// clang learns of the resolution. A link that asks for internalization itself wants them gone.
+fn roots(modules: &[Module], settings: &Settings) -> String {
+    let symbols = modules.iter().flat_map(|it| it.bitcode.symbols.iter().zip(&it.resolutions));
+    let is_root = |(symbol, it): &(&Symbol, &Resolution)| it.is_needed && symbol.is_defined();
+    let escape = |name: &[u8]| name.iter().map(|byte| format!("\\{byte:02X}")).collect::<String>();
+    let mut names: Vec<_> =
+        symbols.filter(is_root).map(|(symbol, _)| escape(symbol.name)).collect();
+    names.sort();
+    names.dedup();
+    let mut text = "source_filename = \"ld-temp.o\"\n".to_owned();
+    if !names.is_empty() && !settings.has_llvm_option(INTERNALIZE) {
+        text.extend(names.iter().map(|name| format!("@\"{name}\" = external global i8\n")));
+        let list: Vec<_> = names.iter().map(|name| format!("ptr @\"{name}\"")).collect();
+        let (count, list) = (list.len(), list.join(", "));
+        text += &format!(
+            "@llvm.used = appending global [{count} x ptr] [{list}], section \"llvm.metadata\"\n"
+        );
+    }
+    text
+}

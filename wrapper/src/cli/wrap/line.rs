@@ -1,0 +1,234 @@
+//! The host linker's command line. It is passed on untouched, and read only to learn the inputs.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// The long options of GNU ld, lld and mold whose value may be the next word.
+const LONG_WITH_VALUE: &str = "Map Tbss Tdata Tldata-segment Trodata-segment Ttext Ttext-segment \
+    architecture assert audit auxiliary call-graph-ordering-file chroot compress-debug-sections \
+    compress-sections dT default-script defsym depaudit dynamic-linker dynamic-list entry \
+    error-handling-script error-limit exclude-libs export-dynamic-symbol export-dynamic-symbol-list \
+    filler filter fini flavor format gpsize hash-style ignore-unresolved-symbol image-base init \
+    just-symbols keep-unique library library-path mri-script oformat opt-remarks-filename \
+    opt-remarks-format opt-remarks-passes orphan-handling out-implib output pack-dyn-relocs plugin \
+    plugin-opt remap-inputs remap-inputs-file reproduce require-defined retain-symbols-file rpath \
+    rpath-link script section-start soname sort-section spare-dynamic-tags symbol-ordering-file \
+    sysroot thinlto-cache-policy thread-count trace-symbol undefined undefined-glob \
+    unresolved-symbols version-exports-section version-script wrap";
+/// Short options with a value, which is the next word or the rest of this one.
+const SHORT_WITH_VALUE: &[u8] = b"AFGILOPRTYabcefhlmouyz";
+/// The short options that we read. Any other word with one dash is taken for a long option.
+const SHORT_AND_JOINED: &[u8] = b"LTelou";
+/// Long options without a value that would otherwise be read as one of those and its value.
+const LOOKALIKES: &[&str] = &[
+    "eh-frame-",
+    "emit-",
+    "enable-",
+    "end-",
+    "error-",
+    "exec",
+    "export-",
+    "ld-generated-",
+    "lto-",
+    "omagic",
+    "optimize-",
+    "undefined-",
+    "unique",
+    "use-",
+];
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Item {
+    /// A word that follows an option we do not know may be that option's value instead.
+    File {
+        path: PathBuf,
+        is_certain: bool,
+    },
+    Library(OsString),
+    Script(PathBuf),
+    Static(bool),
+    WholeArchive(bool),
+    /// `--start-lib` and `--end-lib`
+    Lazy(bool),
+    Group(bool),
+    PushState,
+    PopState,
+}
+
+#[derive(Default)]
+pub struct HostLine {
+    pub words: Vec<OsString>,
+    pub items: Vec<Item>,
+    /// Where in `words` another object can go: before every library, and outside every bracket.
+    pub first_input: usize,
+    pub output: PathBuf,
+    pub sysroot: PathBuf,
+    pub library_paths: Vec<PathBuf>,
+    pub required: Vec<Vec<u8>>,
+    pub wrapped: Vec<Vec<u8>>,
+    /// Files that the host linker reads and that are no inputs, such as version scripts.
+    pub side_files: Vec<PathBuf>,
+    /// The options that another link for the same machine needs too.
+    pub environment: Vec<OsString>,
+    pub relocatable: bool,
+    pub gc_sections: bool,
+    pub no_default_paths: bool,
+    /// Input files are raw data (`-b binary`).
+    is_binary: bool,
+}
+
+impl HostLine {
+    pub fn parse(words: Vec<OsString>) -> Self {
+        let mut line = Self { output: "a.out".into(), ..Self::default() };
+        let mut first_input = None;
+        let mut follows_unknown = false;
+        let mut rest = words.iter().map(|word| word.as_bytes());
+        while let (at, Some(word)) = (words.len() - rest.len(), rest.next()) {
+            let is_certain = !std::mem::take(&mut follows_unknown);
+            let mut starts_inputs = false;
+            match split_option(word) {
+                None if line.is_binary => {}
+                None => line.items.push(Item::File { path: path(word), is_certain }),
+                Some((name, None)) if !takes_value(name) => follows_unknown = !line.flag(name),
+                Some((name, value)) => {
+                    line.option(name, value.or_else(|| rest.next()).unwrap_or_default());
+                    starts_inputs = line.is_binary;
+                }
+            }
+            let is_input = |item: &Item| match item {
+                Item::File { path, is_certain } => *is_certain || is_named_as_input(path),
+                _ => true,
+            };
+            if starts_inputs || line.items.last().is_some_and(is_input) {
+                first_input.get_or_insert(at);
+            }
+        }
+        line.first_input = first_input.unwrap_or(words.len());
+        Self { words, ..line }
+    }
+
+    /// Returns whether the flag is one that we know.
+    fn flag(&mut self, name: &[u8]) -> bool {
+        match name {
+            b"Bstatic" | b"static" | b"dn" | b"non_shared" => self.items.push(Item::Static(true)),
+            b"Bdynamic" | b"dy" | b"call_shared" => self.items.push(Item::Static(false)),
+            b"whole-archive" => self.items.push(Item::WholeArchive(true)),
+            b"no-whole-archive" => self.items.push(Item::WholeArchive(false)),
+            b"start-lib" | b"end-lib" => self.items.push(Item::Lazy(name == b"start-lib")),
+            b"start-group" | b"(" => self.items.push(Item::Group(true)),
+            b"end-group" | b")" => self.items.push(Item::Group(false)),
+            b"push-state" => self.items.push(Item::PushState),
+            b"pop-state" => self.items.push(Item::PopState),
+            b"r" | b"i" | b"Ur" | b"relocatable" => self.relocatable = true,
+            b"gc-sections" | b"no-gc-sections" => self.gc_sections = name == b"gc-sections",
+            b"nostdlib" => self.no_default_paths = true,
+            b"shared" | b"pie" | b"as-needed" | b"no-as-needed" => {}
+            _ => return false,
+        }
+        true
+    }
+
+    fn option(&mut self, name: &[u8], value: &[u8]) {
+        let mut share = |option: &str| {
+            self.environment.extend([option.into(), OsStr::from_bytes(value).to_owned()]);
+        };
+        match name {
+            b"o" | b"output" => self.output = path(value),
+            b"l" | b"library" => self.items.push(Item::Library(OsStr::from_bytes(value).into())),
+            b"T" | b"script" => self.items.push(Item::Script(path(value))),
+            b"L" | b"library-path" => {
+                share("-L");
+                self.library_paths.push(path(value));
+            }
+            b"sysroot" => self.sysroot = path(value),
+            b"m" => share("-m"),
+            b"flavor" => share("-flavor"),
+            b"rpath" => share("-rpath"),
+            b"rpath-link" => share("-rpath-link"),
+            b"u" | b"undefined" | b"require-defined" | b"e" | b"entry" => {
+                self.required.push(value.into())
+            }
+            b"defsym" => {
+                let is_symbol = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.$".contains(byte);
+                let names = value.split(|byte| !is_symbol(byte)).filter(|name| !name.is_empty());
+                self.required.extend(names.skip(1).map(Vec::from));
+            }
+            b"wrap" => self.wrapped.push(value.into()),
+            b"b" | b"format" => self.is_binary = value == b"binary",
+            b"version-script"
+            | b"dynamic-list"
+            | b"symbol-ordering-file"
+            | b"retain-symbols-file" => {
+                self.side_files.push(path(value));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Whether the name alone shows that a word is meant as an input.
+pub fn is_named_as_input(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|end| ["o", "a", "so", "bc", "lo", "obj", "rlib"].iter().any(|it| end == *it))
+}
+
+fn path(word: &[u8]) -> PathBuf {
+    OsStr::from_bytes(word).into()
+}
+
+pub fn takes_value(name: &[u8]) -> bool {
+    match name {
+        [letter] => SHORT_WITH_VALUE.contains(letter),
+        _ => LONG_WITH_VALUE.split(' ').any(|known| known.as_bytes() == name),
+    }
+}
+
+/// An option's name without its dashes, and the value that is in the same word.
+pub fn split_option(word: &[u8]) -> Option<(&[u8], Option<&[u8]>)> {
+    let short = word.strip_prefix(b"-").filter(|rest| !rest.is_empty())?;
+    let long = short.strip_prefix(b"-").unwrap_or(short);
+    let mut parts = long.splitn(2, |&byte| byte == b'=');
+    let (name, value) = (parts.next()?, parts.next());
+    let is_long = || {
+        name.len() > 1 && takes_value(name)
+            || LOOKALIKES.iter().any(|it| name.starts_with(it.as_bytes()))
+    };
+    Some(match short {
+        [letter, rest @ ..]
+            if !rest.is_empty() && SHORT_AND_JOINED.contains(letter) && !is_long() =>
+        {
+            (&short[..1], Some(rest))
+        }
+        _ => (name, value),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> HostLine {
+        HostLine::parse(line.split(' ').map(OsString::from).collect())
+    }
+
+    #[test]
+    fn tells_inputs_from_the_values_of_options() {
+        let line = parse(
+            "-z now -export-dynamic -dynamic-linker /ld.so -oapp -L=/lib -umain --library x \
+             -plugin p.so a.o -b binary data -b elf -Ttext 0x10 -T s.ld -l:y.a",
+        );
+        let file = Item::File { path: "a.o".into(), is_certain: true };
+        let (x, y) = (Item::Library("x".into()), Item::Library(":y.a".into()));
+        assert_eq!(line.items, [x, file, Item::Script("s.ld".into()), y]);
+        assert_eq!((line.output, line.library_paths), ("app".into(), vec!["=/lib".into()]));
+        assert_eq!(line.required, [b"main"]);
+        assert_eq!(line.words[line.first_input], "--library");
+    }
+
+    #[test]
+    fn an_object_never_goes_between_an_unknown_option_and_its_value() {
+        let line = parse("--newfangled 7 --eh-frame-hdr a.o");
+        assert_eq!(line.words[line.first_input], "a.o");
+    }
+}

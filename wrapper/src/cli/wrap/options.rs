@@ -1,0 +1,160 @@
+//! The wrapper's own options, which clang mixes into the host linker's command line.
+
+use super::line::{split_option, takes_value};
+use clap::CommandFactory;
+use gpuld_linker::{Code, Diagnostic, Result};
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+/// Link the device code of host objects, register it, and run the host linker
+#[derive(clap::Parser)]
+#[command(
+    name = "gpuld wrap",
+    override_usage = "gpuld wrap [OPTIONS] HOST-LINKER-ARGUMENTS...",
+    disable_help_flag = true,
+    after_help = "Examples:\n  clang++ -B shims --offload-link a.o b.o -lamdhip64   (runs gpuld wrap)\n  \
+                  gpuld wrap --emit-object a.o b.o -o device.o && c++ device.o a.o b.o -lamdhip64"
+)]
+pub struct Options {
+    /// The host linker [default: ld]
+    #[arg(long, value_name = "PROGRAM")]
+    pub linker_path: Option<PathBuf>,
+    /// Write the registration object to the output, and run no host link
+    #[arg(long, conflicts_with = "emit_fatbin_only")]
+    pub emit_object: bool,
+    /// Write the bundle or fatbin to the output, and run no host link
+    #[arg(long)]
+    pub emit_fatbin_only: bool,
+    /// An argument of gpuld link, for all targets or for one triple or processor
+    #[arg(long, alias = "linker-arg", value_name = "[TARGET=]ARG", allow_hyphen_values = true)]
+    pub device_linker: Vec<OsString>,
+    /// A clang option for generating code from bitcode, such as -O3
+    #[arg(long, alias = "compiler-arg", value_name = "[TARGET=]ARG", allow_hyphen_values = true)]
+    pub device_compiler: Vec<OsString>,
+    /// The clang or llvm-lto2 that compiles bitcode
+    #[arg(long, value_name = "PROGRAM")]
+    pub llvm: Option<PathBuf>,
+    /// The CUDA toolkit whose ptxas compiles PTX
+    #[arg(long, value_name = "DIR")]
+    pub cuda_path: Option<PathBuf>,
+    /// Page-lock this host section while the program runs
+    #[arg(long, value_name = "SECTION")]
+    pub pin: Vec<String>,
+    /// Compress the HIP bundle
+    #[arg(long)]
+    pub compress: bool,
+    /// Link at most this many targets at once
+    #[arg(long, value_name = "N")]
+    wrapper_jobs: Option<String>,
+    /// Print the steps without running them
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Print the steps as they run
+    #[arg(long)]
+    pub wrapper_verbose: bool,
+    /// Keep the images and the registration object in the current folder
+    #[arg(long)]
+    pub save_temps: bool,
+    /// List the files that were read, for make or ninja
+    #[arg(long, value_name = "FILE")]
+    pub dependency_file: Option<PathBuf>,
+    /// Print help
+    #[arg(long, alias = "help-hidden", action = clap::ArgAction::Help)]
+    help: (),
+
+    #[arg(long, hide = true)]
+    pub host_triple: Option<String>,
+    #[arg(long, hide = true)]
+    pub should_extract: Vec<String>,
+    #[arg(long, hide = true, allow_hyphen_values = true)]
+    pub compression_level: Option<i32>,
+    /// `LANGUAGE=FILE`: a ready container, in place of the device links' result.
+    #[arg(long, hide = true)]
+    pub override_image: Vec<OsString>,
+    #[arg(long, hide = true, alias = "offload-opt", allow_hyphen_values = true)]
+    pub mllvm: Vec<String>,
+
+    // What clang 19 sends in place of `--device-compiler`.
+    #[arg(long, hide = true)]
+    pub opt_level: Option<String>,
+    #[arg(long, hide = true)]
+    pub device_debug: bool,
+    #[arg(long, hide = true, allow_hyphen_values = true)]
+    pub ptxas_arg: Vec<String>,
+    #[arg(long, hide = true)]
+    pub pass_remarks: Option<String>,
+    #[arg(long, hide = true)]
+    pub pass_remarks_missed: Option<String>,
+    #[arg(long, hide = true)]
+    pub pass_remarks_analysis: Option<String>,
+
+    // Without effect.
+    #[arg(long, hide = true, alias = "clang-backend")]
+    whole_program: bool,
+    #[arg(long, hide = true, alias = "wrapper-time-trace-granularity")]
+    wrapper_time_trace: Option<OsString>,
+
+    // Refused, rather than left to confuse the host linker.
+    #[arg(long, hide = true)]
+    embed_bitcode: bool,
+    #[arg(long, hide = true, alias = "bitcode-library")]
+    builtin_bitcode: Vec<OsString>,
+    #[arg(long, hide = true)]
+    print_wrapped_module: bool,
+}
+
+impl Options {
+    pub fn check(&self) -> Result<()> {
+        let refused = [
+            (self.embed_bitcode, "--embed-bitcode", "gpuld embeds only linked machine code"),
+            (!self.builtin_bitcode.is_empty(), "--builtin-bitcode", "use --device-linker=FILE"),
+            (
+                self.print_wrapped_module,
+                "--print-wrapped-module",
+                "use --save-temps and a disassembler",
+            ),
+        ];
+        match refused.into_iter().find(|it| it.0) {
+            None => Ok(()),
+            Some((_, option, help)) => {
+                let error =
+                    Diagnostic::error(Code::Unsupported, format!("{option} is not supported"));
+                Err(error.help(help).into())
+            }
+        }
+    }
+
+    /// `--wrapper-jobs`; `jobserver` and 0 mean the default.
+    pub fn jobs(&self) -> Option<NonZeroUsize> {
+        self.wrapper_jobs.as_ref()?.parse().ok()
+    }
+}
+
+/// Splits a command line into the wrapper's words and the host linker's.
+pub fn partition(words: Vec<OsString>) -> (Vec<OsString>, Vec<OsString>) {
+    let command = Options::command();
+    let own_option = |name: &[u8]| {
+        command.get_arguments().find(|arg| {
+            let mut names =
+                arg.get_long().into_iter().chain(arg.get_all_aliases().unwrap_or_default());
+            names.any(|known| known.as_bytes() == name)
+        })
+    };
+    let (mut own, mut host) = (Vec::new(), Vec::with_capacity(words.len()));
+    let mut words = words.into_iter();
+    while let Some(word) = words.next() {
+        let (to, value_follows) = match split_option(word.as_bytes()) {
+            _ if word == "--" => continue,
+            None => (&mut host, false),
+            Some((name, value)) => match own_option(name) {
+                Some(arg) => (&mut own, value.is_none() && arg.get_action().takes_values()),
+                None => (&mut host, value.is_none() && takes_value(name)),
+            },
+        };
+        to.push(word);
+        to.extend(words.by_ref().take(value_follows.into()));
+    }
+    (own, host)
+}

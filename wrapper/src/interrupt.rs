@@ -1,0 +1,67 @@
+//! Tidying up when a signal ends the process, since no destructor runs then.
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::{fs, io, thread};
+
+type Actions = BTreeMap<u64, Box<dyn FnOnce() + Send>>;
+
+static ACTIONS: Mutex<Actions> = Mutex::new(BTreeMap::new());
+
+/// Dropping it withdraws its action.
+pub struct Guard(u64);
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        actions().remove(&self.0);
+    }
+}
+
+/// Runs `create`, which returns something and the action that undoes it. A signal cannot fall between
+/// the two. Actions run newest first.
+pub fn guard<T, Undo: FnOnce() + Send + 'static>(
+    create: impl FnOnce() -> io::Result<(T, Undo)>,
+) -> io::Result<(T, Guard)> {
+    static WATCHING: Once = Once::new();
+    WATCHING.call_once(watch);
+    let mut actions = actions();
+    let (made, undo) = create()?;
+    let key = actions.last_key_value().map_or(0, |(key, _)| key + 1);
+    actions.insert(key, Box::new(undo));
+    Ok((made, Guard(key)))
+}
+
+fn actions() -> MutexGuard<'static, Actions> {
+    ACTIONS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Without a thread to spare, signals keep their usual effect.
+fn watch() {
+    let Ok(mut signals) = Signals::new([0; 0]) else { return };
+    let handle = signals.handle();
+    let watcher = thread::Builder::new().spawn(move || {
+        if let Some(signal) = signals.forever().next() {
+            // The lock is held to the end, which stops the other threads from starting anything new.
+            let mut actions = actions();
+            std::mem::take(&mut *actions).into_values().rev().for_each(|undo| undo());
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        }
+    });
+    if watcher.is_ok() {
+        let ignored = ignored_signals().unwrap_or(0);
+        for signal in
+            [SIGHUP, SIGINT, SIGTERM].into_iter().filter(|it| ignored >> (it - 1) & 1 == 0)
+        {
+            let _ = handle.add_signal(signal);
+        }
+    }
+}
+
+/// A signal that our parent has us ignore, as `nohup` does, stays ignored.
+fn ignored_signals() -> Option<u64> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
+    u64::from_str_radix(mask.trim(), 16).ok()
+}

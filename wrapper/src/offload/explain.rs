@@ -1,0 +1,90 @@
+//! What only the wrapper can say about a device link, since it sees the host's inputs too.
+
+use super::Job;
+use super::members::mentions;
+use super::scan::is_shared_library;
+use gpuld_formats::elf::Elf;
+use gpuld_linker::extract::Role;
+use gpuld_linker::input::InputFile;
+use gpuld_linker::{Code, Diagnostic, Errors, Severity};
+use object::elf;
+
+/// Searching every library is slow, and nobody reads further errors.
+const MAX_EXPLAINED: usize = 20;
+const MAX_LISTED: usize = 3;
+
+/// Warns of the files whose kernels will be missing on one of the targets.
+pub fn left_out(job: &Job) -> Option<Diagnostic> {
+    let (first, target) = (job.left_out.first()?, job.target);
+    let message = format!("no device code for {target} in {}", list(&job.left_out));
+    let warning = Diagnostic::warning(Code::TargetMismatch, message).file(first);
+    Some(warning.help(format!("compile with --offload-arch={target}, if it is to run there")))
+}
+
+pub fn failure(errors: Errors, files: &[InputFile], unreadable: &Errors) -> Errors {
+    let mut explained = Errors::default();
+    for (index, mut error) in errors.into_iter().enumerate() {
+        if error.code == Code::UndefinedSymbol && index < MAX_EXPLAINED {
+            error = undefined_symbol(error, files);
+        }
+        explained.push(error);
+    }
+    if explained.0.iter().any(|error| error.code == Code::UndefinedSymbol) {
+        let suspects = unreadable.clone().into_iter();
+        explained.0.extend(suspects.map(|mut suspect| {
+            suspect.severity = Severity::Warning;
+            suspect.note("this member was left out of the device link")
+        }));
+    }
+    explained
+}
+
+fn undefined_symbol(error: Diagnostic, files: &[InputFile]) -> Diagnostic {
+    let Some(name) = error.symbol.clone() else { return error };
+    let quoted = [b"\0", name.as_bytes(), b"\0"].concat();
+    let is_in_image =
+        |file| linked_images(file).any(|images| memchr::memmem::find(images, &quoted).is_some());
+    let is_in_host = |file| {
+        let mut mentions = mentions(file).unwrap_or_default().into_iter();
+        mentions.any(|it| it.role == Role::Definition && it.name == name.as_bytes())
+    };
+    let (closed, open): (Vec<_>, Vec<_>) =
+        files.iter().partition(|file| linked_images(file).next().is_some());
+    let definer = closed.iter().find(|&&file| is_in_image(file) || is_in_host(file));
+    let note = if let Some(file) = definer {
+        format!("it is defined only in {}, whose device code is already linked", describe(file))
+    } else if let Some(file) = open.iter().find(|&&it| is_shared_library(it) && is_in_host(it)) {
+        return error.note(format!("it is defined only in {}, for the host", describe(file)));
+    } else if !closed.is_empty() {
+        // A function that nothing in its own link called has left no trace there.
+        let names: Vec<_> = closed.into_iter().map(describe).collect();
+        format!("it may be defined in {}, whose device code is already linked", list(&names))
+    } else {
+        return error;
+    };
+    error.note(note).help(
+        "one device link cannot refer to another; \
+         link the object or static library that defines it, compiled with -fgpu-rdc",
+    )
+}
+
+fn describe(file: &InputFile) -> String {
+    let kind = if is_shared_library(file) { "the shared library" } else { "the object" };
+    format!("{kind} {file}")
+}
+
+/// The sections that hold the results of earlier device links.
+fn linked_images<'a>(file: &InputFile<'a>) -> impl Iterator<Item = &'a [u8]> {
+    const NAMES: [&[u8]; 4] =
+        [b".hip_fatbin", b".nv_fatbin", b".llvm.offloading", b".llvm.offloading.relocatable"];
+    let sections = Elf::parse(file.bytes).into_iter().flat_map(|file| file.sections());
+    sections.filter(|it| it.has(elf::SHF_ALLOC) && NAMES.contains(&it.name())).map(|it| it.data())
+}
+
+fn list(names: &[String]) -> String {
+    let shown = names[..names.len().min(MAX_LISTED)].join(", ");
+    match names.len().saturating_sub(MAX_LISTED) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}

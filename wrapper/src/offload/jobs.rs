@@ -1,0 +1,186 @@
+//! Which device links there are, and what goes into each. Nothing here depends on input order.
+
+use super::members::mentions;
+use super::scan::Image;
+use super::{Language, Target};
+use foldhash::HashSet;
+use gpuld_formats::{FileKind, elf::Elf};
+use gpuld_linker::extract::Role;
+use gpuld_linker::input::InputFile;
+use gpuld_linker::{Code, Diagnostic, Extraction, Input, Result, Source};
+use object::elf;
+use std::collections::BTreeSet;
+
+/// A host file with device code.
+pub struct Carrier<'f, 'a> {
+    pub file: &'f InputFile<'a>,
+    /// Whether the host link includes it. If not, only device code can ask for its images.
+    pub is_taken: bool,
+    pub images: Vec<Image<'a>>,
+}
+
+/// One device link.
+pub struct Job<'a> {
+    pub target: Target,
+    pub triple: &'a str,
+    /// The target as containers spell it.
+    pub arch: String,
+    /// The runtimes that get the result. Code of several languages for one target is linked together.
+    pub languages: BTreeSet<Language>,
+    /// For LLVM, such as `+ptx88`.
+    pub features: BTreeSet<&'a [u8]>,
+    /// The images, each under the name of its host file.
+    pub files: Vec<InputFile<'a>>,
+    /// The host link's files that have code for this vendor, but none for this target.
+    pub left_out: Vec<String>,
+}
+
+impl<'a> Job<'a> {
+    /// The images as the linker's inputs.
+    pub fn inputs(&self) -> impl Iterator<Item = Input<'a>> {
+        self.files.iter().map(|file| Input {
+            source: Source::Bytes { name: file.to_string(), bytes: file.bytes },
+            extraction: if file.on_demand { Extraction::OnDemand } else { Extraction::Always },
+        })
+    }
+
+    /// A runtime trusts the label on an image, so images that were labelled wrongly must not pass.
+    pub fn check(&self, linked: &[u8]) -> Result<()> {
+        let (Target::Amdgpu(_), Some(real)) = (self.target, Target::of_machine_code(linked)) else {
+            return Ok(());
+        };
+        if real.merge(self.target).is_some() {
+            return Ok(());
+        }
+        let is_culprit = |file: &&InputFile| Target::of_machine_code(file.bytes) == Some(real);
+        let file = self.files.iter().find(is_culprit).unwrap_or(&self.files[0]);
+        let message = format!("{file}: its image for {} holds code for {real}", self.target);
+        Err(Diagnostic::error(Code::TargetMismatch, message).file(file).into())
+    }
+}
+
+/// The links, later processors and narrower targets first, since runtimes take the first that fits.
+/// `requested` are targets that the user has named.
+pub fn jobs<'a>(carriers: &[Carrier<'_, 'a>], requested: &[Target]) -> Result<Vec<Job<'a>>> {
+    let taken: Vec<_> = carriers.iter().filter(|carrier| carrier.is_taken).collect();
+    let targets = settle_features(named_targets(&taken, requested)?, &taken);
+    let jobs = targets.into_iter().rev().map(|target| job(target, carriers));
+    Ok(jobs.filter(|job| !job.languages.is_empty()).collect())
+}
+
+/// The targets of the plain objects. A library is often built for many more, so a member adds its own
+/// only where they are requested, or where its code would otherwise be in no link at all.
+fn named_targets(taken: &[&Carrier], requested: &[Target]) -> Result<BTreeSet<Target>> {
+    let images =
+        || taken.iter().flat_map(|it| it.images.iter().map(move |image| (it, image.target)));
+    let mut targets = BTreeSet::new();
+    for (carrier, target) in images() {
+        targets.extend(
+            requested.iter().filter(|&&it| target.is_generic() && target.fit(it).is_some()),
+        );
+        if !target.is_generic() && (!carrier.file.on_demand || requested.contains(&target)) {
+            targets.insert(target);
+        }
+    }
+    let is_homeless = |carrier: &Carrier, platform: Target, targets: &BTreeSet<Target>| {
+        !targets.iter().any(|&it| it.platform() == platform && carrier.best_fit(it).is_some())
+    };
+    let homeless = images().filter(|(it, target)| is_homeless(it, target.platform(), &targets));
+    let (generic, specific): (Vec<_>, Vec<_>) = homeless.partition(|(_, it)| it.is_generic());
+    targets.extend(specific.into_iter().map(|(_, target)| target));
+    match generic.into_iter().find(|(it, target)| is_homeless(it, *target, &targets)) {
+        None => Ok(targets),
+        Some((Carrier { file, .. }, _)) => {
+            let message =
+                format!("{file}: its device code is generic, and no input names a processor");
+            let error = Diagnostic::error(Code::TargetMismatch, message).file(file);
+            Err(error.help("name one with --offload-arch when linking").into())
+        }
+    }
+}
+
+/// Code for `gfx90a` can join code for `gfx90a:xnack+`, and both can join `gfx90a:sramecc+` in a
+/// link for `gfx90a:sramecc+:xnack+`. A target gives way to a narrower one that serves more files.
+fn settle_features(named: BTreeSet<Target>, taken: &[&Carrier]) -> BTreeSet<Target> {
+    let merged = named.iter().flat_map(|a| named.iter().filter_map(|&b| a.merge(b)));
+    let candidates: BTreeSet<_> = merged.chain(named.iter().copied()).collect();
+    let served = |target| taken.iter().filter(|it| it.best_fit(target).is_some()).count();
+    let candidates: Vec<_> = candidates.into_iter().map(|it| (it, served(it))).collect();
+    let is_wanted = |&&(target, count): &&(Target, usize)| {
+        candidates.iter().all(|&(other, others)| {
+            let gives_way = other.narrows(target) && others > count;
+            let adds_nothing = !named.contains(&target) && target.narrows(other) && others == count;
+            !gives_way && !adds_nothing
+        })
+    };
+    candidates.iter().filter(is_wanted).map(|&(target, _)| target).collect()
+}
+
+fn job<'a>(target: Target, carriers: &[Carrier<'_, 'a>]) -> Job<'a> {
+    let (mut triples, mut languages, mut features) =
+        (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    let (mut files, mut left_out) = (Vec::new(), Vec::new());
+    for carrier in carriers {
+        let images = carrier.images_for(target);
+        files.extend(images.iter().map(|image| carrier.as_input(image)));
+        if carrier.is_taken {
+            triples.extend(images.iter().map(|image| image.triple));
+            languages.extend(images.iter().filter_map(|image| image.language));
+            features.extend(images.iter().map(|it| it.features).filter(|it| !it.is_empty()));
+            let is_same_vendor = |image: &Image| image.target.platform() == target.platform();
+            if images.is_empty() && carrier.images.iter().any(is_same_vendor) {
+                left_out.push(carrier.file.to_string());
+            }
+        }
+    }
+    let triple = triples.pop_first().unwrap_or_default();
+    let arch = if let Target::Host(_) = target { "generic".into() } else { target.to_string() };
+    Job { target, triple, arch, languages, features, files, left_out }
+}
+
+impl<'a> Carrier<'_, 'a> {
+    fn best_fit(&self, target: Target) -> Option<u32> {
+        self.images.iter().filter_map(|image| image.target.fit(target)).max()
+    }
+
+    fn as_input(&self, image: &Image<'a>) -> InputFile<'a> {
+        let (bytes, kind) = (image.bytes, FileKind::of(image.bytes));
+        InputFile { bytes, kind, on_demand: !self.is_taken, ..self.file.clone() }
+    }
+
+    /// The images that fit best. After `ld -r`, a file holds the images of several sources, and a
+    /// worse fit may be all that one of them has: it is told by defining a name that the better ones do not.
+    fn images_for(&self, target: Target) -> Vec<Image<'a>> {
+        let fit = |image: &Image| image.target.fit(target);
+        let best = self.best_fit(target);
+        let mut images: Vec<_> =
+            self.images.iter().copied().filter(|it| fit(it).is_some()).collect();
+        if images.iter().all(|image| fit(image) == best) || !self.has_several_sources() {
+            images.retain(|image| fit(image) == best);
+            return images;
+        }
+        images.sort_by_key(|image| std::cmp::Reverse(fit(image)));
+        let mut defined = HashSet::default();
+        let mut chosen = Vec::new();
+        for equals in images.chunk_by(|a, b| fit(a) == fit(b)) {
+            let names: Vec<_> = equals.iter().map(|image| self.definitions(image)).collect();
+            let is_new = |names: &Vec<_>| !names.iter().all(|name| defined.contains(name));
+            let is_best = fit(&equals[0]) == best;
+            chosen.extend(
+                equals.iter().zip(&names).filter(|it| is_best || is_new(it.1)).map(|it| *it.0),
+            );
+            defined.extend(names.into_iter().flatten());
+        }
+        chosen
+    }
+
+    fn definitions(&self, image: &Image<'a>) -> Vec<&'a [u8]> {
+        let mentions = mentions(&self.as_input(image)).unwrap_or_default().into_iter();
+        mentions.filter(|it| it.role == Role::Definition).map(|it| it.name).collect()
+    }
+
+    fn has_several_sources(&self) -> bool {
+        let symbols = Elf::parse(self.file.bytes).and_then(|file| file.symbols(elf::SHT_SYMTAB));
+        symbols.is_ok_and(|all| all.iter().filter(|it| it.kind() == elf::STT_FILE).count() > 1)
+    }
+}

@@ -1,0 +1,249 @@
+//! Everything that is known before the device links run, and what is made of their results.
+
+use super::jobs::{Carrier, jobs};
+use super::pack::{self, Container, Linked};
+use super::register::fatbin::{self, Runtime};
+use super::register::program::{Program, Section};
+use super::register::table::Table;
+use super::register::{openmp, pin};
+use super::scan::{self, Contents, Image};
+use super::{Host, HostInputs, Job, Language, Object, Target, explain, host};
+use crate::files::Disk;
+use gpuld_formats::bundle;
+use gpuld_linker::input::InputFile;
+use gpuld_linker::workers::Workers;
+use gpuld_linker::{Code, Diagnostic, Errors, Result};
+use std::collections::{BTreeMap, BTreeSet};
+use twox_hash::XxHash3_64;
+
+/// The registration object comes first in the host link, so this makes a pinned section start a page.
+const PIN_ALIGN: u64 = 4096;
+
+#[derive(Default)]
+pub struct Options {
+    /// Used if no input tells.
+    pub host: Option<Host>,
+    /// Targets to link even if only archive members have code for them.
+    pub requested: Vec<Target>,
+    /// The host link is `-r`, and its output will be [sealed](super::seal()).
+    pub relocatable: bool,
+    /// The host link may be one with `--gc-sections`.
+    pub collects_garbage: bool,
+    /// The caller has containers of its own.
+    pub skips_device_links: bool,
+    /// Host sections to page-lock.
+    pub pin: Vec<String>,
+    /// For HIP's bundle.
+    pub compression: Option<bundle::Compression>,
+}
+
+pub struct Plan<'a> {
+    pub jobs: Vec<Job<'a>>,
+    pub warnings: Vec<Diagnostic>,
+    pub host: Option<Host>,
+    /// What makes the tables of a relocatable link its own.
+    pub seal: Option<u64>,
+    /// Some table has no global symbol by which the registration object could keep it alive.
+    pub has_nameless_table: bool,
+    inputs: &'a HostInputs<'a>,
+    options: &'a Options,
+    /// Each layout in the link, with a file that has it.
+    tables: BTreeMap<Table, &'a InputFile<'a>>,
+    roots: Vec<&'a [u8]>,
+    pinned: Vec<Section>,
+    /// Problems of members that the host link leaves alone. They matter only if a device link fails.
+    unreadable: Errors,
+}
+
+impl<'a> Plan<'a> {
+    /// `arena` keeps the few images that cannot be borrowed from `inputs`.
+    pub fn new(
+        inputs: &'a HostInputs<'a>,
+        options: &'a Options,
+        arena: &'a Disk,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let scanned = workers.map(&inputs.files, |file| scan::scan(file, arena));
+        // Most links have no device code in archives, and need not read a single host symbol.
+        let is_plain = |it: &Contents| it.images.is_empty() && it.tables.is_empty();
+        let is_open_question = |(file, contents): (&InputFile, &Result<Contents>)| {
+            file.on_demand && !contents.as_ref().is_ok_and(is_plain)
+        };
+        let taken = match inputs.files.iter().zip(&scanned).any(is_open_question) {
+            true => inputs.taken(workers),
+            false => inputs.files.iter().map(|file| !file.on_demand).collect(),
+        };
+
+        let mut plan = Self::empty(inputs, options);
+        let mut errors = Errors::default();
+        let mut carriers = Vec::new();
+        for ((file, contents), is_taken) in inputs.files.iter().zip(scanned).zip(taken) {
+            let images = contents.and_then(|contents| {
+                if is_taken {
+                    plan.note_taken(file, &contents)?;
+                }
+                file.blame(contents.images.iter().map(Image::new).collect())
+            });
+            let errors = if is_taken { &mut errors } else { &mut plan.unreadable };
+            let images = errors.keep(images).filter(|images: &Vec<_>| !images.is_empty());
+            carriers.extend(images.map(|images| Carrier { file, is_taken, images }));
+        }
+        errors.check()?;
+
+        plan.host = plan.host.or(options.host);
+        if !options.skips_device_links {
+            plan.jobs = jobs(&carriers, &options.requested)?;
+        }
+        plan.warnings.extend(plan.jobs.iter().filter_map(explain::left_out));
+        plan.seal = (options.relocatable && carriers.iter().any(|it| it.is_taken))
+            .then(|| fingerprint(&carriers));
+        for name in BTreeSet::from_iter(&options.pin) {
+            plan.pinned.push(pin::section(name, PIN_ALIGN, &inputs.files, &mut plan.warnings)?);
+        }
+        Ok(plan)
+    }
+
+    fn empty(inputs: &'a HostInputs<'a>, options: &'a Options) -> Self {
+        Self {
+            jobs: Vec::new(),
+            warnings: Vec::new(),
+            host: None,
+            seal: None,
+            has_nameless_table: false,
+            inputs,
+            options,
+            tables: BTreeMap::new(),
+            roots: Vec::new(),
+            pinned: Vec::new(),
+            unreadable: Errors::default(),
+        }
+    }
+
+    fn note_taken(&mut self, file: &'a InputFile<'a>, contents: &Contents) -> Result<()> {
+        self.host = self.host.or(contents.host);
+        for &table in &contents.tables {
+            self.tables.entry(table).or_insert(file);
+        }
+        if self.options.collects_garbage && !contents.tables.is_empty() {
+            let entries = scan::entry_symbols(file)?;
+            self.has_nameless_table |= entries.is_empty();
+            self.roots.extend(entries);
+        }
+        if contents.has_unusable_entry {
+            let message = format!("{file}: its managed variables cannot be registered");
+            let warning = Diagnostic::warning(Code::Unsupported, message).file(file);
+            self.warnings.push(warning.help(
+                "clang 19's new driver does not record them; use clang 22 or --no-offload-new-driver",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Adds what the wrapper knows to the errors of a failed job.
+    pub fn explain(&self, errors: Errors) -> Errors {
+        explain::failure(errors, &self.inputs.files, &self.unreadable)
+    }
+
+    /// The container of each language, given the result of each job.
+    pub fn containers(&'a self, images: &[&'a [u8]]) -> Result<Vec<Container<'a>>> {
+        let languages: BTreeSet<_> = self.jobs.iter().flat_map(|job| &job.languages).collect();
+        let pack = |&language: &Language| {
+            let linked = self.jobs.iter().zip(images.iter().copied());
+            let linked: Vec<_> = linked.filter(|it| it.0.languages.contains(&language)).collect();
+            let container = self.pack(language, &linked);
+            Ok(container.map_err(|it| Diagnostic::bad_input("the linked image", it))?)
+        };
+        languages.into_iter().map(pack).collect()
+    }
+
+    fn pack(
+        &self,
+        language: Language,
+        linked: &[Linked<'a>],
+    ) -> gpuld_formats::Result<Container<'a>> {
+        match language {
+            Language::OpenMp => Ok(Container::OpenMp(pack::offload_binaries(linked))),
+            Language::Cuda => {
+                let cubins = linked.iter().filter_map(|&(job, cubin)| match job.target {
+                    Target::Nvptx(arch) => Some((arch?, cubin)),
+                    _ => None,
+                });
+                pack::fatbin(cubins).map(Container::Cuda)
+            }
+            Language::Hip => pack::bundle(linked, self.options.compression).map(Container::Hip),
+        }
+    }
+
+    /// The registration object for these containers.
+    pub fn object<'c>(&self, containers: Vec<Container<'c>>) -> Result<Object<'c>>
+    where
+        'a: 'c,
+    {
+        let mut program = Program { roots: self.roots.clone(), ..Program::default() };
+        for container in containers {
+            self.register(&mut program, container)?;
+        }
+        if !self.pinned.is_empty() {
+            let runtimes = self.pinning_runtimes();
+            let steps =
+                self.pinned.iter().map(|it| pin::pin(&mut program, it, &runtimes)).collect();
+            program.constructor("pin", steps);
+        }
+        let host = self.host.ok_or_else(|| {
+            Diagnostic::error(Code::Unsupported, "the host is neither x86-64 nor AArch64")
+                .help("if no input is a host object, name the host with --host-triple")
+        })?;
+        host::write(program, host)
+    }
+
+    fn register<'c>(&self, program: &mut Program<'c>, container: Container<'c>) -> Result<()> {
+        let (runtime, language, contents) = match container {
+            Container::Cuda(contents) => (Runtime::Cuda, Language::Cuda, contents),
+            Container::Hip(contents) => (Runtime::Hip, Language::Hip, contents),
+            Container::OpenMp(binaries) => {
+                openmp::register(
+                    program,
+                    binaries,
+                    self.tables_of(Language::OpenMp)?[0],
+                    self.seal,
+                );
+                return Ok(());
+            }
+        };
+        fatbin::register(program, runtime, contents, &self.tables_of(language)?, self.seal);
+        Ok(())
+    }
+
+    fn tables_of(&self, language: Language) -> Result<Vec<Table>> {
+        let separate = Table::Separate(language);
+        match (self.tables.get(&separate), self.tables.get(&Table::Shared)) {
+            (None, _) => Ok(vec![Table::Shared]),
+            (Some(_), None) => Ok(vec![separate]),
+            // libomptarget reads the table itself, and takes one.
+            (Some(old), Some(new)) if language == Language::OpenMp => {
+                let message = "OpenMP objects of two clang versions cannot be registered together";
+                let error = Diagnostic::error(Code::Unsupported, message)
+                    .note(format!("{old} has the entry layout of clang 19 and older"))
+                    .note(format!("{new} has the newer one"));
+                Err(error.help("compile all of them with one version").into())
+            }
+            _ => Ok(vec![separate, Table::Shared]),
+        }
+    }
+
+    /// The runtimes of the GPUs in the link. With none, the program may still have either.
+    fn pinning_runtimes(&self) -> Vec<Runtime> {
+        let has = |platform| self.jobs.iter().any(|job| job.target.platform() == platform);
+        match (has(Target::Nvptx(None)), has(Target::Amdgpu(None))) {
+            (true, false) => vec![Runtime::Cuda],
+            (false, true) => vec![Runtime::Hip],
+            _ => vec![Runtime::Cuda, Runtime::Hip],
+        }
+    }
+}
+
+/// Differs between any two relocatable links that can meet in one program.
+fn fingerprint(carriers: &[Carrier]) -> u64 {
+    let taken = carriers.iter().filter(|carrier| carrier.is_taken);
+    taken.fold(0, |seed, carrier| XxHash3_64::oneshot_with_seed(seed, carrier.file.bytes))
+}

@@ -1,0 +1,10 @@
+//! What a program must do at start-up and at exit so that a runtime knows its device code.
+//!
+//! Each protocol is described once, as a [`Program`](program::Program), whatever the host.
+
+pub mod fatbin;
+pub mod modules;
+pub mod openmp;
+pub mod pin;
+pub mod program;
+pub mod table;

@@ -1,0 +1,150 @@
+//! Page-locks host sections from start-up to exit.
+//!
+//! A section is pinned as one range, so its variables share pages. The range is exact: if it took
+//! in part of a neighbour, the runtime would refuse to copy that neighbour.
+
+use super::fatbin::Runtime;
+use super::program::{
+    Item, NULL, Program, Scope, Section, Step, Symbol, Value, Variable, Width, call,
+};
+use crate::offload::scan::is_shared_library;
+use gpuld_formats::{FileKind, elf::Elf};
+use gpuld_linker::input::InputFile;
+use gpuld_linker::{Code, Diagnostic, Result};
+use object::elf::{SHF_ALLOC, SHF_TLS, SHF_WRITE};
+
+/// Output sections that take in every section whose name extends theirs.
+const MERGED: [&str; 4] = [".bss", ".data", ".rodata", ".text"];
+
+const START: Variable = Variable::A;
+const SIZE: Variable = Variable::B;
+const STATUS: Variable = Variable::C;
+
+/// Whether linkers define `__start_` and `__stop_` symbols for a section of this name.
+pub fn has_bounds(section: &str) -> bool {
+    !section.starts_with(|c: char| c.is_ascii_digit())
+        && section.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// The symbols that GNU ld defines for the address and the size of a section of any name.
+pub fn measures(section: &str) -> [String; 2] {
+    [format!(".startof.{section}"), format!(".sizeof.{section}")]
+}
+
+/// Describes a section to pin as `files` have it. Its start is aligned to `align` if the registration
+/// object is the first to have it.
+pub fn section(
+    name: &str,
+    align: u64,
+    files: &[InputFile],
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Section> {
+    let refuse = |reason: &str| {
+        let error =
+            Diagnostic::error(Code::Usage, format!("cannot pin section '{name}': {reason}"));
+        Err(error.help("put the variables in a section with a plain name, such as pinned").into())
+    };
+    if name.is_empty() || name.contains('\0') {
+        return refuse("that is no name");
+    }
+    if let Some(whole) =
+        MERGED.iter().find(|&&it| name.strip_prefix(it).is_some_and(|it| it.starts_with('.')))
+    {
+        return refuse(&format!("the host linker makes it a part of {whole}"));
+    }
+    let section = Section { align, ..Section::writable(name) };
+    let find = |file: &InputFile| {
+        let found = Elf::parse(file.bytes).ok()?.section_by_name(name.as_bytes())?;
+        Some((found.kind(), found.flags()))
+    };
+    match files.iter().filter(|file| !is_shared_library(file)).find_map(find) {
+        Some((_, flags)) if flags & (SHF_ALLOC | SHF_TLS) != SHF_ALLOC => {
+            refuse("it is thread-local or not loaded")
+        }
+        Some((kind, flags)) => {
+            Ok(Section { kind, flags: flags & (SHF_ALLOC | SHF_WRITE), ..section })
+        }
+        None => {
+            if files.iter().all(|file| file.kind != FileKind::Bitcode) {
+                let message = format!("--pin: no input has a section '{name}'");
+                warnings.push(Diagnostic::warning(Code::Usage, message));
+            }
+            Ok(section)
+        }
+    }
+}
+
+/// Returns the step that pins `section`, through the first of `runtimes` that the program has.
+pub fn pin(program: &mut Program, section: &Section, runtimes: &[Runtime]) -> Step {
+    program.markers.push(section.clone());
+    let pin = Pin::new(program, &section.name);
+    let mut body = pin.measure();
+    body.push(Step::If(SIZE.get().is(NULL), vec![Step::Return]));
+    body.extend(runtimes.iter().map(|&runtime| pin.through_runtime(program, runtime)));
+    body.extend(pin.through_kernel(program));
+    program.function(&format!("pin.{}", section.name), body).address().call([])
+}
+
+struct Pin<'s> {
+    section: &'s str,
+    /// The start, and the end or the size. They are data, since a size is no address for code.
+    extent: Symbol,
+}
+
+impl<'s> Pin<'s> {
+    fn new(program: &mut Program, section: &'s str) -> Self {
+        let symbols = if has_bounds(section) {
+            ["start", "stop"].map(|end| Scope::Linker.symbol(format!("__{end}_{section}")))
+        } else {
+            measures(section).map(|name| Scope::Linker.symbol(name))
+        };
+        let items = symbols.map(|symbol| Item::Pointer(symbol, 0)).into();
+        Self { section, extent: program.table(&format!("extent.{section}"), items) }
+    }
+
+    fn measure(&self) -> Vec<Step> {
+        let second = self.extent.address().load(8, Width::Bytes8);
+        let size = if has_bounds(self.section) { second.minus(START) } else { second };
+        vec![Step::Set(START, self.extent.contents()), Step::Set(SIZE, size)]
+    }
+
+    fn through_runtime(&self, program: &mut Program, runtime: Runtime) -> Step {
+        let prefix = runtime.prefix();
+        let [lock, unlock, clear_error] = ["HostRegister", "HostUnregister", "GetLastError"]
+            .map(|name| Scope::Optional.symbol(format!("{prefix}{name}")).address());
+        let if_present = |function: Value, arguments: Vec<Value>| {
+            Step::If(function.clone().is_not(NULL), vec![function.call(arguments)])
+        };
+        let release = if_present(unlock, vec![self.extent.contents()]);
+        let steps = vec![
+            lock.clone().call_into(STATUS, [START.get(), SIZE.get(), NULL]),
+            self.finish_if_locked(program, prefix, release),
+            self.warn(program, &format!("{prefix}HostRegister returned %d; trying mlock")),
+            // Otherwise the program's first check of the runtime's error would find this one.
+            if_present(clear_error, Vec::new()),
+        ];
+        Step::If(lock.is_not(NULL), steps)
+    }
+
+    fn through_kernel(&self, program: &mut Program) -> [Step; 3] {
+        let lock = Scope::Imported.symbol("mlock").address();
+        [
+            lock.call_into(STATUS, [START.get(), SIZE.get()]),
+            self.finish_if_locked(program, "mlock", call("munlock", [START.get(), SIZE.get()])),
+            self.warn(program, "mlock: %m"),
+        ]
+    }
+
+    fn finish_if_locked(&self, program: &mut Program, way: &str, release: Step) -> Step {
+        let body = [self.measure(), vec![release]].concat();
+        let at_exit = program.at_exit(&format!("unpin.{way}.{}", self.section), body);
+        Step::If(STATUS.get().bits(0, 32).is(NULL), vec![at_exit, Step::Return])
+    }
+
+    fn warn(&self, program: &mut Program, reason: &str) -> Step {
+        let format = format!("gpuld: warning: cannot pin section %s: {reason}\n");
+        let standard_error = Value::Number(2);
+        let (format, section) = (program.string(&format), program.string(self.section));
+        call("dprintf", [standard_error, format, section, STATUS.get()])
+    }
+}

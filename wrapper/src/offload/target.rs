@@ -1,0 +1,116 @@
+//! What an image is for, and which images may go into which link.
+
+use super::host::Host;
+use gpuld_formats::amdgpu::target_id::{Feature, TargetId};
+use gpuld_formats::cuda::Arch;
+use gpuld_formats::{Error, FileKind, elf::Elf};
+use std::fmt;
+
+/// A GPU target without a processor is code for any processor of its vendor (`arch=generic`).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Target {
+    Amdgpu(Option<TargetId>),
+    Nvptx(Option<Arch>),
+    /// OpenMP can use the host's own processor as a device.
+    Host(Host),
+}
+
+impl Target {
+    pub fn parse(triple: &str, arch: &str) -> gpuld_formats::Result<Self> {
+        let arch = Some(arch).filter(|arch| !["", "generic"].contains(arch));
+        match triple.split('-').next() {
+            Some("amdgcn") => Ok(Self::Amdgpu(arch.map(TargetId::parse).transpose()?)),
+            Some("nvptx64") => Ok(Self::Nvptx(arch.map(str::parse).transpose()?)),
+            _ => Host::from_triple(triple)
+                .map(Self::Host)
+                .ok_or_else(|| Error::unsupported("device triple", triple)),
+        }
+    }
+
+    /// Reads a processor's name alone, such as `gfx90a:xnack+` or `sm_80`.
+    pub fn from_arch(arch: &str) -> Option<Self> {
+        let amdgpu = TargetId::parse(arch).map(|id| Self::Amdgpu(Some(id)));
+        amdgpu.or_else(|_| arch.parse().map(|arch| Self::Nvptx(Some(arch)))).ok()
+    }
+
+    /// The target that the header of a GPU's ELF file states.
+    pub fn of_machine_code(image: &[u8]) -> Option<Self> {
+        let file = Elf::parse(image).ok()?;
+        match FileKind::of(image) {
+            FileKind::AmdgpuElf => {
+                Self::from_arch(&TargetId::from_flags(file.header().e_flags.0).to_string())
+            }
+            FileKind::Cubin => Some(Self::Nvptx(Arch::of(&file).ok())),
+            _ => None,
+        }
+    }
+
+    /// The target with its processor left open.
+    pub fn platform(self) -> Self {
+        match self {
+            Self::Amdgpu(_) => Self::Amdgpu(None),
+            Self::Nvptx(_) => Self::Nvptx(None),
+            Self::Host(_) => self,
+        }
+    }
+
+    pub fn is_generic(self) -> bool {
+        matches!(self, Self::Amdgpu(None) | Self::Nvptx(None))
+    }
+
+    /// How well code for `self` suits a link for `target`: the higher the better, and `None` if it
+    /// cannot be used. Different targets never tie.
+    pub fn fit(self, target: Self) -> Option<u32> {
+        match (self, target) {
+            _ if self == target => Some(u32::MAX),
+            (Self::Amdgpu(Some(code)), Self::Amdgpu(Some(_))) => {
+                let rank =
+                    1 + u32::from(code.sramecc.is_set()) + 2 * u32::from(code.xnack.is_set());
+                (self.merge(target) == Some(target)).then_some(rank)
+            }
+            (Self::Nvptx(Some(code)), Self::Nvptx(Some(link))) => {
+                code.links_for(link).then_some(4 * u32::from(code.sm) - code.variant as u32)
+            }
+            _ => (self == target.platform()).then_some(0),
+        }
+    }
+
+    /// The AMDGPU target that has the feature settings of both.
+    pub fn merge(self, other: Self) -> Option<Self> {
+        let (Self::Amdgpu(Some(a)), Self::Amdgpu(Some(b))) = (self, other) else { return None };
+        let (sramecc, xnack) = (a.sramecc.merge(b.sramecc)?, a.xnack.merge(b.xnack)?);
+        (a.processor == b.processor).then_some(Self::Amdgpu(Some(TargetId { sramecc, xnack, ..a })))
+    }
+
+    /// Whether `self` is the same AMDGPU processor as `other`, with more features set.
+    pub fn narrows(self, other: Self) -> bool {
+        self != other && self.merge(other) == Some(self)
+    }
+
+    /// The processor and the features as LLVM spells them.
+    pub fn llvm_names(self) -> (Option<String>, Vec<String>) {
+        match self {
+            Self::Amdgpu(Some(id)) => {
+                let spell = |(name, feature): (&str, Feature)| {
+                    let sign = if feature == Feature::On { '+' } else { '-' };
+                    feature.is_set().then(|| format!("{sign}{name}"))
+                };
+                let features = [("sramecc", id.sramecc), ("xnack", id.xnack)];
+                (Some(id.processor.to_string()), features.into_iter().filter_map(spell).collect())
+            }
+            Self::Nvptx(Some(arch)) => (Some(arch.to_string()), Vec::new()),
+            _ => (None, Vec::new()),
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Amdgpu(Some(id)) => id.fmt(f),
+            Self::Nvptx(Some(arch)) => arch.fmt(f),
+            Self::Amdgpu(None) | Self::Nvptx(None) => f.write_str("generic"),
+            Self::Host(host) => host.fmt(f),
+        }
+    }
+}
