@@ -37,7 +37,8 @@ pub mod flags {
     pub const ARCH_SPECIFIC: u64 = 0x10_0000;
     /// For one family only, as in `sm_100f`.
     pub const FAMILY_SPECIFIC: u64 = 0x20_0000;
-    /// The options record holds the cubin's `.nv.compat` attributes.
+    /// The options record holds the cubin's `.nv.compat` attributes, after a zero byte that its
+    /// size does not count.
     pub const ATTRIBUTES: u64 = 0x100_0000;
 }
 
@@ -182,7 +183,11 @@ fn read_entry<'a>(header: &EntryHeader, head: &'a [u8], payload: &'a [u8]) -> Re
     let string = |offset: u32, size: u32| Error::slice(head, offset.into(), size.into(), STRING);
     let options = match u64::from(header.options_record) {
         0 => &[],
-        record => string(u32::read(head, record, STRING)?, u32::read(head, record + 4, STRING)?)?,
+        record => {
+            let gap = u32::from(header.flags & flags::ATTRIBUTES != 0);
+            let offset = u32::read(head, record, STRING)?.saturating_add(gap);
+            string(offset, u32::read(head, record + 4, STRING)?)?
+        }
     };
     let mut entry = Entry {
         kind: Kind(header.kind),

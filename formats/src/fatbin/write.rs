@@ -143,6 +143,7 @@ impl<'a> Image<'a> {
             header.options_record = end(&strings)?;
             strings.extend((header.options_record + 8).to_le_bytes());
             strings.extend(narrow(options.len())?.to_le_bytes());
+            strings.extend((self.flags & flags::ATTRIBUTES != 0).then_some(0));
             add(&mut strings, options);
         }
         header.header_size = end(&strings)?;

@@ -12,6 +12,9 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+/// fatbinary compresses a cubin above this size without being asked.
+const LARGE_CUBIN: usize = 10_000_000;
+
 /// The entries that one option asks for.
 pub fn read<'a>(text: &OsStr, options: &'a Options, disk: &'a Disk) -> Result<Vec<Image<'a>>> {
     let option = ImageOption::parse(text);
@@ -31,7 +34,7 @@ pub fn read<'a>(text: &OsStr, options: &'a Options, disk: &'a Disk) -> Result<Ve
         check_arch(path, bytes, arch)?;
     }
     image.identifier = options.ident.as_bytes();
-    image.compression = compression(options, kind, image.usual_compression());
+    image.compression = compression(options, kind, bytes.len(), image.usual_compression());
     let set = |is_set: bool, flag: u64| if is_set { flag } else { 0 };
     image.flags |= set(options.debug, flags::DEBUG) | set(options.cuda, flags::CUDA);
     image.flags &= !set(options.bits_32, flags::BITS_64);
@@ -75,10 +78,15 @@ fn check_arch(path: &Path, cubin: &[u8], stated: Arch) -> Result<()> {
     Err(Diagnostic::error(Code::TargetMismatch, message).file(path.display()).into())
 }
 
-fn compression(options: &Options, kind: Kind, usual: Compression) -> Option<Compression> {
+fn compression(
+    options: &Options,
+    kind: Kind,
+    size: usize,
+    usual: Compression,
+) -> Option<Compression> {
     let all = options.compress_all || options.compress_mode == Mode::Size;
     let is_wanted = match kind {
-        Kind::CUBIN => all || options.debug || options.device_c,
+        Kind::CUBIN => all || options.debug || options.device_c || size > LARGE_CUBIN,
         Kind::PTX => true,
         // NVIDIA's tools take compressed LTO IR only in an encoding of their own, but read it plain.
         _ => false,

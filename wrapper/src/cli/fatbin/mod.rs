@@ -49,7 +49,7 @@ struct Options {
     /// The code has debug information
     #[arg(short = 'g', long)]
     debug: bool,
-    /// Compress PTX, and cubins that are relocatable or have debug information
+    /// Compress PTX, and cubins that are large, relocatable or have debug information
     #[arg(long, value_name = "BOOL", default_value_t = true, action = ArgAction::Set)]
     compress: bool,
     /// Compress every cubin
