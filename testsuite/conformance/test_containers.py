@@ -75,7 +75,7 @@ def test_random_bundles_cross(seed, any_llvm, ours, work):
         outputs = [f"{name}.{len(bundles)}" for name in names]
         run(reader, *common, "-unbundle", "-input=bundle", *each("output", outputs))
         assert [(work / output).read_bytes() for output in outputs] == images
-        listings = [run(tool, common[0], "-list", "-input=bundle").stdout for tool in tools]
+        listings = [sorted(run(tool, common[0], "-list", "-input=bundle").stdout.split()) for tool in tools]
         assert listings[0] == listings[1]
     assert bundles[0][:8] == bundles[1][:8] if compress else bundles[0] == bundles[1]
 

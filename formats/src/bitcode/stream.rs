@@ -58,7 +58,11 @@ impl<'a> Bits<'a> {
     fn to_bytes(self) -> Vec<u8> {
         let bytes = &self.bytes[(self.at / 8) as usize..self.end.div_ceil(8) as usize];
         let shifted = |pair: &[u8]| (u16::from_le_bytes([pair[0], pair[1]]) >> (self.at % 8)) as u8;
-        if self.at % 8 == 0 { bytes.to_vec() } else { bytes.windows(2).map(shifted).collect() }
+        if self.at.is_multiple_of(8) {
+            bytes.to_vec()
+        } else {
+            bytes.windows(2).map(shifted).collect()
+        }
     }
 }
 

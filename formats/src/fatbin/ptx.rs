@@ -15,7 +15,7 @@ pub(super) fn strip(text: &[u8]) -> Vec<u8> {
     let is_blank = |byte: &u8| matches!(byte, b' ' | b'\t');
     let from_cuda_12 = is_from_cuda_12(text);
     let mut stripped = Vec::with_capacity(text.len() + 1);
-    let mut rest = text;
+    let mut rest = if from_cuda_12 && text.starts_with(b"//\n") { &text[2..] } else { text };
     while let Some(&first) = rest.first() {
         let (kept, taken) = match rest {
             [b'/', b'/', ..] => {
@@ -39,8 +39,8 @@ pub(super) fn strip(text: &[u8]) -> Vec<u8> {
     stripped
 }
 
-/// fatbinary 12 leaves the `//` of each comment, and block comments whole. Doing the same for its
-/// compiler's text gives the bytes that the toolkit would give.
+/// fatbinary 12 leaves the `//` of each comment but the first, and block comments whole. Doing the
+/// same for its compiler's text gives the bytes that the toolkit would give.
 fn is_from_cuda_12(text: &[u8]) -> bool {
     const BANNER_SIZE: usize = 512;
     memmem::find(&text[..text.len().min(BANNER_SIZE)], b"tools, release 12.").is_some()

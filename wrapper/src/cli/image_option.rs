@@ -1,6 +1,6 @@
 //! The `--image=KEY=VALUE,...` options of the commands that make containers.
 
-use gpuld_linker::{Code, Diagnostic};
+use gpuld_linker::{Code, Diagnostic, Result};
 use indexmap::IndexMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -37,11 +37,11 @@ impl<'a> ImageOption<'a> {
         self.fields.get(key.as_bytes()).map(Vec::as_slice)
     }
 
-    pub fn require(&self, key: &str) -> Result<&[u8], Diagnostic> {
-        self.get(key).ok_or_else(|| self.error(format!("'{key}=' is missing")))
+    pub fn require(&self, key: &str) -> Result<&[u8]> {
+        self.get(key).ok_or_else(|| self.error(format!("'{key}=' is missing")).into())
     }
 
-    pub fn file(&self) -> Result<&Path, Diagnostic> {
+    pub fn file(&self) -> Result<&Path> {
         Ok(Path::new(OsStr::from_bytes(self.require("file")?)))
     }
 

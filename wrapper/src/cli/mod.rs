@@ -10,6 +10,7 @@ mod dump;
 mod extract;
 mod fatbin;
 mod image_option;
+mod input_file;
 mod inspect;
 mod link;
 mod locate;

@@ -1,7 +1,7 @@
 //! `gpuld package`, which stands in for `llvm-offload-binary` and `clang-offload-packager`.
 
-use super::bundle::open;
 use super::image_option::ImageOption;
+use super::input_file::InputFile;
 use super::{Invocation, args, console};
 use crate::files::{Disk, write_file};
 use gpuld_formats::bitcode::{self, Bitcode};
@@ -46,7 +46,7 @@ pub fn run(invocation: Invocation) -> Result<()> {
         if images.is_empty() {
             images.push(ImageOption::parse(OsStr::new("")));
         }
-        return unpack(&options, input, &images, &disk);
+        return unpack(&options, InputFile::open(input, &disk)?, &images, &disk);
     }
     let has_old_name = invocation.alias == Some("clang-offload-packager");
     let mut parts = Parts::default();
@@ -58,7 +58,7 @@ pub fn run(invocation: Invocation) -> Result<()> {
 
 fn entry<'a>(image: &'a ImageOption, has_old_name: bool, disk: &'a Disk) -> Result<Entry<'a>> {
     let file = image.file()?;
-    let bytes = open(disk, file)?;
+    let bytes = InputFile::open(file, disk)?.bytes;
     let mut offload_kind = kind(image)?.unwrap_or_default();
     // LLVM 22 renamed the tool. Under the old name, only bitcode can show that LLVM 21 is calling.
     let producer = || Bitcode::parse(bytes).ok()?.llvm_version();
@@ -75,9 +75,9 @@ fn entry<'a>(image: &'a ImageOption, has_old_name: bool, disk: &'a Disk) -> Resu
 }
 
 fn kind(image: &ImageOption) -> Result<Option<OffloadKind>> {
+    let Some(name) = image.get("kind") else { return Ok(None) };
     let unknown = || image.error("unknown kind").help("the kinds are openmp, cuda, hip and sycl");
-    let named = |name| OffloadKind::from_name(name).ok_or_else(unknown);
-    Ok(image.get("kind").map(named).transpose()?)
+    Ok(Some(OffloadKind::from_name(name).ok_or_else(unknown)?))
 }
 
 /// The fields that are stored as text.
@@ -85,7 +85,12 @@ fn strings<'a>(image: &'a ImageOption) -> impl Iterator<Item = (&'a [u8], &'a [u
     image.fields().filter(|(key, _)| !matches!(*key, b"file" | b"kind"))
 }
 
-fn unpack(options: &Options, input: &Path, requests: &[ImageOption], disk: &Disk) -> Result<()> {
+fn unpack(
+    options: &Options,
+    input: InputFile,
+    requests: &[ImageOption],
+    disk: &Disk,
+) -> Result<()> {
     let entries = entries_of_input(input, disk)?;
     let mut files = Vec::new();
     for request in requests {
@@ -96,8 +101,8 @@ fn unpack(options: &Options, input: &Path, requests: &[ImageOption], disk: &Disk
                     .all(|(key, value)| entry.value(key).unwrap_or_default() == value)
         };
         let wanted = entries.iter().filter(is_wanted).enumerate();
-        let images = wanted.map(|(index, it)| (file_name(input, index, it), it.image.into()));
-        files.extend(place(options, request, images.collect())?);
+        let images = wanted.map(|(index, it)| (file_name(input.path, index, it), it.image.into()));
+        files.extend(place(options, input, request, images.collect())?);
     }
     files.iter().try_for_each(|(path, contents)| write_file(path, &contents.slices()))
 }
@@ -105,11 +110,12 @@ fn unpack(options: &Options, input: &Path, requests: &[ImageOption], disk: &Disk
 /// Decides which files the images of one request go to.
 fn place<'a>(
     options: &Options,
+    input: InputFile,
     request: &ImageOption,
     mut images: Vec<(Vec<u8>, Parts<'a>)>,
 ) -> Result<Vec<(PathBuf, Parts<'a>)>> {
     let warn = |message: String| console::report(&[Diagnostic::warning(Code::Usage, message)]);
-    let input = options.input.as_deref().unwrap_or(Path::new("")).display();
+
     if images.is_empty() {
         warn(format!("{input}: no image matches, so nothing is written"));
         return Ok(Vec::new());
@@ -117,14 +123,14 @@ fn place<'a>(
     let path = match (request.file(), &options.output) {
         (Ok(path), _) => path.to_owned(),
         (_, Some(path)) => path.clone(),
-        (Err(no_file), _) if options.archive => return Err(no_file.into()),
+        (Err(no_file), _) if options.archive => return Err(no_file),
         _ => {
             let as_path = |(name, image): (Vec<u8>, _)| (OsStr::from_bytes(&name).into(), image);
             return Ok(images.into_iter().map(as_path).collect());
         }
     };
     if options.archive {
-        let archive = archive::write(images).map_err(|it| Diagnostic::bad_input(input, it))?;
+        let archive = archive::write(images).map_err(input.blame())?;
         return Ok(vec![(path, archive)]);
     }
     if images.len() > 1 {
@@ -141,26 +147,14 @@ fn file_name(input: &Path, index: usize, entry: &Entry) -> Vec<u8> {
     [input.file_stem().unwrap_or_default().as_bytes(), rest.as_bytes()].concat()
 }
 
-fn entries_of_input<'a>(path: &Path, disk: &'a Disk) -> Result<Vec<Entry<'a>>> {
-    let bytes = open(disk, path)?;
-    let bad_input = |error| Diagnostic::bad_input(path.display(), error);
-    match FileKind::of(bytes) {
-        FileKind::Archive => {}
-        FileKind::Other => {
-            let found = "this is no offload binary, object, bitcode or archive";
-            return Err(bad_input(Error::unsupported("file", found)).into());
-        }
-        _ => return Ok(entries_of_object(bytes, disk).map_err(bad_input)?),
+fn entries_of_input<'a>(input: InputFile<'a>, disk: &'a Disk) -> Result<Vec<Entry<'a>>> {
+    if input.kind() == FileKind::Other {
+        let found = "this is no offload binary, object, bitcode or archive";
+        return Err(input.blame()(Error::unsupported("file", found)));
     }
     let mut entries = Vec::new();
-    for member in archive::members(bytes).map_err(bad_input)? {
-        let bytes = member
-            .bytes
-            .map_or_else(|| disk.open(&path.with_file_name(OsStr::from_bytes(member.name))), Ok)?;
-        entries.extend(entries_of_object(bytes, disk).map_err(|error| {
-            let member = String::from_utf8_lossy(member.name);
-            Diagnostic::bad_input(format!("{}({member})", path.display()), error)
-        })?);
+    for object in input.objects(disk)? {
+        entries.extend(entries_of_object(object.bytes, disk).map_err(object.blame())?);
     }
     Ok(entries)
 }

@@ -5,6 +5,7 @@ mod unbundle;
 
 pub use options::compression_from_environment;
 
+use super::input_file::InputFile;
 use super::{Invocation, args};
 use crate::files::{Disk, write_file};
 use gpuld_formats::bundle::{self, EntryId};
@@ -13,13 +14,12 @@ use gpuld_formats::{FileKind, Parts};
 use gpuld_linker::{Diagnostic, Errors, Result};
 use options::{FileType, Options, usage};
 use std::io::Write;
-use std::path::Path;
 
 pub fn run(invocation: Invocation) -> Result<()> {
     let disk = Disk::default();
     let Some(options) = args::parse::<Options>(invocation.args, &disk)? else { return Ok(()) };
     let targets = options.checked_targets()?;
-    let inputs = Errors::gather(options.inputs().iter().map(|path| open(&disk, path)))?;
+    let inputs = Errors::gather(options.inputs().iter().map(|path| InputFile::open(path, &disk)))?;
     // Every output is made before the first is written, so that an error leaves them all alone.
     let outputs = if options.list {
         return unbundle::list(&options, inputs[0], &disk);
@@ -34,24 +34,18 @@ pub fn run(invocation: Invocation) -> Result<()> {
     files.try_for_each(|(path, output)| write_file(path, &output.slices()))
 }
 
-/// As in all of LLVM's tools, `-` is the standard input.
-pub(super) fn open<'a>(disk: &'a Disk, path: &Path) -> Result<&'a [u8]> {
-    disk.open(if path == Path::new("-") { Path::new("/dev/stdin") } else { path })
-}
-
-fn make<'a>(options: &Options, targets: &[EntryId], inputs: &[&'a [u8]]) -> Result<Parts<'a>> {
+fn make<'a>(options: &Options, targets: &[EntryId], inputs: &[InputFile<'a>]) -> Result<Parts<'a>> {
     check_composition(options, targets)?;
-    let mut entries: Vec<_> =
-        targets.iter().map(EntryId::to_string).zip(inputs.iter().copied()).collect();
-    let host = targets.iter().position(EntryId::is_host);
-    let is_elf = |index: &usize| FileKind::of(inputs[*index]) == FileKind::HostElf;
-    if let Some(host) = host.filter(|_| options.file_type == FileType::O).filter(is_elf) {
+    let images = inputs.iter().map(|input| input.bytes);
+    let mut entries: Vec<_> = targets.iter().map(EntryId::to_string).zip(images).collect();
+    if let Some(host) = targets.iter().position(EntryId::is_host)
+        && options.file_type == FileType::O
+        && inputs[host].kind() == FileKind::HostElf
+    {
         // The result must stay an object that the host linker reads, so it is never compressed.
         entries[host].1 = bundle::sections::HOST_PLACEHOLDER;
-        let object = Elf::parse(inputs[host]).and_then(|it| bundle::sections::write(&it, &entries));
-        return Ok(
-            object.map_err(|it| Diagnostic::bad_input(options.inputs()[host].display(), it))?
-        );
+        let object = Elf::parse(inputs[host].bytes).map_err(inputs[host].blame())?;
+        return bundle::sections::write(&object, &entries).map_err(inputs[host].blame());
     }
     let plain = match options.file_type.comment() {
         Some(comment) => bundle::text::write(&entries, comment),

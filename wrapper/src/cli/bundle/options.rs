@@ -110,6 +110,8 @@ fn allow_truth_value(arg: clap::Arg) -> clap::Arg {
         .require_equals(true)
         .value_parser(BoolishValueParser::new())
         .value_name("BOOL")
+        .hide_default_value(true)
+        .hide_possible_values(true)
 }
 
 pub fn usage(message: impl Into<String>) -> Diagnostic {

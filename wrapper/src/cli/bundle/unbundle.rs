@@ -3,6 +3,7 @@
 use super::options::{FileType, Options};
 use super::{conflict_error, report_sizes};
 use crate::cli::console;
+use crate::cli::input_file::InputFile;
 use crate::files::Disk;
 use gpuld_formats::bundle::{self, Entry, EntryId};
 use gpuld_formats::elf::Elf;
@@ -11,35 +12,27 @@ use gpuld_linker::{Code, Diagnostic, Result};
 use indexmap::IndexSet;
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::ffi::OsStr;
+
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 /// A file's entries; it has none if it is not a bundle.
-#[derive(Default)]
 struct Bundled<'a> {
-    /// The file as the user knows it.
-    name: String,
+    input: InputFile<'a>,
     entries: Vec<Entry<'a>>,
     /// The object whose sections the entries are.
     object: Option<Elf<'a>>,
 }
 
 impl<'a> Bundled<'a> {
-    fn read(name: String, bytes: &'a [u8], options: &Options, disk: &'a Disk) -> Result<Self> {
-        let mut file = Self { name, ..Self::default() };
-        match file.add(bytes, options, disk) {
-            Ok(()) => Ok(file),
-            Err(error) => Err(Diagnostic::bad_input(file.name, error).into()),
-        }
+    fn read(input: InputFile<'a>, options: &Options, disk: &'a Disk) -> Result<Self> {
+        let mut file = Self { input, entries: Vec::new(), object: None };
+        file.find_entries(options, disk).map_err(input.blame())?;
+        Ok(file)
     }
 
-    fn add(
-        &mut self,
-        bytes: &'a [u8],
-        options: &Options,
-        disk: &'a Disk,
-    ) -> gpuld_formats::Result<()> {
+    fn find_entries(&mut self, options: &Options, disk: &'a Disk) -> gpuld_formats::Result<()> {
+        let bytes = self.input.bytes;
         let magics = [bundle::MAGIC, bundle::COMPRESSED_MAGIC, &object::elf::ELFMAG];
         if magics.iter().any(|magic| !bytes.is_empty() && magic.starts_with(bytes)) {
             return Err(Error::Truncated { what: "the header", offset: 0 });
@@ -82,7 +75,7 @@ impl<'a> Bundled<'a> {
         })?;
         let copies = self.entries.iter().filter(|entry| entry.id == best.id).count();
         if copies > 1 && !target.is_host() {
-            let message = format!("{}: took the first of {copies} images for {target}", self.name);
+            let message = format!("{}: took the first of {copies} images for {target}", self.input);
             let help = "gpuld extract takes out every image of concatenated bundles";
             console::report(&[Diagnostic::warning(Code::Usage, message).help(help)]);
         }
@@ -94,17 +87,18 @@ impl<'a> Bundled<'a> {
         let is_placeholder =
             || EntryId::parse(entry.id).is_host() && entry.image.iter().all(|&byte| byte == 0);
         match &self.object {
-            Some(object) if is_placeholder() => Ok(bundle::sections::strip(object)
-                .map_err(|error| Diagnostic::bad_input(&self.name, error))?),
+            Some(object) if is_placeholder() => {
+                bundle::sections::strip(object).map_err(self.input.blame())
+            }
             _ => Ok(entry.image.into()),
         }
     }
 }
 
-pub fn list(options: &Options, input: &[u8], disk: &Disk) -> Result<()> {
+pub fn list(options: &Options, input: InputFile, disk: &Disk) -> Result<()> {
     let files = match options.file_type {
-        FileType::A => members(options, input, disk)?.into_iter().map(|it| it.1).collect(),
-        _ => vec![Bundled::read(input_name(options), input, options, disk)?],
+        FileType::A => members(options, input, disk)?,
+        _ => vec![Bundled::read(input, options, disk)?],
     };
     console::print(ids(&files).iter().map(|id| format!("{id}\n")).collect::<String>())
 }
@@ -113,10 +107,10 @@ pub fn list(options: &Options, input: &[u8], disk: &Disk) -> Result<()> {
 pub fn file<'a>(
     options: &Options,
     targets: &[EntryId],
-    input: &'a [u8],
+    input: InputFile<'a>,
     disk: &'a Disk,
 ) -> Result<Vec<Parts<'a>>> {
-    let file = Bundled::read(input_name(options), input, options, disk)?;
+    let file = Bundled::read(input, options, disk)?;
     let found: Vec<_> = targets.iter().map(|target| file.best(target, options)).collect();
     let missing = targets.iter().zip(&found).filter(|(_, entry)| entry.is_none());
     check_none_missing(options, missing.map(|(target, _)| target), [&file])?;
@@ -124,7 +118,7 @@ pub fn file<'a>(
     let is_plain = found.iter().all(Option::is_none);
     let output = |(target, entry): (&EntryId, Option<&Entry<'a>>)| match entry {
         Some(entry) => file.contents(entry),
-        None if is_plain && target.is_host() => Ok(input.into()),
+        None if is_plain && target.is_host() => Ok(input.bytes.into()),
         None => Ok(Parts::default()),
     };
     targets.iter().zip(found).map(output).collect()
@@ -134,45 +128,35 @@ pub fn file<'a>(
 pub fn archive<'a>(
     options: &Options,
     targets: &[EntryId],
-    input: &'a [u8],
+    input: InputFile<'a>,
     disk: &'a Disk,
 ) -> Result<Vec<Parts<'a>>> {
     let members = members(options, input, disk)?;
     let mut archives = vec![Vec::new(); targets.len()];
-    for (name, file) in &members {
+    for file in &members {
         if options.check_input_archive {
             let ids: Vec<_> = file.entries.iter().map(|entry| EntryId::parse(entry.id)).collect();
             if let Some(conflict) = EntryId::conflict(&ids) {
-                return Err(conflict_error(conflict).note(format!("in {}", file.name)).into());
+                return Err(conflict_error(conflict).note(format!("in {}", file.input)).into());
             }
         }
         for (target, images) in targets.iter().zip(&mut archives) {
             for entry in file.serving(target, options) {
-                images.push((image_name(name, entry.id), file.contents(entry)?));
+                images.push((image_name(file.input.path, entry.id), file.contents(entry)?));
             }
         }
     }
     let missing = targets.iter().zip(&archives).filter(|(_, images)| images.is_empty());
-    check_none_missing(options, missing.map(|it| it.0), members.iter().map(|it| &it.1))?;
-    let bad_input = |error| Diagnostic::bad_input(input_name(options), error).into();
-    archives.into_iter().map(|images| archive::write(images).map_err(bad_input)).collect()
+    check_none_missing(options, missing.map(|it| it.0), &members)?;
+    archives.into_iter().map(|images| archive::write(images).map_err(input.blame())).collect()
 }
 
 fn members<'a>(
     options: &Options,
-    input: &'a [u8],
+    archive: InputFile<'a>,
     disk: &'a Disk,
-) -> Result<Vec<(&'a Path, Bundled<'a>)>> {
-    let path = &options.inputs()[0];
-    let read = |member: archive::Member<'a>| {
-        let name = Path::new(OsStr::from_bytes(member.name));
-        let bytes = member.bytes.map_or_else(|| disk.open(&path.with_file_name(name)), Ok)?;
-        let full_name = format!("{}({})", path.display(), name.display());
-        Ok((name, Bundled::read(full_name, bytes, options, disk)?))
-    };
-    let members =
-        archive::members(input).map_err(|it| Diagnostic::bad_input(path.display(), it))?;
-    members.into_iter().map(read).collect()
+) -> Result<Vec<Bundled<'a>>> {
+    archive.members(disk)?.into_iter().map(|member| Bundled::read(member, options, disk)).collect()
 }
 
 /// The name that the reference gives an image from `member`: `STEM-IDSTEM.bc`.
@@ -195,7 +179,7 @@ fn check_none_missing<'a>(
     if missing.is_empty() || options.allow_missing_bundles {
         return Ok(());
     }
-    let name = input_name(options);
+    let name = options.inputs()[0].display();
     let present = match Vec::from_iter(ids(files)).join(", ") {
         ids if ids.is_empty() => "it holds no bundle of this -type".into(),
         ids => format!("it holds {ids}"),
@@ -208,8 +192,4 @@ fn check_none_missing<'a>(
 /// Each ID once, in the order of the files.
 fn ids<'a>(files: impl IntoIterator<Item = &'a Bundled<'a>>) -> IndexSet<&'a str> {
     files.into_iter().flat_map(|file| &file.entries).map(|entry| entry.id).collect()
-}
-
-fn input_name(options: &Options) -> String {
-    options.inputs()[0].display().to_string()
 }

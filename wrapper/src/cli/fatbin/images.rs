@@ -2,43 +2,43 @@
 
 use super::{Mode, Options};
 use crate::cli::image_option::ImageOption;
+use crate::cli::input_file::InputFile;
 use crate::files::Disk;
+use gpuld_formats::FileKind;
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::Elf;
 use gpuld_formats::fatbin::{self, Compression, Image, Kind, flags};
-use gpuld_formats::{FileKind, archive};
 use gpuld_linker::{Code, Diagnostic, Result};
-use std::ffi::OsStr;
+
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
 /// fatbinary compresses a cubin above this size without being asked.
 const LARGE_CUBIN: usize = 10_000_000;
 
-/// The entries that one option asks for.
-pub fn read<'a>(text: &OsStr, options: &'a Options, disk: &'a Disk) -> Result<Vec<Image<'a>>> {
-    let option = ImageOption::parse(text);
-    let path = option.file()?;
-    if option.get("kind") == Some(b"reloc") {
-        return relocatable_ptx(path, disk);
-    }
-    let (kind, arch) = kind_and_arch(&option)?;
-    let bytes = disk.open(path)?;
+/// The entry for an `--image3` or `--image` option.
+pub fn read<'a>(
+    option: &'a ImageOption,
+    options: &'a Options,
+    disk: &'a Disk,
+) -> Result<Image<'a>> {
+    let (kind, arch) = kind_and_arch(option)?;
+    let input = InputFile::open(option.file()?, disk)?;
+    let bytes = input.bytes;
     let image = match kind {
         Kind::CUBIN => Image::cubin(arch, bytes),
         Kind::PTX => Image::ptx(arch, bytes, options.cmdline.as_bytes()),
         _ => Image::lto_ir(arch, bytes, options.cicc_cmdline.as_bytes()),
     };
-    let mut image = image.map_err(|error| Diagnostic::bad_input(path.display(), error))?;
+    let mut image = image.map_err(input.blame())?;
     if kind == Kind::CUBIN {
-        check_arch(path, bytes, arch)?;
+        check_arch(input, arch)?;
     }
     image.identifier = options.ident.as_bytes();
     image.compression = compression(options, kind, bytes.len(), image.usual_compression());
     let set = |is_set: bool, flag: u64| if is_set { flag } else { 0 };
     image.flags |= set(options.debug, flags::DEBUG) | set(options.cuda, flags::CUDA);
     image.flags &= !set(options.bits_32, flags::BITS_64);
-    Ok(vec![image])
+    Ok(image)
 }
 
 /// Reads `kind=elf,sm=80`, or the older `profile=sm_80`.
@@ -67,15 +67,13 @@ fn kind_and_arch(option: &ImageOption) -> Result<(Kind, Arch)> {
 }
 
 /// The driver picks a cubin by what its entry says, so the two must agree.
-fn check_arch(path: &Path, cubin: &[u8], stated: Arch) -> Result<()> {
-    let actual = Elf::parse(cubin).and_then(|file| Arch::of(&file));
-    let actual = actual.map_err(|error| Diagnostic::bad_input(path.display(), error))?;
+fn check_arch(cubin: InputFile, stated: Arch) -> Result<()> {
+    let actual = Elf::parse(cubin.bytes).and_then(|file| Arch::of(&file)).map_err(cubin.blame())?;
     if actual.sm == stated.sm {
         return Ok(());
     }
-    let message =
-        format!("{}: the cubin is for {actual}, but is given as {stated}", path.display());
-    Err(Diagnostic::error(Code::TargetMismatch, message).file(path.display()).into())
+    let message = format!("{cubin}: the cubin is for {actual}, but is given as {stated}");
+    Err(Diagnostic::error(Code::TargetMismatch, message).file(cubin).into())
 }
 
 fn compression(
@@ -101,20 +99,16 @@ fn compression(
     }
 }
 
-/// The PTX in a host object or in an archive of them, last first as fatbinary has it.
-fn relocatable_ptx<'a>(path: &Path, disk: &'a Disk) -> Result<Vec<Image<'a>>> {
-    let bytes = disk.open(path)?;
-    let bad_input = |error| Diagnostic::bad_input(path.display(), error);
-    let members = match FileKind::of(bytes) {
-        FileKind::Archive => archive::members(bytes).map_err(bad_input)?,
-        _ => vec![archive::Member { name: b"", bytes: Some(bytes) }],
-    };
+/// The entries for an `--image2` option: the PTX in a host object or in an archive of them, last
+/// first as fatbinary has it.
+pub fn relocatable_ptx<'a>(option: &'a ImageOption, disk: &'a Disk) -> Result<Vec<Image<'a>>> {
+    if option.require("kind")? != b"reloc" {
+        return Err(option.error("unknown kind").help("--image2 takes only kind=reloc").into());
+    }
     let mut images = Vec::new();
-    for member in members {
-        let thin = || disk.open(&path.with_file_name(OsStr::from_bytes(member.name)));
-        let object = member.bytes.map_or_else(thin, Ok)?;
-        if FileKind::of(object) == FileKind::HostElf {
-            images.extend(ptx_of_modules(object).map_err(bad_input)?);
+    for object in InputFile::open(option.file()?, disk)?.objects(disk)? {
+        if object.kind() == FileKind::HostElf {
+            images.extend(ptx_of_modules(object.bytes).map_err(object.blame())?);
         }
     }
     images.reverse();

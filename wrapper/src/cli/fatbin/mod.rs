@@ -3,6 +3,7 @@
 mod embedded;
 mod images;
 
+use super::image_option::ImageOption;
 use super::{Invocation, args};
 use crate::files::{Disk, write_file};
 use clap::ArgAction;
@@ -29,8 +30,10 @@ enum Mode {
 #[command(name = "gpuld fatbin", version, after_help = EXAMPLE)]
 struct Options {
     /// An image of kind elf, ptx or nvvm
-    #[arg(long, aliases = ["image", "image2"], value_name = "kind=KIND,sm=SM,file=FILE")]
+    #[arg(long, alias = "image", value_name = "kind=KIND,sm=SM,file=FILE")]
     image3: Vec<OsString>,
+    #[arg(long, hide = true)]
+    image2: Vec<OsString>,
     /// Write the fatbin
     #[arg(long, value_name = "FILE", required_unless_present = "embedded_fatbin")]
     create: Option<PathBuf>,
@@ -90,8 +93,13 @@ pub fn run(invocation: Invocation) -> Result<()> {
     let disk = Disk::default();
     let words = as_response_files(invocation.args);
     let Some(options) = args::parse::<Options>(words, &disk)? else { return Ok(()) };
-    let images = options.image3.iter().map(|image| images::read(image, &options, &disk));
-    let fatbin = fatbin::write(Errors::gather(images)?.into_iter().flatten())
+    let [images, objects] = [&options.image3, &options.image2]
+        .map(|texts| texts.iter().map(|text| ImageOption::parse(text)).collect::<Vec<_>>());
+    let mut entries = Errors::gather(images.iter().map(|it| images::read(it, &options, &disk)))?;
+    for object in &objects {
+        entries.extend(images::relocatable_ptx(object, &disk)?);
+    }
+    let fatbin = fatbin::write(entries)
         .map_err(|error| Diagnostic::error(Code::Unsupported, error.to_string()))?;
     if let Some(path) = &options.create {
         write_file(path, &fatbin.slices())?;
