@@ -159,6 +159,7 @@ fn a_truncated_input_is_an_error_that_names_it() {
         ("compressed-19.bc", format!("{unbundle} -type=bc")),
         ("packaged.bin", "package cut".into()),
         ("packaged.bc", "package cut".into()),
+        ("13.0.ptx", "fatbin --create=out --image3=kind=ptx,sm=80,file=cut".into()),
         ("100f.cubin", "fatbin --create=out --image3=kind=elf,sm=100f,file=cut".into()),
     ] {
         let whole = sandbox.read(file);

@@ -1,5 +1,6 @@
 //! PTX text as fatbinary stores it: without comments and indentation, and ended by a NUL.
 
+use crate::{Error, Result};
 use memchr::memmem;
 
 /// The ISA version from the `.version` directive of stripped text.
@@ -11,12 +12,14 @@ pub(super) fn version(text: &[u8]) -> Option<(u16, u16)> {
 }
 
 /// Drops comments, and each blank that follows white space.
-pub(super) fn strip(text: &[u8]) -> Vec<u8> {
+pub(super) fn strip(text: &[u8]) -> Result<Vec<u8>> {
     let is_blank = |byte: &u8| matches!(byte, b' ' | b'\t');
     let from_cuda_12 = is_from_cuda_12(text);
     let mut stripped = Vec::with_capacity(text.len() + 1);
     let mut rest = if from_cuda_12 && text.starts_with(b"//\n") { &text[2..] } else { text };
+    let mut open_braces = 0i64;
     while let Some(&first) = rest.first() {
+        open_braces += i64::from(first == b'{') - i64::from(first == b'}');
         let (kept, taken) = match rest {
             [b'/', b'/', ..] => {
                 let size = memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
@@ -35,8 +38,11 @@ pub(super) fn strip(text: &[u8]) -> Vec<u8> {
         stripped.extend_from_slice(&rest[..kept]);
         rest = &rest[taken..];
     }
+    if open_braces > 0 {
+        return Err(Error::Truncated { what: "a block of PTX", offset: text.len() as u64 });
+    }
     stripped.push(0);
-    stripped
+    Ok(stripped)
 }
 
 /// fatbinary 12 leaves the `//` of each comment but the first, and block comments whole. Doing the
