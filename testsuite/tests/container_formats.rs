@@ -35,6 +35,7 @@ fn bitcode_of_each_llvm_gives_the_same_symbols() {
         assert_eq!(names(|it| !it.is_defined()), "needed optional");
         assert_eq!(names(|it| it.is_weak()), "grouped optional replaceable");
         assert_eq!(names(|it| !it.is_function()), "grouped hidden kept tentative");
+        assert_eq!(names(|it| it.is_used()), "kept");
         assert_eq!(names(|it| it.is_common()), "tentative");
         assert_eq!(names(|it| it.comdat == Some(it.name)), "grouped");
         assert_eq!(names(|it| it.visibility() == STV_HIDDEN), "hidden");

@@ -115,7 +115,6 @@ fn place<'a>(
     mut images: Vec<(Vec<u8>, Parts<'a>)>,
 ) -> Result<Vec<(PathBuf, Parts<'a>)>> {
     let warn = |message: String| console::report(&[Diagnostic::warning(Code::Usage, message)]);
-
     if images.is_empty() {
         warn(format!("{input}: no image matches, so nothing is written"));
         return Ok(Vec::new());

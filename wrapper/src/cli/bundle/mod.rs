@@ -20,15 +20,16 @@ pub fn run(invocation: Invocation) -> Result<()> {
     let Some(options) = args::parse::<Options>(invocation.args, &disk)? else { return Ok(()) };
     let targets = options.checked_targets()?;
     let inputs = Errors::gather(options.inputs().iter().map(|path| InputFile::open(path, &disk)))?;
+    let reader = unbundle::Reader { options: &options, input: inputs[0], disk: &disk };
     // Every output is made before the first is written, so that an error leaves them all alone.
     let outputs = if options.list {
-        return unbundle::list(&options, inputs[0], &disk);
+        return reader.list();
     } else if !options.unbundle {
         vec![make(&options, &targets, &inputs)?]
     } else if options.file_type == FileType::A {
-        unbundle::archive(&options, &targets, inputs[0], &disk)?
+        reader.archive(&targets)?
     } else {
-        unbundle::file(&options, &targets, inputs[0], &disk)?
+        reader.file(&targets)?
     };
     let mut files = options.outputs().iter().zip(outputs).filter(|_| !options.dry_run);
     files.try_for_each(|(path, output)| write_file(path, &output.slices()))

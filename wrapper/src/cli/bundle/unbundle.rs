@@ -12,9 +12,95 @@ use gpuld_linker::{Code, Diagnostic, Result};
 use indexmap::IndexSet;
 use std::borrow::Cow;
 use std::cmp::Reverse;
-
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+
+pub struct Reader<'a> {
+    pub options: &'a Options,
+    pub input: InputFile<'a>,
+    pub disk: &'a Disk,
+}
+
+impl<'a> Reader<'a> {
+    pub fn list(&self) -> Result<()> {
+        let files = match self.options.file_type {
+            FileType::A => self.members()?,
+            _ => vec![self.read(self.input)?],
+        };
+        console::print(ids(&files).iter().map(|id| format!("{id}\n")).collect::<String>())
+    }
+
+    /// The file for each target.
+    pub fn file(&self, targets: &[EntryId]) -> Result<Vec<Parts<'a>>> {
+        let file = self.read(self.input)?;
+        let found: Vec<_> = targets.iter().map(|target| file.best(target, self.options)).collect();
+        let missing = targets.iter().zip(&found).filter(|(_, entry)| entry.is_none());
+        self.check_none_missing(missing.map(|(target, _)| target), std::slice::from_ref(&file))?;
+        // Clang unbundles every object of a link. One with none of the targets is all the host's.
+        let is_plain = found.iter().all(Option::is_none);
+        let output = |(target, entry): (&EntryId, Option<&Entry<'a>>)| match entry {
+            Some(entry) => file.contents(entry),
+            None if is_plain && target.is_host() => Ok(self.input.bytes.into()),
+            None => Ok(Parts::default()),
+        };
+        targets.iter().zip(found).map(output).collect()
+    }
+
+    /// For each target, an archive of all the images that serve it.
+    pub fn archive(&self, targets: &[EntryId]) -> Result<Vec<Parts<'a>>> {
+        let members = self.members()?;
+        let mut archives = vec![Vec::new(); targets.len()];
+        for file in &members {
+            if self.options.check_input_archive {
+                let ids: Vec<_> =
+                    file.entries.iter().map(|entry| EntryId::parse(entry.id)).collect();
+                if let Some(conflict) = EntryId::conflict(&ids) {
+                    return Err(conflict_error(conflict).note(format!("in {}", file.input)).into());
+                }
+            }
+            for (target, images) in targets.iter().zip(&mut archives) {
+                for entry in file.serving(target, self.options) {
+                    images.push((image_name(file.input.path, entry.id), file.contents(entry)?));
+                }
+            }
+        }
+        let missing = targets.iter().zip(&archives).filter(|(_, images)| images.is_empty());
+        self.check_none_missing(missing.map(|it| it.0), &members)?;
+        archives
+            .into_iter()
+            .map(|images| archive::write(images).map_err(self.input.blame()))
+            .collect()
+    }
+
+    fn members(&self) -> Result<Vec<Bundled<'a>>> {
+        self.input.members(self.disk)?.into_iter().map(|member| self.read(member)).collect()
+    }
+
+    fn check_none_missing<'b>(
+        &self,
+        missing: impl Iterator<Item = &'b EntryId<'b>>,
+        files: &[Bundled],
+    ) -> Result<()> {
+        let missing: Vec<_> = missing.map(EntryId::to_string).collect();
+        if missing.is_empty() || self.options.allow_missing_bundles {
+            return Ok(());
+        }
+        let name = self.input;
+        let present = match Vec::from_iter(ids(files)).join(", ") {
+            ids if ids.is_empty() => "it holds no bundle of this -type".into(),
+            ids => format!("it holds {ids}"),
+        };
+        let message = format!("{name}: cannot find bundles for {}", missing.join(", "));
+        let error = Diagnostic::error(Code::TargetMismatch, message).file(name).note(present);
+        Err(error.help("-allow-missing-bundles writes empty files for them").into())
+    }
+
+    fn read(&self, input: InputFile<'a>) -> Result<Bundled<'a>> {
+        let mut file = Bundled { input, entries: Vec::new(), object: None };
+        file.find_entries(self.options, self.disk).map_err(input.blame())?;
+        Ok(file)
+    }
+}
 
 /// A file's entries; it has none if it is not a bundle.
 struct Bundled<'a> {
@@ -25,12 +111,6 @@ struct Bundled<'a> {
 }
 
 impl<'a> Bundled<'a> {
-    fn read(input: InputFile<'a>, options: &Options, disk: &'a Disk) -> Result<Self> {
-        let mut file = Self { input, entries: Vec::new(), object: None };
-        file.find_entries(options, disk).map_err(input.blame())?;
-        Ok(file)
-    }
-
     fn find_entries(&mut self, options: &Options, disk: &'a Disk) -> gpuld_formats::Result<()> {
         let bytes = self.input.bytes;
         let magics = [bundle::MAGIC, bundle::COMPRESSED_MAGIC, &object::elf::ELFMAG];
@@ -95,70 +175,6 @@ impl<'a> Bundled<'a> {
     }
 }
 
-pub fn list(options: &Options, input: InputFile, disk: &Disk) -> Result<()> {
-    let files = match options.file_type {
-        FileType::A => members(options, input, disk)?,
-        _ => vec![Bundled::read(input, options, disk)?],
-    };
-    console::print(ids(&files).iter().map(|id| format!("{id}\n")).collect::<String>())
-}
-
-/// The file for each target.
-pub fn file<'a>(
-    options: &Options,
-    targets: &[EntryId],
-    input: InputFile<'a>,
-    disk: &'a Disk,
-) -> Result<Vec<Parts<'a>>> {
-    let file = Bundled::read(input, options, disk)?;
-    let found: Vec<_> = targets.iter().map(|target| file.best(target, options)).collect();
-    let missing = targets.iter().zip(&found).filter(|(_, entry)| entry.is_none());
-    check_none_missing(options, missing.map(|(target, _)| target), [&file])?;
-    // Clang unbundles every object of a link. One with none of the targets is all the host's.
-    let is_plain = found.iter().all(Option::is_none);
-    let output = |(target, entry): (&EntryId, Option<&Entry<'a>>)| match entry {
-        Some(entry) => file.contents(entry),
-        None if is_plain && target.is_host() => Ok(input.bytes.into()),
-        None => Ok(Parts::default()),
-    };
-    targets.iter().zip(found).map(output).collect()
-}
-
-/// For each target, an archive of all the images that serve it.
-pub fn archive<'a>(
-    options: &Options,
-    targets: &[EntryId],
-    input: InputFile<'a>,
-    disk: &'a Disk,
-) -> Result<Vec<Parts<'a>>> {
-    let members = members(options, input, disk)?;
-    let mut archives = vec![Vec::new(); targets.len()];
-    for file in &members {
-        if options.check_input_archive {
-            let ids: Vec<_> = file.entries.iter().map(|entry| EntryId::parse(entry.id)).collect();
-            if let Some(conflict) = EntryId::conflict(&ids) {
-                return Err(conflict_error(conflict).note(format!("in {}", file.input)).into());
-            }
-        }
-        for (target, images) in targets.iter().zip(&mut archives) {
-            for entry in file.serving(target, options) {
-                images.push((image_name(file.input.path, entry.id), file.contents(entry)?));
-            }
-        }
-    }
-    let missing = targets.iter().zip(&archives).filter(|(_, images)| images.is_empty());
-    check_none_missing(options, missing.map(|it| it.0), &members)?;
-    archives.into_iter().map(|images| archive::write(images).map_err(input.blame())).collect()
-}
-
-fn members<'a>(
-    options: &Options,
-    archive: InputFile<'a>,
-    disk: &'a Disk,
-) -> Result<Vec<Bundled<'a>>> {
-    archive.members(disk)?.into_iter().map(|member| Bundled::read(member, options, disk)).collect()
-}
-
 /// The name that the reference gives an image from `member`: `STEM-IDSTEM.bc`.
 fn image_name(member: &Path, id: &str) -> Vec<u8> {
     let stem = member.file_stem().unwrap_or_default().as_bytes();
@@ -170,26 +186,7 @@ fn image_name(member: &Path, id: &str) -> Vec<u8> {
     [stem, b"-", id.replace(':', "_").as_bytes(), stem, extension].concat()
 }
 
-fn check_none_missing<'a>(
-    options: &Options,
-    missing: impl Iterator<Item = &'a EntryId<'a>>,
-    files: impl IntoIterator<Item = &'a Bundled<'a>>,
-) -> Result<()> {
-    let missing: Vec<_> = missing.map(EntryId::to_string).collect();
-    if missing.is_empty() || options.allow_missing_bundles {
-        return Ok(());
-    }
-    let name = options.inputs()[0].display();
-    let present = match Vec::from_iter(ids(files)).join(", ") {
-        ids if ids.is_empty() => "it holds no bundle of this -type".into(),
-        ids => format!("it holds {ids}"),
-    };
-    let message = format!("{name}: cannot find bundles for {}", missing.join(", "));
-    let error = Diagnostic::error(Code::TargetMismatch, message).file(name).note(present);
-    Err(error.help("-allow-missing-bundles writes empty files for them").into())
-}
-
 /// Each ID once, in the order of the files.
-fn ids<'a>(files: impl IntoIterator<Item = &'a Bundled<'a>>) -> IndexSet<&'a str> {
-    files.into_iter().flat_map(|file| &file.entries).map(|entry| entry.id).collect()
+fn ids<'a>(files: &[Bundled<'a>]) -> IndexSet<&'a str> {
+    files.iter().flat_map(|file| &file.entries).map(|entry| entry.id).collect()
 }
