@@ -110,8 +110,8 @@ pub fn run(invocation: Invocation) -> Result<()> {
     Ok(())
 }
 
-/// Turns `--options-file=a,b` into `@a @b`.
-fn as_response_files(args: Vec<OsString>) -> Vec<OsString> {
+/// Turns NVIDIA's `--options-file=a,b` into `@a @b`.
+pub fn as_response_files(args: Vec<OsString>) -> Vec<OsString> {
     let mut words = Vec::new();
     let mut args = args.into_iter();
     while let Some(arg) = args.next() {
