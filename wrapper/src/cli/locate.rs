@@ -1,6 +1,138 @@
-use super::Invocation;
-use gpuld_linker::{Code, Diagnostic, Result};
+//! `gpuld where`.
 
-pub fn run(_: Invocation) -> Result<()> {
-    Err(Diagnostic::error(Code::Unsupported, "this command is not written yet").into())
+use super::{Invocation, args, console};
+use crate::files::Disk;
+use crate::inspect::images::Choice;
+use crate::inspect::locate::{Answer, Base, Maps, Process, Program, number};
+use gpuld_linker::{Diagnostic, Errors, Result, text};
+use std::ffi::OsString;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+const USAGE: &str = "gpuld where [OPTIONS] FILE [PLACE]...
+       gpuld where [OPTIONS] --maps MAPS|--pid PID [FILE] [ADDRESS]...";
+const EXAMPLES: &str = "Examples:
+  gpuld where kernels.hsaco 0x1e04
+  gpuld where kernels.cubin saxpy+0x20
+  gpuld where --pid 4242";
+
+/// Turn an address into a section, a symbol, a source line and the functions inlined there
+#[derive(clap::Parser)]
+#[command(name = "gpuld where", override_usage = USAGE, after_help = EXAMPLES)]
+struct Args {
+    /// A file, then places in it: 0x1e04 or NAME+0x20. With none, or with -, they are read from standard input
+    #[arg(value_name = "FILE, PLACE", required_unless_present_any = ["maps", "pid"])]
+    words: Vec<OsString>,
+    /// Where the file was loaded, or one of its symbols; a cubin needs one for each section of interest
+    #[arg(long, visible_alias = "load-base", value_name = "[SYMBOL=]ADDRESS")]
+    base: Vec<Base>,
+    #[command(flatten)]
+    choice: Choice,
+    /// Explain addresses by a copy of /proc/PID/maps, or with no address all its mappings. FILE stands for the mapped file of that name
+    #[arg(long, conflicts_with_all = ["pid", "base", "image", "arch"])]
+    maps: Option<PathBuf>,
+    /// The same for a running process
+    #[arg(long, conflicts_with_all = ["base", "image", "arch"])]
+    pid: Option<u32>,
+    /// Write one line of JSON for each answer
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(invocation: Invocation) -> Result<()> {
+    let disk = Disk::default();
+    let Some(args) = args::parse::<Args>(invocation.args, &disk)? else { return Ok(()) };
+    let mut printer =
+        Printer { json: args.json, pending: String::new(), errors: Errors::default() };
+    let folder = args.pid.map(|pid| PathBuf::from(format!("/proc/{pid}")));
+    match (&args.maps, folder) {
+        (Some(maps), _) => in_process(maps, Path::new("/"), &args.words, &mut printer, &disk)?,
+        // The process may be in a container, with other files under the same paths.
+        (_, Some(it)) => {
+            in_process(&it.join("maps"), &it.join("root"), &args.words, &mut printer, &disk)?
+        }
+        _ => {
+            let program = Program::open(Path::new(&args.words[0]), &args.choice, &disk)?;
+            printer.answer_all(&args.words[1..], |query| program.answer(query, &args.base))?;
+        }
+    }
+    printer.flush()?;
+    printer.errors.check()
+}
+
+fn in_process(
+    maps: &Path,
+    root: &Path,
+    words: &[OsString],
+    printer: &mut Printer,
+    disk: &Disk,
+) -> Result<()> {
+    let is_file = |word: &&OsString| *word != "-" && word.to_str().and_then(number).is_none();
+    let copy = words.first().filter(is_file).map(Path::new);
+    let maps = Maps::read(maps, root, copy, disk)?;
+    let process = Process::new(&maps, disk);
+    let addresses = &words[usize::from(copy.is_some())..];
+    if !addresses.is_empty() {
+        return printer.answer_all(addresses, |query| process.answer(query));
+    }
+    for (range, answer) in process.survey() {
+        printer.print(&format!("{:#x}-{:#x}", range.start, range.end), &answer);
+    }
+    Ok(())
+}
+
+/// A question without an answer does not stop the others, but it fails the run.
+struct Printer {
+    json: bool,
+    pending: String,
+    errors: Errors,
+}
+
+impl Printer {
+    fn answer_all(
+        &mut self,
+        queries: &[OsString],
+        ask: impl Fn(&str) -> Result<Vec<Answer>>,
+    ) -> Result<()> {
+        if !queries.is_empty() && queries != ["-"] {
+            queries.iter().for_each(|query| self.answer(&query.to_string_lossy(), &ask, false));
+            return Ok(());
+        }
+        let mut input = BufReader::new(std::io::stdin());
+        let mut line = Vec::new();
+        let failed = |error| Diagnostic::io("read", Path::new("standard input"), error);
+        while input.read_until(b'\n', &mut line).map_err(failed)? > 0 {
+            let text = String::from_utf8_lossy(&text::decode(&line)).into_owned();
+            for query in text.lines().map(str::trim).filter(|query| !query.is_empty()) {
+                self.answer(query, &ask, true);
+            }
+            line.clear();
+            // A program that sends one address at a time waits for each answer.
+            if !input.buffer().contains(&b'\n') {
+                self.flush()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// In a stream even a failure gets a line, so that answers stay in step with questions.
+    fn answer(&mut self, query: &str, ask: impl Fn(&str) -> Result<Vec<Answer>>, is_stream: bool) {
+        match ask(query) {
+            Ok(answers) => answers.iter().for_each(|answer| self.print(query, answer)),
+            Err(errors) => {
+                if is_stream || self.json {
+                    self.print(query, &Answer::note(&errors.0[0].message));
+                }
+                self.errors.0.extend(errors);
+            }
+        }
+    }
+
+    fn print(&mut self, query: &str, answer: &Answer) {
+        self.pending += &if self.json { answer.json(query) } else { answer.text(query) };
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        console::print(std::mem::take(&mut self.pending))
+    }
 }

@@ -5,10 +5,14 @@
 mod code_object;
 pub mod diff;
 pub mod dump;
-mod embedded;
 mod facts;
 pub mod images;
+mod kernels;
+mod listing;
+pub mod locate;
 mod printable;
 mod ptx;
+mod report;
 
 pub use facts::Scope;
+pub use report::Report;

@@ -37,7 +37,11 @@ pub fn read<'a>(file: &Elf<'a>, names: &Names) -> Result<Vec<Subject<'a>>> {
 }
 
 fn counts(section: &Section) -> bool {
-    !matches!(section.name(), b".comment" | b".strtab" | b".shstrtab" | b".symtab_shndx")
+    match section.kind() {
+        elf::SHT_STRTAB => !matches!(section.name(), b".strtab" | b".shstrtab"),
+        elf::SHT_SYMTAB_SHNDX => false,
+        _ => section.name() != b".comment",
+    }
 }
 
 fn describe_segments<'a>(file: &Elf, segments: &[ProgramHeader]) -> Result<Vec<Subject<'a>>> {
@@ -169,7 +173,7 @@ fn add_entries(subject: &mut Subject, file: &Elf, section: Section, names: &Name
 
 fn add_symbols(subject: &mut Subject, section: Section, names: &Names) -> Result<()> {
     let symbols = names.symbols(section.index());
-    for symbol in symbols.table.iter().skip(1) {
+    for symbol in symbols.table.iter().filter(|it| !tables::is_null(it)) {
         let is_misplaced = symbol.is_local() != (symbol.index() < section.info());
         let remark = if is_misplaced { " (on the wrong side of sh_info)" } else { "" };
         subject.add(tables::symbol(symbol, symbols, names)? + remark);

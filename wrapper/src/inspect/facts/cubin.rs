@@ -124,7 +124,7 @@ fn add_contents<'a>(
         _ if section.name() == b".note.nv.tkinfo" => {}
         elf::SHT_SYMTAB | cuda::SHT_MERCURY_SYMTAB => {
             let symbols = names.symbols(section.index());
-            for symbol in symbols.table.iter().skip(1) {
+            for symbol in symbols.table.iter().filter(|it| !tables::is_null(it)) {
                 subject.add(tables::symbol(symbol, symbols, names)?);
             }
         }

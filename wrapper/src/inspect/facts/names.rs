@@ -19,6 +19,9 @@ const MARK: char = '\0';
 /// How many steps away a fact may be and still tell two namesakes apart.
 const MAX_ROUNDS: usize = 32;
 
+/// One of each type. Many tables over the same bytes would multiply the work.
+const MAX_TABLES: usize = 3;
+
 /// A section or a symbol. It prints as a placeholder, which [`Names::spell`] fills in.
 #[derive(Clone, Copy)]
 pub struct Node(usize);
@@ -61,7 +64,7 @@ impl<'a> Names<'a> {
         let mut tables = HashMap::default();
         for section in file.sections().filter(is_symbol_table) {
             let table = SymbolTable::parse(file, section)?;
-            if tables.len() == 3 {
+            if tables.len() == MAX_TABLES {
                 return Err(Error::malformed("ELF file", "it has too many symbol tables"));
             }
             tables.insert(section.index(), Symbols { table, first_node: nodes.len() });

@@ -1,7 +1,7 @@
 //! The facts that both vendors' files state in the same way.
 
 use super::names::{Names, Symbols};
-use super::{Rank, Subject, constant};
+use super::{Hex, Rank, Subject, constant};
 use gpuld_formats::Result;
 use gpuld_formats::elf::{Elf, Place, Relocations, Section, Symbol};
 use object::LittleEndian;
@@ -20,7 +20,12 @@ pub fn header<'a>(file: &Elf, flags: String) -> Subject<'a> {
         header.abi_version,
         header.e_entry,
     );
-    Subject::new(Rank::Header, "header", summary)
+    let mut subject = Subject::new(Rank::Header, "header", summary);
+    let (padding, size) = (&file.bytes()[9..16], &file.bytes()[52..54]);
+    if padding != [0; 7] || size != [64, 0] {
+        subject.add(format!("odd padding {} or size {}", Hex(padding), Hex(size)));
+    }
+    subject
 }
 
 /// A segment's type and permissions.
@@ -48,6 +53,15 @@ pub fn section<'a>(section: Section, flags: SectionFlags, names: &Names) -> Resu
         subject.summary += &format!(" link={}", names.section(section.link())?);
     }
     Ok(subject)
+}
+
+/// Whether this is the first symbol of a table, and as empty as it should be.
+pub fn is_null(symbol: &Symbol) -> bool {
+    symbol.index() == 0
+        && (symbol.name(), symbol.place(), symbol.kind())
+            == (b"", Place::Undefined, elf::STT_NOTYPE)
+        && symbol.is_local()
+        && (symbol.value(), symbol.size(), symbol.other().0) == (0, 0, 0)
 }
 
 pub fn symbol(symbol: Symbol, symbols: Symbols, names: &Names) -> Result<String> {

@@ -1,15 +1,15 @@
 //! Finds the device images in a file, through any nesting of containers.
 
-use super::printable::Escaped;
-use super::{embedded, ptx};
+use super::{Format, Image, Payload, blame, embedded};
 use crate::files::Disk;
+use crate::inspect::printable::Escaped;
+use crate::inspect::ptx;
 use gpuld_formats::amdgpu::target_id::TargetId;
 use gpuld_formats::bitcode::{self, Bitcode};
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::Elf;
 use gpuld_formats::{Error, FileKind, archive, bundle, fatbin, offload_binary};
-use gpuld_linker::{Code, Diagnostic, Result};
-use serde::Serialize;
+use gpuld_linker::Result;
 use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::ops::Range;
@@ -25,116 +25,10 @@ const MAX_PARTS: usize = 1 << 20;
 const CONTAINER_SECTIONS: [&str; 4] =
     [".llvm.offloading", ".hip_fatbin", ".nv_fatbin", "__nv_relfatbin"];
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(into = "&str")]
-pub enum Format {
-    Amdgpu,
-    Cubin,
-    /// ELF for a CPU that serves as the device.
-    Elf,
-    Bitcode,
-    Ptx,
-    LtoIr,
-    Unknown,
-}
-
-impl Format {
-    pub fn name(self) -> &'static str {
-        ["amdgpu", "cubin", "elf", "bitcode", "ptx", "lto-ir", "unknown"][self as usize]
-    }
-
-    pub fn is_elf(self) -> bool {
-        self <= Self::Elf
-    }
-}
-
-impl From<Format> for &str {
-    fn from(format: Format) -> Self {
-        format.name()
-    }
-}
-
-pub struct Image<'a> {
-    pub format: Format,
-    /// Such as `gfx90a:xnack+` or `sm_80`; empty if nothing says.
-    pub target: String,
-    /// The archive members and sections that lead to the image, outermost first.
-    pub path: Vec<String>,
-    /// What its container calls it, such as a bundle entry's ID; empty if there is no container.
-    pub label: String,
-    /// The size once expanded.
-    pub size: u64,
-    /// Where the file holds it, or the compressed data that it is a part of.
-    pub stored: Option<Range<u64>>,
-    /// Whether the bytes at `stored` are other than the image's.
-    pub is_compressed: bool,
-    file: &'a Path,
-    payload: Payload<'a>,
-}
-
-#[derive(Clone, Copy)]
-enum Payload<'a> {
-    Plain(&'a [u8]),
-    /// Expanded on demand, since a library may hold gigabytes of these.
-    Fatbin(fatbin::Entry<'a>),
-}
-
-impl<'a> Image<'a> {
-    pub fn bytes(&self) -> Result<Cow<'a, [u8]>> {
-        match self.payload {
-            Payload::Plain(bytes) => Ok(bytes.into()),
-            Payload::Fatbin(entry) => entry.contents().map_err(|error| self.blame(error)),
-        }
-    }
-
-    /// Whether the image is the whole file.
-    pub fn is_bare(&self) -> bool {
-        self.path.is_empty() && self.label.is_empty()
-    }
-
-    /// Such as `cubin sm_80 in a.o: __nv_relfatbin`.
-    pub fn describe(&self) -> String {
-        let text = format!("{} {}", self.format.name(), self.target).trim_end().to_owned();
-        if self.path.is_empty() { text } else { format!("{text} in {}", self.path.join(": ")) }
-    }
-
-    /// An error in the image's contents.
-    pub fn blame(&self, error: Error) -> gpuld_linker::Errors {
-        let label = (!self.label.is_empty()).then_some(&self.label);
-        blame(self.file, self.path.iter().chain(label), error)
-    }
-}
-
-fn blame<'a>(
-    file: &Path,
-    path: impl Iterator<Item = &'a String>,
-    error: Error,
-) -> gpuld_linker::Errors {
-    let name = path.fold(file.display().to_string(), |name, step| format!("{name}({step})"));
-    Diagnostic::bad_input(name, error).into()
-}
-
-/// The images in the order of the file. A file of an unknown format that holds none is an error.
-pub fn find<'a>(file: &'a Path, disk: &'a Disk) -> Result<Vec<Image<'a>>> {
-    let whole = disk.open(file)?;
+pub fn run<'a>(file: &'a Path, whole: &'a [u8], disk: &'a Disk) -> Result<Vec<Image<'a>>> {
     let mut search = Search { file, whole, disk, images: Vec::new(), parts: 0 };
     search.visit(whole, &Context::default())?;
-    if search.images.is_empty() && FileKind::of(whole) == FileKind::Other {
-        let message =
-            format!("{}: the format is unknown, and no device code is in it", file.display());
-        return Err(Diagnostic::error(Code::BadInput, message).file(file.display()).into());
-    }
     Ok(search.images)
-}
-
-/// As [`find`], for a command that has nothing to do without an image.
-pub fn require<'a>(file: &'a Path, disk: &'a Disk) -> Result<Vec<Image<'a>>> {
-    let images = find(file, disk)?;
-    if images.is_empty() {
-        let message = format!("{} holds no device code", file.display());
-        return Err(Diagnostic::error(Code::BadInput, message).file(file.display()).into());
-    }
-    Ok(images)
 }
 
 /// What the containers around some bytes say about them.
@@ -298,11 +192,11 @@ impl<'a> Search<'a> {
     }
 
     fn bundle_entry(&mut self, entry: bundle::Entry<'a>, at: &Context) -> Result<()> {
-        if entry.id.starts_with("host-") || entry.image.is_empty() {
+        let id = bundle::EntryId::parse(entry.id);
+        if id.is_host() || entry.image.is_empty() {
             return Ok(());
         }
-        let processor = ["-gfx", "-sm_"].iter().find_map(|start| entry.id.find(start));
-        self.visit(entry.image, &at.entry(entry.id, processor.map_or("", |at| &entry.id[at + 1..])))
+        self.visit(entry.image, &at.entry(entry.id, id.target_id))
     }
 
     fn offload_binaries(&mut self, bytes: &'a [u8], at: &Context) -> Result<()> {
@@ -332,7 +226,7 @@ impl<'a> Search<'a> {
             // What we cannot decode is still listed, compared and extracted, as it is stored.
             if entry.flags & fatbin::flags::OPAQUE == 0 {
                 image.is_compressed |= entry.compression().is_some();
-                (image.size, image.payload) = (entry.size, Payload::Fatbin(entry));
+                image.payload = Payload::Fatbin(entry);
             }
             self.images.push(image);
         }
@@ -352,11 +246,11 @@ impl<'a> Search<'a> {
         at: &Context,
     ) -> Image<'a> {
         Image {
+            index: self.images.len(),
             format,
             target: target.unwrap_or_else(|| at.target.clone()),
             path: at.path.clone(),
             label: at.label.clone(),
-            size: bytes.len() as u64,
             stored: self.range_of(bytes).or(at.compressed.clone()),
             is_compressed: at.compressed.is_some(),
             file: self.file,

@@ -1,7 +1,7 @@
 //! Device code that lies in ordinary data: GCC's offload images, and files turned into C arrays.
 
-use gpuld_formats::FileKind;
 use gpuld_formats::elf::{Elf, Section};
+use gpuld_formats::{FileKind, bundle, fatbin, offload_binary};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
 
@@ -13,7 +13,9 @@ pub fn may_hold_images(section: &Section) -> bool {
 
 /// The stretches of `bytes` that start as an image or a container does, and have a size that fits.
 pub fn candidates(bytes: &[u8]) -> Vec<&[u8]> {
-    let magics: [&[u8]; 1] = [&elf::ELFMAG];
+    let fatbin = fatbin::MAGIC.to_le_bytes();
+    let magics: [&[u8]; 5] =
+        [&elf::ELFMAG, &fatbin, bundle::MAGIC, b"CCOB", &offload_binary::MAGIC];
     let mut starts: Vec<_> =
         magics.iter().flat_map(|magic| memchr::memmem::find_iter(bytes, magic)).collect();
     starts.sort_unstable();
@@ -34,6 +36,9 @@ pub fn candidates(bytes: &[u8]) -> Vec<&[u8]> {
 fn measure(bytes: &[u8]) -> Option<u64> {
     match FileKind::of(bytes) {
         FileKind::AmdgpuElf | FileKind::Cubin => measure_elf(bytes),
+        FileKind::Fatbin => fatbin::measure(bytes).ok(),
+        FileKind::Bundle | FileKind::CompressedBundle => bundle::measure(bytes).ok(),
+        FileKind::OffloadBinary => offload_binary::measure(bytes).ok(),
         _ => None,
     }
 }

@@ -1,0 +1,88 @@
+//! The text of `/proc/PID/maps`.
+
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Mapping {
+    pub range: Range<u64>,
+    /// Such as `r-xp`.
+    pub permissions: String,
+    pub offset: u64,
+    pub inode: u64,
+    /// A path, a name such as `[heap]`, or nothing.
+    pub name: PathBuf,
+}
+
+impl Mapping {
+    pub fn is_executable(&self) -> bool {
+        self.permissions.contains('x')
+    }
+
+    /// The file, unless there is none or it has been deleted or replaced since.
+    pub fn file(&self) -> Option<&Path> {
+        (self.name.is_absolute() && !self.is_deleted()).then_some(&self.name)
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.name.as_os_str().as_bytes().ends_with(b" (deleted)")
+    }
+
+    /// The GPU driver that made the mapping, if one did.
+    pub fn driver(&self) -> Option<&'static str> {
+        const DEVICES: [(&str, &str); 3] =
+            [("/dev/nvidia", "NVIDIA"), ("/dev/kfd", "AMD"), ("/dev/dri/", "GPU")];
+        let name = self.name.as_os_str().as_bytes();
+        DEVICES.iter().find(|(path, _)| name.starts_with(path.as_bytes())).map(|&(_, maker)| maker)
+    }
+}
+
+/// The mappings by address, or the number of the first line that is none.
+pub fn parse(text: &[u8]) -> Result<Vec<Mapping>, usize> {
+    // `/proc/PID/smaps` follows each mapping with lines such as `Rss: 4 kB`.
+    let is_detail =
+        |line: &[u8]| line.split(|&byte| byte == b' ').next().is_some_and(|it| it.ends_with(b":"));
+    let lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).zip(1usize..);
+    let lines = lines.filter(|(line, _)| !line.is_empty() && !is_detail(line));
+    let mappings = lines.map(|(line, number)| parse_line(line).ok_or(number));
+    let mut mappings = mappings.collect::<Result<Vec<_>, _>>()?;
+    mappings.sort_by_key(|mapping| mapping.range.start);
+    Ok(mappings)
+}
+
+fn parse_line(mut rest: &[u8]) -> Option<Mapping> {
+    let mut field = || {
+        let (field, after) =
+            rest.split_at(rest.iter().position(u8::is_ascii_whitespace).unwrap_or(rest.len()));
+        rest = after.trim_ascii_start();
+        str::from_utf8(field).ok().filter(|field| !field.is_empty())
+    };
+    let [range, permissions, offset, _device, inode] =
+        [field()?, field()?, field()?, field()?, field()?];
+    let hex = |digits| u64::from_str_radix(digits, 16).ok();
+    let (start, end) = range.split_once('-')?;
+    Some(Mapping {
+        range: Some(hex(start)?..hex(end)?).filter(|range| !range.is_empty())?,
+        permissions: permissions.to_owned(),
+        offset: hex(offset)?,
+        inode: inode.parse().ok()?,
+        name: OsStr::from_bytes(rest).into(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keeps_spaces_in_paths_and_names_the_bad_line() {
+        let text = b"2000-3000 r-xp 00001000 08:01 42   /opt/my app (deleted)\nRss: 4 kB\n1000-2000 rw-p 0 00:00 0\n";
+        let [anonymous, file] = &parse(text).unwrap()[..] else { panic!("not two mappings") };
+        assert_eq!((anonymous.name.as_os_str().len(), anonymous.range.end), (0, 0x2000));
+        assert_eq!((file.name.to_str(), file.offset), (Some("/opt/my app (deleted)"), 0x1000));
+        assert_eq!(file.file(), None);
+        assert_eq!(parse(b"1000-2000 rw-p 0 00:00 0\n3000-2000 rw-p 0 00:00 0"), Err(2));
+    }
+}

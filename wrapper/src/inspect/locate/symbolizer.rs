@@ -1,0 +1,198 @@
+//! The sections, symbols and source lines of one ELF file.
+
+use super::answer::{Frame, Offset, Place};
+use crate::inspect::code_object::best_symbols;
+use foldhash::HashMap;
+use gpuld_formats::dwarf::{Position, SourceMap};
+use gpuld_formats::elf::{self as view, Elf, Section, Symbol};
+use gpuld_formats::names::demangle;
+use gpuld_formats::{Result, cuda};
+use object::elf;
+use std::cell::OnceCell;
+use std::cmp::Reverse;
+
+/// A section's index and an offset in it.
+pub type Spot = (u32, u64);
+
+struct Extent<'a> {
+    start: Spot,
+    end: Spot,
+    /// The farthest end of this extent and of those before it.
+    reach: Spot,
+    symbol: Symbol<'a>,
+}
+
+pub struct Symbolizer<'a> {
+    pub file: Elf<'a>,
+    /// The sections that take up memory, by address.
+    pub loaded: Vec<Section<'a>>,
+    /// By start. Of those that start together, the best name for the place is the last.
+    extents: Vec<Extent<'a>>,
+    by_name: OnceCell<HashMap<String, Vec<Spot>>>,
+    source: OnceCell<Option<SourceMap>>,
+}
+
+impl<'a> Symbolizer<'a> {
+    pub fn new(bytes: &'a [u8]) -> Result<Self> {
+        let file = Elf::parse(bytes)?;
+        let takes_memory = |it: &Section| {
+            let is_template = it.has(elf::SHF_TLS) && !it.has_bytes();
+            it.has(elf::SHF_ALLOC) && it.size() > 0 && !is_template && !it.has(cuda::SHF_MERCURY)
+        };
+        let mut loaded: Vec<_> = file.sections().filter(takes_memory).collect();
+        loaded.sort_by_key(Section::address);
+        let mut extents: Vec<_> =
+            best_symbols(&file)?.iter().filter_map(|it| extent(&file, it)).collect();
+        extents.sort_by_key(|it| (it.start, Reverse(it.end), !it.symbol.is_local()));
+        let mut reach = (0, 0);
+        for extent in &mut extents {
+            reach = reach.max(extent.end);
+            extent.reach = reach;
+        }
+        Ok(Self { file, loaded, extents, by_name: OnceCell::new(), source: OnceCell::new() })
+    }
+
+    /// Objects and cubins leave every section at 0, for the linker or the driver to place.
+    pub fn has_addresses(&self) -> bool {
+        self.file.header().e_type != elf::ET_REL && self.file.header().e_machine != elf::EM_CUDA
+    }
+
+    pub fn at_address(&self, address: u64) -> Option<Spot> {
+        let before = &self.loaded[..self.loaded.partition_point(|it| it.address() <= address)];
+        before.last().and_then(|it| self.within((it.index(), address - it.address())))
+    }
+
+    pub fn at_file_offset(&self, offset: u64) -> Option<Spot> {
+        let holds = |it: &Section| offset.wrapping_sub(it.file_offset()) < it.data().len() as u64;
+        self.file.sections().find(holds).map(|it| (it.index(), offset - it.file_offset()))
+    }
+
+    /// The spot `distance` bytes on. Where there are addresses, that may be in another section.
+    pub fn advance(&self, (section, offset): Spot, distance: u64) -> Option<Spot> {
+        let offset = offset.wrapping_add(distance);
+        let elsewhere =
+            || self.at_address(self.file.section(section).address().wrapping_add(offset));
+        self.within((section, offset)).or_else(|| self.has_addresses().then(elsewhere)?)
+    }
+
+    fn within(&self, spot: Spot) -> Option<Spot> {
+        (spot.1 < self.file.section(spot.0).size()).then_some(spot)
+    }
+
+    /// The start of each symbol or section of this name: mangled, demangled, or without parameters.
+    pub fn named(&self, name: &str) -> &[Spot] {
+        self.by_name.get_or_init(|| self.index_names()).get(name).map_or(&[], Vec::as_slice)
+    }
+
+    fn index_names(&self) -> HashMap<String, Vec<Spot>> {
+        let mut index = HashMap::<_, Vec<_>>::default();
+        let sections = self.loaded.iter().map(|section| (section.name(), (section.index(), 0)));
+        for (name, spot) in
+            self.extents.iter().map(|it| (it.symbol.name(), it.start)).chain(sections)
+        {
+            let readable = demangle(name);
+            let short = without_parameters(&readable).to_owned();
+            for name in [String::from_utf8_lossy(name).into_owned(), readable, short] {
+                let spots = index.entry(name).or_default();
+                spots.extend((spots.last() != Some(&spot)).then_some(spot));
+            }
+        }
+        index
+    }
+
+    pub fn describe(&self, spot @ (index, offset): Spot) -> Place {
+        let section = self.file.section(index);
+        let extent = self.extent_at(spot);
+        let text = |name| String::from_utf8_lossy(name).into_owned();
+        Place {
+            address: (self.has_addresses() && section.has(elf::SHF_ALLOC))
+                .then(|| section.address().wrapping_add(offset)),
+            section: Some(Offset { name: text(section.name()), demangled: None, offset }),
+            symbol: extent.map(|it| Offset {
+                name: text(it.symbol.name()),
+                demangled: Some(demangle(it.symbol.name())),
+                offset: offset - it.start.1,
+            }),
+            frames: self.frames(spot, extent.map(|it| it.symbol.name())),
+        }
+    }
+
+    /// The smallest symbol that covers the spot, or else a label with nothing after it.
+    fn extent_at(&self, spot: Spot) -> Option<&Extent<'a>> {
+        let before = &self.extents[..self.extents.partition_point(|it| it.start <= spot)];
+        let covering =
+            before.iter().rev().take_while(|it| it.reach > spot).find(|it| it.end > spot);
+        covering.or(before.last().filter(|it| it.start.0 == spot.0 && it.reach == it.start))
+    }
+
+    fn frames(&self, (section, offset): Spot, symbol: Option<&[u8]>) -> Vec<Frame> {
+        let Some(source) = self.source.get_or_init(|| SourceMap::new(&self.file)) else {
+            return Vec::new();
+        };
+        let frame = |function: Option<&[u8]>, position: Option<&Position>| Frame {
+            function: function.map(demangle),
+            file: position.map(|it| it.file.clone()),
+            line: position.map_or(0, |it| it.line),
+            column: position.map_or(0, |it| it.column),
+        };
+        if !self.file.section(section).has(elf::SHF_EXECINSTR) {
+            let definition = symbol.and_then(|name| source.variable_position(name));
+            return Vec::from_iter(definition.map(|position| frame(symbol, Some(position))));
+        }
+        let found = source.frames(section, offset);
+        let mut frames: Vec<_> =
+            found.iter().map(|it| frame(it.function.as_deref(), it.position.as_ref())).collect();
+        // The symbol is the surer name: line tables have none, and folded functions several.
+        if let (Some(outermost), Some(symbol)) = (frames.last_mut(), symbol) {
+            outermost.function = Some(demangle(symbol));
+        }
+        frames
+    }
+}
+
+fn extent<'a>(file: &Elf, symbol: Symbol<'a>) -> Option<Extent<'a>> {
+    let view::Place::Section(index) = symbol.place() else { return None };
+    let section = file.section(index);
+    // These values are no offsets: a thread's own, and the alignment of shared memory not yet placed.
+    let is_unplaced = symbol.kind() == elf::STT_TLS || section.kind() == cuda::SHT_SHARED;
+    // AArch64 marks where code and data start with labels such as `$x`.
+    let is_marker = symbol.size() == 0 && matches!(symbol.name(), [] | [b'$', ..]);
+    if is_unplaced || is_marker || symbol.kind() == elf::STT_SECTION {
+        return None;
+    }
+    let start = symbol.value().checked_sub(section.address())?;
+    let end = (index, start.saturating_add(symbol.size()));
+    Some(Extent { start: (index, start), end, reach: end, symbol })
+}
+
+/// `ns::f<int>` of `void ns::f<int>(int*) const`.
+fn without_parameters(signature: &str) -> &str {
+    let Some(close) = signature.rfind(')').filter(|_| !signature.ends_with(".kd")) else {
+        return signature;
+    };
+    let (mut depth, mut end) = (0, None);
+    for (at, character) in signature[..=close].char_indices().rev() {
+        match (character, end) {
+            (')' | '>', _) => depth += 1,
+            ('(', None) if depth == 1 => (depth, end) = (0, Some(at)),
+            ('(' | '<', _) => depth -= 1,
+            (' ', Some(end)) if depth == 0 => return &signature[at + 1..end],
+            _ => {}
+        }
+    }
+    // What follows a scope, as in `f()::counter`, is a variable and has no parameters.
+    end.filter(|_| !signature[close..].contains("::")).map_or(signature, |end| &signature[..end])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_parameters;
+
+    #[test]
+    fn shortens_functions_only() {
+        assert_eq!(without_parameters("void ns::f<int, 2>(int (*)(char)) const"), "ns::f<int, 2>");
+        assert_eq!(without_parameters("run(int*)"), "run");
+        assert_eq!(without_parameters("run(int*)::slot"), "run(int*)::slot");
+        assert_eq!(without_parameters("run(int*).kd"), "run(int*).kd");
+    }
+}
