@@ -8,7 +8,7 @@ use std::path::PathBuf;
 const DIFFERENT: i32 = 1;
 const TROUBLE: i32 = 2;
 
-/// Compare the device code of two files by meaning. Exits with 0 if it is equal, 1 if not, 2 on trouble
+/// Compare the device code of two files by meaning; exit with 0 if equal, 1 if not, 2 on trouble
 #[derive(clap::Parser)]
 #[command(name = "gpuld diff", after_help = "Example:\n  gpuld diff old.cubin new.cubin")]
 struct Args {

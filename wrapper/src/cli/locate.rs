@@ -14,21 +14,22 @@ const USAGE: &str = "gpuld where [OPTIONS] FILE [PLACE]...
 const EXAMPLES: &str = "Examples:
   gpuld where kernels.hsaco 0x1e04
   gpuld where kernels.cubin saxpy+0x20
-  gpuld where --pid 4242";
+  gpuld where --pid 4242
+  gpuld where --maps saved.maps my-copy/libapp.so 0x7f3a5c001000";
 
 /// Turn an address into a section, a symbol, a source line and the functions inlined there
 #[derive(clap::Parser)]
 #[command(name = "gpuld where", override_usage = USAGE, after_help = EXAMPLES)]
 struct Args {
-    /// A file, then places in it: 0x1e04 or NAME+0x20. With none, or with -, they are read from standard input
+    /// A file, then places such as 0x1e04 or NAME+0x20; with none or -, standard input has them
     #[arg(value_name = "FILE, PLACE", required_unless_present_any = ["maps", "pid"])]
     words: Vec<OsString>,
-    /// Where the file was loaded, or one of its symbols; a cubin needs one for each section of interest
+    /// Where the file or one of its symbols was loaded; in a cubin it places one section
     #[arg(long, visible_alias = "load-base", value_name = "[SYMBOL=]ADDRESS")]
     base: Vec<Base>,
     #[command(flatten)]
     choice: Choice,
-    /// Explain addresses by a copy of /proc/PID/maps, or with no address all its mappings. FILE stands for the mapped file of that name
+    /// Explain addresses, or else all mappings, by a copy of /proc/PID/maps
     #[arg(long, conflicts_with_all = ["pid", "base", "image", "arch"])]
     maps: Option<PathBuf>,
     /// The same for a running process

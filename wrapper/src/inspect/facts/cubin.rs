@@ -182,7 +182,7 @@ fn attribute(record: nvinfo::Record, is_info: bool, symbols: Symbols) -> Result<
     let rest = &record.payload[4 * symbol_words..];
     if rest.len() > MAX_SPELT_PAYLOAD {
         parts.push(format!("size={:#x} {}", rest.len(), Bytes(rest)));
-    } else if rest.len() % 4 != 0 {
+    } else if !rest.len().is_multiple_of(4) {
         parts.push(format!("bytes {}", Hex(rest)));
     } else {
         parts.extend(tables::words(rest).map(|word| format!("{word:#x}")));

@@ -66,7 +66,7 @@ struct Gnu<'a> {
 }
 
 impl<'a> Gnu<'a> {
-    /// Far more unhashed symbols than any file has; it bounds what a damaged table makes us allocate.
+    /// More unhashed symbols than any file has. It bounds what a damaged table makes us allocate.
     const MAX_FIRST: u32 = 1 << 24;
 
     fn new(table: &'a [u32]) -> Option<Self> {

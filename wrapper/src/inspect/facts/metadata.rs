@@ -1,5 +1,7 @@
-//! The facts in notes and descriptors. Metadata notes are united as the runtime unites them, so it does not count
-//! how the kernels are spread over notes, nor how often a fact is repeated.
+//! The facts in notes and descriptors.
+//!
+//! Metadata notes are united as the runtime unites them, so it does not count how
+//! the kernels are spread over notes, nor how often a fact is repeated.
 
 use super::{Bytes, Rank, Subject};
 use crate::inspect::code_object;

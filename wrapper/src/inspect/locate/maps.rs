@@ -1,8 +1,12 @@
-//! The text of `/proc/PID/maps`.
+//! The text of `/proc/PID/maps`, and the files that it names.
 
+use crate::files::Disk;
+use foldhash::{HashMap, HashSet};
+use gpuld_linker::{Code, Diagnostic, Result, text};
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -39,15 +43,54 @@ impl Mapping {
     }
 }
 
+/// The mappings, and where their files are to be found.
+pub struct Maps {
+    pub(super) mappings: Vec<Mapping>,
+    /// By mapped path.
+    pub(super) files: HashMap<PathBuf, PathBuf>,
+    /// The mapped paths whose file here may be another build, as on another machine.
+    pub(super) doubtful: HashSet<PathBuf>,
+}
+
+impl Maps {
+    /// A mapped file is taken from `copy` if that has its name, and otherwise from under `root`.
+    pub fn read(path: &Path, root: &Path, copy: Option<&Path>, disk: &Disk) -> Result<Self> {
+        let mappings = parse(&text::decode(disk.open(path)?)).map_err(|line| {
+            let message =
+                format!("{}:{line}: this is not a line of /proc/PID/maps", path.display());
+            Diagnostic::error(Code::BadInput, message).file(path.display())
+        })?;
+        let find = |mapped: &Path| {
+            let copy = copy.filter(|copy| copy.file_name() == mapped.file_name());
+            let under_root = || root.join(mapped.strip_prefix("/").unwrap_or(mapped));
+            (mapped.to_owned(), copy.map_or_else(under_root, Path::to_owned))
+        };
+        let files: HashMap<_, _> = mappings.iter().filter_map(Mapping::file).map(find).collect();
+        if let Some(copy) = copy.filter(|&copy| files.values().all(|used| used != copy)) {
+            let message =
+                format!("{} is neither an address nor the name of a mapped file", copy.display());
+            return Err(Diagnostic::error(Code::Usage, message)
+                .help("write an address as 0x7f001000")
+                .into());
+        }
+        let is_doubtful = |mapping: &&Mapping| {
+            let found = files.get(&mapping.name).filter(|&path| Some(path.as_path()) != copy);
+            found.and_then(|path| path.metadata().ok()).is_some_and(|it| it.ino() != mapping.inode)
+        };
+        let doubtful = mappings.iter().filter(is_doubtful).map(|it| it.name.clone()).collect();
+        Ok(Self { mappings, files, doubtful })
+    }
+}
+
 /// The mappings by address, or the number of the first line that is none.
-pub fn parse(text: &[u8]) -> Result<Vec<Mapping>, usize> {
+fn parse(text: &[u8]) -> std::result::Result<Vec<Mapping>, usize> {
     // `/proc/PID/smaps` follows each mapping with lines such as `Rss: 4 kB`.
     let is_detail =
         |line: &[u8]| line.split(|&byte| byte == b' ').next().is_some_and(|it| it.ends_with(b":"));
     let lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).zip(1usize..);
     let lines = lines.filter(|(line, _)| !line.is_empty() && !is_detail(line));
     let mappings = lines.map(|(line, number)| parse_line(line).ok_or(number));
-    let mut mappings = mappings.collect::<Result<Vec<_>, _>>()?;
+    let mut mappings = mappings.collect::<std::result::Result<Vec<_>, _>>()?;
     mappings.sort_by_key(|mapping| mapping.range.start);
     Ok(mappings)
 }

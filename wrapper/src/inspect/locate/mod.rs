@@ -8,9 +8,11 @@ mod maps;
 mod process;
 mod program;
 mod query;
+mod region;
 mod symbolizer;
 
 pub use answer::Answer;
-pub use process::{Maps, Process};
+pub use maps::Maps;
+pub use process::Process;
 pub use program::Program;
 pub use query::{Base, number};

@@ -6,7 +6,7 @@ use super::symbolizer::{Spot, Symbolizer};
 use crate::files::Disk;
 use crate::inspect::images::{self, Choice, Format, Image};
 use gpuld_formats::FileKind;
-use gpuld_linker::{Code, Diagnostic, Errors, Result};
+use gpuld_linker::{Code, Diagnostic, Result};
 use object::elf;
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -39,25 +39,32 @@ impl<'a> Program<'a> {
     /// An address is the host's, unless a base ties it to a device symbol.
     pub fn answer(&self, text: &str, bases: &[Base]) -> Result<Vec<Answer>> {
         let query = Query::parse(text);
-        let is_for_host =
-            matches!(query, Query::Address(_)) && bases.iter().all(|it| it.name.is_none());
-        let mut answers = Vec::new();
-        if !(is_for_host && self.host.is_some()) {
-            for (at, image) in self.images.iter().enumerate().filter(|(_, it)| it.format.is_elf()) {
-                let symbolizer = self.symbolizer(at)?;
-                answers.extend(resolve(symbolizer, &query, bases).into_iter().map(|spot| Answer {
-                    image: (!image.is_bare()).then(|| ImageName::of(image)),
-                    place: symbolizer.describe(spot),
-                    ..Answer::default()
-                }));
-            }
-        }
+        let is_host_address = self.host.is_some()
+            && matches!(query, Query::Address(_))
+            && bases.iter().all(|base| base.name.is_none());
+        let mut answers = if is_host_address { Vec::new() } else { self.in_images(&query, bases)? };
         if let Some(host) = self.host.as_ref().filter(|_| answers.is_empty()) {
             for spot in resolve(host, &query, bases) {
                 answers.push(self.at_host_spot(host, spot)?);
             }
         }
-        if answers.is_empty() { Err(self.no_answer(text, &query, bases)) } else { Ok(answers) }
+        if answers.is_empty() {
+            return Err(self.why_not(text, &query, bases).into());
+        }
+        Ok(answers)
+    }
+
+    fn in_images(&self, query: &Query, bases: &[Base]) -> Result<Vec<Answer>> {
+        let mut answers = Vec::new();
+        for (at, image) in self.images.iter().enumerate().filter(|(_, it)| it.format.is_elf()) {
+            let symbolizer = self.symbolizer(at)?;
+            answers.extend(resolve(symbolizer, query, bases).into_iter().map(|spot| Answer {
+                image: (!image.is_bare()).then(|| ImageName::of(image)),
+                place: symbolizer.describe(spot),
+                ..Answer::default()
+            }));
+        }
+        Ok(answers)
     }
 
     pub(super) fn at_host_spot(&self, host: &Symbolizer, spot: Spot) -> Result<Answer> {
@@ -109,35 +116,49 @@ impl<'a> Program<'a> {
         Ok(self.symbolizers[at].get_or_init(|| symbolizer))
     }
 
-    fn no_answer(&self, text: &str, query: &Query, bases: &[Base]) -> Errors {
-        let opened = || self.symbolizers.iter().filter_map(OnceCell::get).chain(&self.host);
-        let is_known = |name: &str| opened().any(|it| !it.named(name).is_empty());
-        let error = |problem: String| {
-            Diagnostic::error(Code::Usage, format!("{}: {problem}", self.path.display()))
-        };
-        let unknown = |name: &str| error(format!("no symbol or section is named '{name}'"));
-        let mut anchors = bases.iter().filter_map(|base| base.name.as_deref());
-        match (query, anchors.clone().find(|name| !is_known(name))) {
-            _ if opened().next().is_none() => error("it holds no machine code".into()),
-            (Query::Name(name, _), _) if is_known(name) => error(format!("{text} is outside every section")),
-            (Query::Name(name, _), _) if u64::from_str_radix(name, 16).is_ok() => {
-                unknown(name).help(format!("if this is an address, write 0x{name}"))
-            }
-            (&Query::Name(name, _), _) | (_, Some(name)) => unknown(name).help("gpuld inspect lists the kernels"),
-            _ if anchors.next().is_none() && !opened().any(Symbolizer::has_addresses) => {
-                let has_cubins = self.images.iter().any(|image| image.format == Format::Cubin);
-                let reason = match has_cubins {
-                    true => "a cubin has no addresses: the driver places each function and each kind of data",
-                    false => "an object has no addresses until it is linked",
-                };
-                error(format!("cannot tell what is at {text}"))
-                    .note(reason)
-                    .help("write FUNCTION+OFFSET, or say where a symbol was loaded with --base SYMBOL=ADDRESS")
-            }
-            _ => error(format!("{text} is outside every section"))
-                .help("for an address in a running process, give --base, --maps or --pid"),
+    /// The files that questions have been put to.
+    fn opened(&self) -> impl Iterator<Item = &Symbolizer<'a>> {
+        self.symbolizers.iter().filter_map(OnceCell::get).chain(&self.host)
+    }
+
+    fn why_not(&self, text: &str, query: &Query, bases: &[Base]) -> Diagnostic {
+        if self.opened().next().is_none() {
+            return self.error("it holds no machine code".into());
         }
-        .into()
+        let names = match *query {
+            Query::Name(name, _) => vec![name],
+            Query::Address(_) => bases.iter().filter_map(|base| base.name.as_deref()).collect(),
+        };
+        let is_unknown = |name: &&&str| self.opened().all(|file| file.named(name).is_empty());
+        if let Some(name) = names.iter().find(is_unknown) {
+            let error = self.error(format!("no symbol or section is named '{name}'"));
+            return match u64::from_str_radix(name, 16) {
+                Ok(_) => error.help(format!("if this is an address, write 0x{name}")),
+                Err(_) => error.help("gpuld inspect lists the kernels"),
+            };
+        }
+        let outside = self.error(format!("{text} is outside every section"));
+        if !names.is_empty() {
+            outside
+        } else if self.opened().any(Symbolizer::has_addresses) {
+            outside.help("for an address in a running process, give --base, --maps or --pid")
+        } else {
+            self.has_no_addresses(text)
+        }
+    }
+
+    fn has_no_addresses(&self, text: &str) -> Diagnostic {
+        let reason = match self.images.iter().any(|image| image.format == Format::Cubin) {
+            true => "a cubin has no addresses: the driver places each function and kind of data",
+            false => "an object has no addresses until it is linked",
+        };
+        self.error(format!("cannot tell what is at {text}"))
+            .note(reason)
+            .help("write FUNCTION+OFFSET, or say where a symbol is with --base SYMBOL=ADDRESS")
+    }
+
+    fn error(&self, problem: String) -> Diagnostic {
+        Diagnostic::error(Code::Usage, format!("{}: {problem}", self.path.display()))
     }
 }
 

@@ -2,10 +2,10 @@
 
 use super::answer::{Frame, Offset, Place};
 use crate::inspect::code_object::best_symbols;
+use crate::inspect::printable::readable;
 use foldhash::HashMap;
 use gpuld_formats::dwarf::{Position, SourceMap};
 use gpuld_formats::elf::{self as view, Elf, Section, Symbol};
-use gpuld_formats::names::demangle;
 use gpuld_formats::{Result, cuda};
 use object::elf;
 use std::cell::OnceCell;
@@ -90,9 +90,9 @@ impl<'a> Symbolizer<'a> {
         for (name, spot) in
             self.extents.iter().map(|it| (it.symbol.name(), it.start)).chain(sections)
         {
-            let readable = demangle(name);
-            let short = without_parameters(&readable).to_owned();
-            for name in [String::from_utf8_lossy(name).into_owned(), readable, short] {
+            let full = readable(name);
+            let short = without_parameters(&full).to_owned();
+            for name in [String::from_utf8_lossy(name).into_owned(), full, short] {
                 let spots = index.entry(name).or_default();
                 spots.extend((spots.last() != Some(&spot)).then_some(spot));
             }
@@ -110,7 +110,7 @@ impl<'a> Symbolizer<'a> {
             section: Some(Offset { name: text(section.name()), demangled: None, offset }),
             symbol: extent.map(|it| Offset {
                 name: text(it.symbol.name()),
-                demangled: Some(demangle(it.symbol.name())),
+                demangled: Some(readable(it.symbol.name())),
                 offset: offset - it.start.1,
             }),
             frames: self.frames(spot, extent.map(|it| it.symbol.name())),
@@ -130,7 +130,7 @@ impl<'a> Symbolizer<'a> {
             return Vec::new();
         };
         let frame = |function: Option<&[u8]>, position: Option<&Position>| Frame {
-            function: function.map(demangle),
+            function: function.map(readable),
             file: position.map(|it| it.file.clone()),
             line: position.map_or(0, |it| it.line),
             column: position.map_or(0, |it| it.column),
@@ -144,7 +144,7 @@ impl<'a> Symbolizer<'a> {
             found.iter().map(|it| frame(it.function.as_deref(), it.position.as_ref())).collect();
         // The symbol is the surer name: line tables have none, and folded functions several.
         if let (Some(outermost), Some(symbol)) = (frames.last_mut(), symbol) {
-            outermost.function = Some(demangle(symbol));
+            outermost.function = Some(readable(symbol));
         }
         frames
     }
@@ -153,7 +153,7 @@ impl<'a> Symbolizer<'a> {
 fn extent<'a>(file: &Elf, symbol: Symbol<'a>) -> Option<Extent<'a>> {
     let view::Place::Section(index) = symbol.place() else { return None };
     let section = file.section(index);
-    // These values are no offsets: a thread's own, and the alignment of shared memory not yet placed.
+    // A thread's variables and shared memory that is not yet placed have no offset as their value.
     let is_unplaced = symbol.kind() == elf::STT_TLS || section.kind() == cuda::SHT_SHARED;
     // AArch64 marks where code and data start with labels such as `$x`.
     let is_marker = symbol.size() == 0 && matches!(symbol.name(), [] | [b'$', ..]);
