@@ -22,6 +22,7 @@ pub enum Family {
     Gfx11,
     Gfx12,
     Gfx125,
+    Gfx13,
 }
 
 /// Registers in use: for each file, the highest number plus one.
@@ -69,7 +70,8 @@ pub struct Hardware {
 impl Hardware {
     /// `None` for a processor whose limits we do not know.
     pub fn of(target: TargetId) -> Option<Self> {
-        let large = ["gfx1100", "gfx1101", "gfx1151", "gfx1200", "gfx1201", "gfx12-generic"];
+        let large =
+            ["gfx1100", "gfx1101", "gfx1151", "gfx1200", "gfx1201", "gfx12-generic", "gfx1310"];
         Some(Self {
             family: family(target.processor)?,
             large_register_file: large.contains(&target.processor.name()?),
@@ -145,11 +147,14 @@ impl Hardware {
             Family::Gfx125 => (1024, 16),
             _ if self.large_register_file => (1536 / halved, 24 / halved),
             Family::Gfx101 => (1024 / halved, 8 / halved),
-            Family::Gfx103 | Family::Gfx11 | Family::Gfx12 => (1024 / halved, 16 / halved),
+            Family::Gfx103 | Family::Gfx11 | Family::Gfx12 | Family::Gfx13 => {
+                (1024 / halved, 16 / halved)
+            }
             _ if self.has_unified_registers() => (512, 8),
             _ => (256, 4),
         };
-        let two_simds = (Family::Gfx101..=Family::Gfx12).contains(&self.family) && !launch.wgp_mode;
+        let two_simds =
+            self.family >= Family::Gfx101 && self.family != Family::Gfx125 && !launch.wgp_mode;
         let simds = if two_simds { 2 } else { 4 };
         let waves = launch.workgroup_size.clamp(1, 1024).div_ceil(launch.lanes).div_ceil(simds);
         (file / waves / step * step).min(self.total_vgprs(self.addressable()))
@@ -168,7 +173,7 @@ impl Hardware {
     /// Bytes of scratch that one lane can have.
     pub fn stack_limit(self, lanes: u32) -> u64 {
         let per_wave: u64 = match self.family {
-            Family::Gfx12 | Family::Gfx125 => ((1 << 18) - 1) * 256,
+            Family::Gfx12 | Family::Gfx125 | Family::Gfx13 => ((1 << 18) - 1) * 256,
             Family::Gfx11 => ((1 << 15) - 1) * 256,
             _ => ((1 << 13) - 1) * 1024,
         };
@@ -195,6 +200,7 @@ fn family(processor: Processor) -> Option<Family> {
         ("gfx125", Family::Gfx125),
         ("gfx12-5", Family::Gfx125),
         ("gfx12", Family::Gfx12),
+        ("gfx13", Family::Gfx13),
     ];
     let name = processor.name()?;
     PREFIXES.iter().find(|(prefix, _)| name.starts_with(prefix)).map(|&(_, family)| family)

@@ -7,6 +7,7 @@
 pub mod descriptor;
 pub mod hardware;
 pub mod info;
+pub mod isa;
 pub mod metadata;
 pub mod reloc;
 pub mod target_id;

@@ -1,0 +1,202 @@
+//! Cuts code into instructions and reads their operands.
+
+use super::encoding::{Form, Format, Kind, Node, Op, Operand};
+use super::tables::{FAMILIES, NODES};
+use crate::amdgpu::hardware::Family;
+
+/// The leading bits that are enough to tell all formats apart.
+const PREFIX_BITS: u8 = 9;
+const LITERAL: u32 = 255;
+/// Only on gfx1250; earlier the value has no meaning for a compute kernel.
+const WIDE_LITERAL: u32 = 254;
+const FIRST_VECTOR: u32 = 256;
+const FIRST_CONSTANT: u32 = 128;
+
+pub struct Decoder {
+    formats: [Opcodes; 1 << PREFIX_BITS],
+    nodes: Vec<&'static Node>,
+    wave32: bool,
+    has_wide_literals: bool,
+}
+
+/// Where a format's opcode is, and where its opcodes start in `Decoder::nodes`.
+#[derive(Clone, Copy, Default)]
+struct Opcodes {
+    start: u16,
+    mask: u16,
+    shift: u8,
+}
+
+impl Decoder {
+    /// `None` for a family without tables.
+    pub fn new(family: Family, lanes: u32) -> Option<Self> {
+        let (_, formats) = FAMILIES.iter().find(|(known, _)| *known == family)?;
+        let mut decoder = Self {
+            formats: [Opcodes::default(); 1 << PREFIX_BITS],
+            nodes: vec![&Node::Unknown],
+            wave32: lanes == 32,
+            has_wide_literals: family == Family::Gfx125,
+        };
+        // The first format that matches counts, so it is entered last.
+        for &Format(prefix, length, shift, width, runs) in formats.iter().rev() {
+            let opcodes =
+                Opcodes { start: decoder.nodes.len() as u16, mask: (1 << width) - 1, shift };
+            let spare = PREFIX_BITS - length;
+            decoder.formats[(prefix as usize) << spare..][..1 << spare].fill(opcodes);
+            for &(count, node) in runs {
+                decoder.nodes.extend(std::iter::repeat_n(&NODES[usize::from(node)], count.into()));
+            }
+        }
+        Some(decoder)
+    }
+
+    /// Appends the instructions of `code`. The error is the offset of one that is unknown or cut short.
+    pub fn decode<'c>(&self, code: &'c [u8], out: &mut Vec<Instruction<'c>>) -> Result<(), u32> {
+        let (mut words, odd_bytes) = code.as_chunks();
+        let mut offset = 0;
+        while !words.is_empty() {
+            let form = self.form(words).ok_or(offset)?;
+            let length = usize::from(form.length) + self.literal_words(form, words);
+            let (own, rest) = words.split_at_checked(length).ok_or(offset)?;
+            out.push(Instruction { form, words: own, offset });
+            words = rest;
+            offset += 4 * length as u32;
+        }
+        if odd_bytes.is_empty() { Ok(()) } else { Err(offset) }
+    }
+
+    #[inline]
+    fn form(&self, words: &[[u8; 4]]) -> Option<&'static Form> {
+        let first = u32::from_le_bytes(words[0]);
+        let opcodes = self.formats[(first >> (32 - PREFIX_BITS)) as usize];
+        let opcode = first >> opcodes.shift & u32::from(opcodes.mask);
+        let mut node = self.nodes[usize::from(opcodes.start) + opcode as usize];
+        loop {
+            let next = match *node {
+                Node::Leaf(ref form) => return Some(form),
+                Node::Test { field, low, high, inside, outside } => {
+                    if (low..=high).contains(&(field.get(words) as u16)) { inside } else { outside }
+                }
+                Node::ByWave(wave32, _) if self.wave32 => wave32,
+                Node::ByWave(_, wave64) => wave64,
+                Node::Unknown => return None,
+            };
+            node = &NODES[usize::from(next)];
+        }
+    }
+
+    #[inline]
+    fn literal_words(&self, form: &Form, words: &[[u8; 4]]) -> usize {
+        let sources = form.sources.map(|source| source.get(words));
+        let asks_for = |value| sources.iter().fold(false, |any, &source| any | (source == value));
+        if self.has_wide_literals && asks_for(WIDE_LITERAL) { 2 } else { asks_for(LITERAL).into() }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum File {
+    /// SGPRs, and the special registers that are numbered after them.
+    Scalar,
+    Vector,
+    Accumulator,
+}
+
+/// Consecutive registers that an operand names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Span {
+    pub file: File,
+    pub first: u32,
+    pub count: u32,
+}
+
+impl Span {
+    pub fn end(self) -> u32 {
+        self.first + self.count
+    }
+
+    pub fn covers(self, file: File, number: u32) -> bool {
+        self.file == file && number.wrapping_sub(self.first) < self.count
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Instruction<'c> {
+    pub form: &'static Form,
+    words: &'c [[u8; 4]],
+    /// From the start of the function.
+    pub offset: u32,
+}
+
+impl Instruction<'_> {
+    pub fn op(&self) -> Op {
+        self.form.op
+    }
+
+    /// The offset of the next instruction.
+    pub fn end(&self) -> u32 {
+        self.offset + 4 * self.words.len() as u32
+    }
+
+    /// `width` bits from `bit`, within one word.
+    pub fn bits(&self, bit: u32, width: u32) -> u32 {
+        let word = self.words.get(bit as usize / 32).map_or(0, |word| u32::from_le_bytes(*word));
+        word >> (bit % 32) & ((1 << width) - 1)
+    }
+
+    pub fn signed_bits(&self, bit: u32, width: u32) -> i64 {
+        i64::from(self.bits(bit, width)) << (64 - width) >> (64 - width)
+    }
+
+    /// The constant in the low half of a branch or of `s_movk_i32` and its kind.
+    pub fn short_constant(&self) -> i64 {
+        self.signed_bits(0, 16)
+    }
+
+    /// `None` if the operand is a constant.
+    #[inline]
+    pub fn span(&self, operand: &Operand) -> Option<Span> {
+        let value = operand.field.get(self.words) << operand.shift;
+        let number = value & u32::from(operand.number_mask);
+        let (file, first) = match operand.kind {
+            Kind::Vector => (File::Vector, number),
+            Kind::Accumulator => (File::Accumulator, number),
+            Kind::Source if value >= FIRST_VECTOR => (File::Vector, number),
+            Kind::AccumulatorSource if value >= FIRST_VECTOR => (File::Accumulator, number),
+            _ if value < FIRST_CONSTANT => (File::Scalar, value),
+            _ => return None,
+        };
+        Some(Span { file, first, count: operand.count.into() })
+    }
+
+    /// Each register operand, and whether it is overwritten.
+    #[inline]
+    pub fn spans(&self) -> impl Iterator<Item = (Span, bool)> {
+        self.form.operands.iter().filter_map(|operand| Some((self.span(operand)?, operand.written)))
+    }
+
+    /// The registers of the operand at `index`, if it has any.
+    pub fn register(&self, index: usize) -> Option<Span> {
+        self.span(self.form.operands.get(index)?)
+    }
+
+    /// The value of the operand at `index`, if it is an integer constant. A wide literal gives its low half.
+    pub fn constant(&self, index: usize) -> Option<i64> {
+        let operand = self.form.operands.get(index)?;
+        match operand.kind {
+            Kind::Source | Kind::Scalar => self.source_constant(operand.field.get(self.words)),
+            _ => None,
+        }
+    }
+
+    /// The integer that a source field's value stands for.
+    pub fn source_constant(&self, value: u32) -> Option<i64> {
+        match value {
+            128..=192 => Some(i64::from(value) - 128),
+            193..=208 => Some(192 - i64::from(value)),
+            LITERAL | WIDE_LITERAL => {
+                Some(i32::from_le_bytes(*self.words.get(usize::from(self.form.length))?).into())
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! The shape of the generated tables.
+//!
+//! The leading bits of an instruction select a [`Format`], whose opcode field selects a [`Node`].
+//! A few tests on further bits then lead to a [`Form`]: the instruction's length and the place and
+//! size of each register operand.
+
+/// Some bits of an instruction. No field crosses a 32-bit word.
+#[derive(Debug, Clone, Copy)]
+pub struct Field {
+    word: u8,
+    shift: u8,
+    mask: u16,
+}
+
+impl Field {
+    pub const fn new(bit: u8, width: u8) -> Self {
+        Self { word: bit / 32, shift: bit % 32, mask: ((1u32 << width) - 1) as u16 }
+    }
+
+    /// Words beyond the end read as zero; the decoder checks the length afterwards.
+    #[inline]
+    pub fn get(self, words: &[[u8; 4]]) -> u32 {
+        let word = words.get(usize::from(self.word)).map_or(0, |word| u32::from_le_bytes(*word));
+        word >> self.shift & u32::from(self.mask)
+    }
+}
+
+/// The leading bits and how many they are; the opcode's first bit and width; and the index in
+/// `NODES` for each opcode, as runs of `(count, index)`.
+pub struct Format(pub u32, pub u8, pub u8, pub u8, pub &'static [(u16, u16)]);
+
+pub enum Node {
+    Unknown,
+    Leaf(Form),
+    Test {
+        field: Field,
+        low: u16,
+        high: u16,
+        inside: u16,
+        outside: u16,
+    },
+    /// The nodes for wave32 and for wave64, in which a lane mask takes two SGPRs.
+    ByWave(u16, u16),
+}
+
+#[derive(Debug)]
+pub struct Form {
+    pub op: Op,
+    /// In words, without a literal that a source asks for.
+    pub length: u8,
+    /// It uses VCC without naming it in a field.
+    pub vcc: bool,
+    /// Unless `op` is `Other`, in the order of the assembly text; a memory access has its data first.
+    pub operands: &'static [Operand],
+    /// The operands that may ask for a literal; the unused ones are empty fields.
+    pub sources: [Field; 3],
+}
+
+/// What an instruction does, as far as the analysis follows it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Op {
+    Other,
+    /// Its operands may be smaller than stated: an image access, or one by a register index.
+    Bounded,
+    /// It always has a literal, which its sources share.
+    WithLiteral,
+    GetPc,
+    SetPc,
+    SwapPc,
+    AddPc,
+    Call,
+    Branch,
+    BranchIf,
+    End,
+    /// Also a bitwise or, with which compilers add to aligned addresses.
+    Add,
+    AddShort,
+    AddPair,
+    Move,
+    MoveShort,
+    And,
+    ShiftRight,
+    ShiftLeft,
+    ShiftAdd,
+    /// Two vector instructions in eight bytes.
+    Dual,
+    LoadPair,
+    WriteLane,
+    ReadLane,
+    Buffer,
+    Scratch,
+    Flat,
+    /// From here to `IndexOff`, an index in M0 is added to VGPR numbers.
+    IndexOn,
+    IndexOff,
+    /// Selects which 256 of gfx1250's 1024 VGPRs the following operands name.
+    SetBank,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Scalar,
+    Vector,
+    Accumulator,
+    /// An SGPR, a constant, or from 256 a VGPR.
+    Source,
+    /// As `Source`, with AGPRs in the place of VGPRs.
+    AccumulatorSource,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Operand {
+    pub field: Field,
+    pub kind: Kind,
+    /// The field holds the register's number without this many low bits.
+    pub shift: u8,
+    /// The bits of a vector register's number.
+    pub number_mask: u8,
+    pub count: u8,
+    /// It is certainly overwritten, and not read.
+    pub written: bool,
+}
+
+impl Operand {
+    pub const fn new(bit: u8, width: u8, kind: Kind, shift: u8, count: u8) -> Self {
+        Self {
+            field: Field::new(bit, width),
+            kind,
+            shift,
+            number_mask: 0xff,
+            count,
+            written: false,
+        }
+    }
+
+    /// A 16-bit operand, whose top bit selects a half of the register.
+    pub const fn half(self) -> Self {
+        Self { number_mask: 0x7f, ..self }
+    }
+
+    pub const fn written(self) -> Self {
+        Self { written: true, ..self }
+    }
+}
+
+pub const fn form(op: Op, bytes: u8, operands: &'static [Operand]) -> Node {
+    leaf(op, bytes, operands, false)
+}
+
+pub const fn vcc(op: Op, bytes: u8, operands: &'static [Operand]) -> Node {
+    leaf(op, bytes, operands, true)
+}
+
+pub const fn test(bit: u8, width: u8, low: u16, high: u16, inside: u16, outside: u16) -> Node {
+    Node::Test { field: Field::new(bit, width), low, high, inside, outside }
+}
+
+const fn leaf(op: Op, bytes: u8, operands: &'static [Operand], vcc: bool) -> Node {
+    let mut sources = [Field::new(0, 0); 3];
+    let (mut index, mut found) = (0, 0);
+    while index < operands.len() && !matches!(op, Op::WithLiteral) {
+        if matches!(operands[index].kind, Kind::Source) {
+            sources[found] = operands[index].field;
+            found += 1;
+        }
+        index += 1;
+    }
+    Node::Leaf(Form { op, length: bytes / 4, vcc, operands, sources })
+}

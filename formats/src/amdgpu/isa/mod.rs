@@ -1,0 +1,148 @@
+//! Reads from machine code what objects before LLVM 23 do not record: the registers, calls and
+//! frame of a function.
+//!
+//! The answer is never too low in silence. What the code does not tell shows as a
+//! [`Usage::bound`] above [`Usage::registers`], a [`Certainty`] other than exact, or an indirect call.
+
+mod calls;
+mod decoder;
+mod encoding;
+mod frame;
+mod reach;
+mod registers;
+#[rustfmt::skip]
+mod tables;
+
+use super::hardware::{Hardware, Registers};
+use decoder::Decoder;
+
+/// What code cannot say about itself, and the kernels that call it do.
+#[derive(Debug, Clone, Copy)]
+pub struct Mode {
+    pub hardware: Hardware,
+    pub lanes: u32,
+    /// The stack pointer's step for one byte in each lane: the wave size where the stack is
+    /// reached through a buffer, and 1 where it is reached by scratch instructions.
+    pub stack_scale: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Convention {
+    Kernel,
+    Function,
+    /// GCC returns through other registers, and its kernels reserve one fixed stack for all calls.
+    Gcc,
+}
+
+/// A relocation in a function's code. Those for the high half of an address are left out.
+#[derive(Debug, Clone, Copy)]
+pub struct Reference {
+    /// From the start of the function.
+    pub offset: u32,
+    /// The caller's own number for the function that it names; `None` for data.
+    pub function: Option<u32>,
+    pub through_got: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Target {
+    /// A [`Reference::function`].
+    Relocated(u32),
+    /// From the start of the function: within one section the assembler leaves no relocation.
+    Offset(i64),
+}
+
+impl Target {
+    fn offset(self) -> Option<i64> {
+        match self {
+            Self::Offset(offset) => Some(offset),
+            Self::Relocated(_) => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Callee {
+    pub target: Target,
+    pub called: bool,
+    /// Its address may be kept or passed on, for an indirect call anywhere.
+    pub escapes: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Certainty {
+    #[default]
+    Exact,
+    /// The code does not state the size, which may be larger.
+    Estimated,
+    /// The frame grows at run time.
+    Dynamic,
+}
+
+/// In bytes for each lane.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Frame {
+    pub size: u32,
+    /// Written above the frame for a callee, which need not read it all.
+    pub arguments: u32,
+    pub certainty: Certainty,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Usage {
+    /// Those that instructions name.
+    pub registers: Registers,
+    /// All that the function can possibly touch.
+    pub bound: Registers,
+    pub frame: Frame,
+    pub callees: Vec<Callee>,
+    pub calls_indirectly: bool,
+    /// The offset of an instruction that could not be read. The rest is then a safe bound.
+    pub unreadable: Option<u32>,
+}
+
+pub struct Analyzer {
+    mode: Mode,
+    decoder: Option<Decoder>,
+}
+
+impl Analyzer {
+    pub fn new(mode: Mode) -> Self {
+        Self { mode, decoder: Decoder::new(mode.hardware.family, mode.lanes) }
+    }
+
+    /// Analyzes one function. `references` are sorted by offset.
+    pub fn usage(&self, code: &[u8], references: &[Reference], convention: Convention) -> Usage {
+        let mut instructions = Vec::with_capacity(code.len() / 4);
+        let decoded = match &self.decoder {
+            Some(decoder) if u32::try_from(code.len()).is_ok() => {
+                decoder.decode(code, &mut instructions)
+            }
+            _ => Err(0),
+        };
+        let named = registers::scan(&instructions, self.mode.hardware);
+        let (return_address, frame) = match convention {
+            Convention::Gcc => (18, Frame::default()),
+            _ => (30, frame::measure(&instructions, &named.stack_users, convention, self.mode)),
+        };
+        let calls = calls::trace(&instructions, references, return_address);
+        let usage = Usage {
+            registers: named.certain,
+            bound: named.bound,
+            frame,
+            callees: calls.callees,
+            calls_indirectly: calls.indirect,
+            unreadable: None,
+        };
+        match decoded {
+            Ok(()) => usage,
+            Err(offset) => Usage {
+                bound: self.mode.hardware.addressable(),
+                frame: Frame { certainty: Certainty::Estimated, ..frame },
+                calls_indirectly: true,
+                unreadable: Some(offset),
+                ..usage
+            },
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The highest registers that a function's instructions name.
+
+use super::decoder::{File, Instruction, Span};
+use super::encoding::Op;
+use super::frame::STACK_POINTER;
+use crate::amdgpu::hardware::{Hardware, Registers};
+
+const FLAT_SCRATCH: u32 = 102;
+const VCC: u32 = 106;
+/// How far an index can reach beyond the VGPR that an operand names.
+const INDEX_REACH: u32 = 31;
+const BANK_SIZE: u32 = 256;
+
+#[derive(Default)]
+pub struct Named {
+    pub certain: Registers,
+    /// Covers also what indexed and image operands may reach.
+    pub bound: Registers,
+    /// The indices of the instructions that name the stack pointer.
+    pub stack_users: Vec<usize>,
+}
+
+pub fn scan(instructions: &[Instruction], hardware: Hardware) -> Named {
+    let addressable = hardware.addressable();
+    let mut named = Named::default();
+    // What the current mode may add to a VGPR's number.
+    let mut reach = 0;
+    for (index, instruction) in instructions.iter().enumerate() {
+        let op = instruction.op();
+        let loose = op == Op::Bounded || reach > 0;
+        named.certain.vcc |= instruction.form.vcc;
+        for (mut span, _) in instruction.spans() {
+            if loose {
+                let reach = if span.file == File::Vector { reach } else { 0 };
+                let room = if span.file == File::Scalar { addressable.sgprs } else { u32::MAX };
+                let count = (span.count + reach).min(room.saturating_sub(span.first));
+                include(&mut named.bound, Span { count, ..span }, addressable.sgprs);
+                if op == Op::Bounded {
+                    span.count = 1;
+                }
+            }
+            include(&mut named.certain, span, addressable.sgprs);
+            if span.covers(File::Scalar, STACK_POINTER) {
+                named.stack_users.push(index);
+            }
+        }
+        match op {
+            Op::IndexOn => reach = INDEX_REACH,
+            Op::IndexOff => reach = 0,
+            Op::SetBank => {
+                let banks = [0, 2, 4, 6].map(|bit| instruction.bits(bit, 2));
+                reach = BANK_SIZE * banks.into_iter().fold(0, u32::max);
+                named.certain.vgprs = named.certain.vgprs.max(reach + 1);
+            }
+            Op::Scratch => named.certain.flat_scratch = true,
+            _ => {}
+        }
+    }
+    named.stack_users.dedup();
+    named.bound.vgprs = named.bound.vgprs.min(addressable.vgprs);
+    named.bound = named.bound.union(named.certain);
+    named
+}
+
+#[inline]
+fn include(registers: &mut Registers, span: Span, numbered_sgprs: u32) {
+    match span.file {
+        File::Vector => registers.vgprs = registers.vgprs.max(span.end()),
+        File::Accumulator => registers.agprs = registers.agprs.max(span.end()),
+        File::Scalar if span.first < numbered_sgprs => {
+            registers.sgprs = registers.sgprs.max(span.end().min(numbered_sgprs));
+        }
+        File::Scalar => {
+            registers.flat_scratch |= span.first & !1 == FLAT_SCRATCH;
+            registers.vcc |= span.first & !1 == VCC;
+        }
+    }
+}
