@@ -3,7 +3,7 @@
 //!
 //!     function-usage WAVE_SIZE OBJECT
 
-use gpuld_formats::amdgpu::hardware::{Family, Hardware, Registers};
+use gpuld_formats::amdgpu::hardware::{Hardware, Registers};
 use gpuld_formats::amdgpu::isa::{Analyzer, Convention, Mode, Reference};
 use gpuld_formats::amdgpu::{reloc, target_id::TargetId};
 use gpuld_formats::elf::{Elf, Place, Relocations};
@@ -18,12 +18,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let file = Elf::parse(&bytes)?;
     let target = TargetId::from_flags(file.header().e_flags.0);
     let hardware = Hardware::of(target).ok_or("unknown processor")?;
-    let has_flat_stack = matches!(hardware.family, Family::Gfx942 | Family::Gfx950)
-        || hardware.family >= Family::Gfx11;
     let analyzer = Analyzer::new(Mode {
         hardware,
         lanes,
-        stack_scale: if has_flat_stack { 1 } else { lanes },
+        stack_scale: if hardware.has_flat_stack() { 1 } else { lanes },
     });
 
     let symbols = file.symbols(elf::SHT_SYMTAB)?;

@@ -58,6 +58,7 @@ OPS = {
     r"buffer_(load|store)_.*": "Buffer",
     r"scratch_(load|store)_.*": "Scratch",
     r"flat_(load|store)_.*": "Flat",
+    r"ds_(?!swizzle|b?permute|nop).*": "Lds",
     r"s_set_gpr_idx_on": "IndexOn",
     r"s_set_gpr_idx_off": "IndexOff",
     r"s_set_vgpr_msb": "SetBank",
@@ -169,7 +170,7 @@ def make_form(plain: Instruction, operands: list[Operand]) -> Form | None:
         op = "Dual"
     if f"{PAD_WORD:#x}" in plain.text:
         op = "WithLiteral"
-    if op in ("Other", "Dual", "WithLiteral"):
+    if op in ("Other", "Dual", "Lds", "WithLiteral"):
         operands.sort(key=lambda operand: operand.field)
     else:
         # As in the text, but with the data of a memory access always first.

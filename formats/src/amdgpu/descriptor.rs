@@ -3,7 +3,7 @@
 //! Register counts are stored in granules, less one, so reading one gives an upper bound; the
 //! metadata has the exact figure.
 
-use super::hardware::{Family, Hardware};
+use super::hardware::Hardware;
 use crate::{Error, Result};
 
 pub const SIZE: usize = 64;
@@ -16,17 +16,17 @@ const LDS_SIZE: Bits = Bits::new(0, 0, 32);
 const STACK_SIZE: Bits = Bits::new(4, 0, 32);
 const KERNARG_SIZE: Bits = Bits::new(8, 0, 32);
 const ACCUM_OFFSET: Bits = Bits::new(44, 0, 6);
-const NAMED_BARRIERS: Bits = Bits::new(44, 14, 3);
 const VGPR_GRANULES: Bits = Bits::new(48, 0, 6);
 const SGPR_GRANULES: Bits = Bits::new(48, 6, 4);
 const WGP_MODE: Bits = Bits::new(48, 29, 1);
 const SCRATCH_ENABLED: Bits = Bits::new(52, 0, 1);
+const HAS_STACK_BUFFER: Bits = Bits::new(56, 0, 1);
+const HAS_FLAT_SCRATCH: Bits = Bits::new(56, 5, 1);
 const WAVE32: Bits = Bits::new(56, 10, 1);
 const DYNAMIC_STACK: Bits = Bits::new(56, 11, 1);
 
 const SGPR_GRANULE: u32 = 8;
 const ACCUM_GRANULE: u32 = 4;
-const BARRIER_GRANULE: u32 = 4;
 
 /// A field within the 32-bit word at `offset`.
 #[derive(Clone, Copy)]
@@ -96,6 +96,11 @@ impl Descriptor {
         self.get(DYNAMIC_STACK) == 1
     }
 
+    /// Whether the kernel reaches its stack by scratch instructions, rather than through a buffer.
+    pub fn has_flat_stack(&self, hardware: Hardware) -> bool {
+        hardware.has_flat_stack() || self.get(HAS_FLAT_SCRATCH) > self.get(HAS_STACK_BUFFER)
+    }
+
     /// The VGPRs granted, AGPRs included.
     pub fn vgprs(&self, hardware: Hardware) -> u32 {
         (self.get(VGPR_GRANULES) + 1) * hardware.vgpr_granule(self.lanes())
@@ -109,11 +114,6 @@ impl Descriptor {
     /// Where the AGPRs start, on processors that keep them after the VGPRs.
     pub fn accum_offset(&self, hardware: Hardware) -> Option<u32> {
         hardware.has_unified_registers().then(|| (self.get(ACCUM_OFFSET) + 1) * ACCUM_GRANULE)
-    }
-
-    /// The named barriers granted, on processors that have them.
-    pub fn named_barriers(&self, hardware: Hardware) -> Option<u32> {
-        (hardware.family == Family::Gfx125).then(|| self.get(NAMED_BARRIERS) * BARRIER_GRANULE)
     }
 
     pub fn set_lds_size(&mut self, bytes: u32) {
@@ -138,12 +138,6 @@ impl Descriptor {
     pub fn raise_sgprs(&mut self, hardware: Hardware, total: u32) {
         if hardware.allocates_sgprs() {
             self.raise(SGPR_GRANULES, granules(total, SGPR_GRANULE));
-        }
-    }
-
-    pub fn raise_named_barriers(&mut self, hardware: Hardware, count: u32) {
-        if hardware.family == Family::Gfx125 {
-            self.raise(NAMED_BARRIERS, count.div_ceil(BARRIER_GRANULE));
         }
     }
 

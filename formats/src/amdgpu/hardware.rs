@@ -93,6 +93,11 @@ impl Hardware {
         self.family < Family::Gfx101
     }
 
+    /// Whether the stack is always reached by scratch instructions, rather than through a buffer.
+    pub fn has_flat_stack(self) -> bool {
+        matches!(self.family, Family::Gfx942 | Family::Gfx950) || self.family >= Family::Gfx11
+    }
+
     /// The unit of the VGPR count in a descriptor.
     pub fn vgpr_granule(self, lanes: u32) -> u32 {
         match self.family {

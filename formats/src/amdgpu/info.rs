@@ -13,6 +13,9 @@ pub const STRINGS_SECTION: &[u8] = b".amdgpu.strtab";
 /// The section index of an LDS variable, whose value is its alignment. Size 0 means dynamic LDS.
 pub const SHN_LDS: u16 = 0xff00;
 
+/// A kind that no record has, so that readers skip it.
+pub const BLANK_KIND: u8 = 0;
+
 /// One record. Those after a `Function` describe that function. A `u64` is the place in the
 /// section of the relocation that names a symbol.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,12 +52,16 @@ pub struct TypeName {
 
 /// The records of a section. The first error ends them.
 pub fn records(section: &[u8]) -> impl Iterator<Item = Result<Record>> {
+    placed_records(section).map(|placed| placed.map(|(_, record)| record))
+}
+
+/// As [`records`], each with its offset.
+pub fn placed_records(section: &[u8]) -> impl Iterator<Item = Result<(u64, Record)>> {
     let mut position = 0;
     std::iter::from_fn(move || {
         (position < section.len() as u64).then(|| {
             let (record, next) = read(section, position).inspect_err(|_| position = u64::MAX)?;
-            position = next;
-            Ok(record)
+            Ok((std::mem::replace(&mut position, next), record))
         })
     })
 }

@@ -1,4 +1,5 @@
 mod options;
+pub mod repair;
 pub use options::*;
 
 use crate::input::Loaded;

@@ -2,4 +2,5 @@
 #define __x86_64__ 1
 #include <features.h>
 #include <bits/types.h>
+#include <pthread.h>
 #undef __x86_64__

@@ -20,6 +20,7 @@ const MAX_HELD: usize = 256;
 pub struct Calls {
     pub callees: Vec<Callee>,
     pub indirect: bool,
+    pub falls_through: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -127,6 +128,7 @@ impl Tracer<'_> {
                 reached = self.step(instruction, &mut state);
             }
         }
+        self.calls.falls_through = reached;
         skipped
     }
 

@@ -65,6 +65,14 @@ impl Decoder {
         if odd_bytes.is_empty() { Ok(()) } else { Err(offset) }
     }
 
+    /// Whether any word, be it an instruction or not, reads as a call or a jump through a register.
+    pub fn may_call(&self, code: &[u8]) -> bool {
+        const SCALAR_PREFIX: u8 = 0b1011;
+        let scalar = code.as_chunks::<4>().0.iter().filter(|word| word[3] >> 4 == SCALAR_PREFIX);
+        let mut forms = scalar.filter_map(|word| self.form(std::slice::from_ref(word)));
+        forms.any(|form| matches!(form.op, Op::SwapPc | Op::SetPc | Op::Call))
+    }
+
     #[inline]
     fn form(&self, words: &[[u8; 4]]) -> Option<&'static Form> {
         let first = u32::from_le_bytes(words[0]);

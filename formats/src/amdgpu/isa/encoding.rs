@@ -50,7 +50,7 @@ pub struct Form {
     pub length: u8,
     /// It uses VCC without naming it in a field.
     pub vcc: bool,
-    /// Unless `op` is `Other`, in the order of the assembly text; a memory access has its data first.
+    /// Where the analysis computes with them, in the order of the assembly text; a memory access has its data first.
     pub operands: &'static [Operand],
     /// The operands that may ask for a literal; the unused ones are empty fields.
     pub sources: [Field; 3],
@@ -90,6 +90,7 @@ pub enum Op {
     Buffer,
     Scratch,
     Flat,
+    Lds,
     /// From here to `IndexOff`, an index in M0 is added to VGPR numbers.
     IndexOn,
     IndexOff,

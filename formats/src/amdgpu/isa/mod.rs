@@ -97,8 +97,25 @@ pub struct Usage {
     pub frame: Frame,
     pub callees: Vec<Callee>,
     pub calls_indirectly: bool,
+    /// Execution can run past the last instruction.
+    pub falls_through: bool,
+    pub accesses_lds: bool,
     /// The offset of an instruction that could not be read. The rest is then a safe bound.
     pub unreadable: Option<u32>,
+}
+
+impl Usage {
+    /// Of code for an unknown processor, which may call all that it refers to.
+    pub fn unknown(references: &[Reference]) -> Self {
+        let callee = |id| Callee { target: Target::Relocated(id), called: false, escapes: true };
+        Self {
+            frame: Frame { certainty: Certainty::Estimated, ..Frame::default() },
+            callees: references.iter().filter_map(|it| it.function.map(callee)).collect(),
+            calls_indirectly: true,
+            unreadable: Some(0),
+            ..Self::default()
+        }
+    }
 }
 
 pub struct Analyzer {
@@ -109,6 +126,11 @@ pub struct Analyzer {
 impl Analyzer {
     pub fn new(mode: Mode) -> Self {
         Self { mode, decoder: Decoder::new(mode.hardware.family, mode.lanes) }
+    }
+
+    /// A quick search, without decoding, for a word that may be a call.
+    pub fn may_call(&self, code: &[u8]) -> bool {
+        self.decoder.as_ref().is_none_or(|decoder| decoder.may_call(code))
     }
 
     /// Analyzes one function. `references` are sorted by offset.
@@ -132,6 +154,8 @@ impl Analyzer {
             frame,
             callees: calls.callees,
             calls_indirectly: calls.indirect,
+            falls_through: calls.falls_through,
+            accesses_lds: named.accesses_lds,
             unreadable: None,
         };
         match decoded {

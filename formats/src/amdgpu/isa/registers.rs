@@ -16,6 +16,7 @@ pub struct Named {
     pub certain: Registers,
     /// Covers also what indexed and image operands may reach.
     pub bound: Registers,
+    pub accesses_lds: bool,
     /// The indices of the instructions that name the stack pointer.
     pub stack_users: Vec<usize>,
 }
@@ -52,6 +53,7 @@ pub fn scan(instructions: &[Instruction], hardware: Hardware) -> Named {
                 reach = BANK_SIZE * banks.into_iter().fold(0, u32::max);
                 named.certain.vgprs = named.certain.vgprs.max(reach + 1);
             }
+            Op::Lds => named.accesses_lds = true,
             Op::Scratch => named.certain.flat_scratch = true,
             _ => {}
         }

@@ -22,42 +22,42 @@ pub static FAMILIES: &[(Family, &[Format])] = &[
     (Family::Gfx90a, &[
     Format(0b101111101,9,8,8,R16),Format(0b101111110,9,16,7,R1),Format(0b101111111,9,16,7,R17),Format(0b1011,4,23,5,R18),Format(0b10,2,23,7,R19),Format(0b0111111,7,9,8,R35),
     Format(0b0111110,7,17,8,R21),Format(0b0,1,25,6,R36),Format(0b110100111,9,16,7,R37),Format(0b110100,6,16,10,R38),Format(0b110000,6,18,8,R25),Format(0b110110,6,17,8,R39),Format(0b110111,6,18,7,R40),
-    Format(0b111000,6,18,7,R41),Format(0b111010,6,15,4,R42),Format(0b111100,6,0,0,R15),
+    Format(0b111000,6,18,7,R41),Format(0b111010,6,15,4,R42),Format(0b111100,6,0,0,R43),
     ]),
     (Family::Gfx942, &[
-    Format(0b101111101,9,8,8,R16),Format(0b101111110,9,16,7,R1),Format(0b101111111,9,16,7,R17),Format(0b1011,4,23,5,R18),Format(0b10,2,23,7,R19),Format(0b0111111,7,9,8,R43),
-    Format(0b0111110,7,17,8,R21),Format(0b0,1,25,6,R44),Format(0b110100111,9,16,7,R45),Format(0b110100,6,16,10,R46),Format(0b110000,6,18,8,R25),Format(0b110110,6,17,8,R47),Format(0b110111,6,18,7,R48),
-    Format(0b111000,6,18,7,R49),Format(0b111010,6,15,4,R42),Format(0b111100,6,0,0,R15),
+    Format(0b101111101,9,8,8,R16),Format(0b101111110,9,16,7,R1),Format(0b101111111,9,16,7,R17),Format(0b1011,4,23,5,R18),Format(0b10,2,23,7,R19),Format(0b0111111,7,9,8,R44),
+    Format(0b0111110,7,17,8,R21),Format(0b0,1,25,6,R45),Format(0b110100111,9,16,7,R46),Format(0b110100,6,16,10,R47),Format(0b110000,6,18,8,R25),Format(0b110110,6,17,8,R48),Format(0b110111,6,18,7,R49),
+    Format(0b111000,6,18,7,R50),Format(0b111010,6,15,4,R42),Format(0b111100,6,0,0,R43),
     ]),
     (Family::Gfx950, &[
-    Format(0b101111101,9,8,8,R16),Format(0b101111110,9,16,7,R1),Format(0b101111111,9,16,7,R17),Format(0b1011,4,23,5,R18),Format(0b10,2,23,7,R19),Format(0b0111111,7,9,8,R50),
-    Format(0b0111110,7,17,8,R21),Format(0b0,1,25,6,R36),Format(0b110100111,9,16,7,R51),Format(0b110100,6,16,10,R52),Format(0b110000,6,18,8,R25),Format(0b110110,6,17,8,R53),Format(0b110111,6,18,7,R54),
-    Format(0b111000,6,18,7,R55),Format(0b111010,6,15,4,R42),Format(0b111100,6,0,0,R15),
+    Format(0b101111101,9,8,8,R16),Format(0b101111110,9,16,7,R1),Format(0b101111111,9,16,7,R17),Format(0b1011,4,23,5,R18),Format(0b10,2,23,7,R19),Format(0b0111111,7,9,8,R51),
+    Format(0b0111110,7,17,8,R21),Format(0b0,1,25,6,R36),Format(0b110100111,9,16,7,R52),Format(0b110100,6,16,10,R53),Format(0b110000,6,18,8,R25),Format(0b110110,6,17,8,R54),Format(0b110111,6,18,7,R55),
+    Format(0b111000,6,18,7,R56),Format(0b111010,6,15,4,R42),Format(0b111100,6,0,0,R43),
     ]),
     (Family::Gfx101, &[
-    Format(0b101111101,9,8,8,R56),Format(0b101111110,9,16,7,R57),Format(0b101111111,9,16,7,R58),Format(0b1011,4,23,5,R59),Format(0b10,2,23,7,R60),Format(0b0111111,7,9,8,R61),
-    Format(0b0111110,7,17,8,R62),Format(0b0,1,25,6,R63),Format(0b11001100,8,16,8,R64),Format(0b110101,6,16,10,R65),Format(0b111101,6,18,8,R66),Format(0b110110,6,18,8,R67),Format(0b110111,6,18,7,R68),
-    Format(0b111000,6,18,8,R69),Format(0b111010,6,16,3,R70),Format(0b111100,6,0,0,R71),
+    Format(0b101111101,9,8,8,R57),Format(0b101111110,9,16,7,R58),Format(0b101111111,9,16,7,R59),Format(0b1011,4,23,5,R60),Format(0b10,2,23,7,R61),Format(0b0111111,7,9,8,R62),
+    Format(0b0111110,7,17,8,R63),Format(0b0,1,25,6,R64),Format(0b11001100,8,16,8,R65),Format(0b110101,6,16,10,R66),Format(0b111101,6,18,8,R67),Format(0b110110,6,18,8,R68),Format(0b110111,6,18,7,R69),
+    Format(0b111000,6,18,8,R70),Format(0b111010,6,16,3,R71),Format(0b111100,6,0,0,R72),
     ]),
     (Family::Gfx103, &[
-    Format(0b101111101,9,8,8,R56),Format(0b101111110,9,16,7,R57),Format(0b101111111,9,16,7,R58),Format(0b1011,4,23,5,R59),Format(0b10,2,23,7,R60),Format(0b0111111,7,9,8,R61),
-    Format(0b0111110,7,17,8,R62),Format(0b0,1,25,6,R72),Format(0b11001100,8,16,8,R64),Format(0b110101,6,16,10,R73),Format(0b111101,6,18,8,R74),Format(0b110110,6,18,8,R75),Format(0b110111,6,18,7,R76),
-    Format(0b111000,6,18,8,R77),Format(0b111010,6,16,3,R70),Format(0b111100,6,0,0,R71),
+    Format(0b101111101,9,8,8,R57),Format(0b101111110,9,16,7,R58),Format(0b101111111,9,16,7,R59),Format(0b1011,4,23,5,R60),Format(0b10,2,23,7,R61),Format(0b0111111,7,9,8,R62),
+    Format(0b0111110,7,17,8,R63),Format(0b0,1,25,6,R73),Format(0b11001100,8,16,8,R65),Format(0b110101,6,16,10,R74),Format(0b111101,6,18,8,R75),Format(0b110110,6,18,8,R76),Format(0b110111,6,18,7,R77),
+    Format(0b111000,6,18,8,R78),Format(0b111010,6,16,3,R71),Format(0b111100,6,0,0,R72),
     ]),
     (Family::Gfx11, &[
-    Format(0b101111101,9,8,8,R78),Format(0b101111110,9,16,7,R79),Format(0b101111111,9,16,7,R80),Format(0b1011,4,23,5,R81),Format(0b10,2,23,7,R82),Format(0b0111111,7,9,8,R83),
-    Format(0b0111110,7,17,8,R84),Format(0b0,1,25,6,R85),Format(0b11001100,8,16,8,R86),Format(0b110101,6,16,10,R87),Format(0b110010,6,17,9,R88),Format(0b111101,6,18,8,R89),Format(0b110110,6,18,8,R90),
-    Format(0b110111,6,18,7,R91),Format(0b111000,6,18,8,R92),Format(0b111010,6,15,4,R93),Format(0b111100,6,0,0,R94),
+    Format(0b101111101,9,8,8,R79),Format(0b101111110,9,16,7,R80),Format(0b101111111,9,16,7,R81),Format(0b1011,4,23,5,R82),Format(0b10,2,23,7,R83),Format(0b0111111,7,9,8,R84),
+    Format(0b0111110,7,17,8,R85),Format(0b0,1,25,6,R86),Format(0b11001100,8,16,8,R87),Format(0b110101,6,16,10,R88),Format(0b110010,6,17,9,R89),Format(0b111101,6,18,8,R90),Format(0b110110,6,18,8,R91),
+    Format(0b110111,6,18,7,R92),Format(0b111000,6,18,8,R93),Format(0b111010,6,15,4,R94),Format(0b111100,6,0,0,R95),
     ]),
     (Family::Gfx12, &[
-    Format(0b101111101,9,8,8,R95),Format(0b101111110,9,16,7,R79),Format(0b101111111,9,16,7,R96),Format(0b1011,4,23,5,R97),Format(0b10,2,23,7,R98),Format(0b0111111,7,9,8,R99),
-    Format(0b0111110,7,17,8,R100),Format(0b0,1,25,6,R101),Format(0b11001100,8,16,8,R102),Format(0b110101,6,16,10,R103),Format(0b110010,6,17,9,R88),Format(0b111101,6,13,6,R104),
-    Format(0b110110,6,18,8,R105),Format(0b111011,6,14,8,R106),Format(0b110001,6,14,8,R107),Format(0b110100,6,0,0,R108),Format(0b111001,6,0,0,R109),
+    Format(0b101111101,9,8,8,R96),Format(0b101111110,9,16,7,R80),Format(0b101111111,9,16,7,R97),Format(0b1011,4,23,5,R98),Format(0b10,2,23,7,R99),Format(0b0111111,7,9,8,R100),
+    Format(0b0111110,7,17,8,R101),Format(0b0,1,25,6,R102),Format(0b11001100,8,16,8,R103),Format(0b110101,6,16,10,R104),Format(0b110010,6,17,9,R89),Format(0b111101,6,13,6,R105),
+    Format(0b110110,6,18,8,R106),Format(0b111011,6,14,8,R107),Format(0b110001,6,14,8,R108),Format(0b110100,6,0,0,R109),Format(0b111001,6,0,0,R110),
     ]),
     (Family::Gfx125, &[
-    Format(0b101111101,9,8,8,R110),Format(0b101111110,9,16,7,R79),Format(0b101111111,9,16,7,R111),Format(0b1011,4,23,5,R97),Format(0b10,2,23,7,R98),Format(0b0111111,7,9,8,R112),
-    Format(0b0111110,7,17,8,R100),Format(0b0,1,25,6,R113),Format(0b11001100,8,16,8,R114),Format(0b110101,6,16,10,R115),Format(0b110010,6,17,9,R116),Format(0b11001111,8,12,12,R117),
-    Format(0b111101,6,13,6,R104),Format(0b110110,6,18,8,R118),Format(0b111011,6,14,8,R119),Format(0b110001,6,14,8,R120),
+    Format(0b101111101,9,8,8,R111),Format(0b101111110,9,16,7,R80),Format(0b101111111,9,16,7,R112),Format(0b1011,4,23,5,R98),Format(0b10,2,23,7,R99),Format(0b0111111,7,9,8,R113),
+    Format(0b0111110,7,17,8,R101),Format(0b0,1,25,6,R114),Format(0b11001100,8,16,8,R115),Format(0b110101,6,16,10,R116),Format(0b110010,6,17,9,R117),Format(0b11001111,8,12,12,R118),
+    Format(0b111101,6,13,6,R105),Format(0b110110,6,18,8,R119),Format(0b111011,6,14,8,R120),Format(0b110001,6,14,8,R121),
     ]),
 ];
 
@@ -187,83 +187,84 @@ const O122: Operand = Operand::new(40, 8, Accumulator, 0, 1).written();
 const O123: Operand = Operand::new(40, 8, Accumulator, 0, 2).written();
 const O124: Operand = Operand::new(40, 8, Accumulator, 0, 3).written();
 const O125: Operand = Operand::new(40, 8, Accumulator, 0, 4).written();
-const O126: Operand = Operand::new(0, 8, Accumulator, 0, 4);
-const O127: Operand = Operand::new(41, 9, AccumulatorSource, 0, 4);
-const O128: Operand = Operand::new(0, 8, Vector, 0, 4);
-const O129: Operand = Operand::new(41, 9, Source, 0, 4);
-const O130: Operand = Operand::new(0, 8, Accumulator, 0, 16);
-const O131: Operand = Operand::new(0, 8, Vector, 0, 16);
-const O132: Operand = Operand::new(32, 9, AccumulatorSource, 0, 8);
-const O133: Operand = Operand::new(41, 9, AccumulatorSource, 0, 8);
-const O134: Operand = Operand::new(32, 9, Source, 0, 8);
-const O135: Operand = Operand::new(41, 9, Source, 0, 8);
-const O136: Operand = Operand::new(32, 9, AccumulatorSource, 0, 4);
-const O137: Operand = Operand::new(32, 9, Source, 0, 4);
-const O138: Operand = Operand::new(0, 8, Vector, 0, 6).written();
-const O139: Operand = Operand::new(32, 9, Source, 0, 16);
-const O140: Operand = Operand::new(41, 9, Source, 0, 16);
-const O141: Operand = Operand::new(32, 9, Source, 0, 6);
-const O142: Operand = Operand::new(32, 8, Scalar, 0, 32);
-const O143: Operand = Operand::new(32, 8, Vector, 0, 32);
-const O144: Operand = Operand::new(40, 7, Scalar, 0, 1);
-const O145: Operand = Operand::new(8, 7, Scalar, 0, 1).written();
-const O146: Operand = Operand::new(64, 8, Vector, 0, 1);
-const O147: Operand = Operand::new(72, 8, Vector, 0, 1);
-const O148: Operand = Operand::new(80, 8, Vector, 0, 1);
-const O149: Operand = Operand::new(88, 8, Vector, 0, 1);
-const O150: Operand = Operand::new(96, 8, Vector, 0, 1);
-const O151: Operand = Operand::new(104, 8, Vector, 0, 1);
-const O152: Operand = Operand::new(112, 8, Vector, 0, 1);
-const O153: Operand = Operand::new(120, 8, Vector, 0, 1);
-const O154: Operand = Operand::new(128, 8, Vector, 0, 1);
-const O155: Operand = Operand::new(136, 8, Vector, 0, 1);
-const O156: Operand = Operand::new(144, 8, Vector, 0, 1);
-const O157: Operand = Operand::new(152, 8, Vector, 0, 1);
-const O158: Operand = Operand::new(17, 8, Vector, 0, 1).half();
-const O159: Operand = Operand::new(17, 8, Vector, 0, 1).half().written();
-const O160: Operand = Operand::new(32, 8, Vector, 0, 1).half();
-const O161: Operand = Operand::new(0, 9, Source, 0, 1).half();
-const O162: Operand = Operand::new(9, 8, Vector, 0, 1).half();
-const O163: Operand = Operand::new(0, 8, Scalar, 0, 1);
-const O164: Operand = Operand::new(0, 8, Scalar, 0, 2);
-const O165: Operand = Operand::new(64, 8, Vector, 0, 32);
-const O166: Operand = Operand::new(41, 8, Vector, 0, 1);
-const O167: Operand = Operand::new(49, 7, Vector, 1, 1);
-const O168: Operand = Operand::new(49, 7, Vector, 1, 2);
-const O169: Operand = Operand::new(48, 8, Vector, 0, 4);
-const O170: Operand = Operand::new(58, 5, Scalar, 2, 4);
-const O171: Operand = Operand::new(32, 8, Vector, 0, 12);
-const O172: Operand = Operand::new(64, 8, Vector, 0, 12);
-const O173: Operand = Operand::new(72, 8, Vector, 0, 12);
-const O174: Operand = Operand::new(80, 8, Vector, 0, 12);
-const O175: Operand = Operand::new(88, 8, Vector, 0, 12);
-const O176: Operand = Operand::new(0, 8, Vector, 0, 8);
-const O177: Operand = Operand::new(6, 7, Scalar, 0, 3).written();
-const O178: Operand = Operand::new(48, 8, Vector, 0, 8);
-const O179: Operand = Operand::new(64, 8, Vector, 0, 2);
-const O180: Operand = Operand::new(0, 7, Scalar, 0, 2);
-const O181: Operand = Operand::new(0, 7, Scalar, 0, 1);
-const O182: Operand = Operand::new(32, 8, Vector, 0, 3).written();
-const O183: Operand = Operand::new(32, 8, Vector, 0, 4).written();
-const O184: Operand = Operand::new(55, 8, Vector, 0, 1);
-const O185: Operand = Operand::new(55, 8, Vector, 0, 2);
-const O186: Operand = Operand::new(55, 8, Vector, 0, 3);
-const O187: Operand = Operand::new(55, 8, Vector, 0, 4);
-const O188: Operand = Operand::new(32, 8, Vector, 0, 32).written();
-const O189: Operand = Operand::new(55, 8, Vector, 0, 32);
-const O190: Operand = Operand::new(41, 7, Scalar, 0, 4);
-const O191: Operand = Operand::new(32, 8, Vector, 0, 5).written();
-const O192: Operand = Operand::new(32, 8, Vector, 0, 3);
-const O193: Operand = Operand::new(32, 8, Vector, 0, 4);
-const O194: Operand = Operand::new(32, 8, Vector, 0, 5);
-const O195: Operand = Operand::new(32, 8, Vector, 0, 10);
-const O196: Operand = Operand::new(41, 7, Scalar, 0, 8);
-const O197: Operand = Operand::new(56, 8, Vector, 0, 12);
-const O198: Operand = Operand::new(55, 7, Scalar, 0, 4);
-const O199: Operand = Operand::new(0, 8, Vector, 0, 3).written();
-const O200: Operand = Operand::new(32, 9, Source, 0, 3);
-const O201: Operand = Operand::new(80, 8, Scalar, 0, 1);
-const O202: Operand = Operand::new(0, 7, Scalar, 0, 2).written();
+const O126: Operand = Operand::new(40, 8, Accumulator, 0, 5);
+const O127: Operand = Operand::new(0, 8, Accumulator, 0, 4);
+const O128: Operand = Operand::new(41, 9, AccumulatorSource, 0, 4);
+const O129: Operand = Operand::new(0, 8, Vector, 0, 4);
+const O130: Operand = Operand::new(41, 9, Source, 0, 4);
+const O131: Operand = Operand::new(0, 8, Accumulator, 0, 16);
+const O132: Operand = Operand::new(0, 8, Vector, 0, 16);
+const O133: Operand = Operand::new(32, 9, AccumulatorSource, 0, 8);
+const O134: Operand = Operand::new(41, 9, AccumulatorSource, 0, 8);
+const O135: Operand = Operand::new(32, 9, Source, 0, 8);
+const O136: Operand = Operand::new(41, 9, Source, 0, 8);
+const O137: Operand = Operand::new(32, 9, AccumulatorSource, 0, 4);
+const O138: Operand = Operand::new(32, 9, Source, 0, 4);
+const O139: Operand = Operand::new(0, 8, Vector, 0, 6).written();
+const O140: Operand = Operand::new(32, 9, Source, 0, 16);
+const O141: Operand = Operand::new(41, 9, Source, 0, 16);
+const O142: Operand = Operand::new(32, 9, Source, 0, 6);
+const O143: Operand = Operand::new(32, 8, Scalar, 0, 32);
+const O144: Operand = Operand::new(32, 8, Vector, 0, 32);
+const O145: Operand = Operand::new(40, 7, Scalar, 0, 1);
+const O146: Operand = Operand::new(8, 7, Scalar, 0, 1).written();
+const O147: Operand = Operand::new(64, 8, Vector, 0, 1);
+const O148: Operand = Operand::new(72, 8, Vector, 0, 1);
+const O149: Operand = Operand::new(80, 8, Vector, 0, 1);
+const O150: Operand = Operand::new(88, 8, Vector, 0, 1);
+const O151: Operand = Operand::new(96, 8, Vector, 0, 1);
+const O152: Operand = Operand::new(104, 8, Vector, 0, 1);
+const O153: Operand = Operand::new(112, 8, Vector, 0, 1);
+const O154: Operand = Operand::new(120, 8, Vector, 0, 1);
+const O155: Operand = Operand::new(128, 8, Vector, 0, 1);
+const O156: Operand = Operand::new(136, 8, Vector, 0, 1);
+const O157: Operand = Operand::new(144, 8, Vector, 0, 1);
+const O158: Operand = Operand::new(152, 8, Vector, 0, 1);
+const O159: Operand = Operand::new(17, 8, Vector, 0, 1).half();
+const O160: Operand = Operand::new(17, 8, Vector, 0, 1).half().written();
+const O161: Operand = Operand::new(32, 8, Vector, 0, 1).half();
+const O162: Operand = Operand::new(0, 9, Source, 0, 1).half();
+const O163: Operand = Operand::new(9, 8, Vector, 0, 1).half();
+const O164: Operand = Operand::new(0, 8, Scalar, 0, 1);
+const O165: Operand = Operand::new(0, 8, Scalar, 0, 2);
+const O166: Operand = Operand::new(64, 8, Vector, 0, 32);
+const O167: Operand = Operand::new(41, 8, Vector, 0, 1);
+const O168: Operand = Operand::new(49, 7, Vector, 1, 1);
+const O169: Operand = Operand::new(49, 7, Vector, 1, 2);
+const O170: Operand = Operand::new(48, 8, Vector, 0, 4);
+const O171: Operand = Operand::new(58, 5, Scalar, 2, 4);
+const O172: Operand = Operand::new(32, 8, Vector, 0, 12);
+const O173: Operand = Operand::new(64, 8, Vector, 0, 12);
+const O174: Operand = Operand::new(72, 8, Vector, 0, 12);
+const O175: Operand = Operand::new(80, 8, Vector, 0, 12);
+const O176: Operand = Operand::new(88, 8, Vector, 0, 12);
+const O177: Operand = Operand::new(0, 8, Vector, 0, 8);
+const O178: Operand = Operand::new(6, 7, Scalar, 0, 3).written();
+const O179: Operand = Operand::new(48, 8, Vector, 0, 8);
+const O180: Operand = Operand::new(64, 8, Vector, 0, 2);
+const O181: Operand = Operand::new(0, 7, Scalar, 0, 2);
+const O182: Operand = Operand::new(0, 7, Scalar, 0, 1);
+const O183: Operand = Operand::new(32, 8, Vector, 0, 3).written();
+const O184: Operand = Operand::new(32, 8, Vector, 0, 4).written();
+const O185: Operand = Operand::new(55, 8, Vector, 0, 1);
+const O186: Operand = Operand::new(55, 8, Vector, 0, 2);
+const O187: Operand = Operand::new(55, 8, Vector, 0, 3);
+const O188: Operand = Operand::new(55, 8, Vector, 0, 4);
+const O189: Operand = Operand::new(32, 8, Vector, 0, 32).written();
+const O190: Operand = Operand::new(55, 8, Vector, 0, 32);
+const O191: Operand = Operand::new(41, 7, Scalar, 0, 4);
+const O192: Operand = Operand::new(32, 8, Vector, 0, 5).written();
+const O193: Operand = Operand::new(32, 8, Vector, 0, 3);
+const O194: Operand = Operand::new(32, 8, Vector, 0, 4);
+const O195: Operand = Operand::new(32, 8, Vector, 0, 5);
+const O196: Operand = Operand::new(32, 8, Vector, 0, 10);
+const O197: Operand = Operand::new(41, 7, Scalar, 0, 8);
+const O198: Operand = Operand::new(56, 8, Vector, 0, 12);
+const O199: Operand = Operand::new(55, 7, Scalar, 0, 4);
+const O200: Operand = Operand::new(0, 8, Vector, 0, 3).written();
+const O201: Operand = Operand::new(32, 9, Source, 0, 3);
+const O202: Operand = Operand::new(80, 8, Scalar, 0, 1);
+const O203: Operand = Operand::new(0, 7, Scalar, 0, 2).written();
 
 pub static NODES: &[Node] = &[
     Unknown,form(Move,4,&[O0,O1]),form(Move,4,&[O2,O3]),form(Other,4,&[O1,O4]),form(Other,4,&[O3,O5]),form(Other,4,&[O1,O0]),form(Other,4,&[O3,O2]),form(Other,4,&[O3,O0]),form(Other,4,&[O1,O5]),
@@ -296,393 +297,394 @@ pub static NODES: &[Node] = &[
     form(Other,8,&[O39,O47,O41]),test(17,1,1,1,192,193),form(Other,8,&[O39,O48]),form(Other,8,&[O39,O48,O41]),test(17,1,1,1,195,196),form(Other,8,&[O39,O49]),form(Other,8,&[O39,O49,O41]),
     test(17,1,1,1,198,199),form(Other,8,&[O46,O47]),form(Other,8,&[O46,O47,O41]),test(17,1,1,1,201,202),form(Other,8,&[O46,O48]),form(Other,8,&[O46,O48,O41]),test(17,1,1,1,204,205),
     form(Other,8,&[O46,O49]),form(Other,8,&[O46,O49,O41]),test(17,1,1,1,207,208),form(Other,8,&[O42]),form(Other,8,&[O39]),form(Other,8,&[O39,O41]),test(17,1,1,1,211,212),form(Other,8,&[O46]),
-    form(Other,8,&[O46,O41]),test(17,1,1,1,214,215),form(Other,8,&[O11,O50]),form(Other,8,&[O11,O50,O51]),form(Other,8,&[O11,O50,O52]),form(Other,8,&[O11,O50,O51,O52]),
-    form(Other,8,&[O11,O50,O51,O53]),form(Other,8,&[O11,O52]),form(Other,8,&[O11,O53]),form(Other,8,&[O11,O54]),form(Other,8,&[O11,O54,O55]),form(Other,8,&[O11,O54,O53]),
-    form(Other,8,&[O11,O54,O55,O53]),form(Other,8,&[O11,O54,O55,O56]),form(Other,8,&[O11,O56]),form(Other,8,&[O11]),form(Other,8,&[O52]),form(Other,8,&[O11,O57]),form(Other,8,&[O11,O58]),
-    form(Other,8,&[O11,O59]),form(Flat,8,&[O60,O15]),form(Flat,8,&[O61,O15]),form(Flat,8,&[O62,O15]),form(Flat,8,&[O63,O15]),form(Flat,8,&[O50,O15]),form(Flat,8,&[O54,O15]),form(Flat,8,&[O57,O15]),
-    form(Flat,8,&[O58,O15]),form(Other,8,&[O15,O50,O52]),form(Other,8,&[O15,O50]),test(16,1,1,1,243,244),form(Other,8,&[O15,O54,O52]),form(Other,8,&[O15,O54]),test(16,1,1,1,246,247),
-    form(Other,8,&[O15,O54,O53]),test(16,1,1,1,249,247),form(Other,8,&[O15,O58,O53]),form(Other,8,&[O15,O58]),test(16,1,1,1,251,252),form(Buffer,8,&[O64,O15,O65,O66]),
-    form(Buffer,8,&[O64,O11,O65,O66]),test(12,1,1,1,254,255),form(Buffer,8,&[O64,O65,O66]),test(12,1,1,1,255,257),test(13,1,1,1,256,258),form(Buffer,8,&[O67,O65,O66]),form(Buffer,8,&[O68,O65,O66]),
-    test(12,1,1,1,260,261),form(Buffer,8,&[O65,O66]),test(12,1,1,1,261,263),test(13,1,1,1,262,264),form(Buffer,8,&[O69,O15,O65,O66]),form(Buffer,8,&[O69,O11,O65,O66]),test(12,1,1,1,266,267),
-    form(Buffer,8,&[O69,O65,O66]),test(12,1,1,1,267,269),test(13,1,1,1,268,270),test(16,1,1,1,265,271),test(55,1,1,1,259,272),form(Buffer,8,&[O70,O15,O65,O66]),form(Buffer,8,&[O70,O11,O65,O66]),
-    test(12,1,1,1,274,275),form(Buffer,8,&[O70,O65,O66]),test(12,1,1,1,275,277),test(13,1,1,1,276,278),test(55,1,1,1,279,259),form(Buffer,8,&[O71,O15,O65,O66]),form(Buffer,8,&[O71,O11,O65,O66]),
-    test(12,1,1,1,281,282),form(Buffer,8,&[O71,O65,O66]),test(12,1,1,1,282,284),test(13,1,1,1,283,285),test(55,1,1,1,286,279),form(Buffer,8,&[O72,O15,O65,O66]),form(Buffer,8,&[O72,O11,O65,O66]),
-    test(12,1,1,1,288,289),form(Buffer,8,&[O72,O65,O66]),test(12,1,1,1,289,291),test(13,1,1,1,290,292),test(55,1,1,1,293,286),form(Buffer,8,&[O54,O15,O65,O66]),form(Buffer,8,&[O54,O11,O65,O66]),
-    test(12,1,1,1,295,296),form(Buffer,8,&[O54,O65,O66]),test(12,1,1,1,296,298),test(13,1,1,1,297,299),form(Buffer,8,&[O50,O15,O65,O66]),form(Buffer,8,&[O50,O11,O65,O66]),test(12,1,1,1,301,302),
-    form(Buffer,8,&[O50,O65,O66]),test(12,1,1,1,302,304),test(13,1,1,1,303,305),test(55,1,1,1,300,306),form(Buffer,8,&[O57,O15,O65,O66]),form(Buffer,8,&[O57,O11,O65,O66]),test(12,1,1,1,308,309),
-    form(Buffer,8,&[O57,O65,O66]),test(12,1,1,1,309,311),test(13,1,1,1,310,312),test(55,1,1,1,313,300),form(Buffer,8,&[O58,O15,O65,O66]),form(Buffer,8,&[O58,O11,O65,O66]),test(12,1,1,1,315,316),
-    form(Buffer,8,&[O58,O65,O66]),test(12,1,1,1,316,318),test(13,1,1,1,317,319),test(55,1,1,1,320,313),form(Buffer,8,&[O73,O15,O65,O66]),form(Buffer,8,&[O73,O11,O65,O66]),test(12,1,1,1,322,323),
-    form(Buffer,8,&[O73,O65,O66]),test(12,1,1,1,323,325),test(13,1,1,1,324,326),test(55,1,1,1,327,320),form(Other,8,&[O15,O50,O65,O66]),form(Other,8,&[O11,O50,O65,O66]),test(12,1,1,1,329,330),
-    form(Other,8,&[O50,O65,O66]),test(12,1,1,1,330,332),test(13,1,1,1,331,333),form(Other,8,&[O15,O54,O65,O66]),form(Other,8,&[O11,O54,O65,O66]),test(12,1,1,1,335,336),form(Other,8,&[O54,O65,O66]),
-    test(12,1,1,1,336,338),test(13,1,1,1,337,339),form(Other,8,&[O15,O58,O65,O66]),form(Other,8,&[O11,O58,O65,O66]),test(12,1,1,1,341,342),form(Other,8,&[O58,O65,O66]),test(12,1,1,1,342,344),
-    test(13,1,1,1,343,345),form(Other,8,&[O15,O69,O65,O66]),form(Other,8,&[O11,O69,O65,O66]),test(12,1,1,1,347,348),form(Other,8,&[O69,O65,O66]),test(12,1,1,1,348,350),test(13,1,1,1,349,351),
-    form(Other,8,&[O15,O64,O65,O66]),form(Other,8,&[O11,O64,O65,O66]),test(12,1,1,1,353,354),form(Other,8,&[O64,O65,O66]),test(12,1,1,1,354,356),test(13,1,1,1,355,357),
-    form(Other,8,&[O15,O70,O65,O66]),form(Other,8,&[O11,O70,O65,O66]),test(12,1,1,1,359,360),form(Other,8,&[O70,O65,O66]),test(12,1,1,1,360,362),test(13,1,1,1,361,363),
-    form(Other,8,&[O15,O71,O65,O66]),form(Other,8,&[O11,O71,O65,O66]),test(12,1,1,1,365,366),form(Other,8,&[O71,O65,O66]),test(12,1,1,1,366,368),test(13,1,1,1,367,369),
-    form(Other,8,&[O15,O57,O65,O66]),form(Other,8,&[O11,O57,O65,O66]),test(12,1,1,1,371,372),form(Other,8,&[O57,O65,O66]),test(12,1,1,1,372,374),test(13,1,1,1,373,375),
-    form(Bounded,8,&[O73,O74,O75,O76]),form(Other,4,&[O1,O2]),form(Call,4,&[O2]),form(Other,8,&[O10,O77]),test(55,1,1,1,380,40),test(0,9,249,249,381,42),test(0,9,249,250,382,41),
-    test(0,9,249,249,381,60),test(0,9,249,250,384,59),form(Other,4,&[O13,O10]),test(0,9,250,250,0,386),test(0,9,249,249,0,387),test(0,9,249,250,388,386),form(Other,8,&[O78,O77,O79]),
-    vcc(Other,8,&[O78,O77]),test(47,1,1,1,390,391),form(Other,8,&[O78,O11,O79]),vcc(Other,8,&[O78,O11]),test(47,1,1,1,393,394),test(55,1,1,1,392,395),form(Other,8,&[O21,O77,O79]),
-    vcc(Other,8,&[O21,O77]),test(47,1,1,1,397,398),form(Other,8,&[O21,O11,O79]),test(47,1,1,1,400,75),test(55,1,1,1,399,401),test(63,1,1,1,396,402),test(0,9,249,249,403,77),test(0,9,249,250,404,76),
-    vcc(Other,8,&[O78,O10,O77]),vcc(Other,8,&[O78,O10,O11]),test(55,1,1,1,406,407),vcc(Other,8,&[O21,O10,O77]),test(55,1,1,1,409,88),test(63,1,1,1,408,410),test(0,9,249,249,411,90),
-    test(0,9,249,250,412,89),form(Other,8,&[O78,O10,O77]),form(Other,8,&[O78,O10,O11]),test(55,1,1,1,414,415),form(Other,8,&[O21,O10,O77]),test(55,1,1,1,417,93),test(63,1,1,1,416,418),
-    test(0,9,249,249,419,95),test(0,9,249,250,420,94),test(0,9,249,249,419,99),test(0,9,249,250,422,98),test(0,9,249,249,419,103),test(0,9,249,250,424,102),test(0,9,249,249,419,107),
-    test(0,9,249,250,426,106),test(0,9,249,249,419,111),test(0,9,249,250,428,110),test(0,9,249,249,0,115),test(0,9,249,250,430,114),test(0,9,249,249,411,123),test(0,9,249,250,432,122),
-    form(Other,8,&[O30,O24,O25,O35]),form(ShiftAdd,8,&[O28,O24,O25,O35]),form(Add,8,&[O28,O24,O25,O35]),form(Other,8,&[O39,O40,O80]),test(14,1,1,1,437,162),test(14,1,1,1,437,163),
-    test(17,1,1,1,438,439),form(LoadPair,8,&[O42,O39,O80]),test(14,1,1,1,441,165),test(14,1,1,1,441,166),test(17,1,1,1,442,443),form(Other,8,&[O39,O43,O80]),test(14,1,1,1,445,168),
-    test(14,1,1,1,445,169),test(17,1,1,1,446,447),form(Other,8,&[O39,O44,O80]),test(14,1,1,1,449,171),test(14,1,1,1,449,172),test(17,1,1,1,450,451),form(Other,8,&[O39,O45,O80]),test(14,1,1,1,453,174),
-    test(14,1,1,1,453,175),test(17,1,1,1,454,455),form(Other,8,&[O39,O42,O80]),form(Other,8,&[O39,O42]),test(14,1,1,1,457,458),form(Other,8,&[O39,O42,O41]),test(14,1,1,1,457,460),
-    test(17,1,1,1,459,461),form(Other,8,&[O46,O40,O80]),test(14,1,1,1,463,177),test(14,1,1,1,463,178),test(17,1,1,1,464,465),form(Other,8,&[O46,O42,O80]),test(14,1,1,1,467,180),test(14,1,1,1,467,181),
-    test(17,1,1,1,468,469),form(Other,8,&[O46,O43,O80]),test(14,1,1,1,471,183),test(14,1,1,1,471,184),test(17,1,1,1,472,473),form(Other,8,&[O46,O44,O80]),test(14,1,1,1,475,186),test(14,1,1,1,475,187),
-    test(17,1,1,1,476,477),form(Other,8,&[O46,O45,O80]),test(14,1,1,1,479,189),test(14,1,1,1,479,190),test(17,1,1,1,480,481),form(Other,8,&[O39,O47,O80]),test(14,1,1,1,483,192),test(14,1,1,1,483,193),
-    test(17,1,1,1,484,485),form(Other,8,&[O39,O48,O80]),test(14,1,1,1,487,195),test(14,1,1,1,487,196),test(17,1,1,1,488,489),form(Other,8,&[O39,O49,O80]),test(14,1,1,1,491,198),test(14,1,1,1,491,199),
-    test(17,1,1,1,492,493),form(Other,8,&[O46,O47,O80]),test(14,1,1,1,495,201),test(14,1,1,1,495,202),test(17,1,1,1,496,497),form(Other,8,&[O46,O48,O80]),test(14,1,1,1,499,204),test(14,1,1,1,499,205),
-    test(17,1,1,1,500,501),form(Other,8,&[O46,O49,O80]),test(14,1,1,1,503,207),test(14,1,1,1,503,208),test(17,1,1,1,504,505),form(Other,8,&[O39,O80]),test(14,1,1,1,507,211),test(14,1,1,1,507,212),
-    test(17,1,1,1,508,509),form(Other,8,&[O46,O80]),test(14,1,1,1,511,214),test(14,1,1,1,511,215),test(17,1,1,1,512,513),form(Other,8,&[O50]),form(Other,8,&[O67]),form(Other,8,&[O15,O60]),
-    test(13,1,1,1,516,517),form(Other,8,&[O68,O81]),form(Other,8,&[O11,O81,O60]),test(13,1,1,1,519,520),test(48,7,127,127,518,521),form(Scratch,8,&[O68]),form(Scratch,8,&[O60,O11]),
-    test(13,1,1,1,523,524),form(Scratch,8,&[O82]),form(Scratch,8,&[O60,O82]),test(13,1,1,1,526,527),test(48,7,127,127,525,528),test(14,2,1,1,529,235),test(14,2,2,2,522,530),form(Other,8,&[O15,O61]),
-    form(Other,8,&[O11,O81,O61]),test(48,7,127,127,532,533),form(Scratch,8,&[O61,O11]),form(Scratch,8,&[O61,O82]),test(48,7,127,127,535,536),test(14,2,1,1,537,236),test(14,2,2,2,534,538),
-    form(Other,8,&[O15,O62]),form(Other,8,&[O11,O81,O62]),test(48,7,127,127,540,541),form(Scratch,8,&[O62,O11]),form(Scratch,8,&[O62,O82]),test(48,7,127,127,543,544),test(14,2,1,1,545,237),
-    test(14,2,2,2,542,546),form(Other,8,&[O15,O63]),form(Other,8,&[O11,O81,O63]),test(48,7,127,127,548,549),form(Scratch,8,&[O63,O11]),form(Scratch,8,&[O63,O82]),test(48,7,127,127,551,552),
-    test(14,2,1,1,553,238),test(14,2,2,2,550,554),form(Other,8,&[O11,O50,O81]),test(48,7,127,127,244,556),form(Scratch,8,&[O50,O11]),form(Scratch,8,&[O50,O82]),test(48,7,127,127,558,559),
-    test(14,2,1,1,560,239),test(14,2,2,2,557,561),form(Other,8,&[O11,O54,O81]),test(48,7,127,127,247,563),form(Scratch,8,&[O54,O11]),form(Scratch,8,&[O54,O82]),test(48,7,127,127,565,566),
-    test(14,2,1,1,567,240),test(14,2,2,2,564,568),form(Other,8,&[O15,O57]),form(Other,8,&[O11,O57,O81]),test(48,7,127,127,570,571),form(Scratch,8,&[O57,O11]),form(Scratch,8,&[O57,O82]),
-    test(48,7,127,127,573,574),test(14,2,1,1,575,241),test(14,2,2,2,572,576),form(Other,8,&[O11,O58,O81]),test(48,7,127,127,252,578),form(Scratch,8,&[O58,O11]),form(Scratch,8,&[O58,O82]),
-    test(48,7,127,127,580,581),test(14,2,1,1,582,242),test(14,2,2,2,579,583),form(Other,8,&[O15,O52]),form(Other,8,&[O11,O81,O52]),test(48,7,127,127,585,586),form(Scratch,8,&[O52,O11]),
-    form(Scratch,8,&[O52,O82]),test(48,7,127,127,588,589),form(Flat,8,&[O52,O15]),test(14,2,1,1,590,591),test(14,2,2,2,587,592),form(Other,8,&[O11,O50,O81,O52]),test(16,1,1,1,594,556),
-    test(48,7,127,127,245,595),test(14,2,2,2,596,245),form(Other,8,&[O11,O54,O81,O52]),test(16,1,1,1,598,563),test(48,7,127,127,248,599),test(14,2,2,2,600,248),form(Other,8,&[O11,O54,O81,O53]),
-    test(16,1,1,1,602,563),test(48,7,127,127,250,603),test(14,2,2,2,604,250),form(Other,8,&[O11,O58,O81,O53]),test(16,1,1,1,606,578),test(48,7,127,127,253,607),test(14,2,2,2,608,253),
-    test(0,9,249,249,419,115),test(0,9,249,250,610,114),form(Other,8,&[O83,O84,O85,O86]),form(Other,8,&[O83,O24,O85,O86]),test(59,1,1,1,612,613),form(Other,8,&[O83,O84,O25,O86]),
-    form(Other,8,&[O83,O24,O25,O86]),test(59,1,1,1,615,616),test(60,1,1,1,614,617),form(Other,8,&[O87,O84,O85,O88]),form(Other,8,&[O87,O24,O85,O88]),test(59,1,1,1,619,620),
-    form(Other,8,&[O87,O84,O25,O88]),form(Other,8,&[O87,O24,O25,O88]),test(59,1,1,1,622,623),test(60,1,1,1,621,624),form(Other,8,&[O89,O84,O85,O90]),form(Other,8,&[O89,O24,O85,O90]),
-    test(59,1,1,1,626,627),form(Other,8,&[O89,O84,O25,O90]),form(Other,8,&[O89,O24,O25,O90]),test(59,1,1,1,629,630),test(60,1,1,1,628,631),form(Other,8,&[O83,O91,O92,O86]),
-    form(Other,8,&[O83,O26,O92,O86]),test(59,1,1,1,633,634),form(Other,8,&[O83,O91,O27,O86]),form(Other,8,&[O83,O26,O27,O86]),test(59,1,1,1,636,637),test(60,1,1,1,635,638),
-    form(Other,8,&[O87,O91,O92,O88]),form(Other,8,&[O87,O26,O92,O88]),test(59,1,1,1,640,641),form(Other,8,&[O87,O91,O27,O88]),form(Other,8,&[O87,O26,O27,O88]),test(59,1,1,1,643,644),
-    test(60,1,1,1,642,645),form(Other,8,&[O89,O91,O92,O90]),form(Other,8,&[O89,O26,O92,O90]),test(59,1,1,1,647,648),form(Other,8,&[O89,O91,O27,O90]),form(Other,8,&[O89,O26,O27,O90]),
-    test(59,1,1,1,650,651),test(60,1,1,1,649,652),form(Other,8,&[O28,O84]),form(Other,8,&[O93,O24]),form(Other,4,&[O94,O95]),test(0,9,250,250,0,656),test(0,9,249,249,0,657),test(0,9,249,250,658,656),
-    form(Other,8,&[O22,O17,O15]),form(Other,4,&[O16,O22,O17]),test(0,9,250,250,660,661),test(0,9,249,249,0,662),test(0,9,249,250,663,661),form(Other,8,&[O96,O84,O85,O97]),test(15,1,1,1,612,665),
-    form(Other,8,&[O96,O24,O85,O97]),test(15,1,1,1,613,667),test(59,1,1,1,666,668),form(Other,8,&[O96,O84,O25,O97]),test(15,1,1,1,615,670),form(Other,8,&[O96,O24,O25,O97]),test(15,1,1,1,616,672),
-    test(59,1,1,1,671,673),test(60,1,1,1,669,674),form(Other,8,&[O98,O84,O85,O99]),test(15,1,1,1,619,676),form(Other,8,&[O98,O24,O85,O99]),test(15,1,1,1,620,678),test(59,1,1,1,677,679),
-    form(Other,8,&[O98,O84,O25,O99]),test(15,1,1,1,622,681),form(Other,8,&[O98,O24,O25,O99]),test(15,1,1,1,623,683),test(59,1,1,1,682,684),test(60,1,1,1,680,685),form(Other,8,&[O36,O84,O85,O37]),
-    test(15,1,1,1,626,687),form(Other,8,&[O36,O24,O85,O37]),test(15,1,1,1,627,689),test(59,1,1,1,688,690),form(Other,8,&[O36,O84,O25,O37]),test(15,1,1,1,629,692),form(Other,8,&[O36,O24,O25,O37]),
-    test(15,1,1,1,630,694),test(59,1,1,1,693,695),test(60,1,1,1,691,696),form(Other,8,&[O96,O91,O92,O97]),test(15,1,1,1,633,698),form(Other,8,&[O96,O26,O92,O97]),test(15,1,1,1,634,700),
-    test(59,1,1,1,699,701),form(Other,8,&[O96,O91,O27,O97]),test(15,1,1,1,636,703),form(Other,8,&[O96,O26,O27,O97]),test(15,1,1,1,637,705),test(59,1,1,1,704,706),test(60,1,1,1,702,707),
-    form(Other,8,&[O98,O91,O92,O99]),test(15,1,1,1,640,709),form(Other,8,&[O98,O26,O92,O99]),test(15,1,1,1,641,711),test(59,1,1,1,710,712),form(Other,8,&[O98,O91,O27,O99]),test(15,1,1,1,643,714),
-    form(Other,8,&[O98,O26,O27,O99]),test(15,1,1,1,644,716),test(59,1,1,1,715,717),test(60,1,1,1,713,718),form(Other,8,&[O36,O91,O92,O37]),test(15,1,1,1,647,720),form(Other,8,&[O36,O26,O92,O37]),
-    test(15,1,1,1,648,722),test(59,1,1,1,721,723),form(Other,8,&[O36,O91,O27,O37]),test(15,1,1,1,650,725),form(Other,8,&[O36,O26,O27,O37]),test(15,1,1,1,651,727),test(59,1,1,1,726,728),
-    test(60,1,1,1,724,729),form(Other,8,&[O100,O91,O92,O101]),form(Other,8,&[O102,O91,O92,O103]),test(15,1,1,1,731,732),form(Other,8,&[O100,O26,O92,O101]),form(Other,8,&[O102,O26,O92,O103]),
-    test(15,1,1,1,734,735),test(59,1,1,1,733,736),form(Other,8,&[O100,O91,O27,O101]),form(Other,8,&[O102,O91,O27,O103]),test(15,1,1,1,738,739),form(Other,8,&[O100,O26,O27,O101]),
-    form(Other,8,&[O102,O26,O27,O103]),test(15,1,1,1,741,742),test(59,1,1,1,740,743),test(60,1,1,1,737,744),form(Other,8,&[O104,O91,O92,O105]),form(Other,8,&[O32,O91,O92,O29]),test(15,1,1,1,746,747),
-    form(Other,8,&[O104,O26,O92,O105]),form(Other,8,&[O32,O26,O92,O29]),test(15,1,1,1,749,750),test(59,1,1,1,748,751),form(Other,8,&[O104,O91,O27,O105]),form(Other,8,&[O32,O91,O27,O29]),
-    test(15,1,1,1,753,754),form(Other,8,&[O104,O26,O27,O105]),test(15,1,1,1,756,146),test(59,1,1,1,755,757),test(60,1,1,1,752,758),form(Other,8,&[O106,O26,O27]),form(Other,8,&[O11,O107]),
-    test(25,1,1,1,761,217),form(Other,8,&[O11,O107,O108]),test(25,1,1,1,763,218),test(25,1,1,1,761,36),form(Other,8,&[O107]),test(25,1,1,1,766,515),form(Other,8,&[O11,O107,O109]),
-    test(25,1,1,1,768,219),form(Other,8,&[O11,O107,O108,O109]),test(25,1,1,1,770,220),form(Other,8,&[O11,O107,O108,O110]),test(25,1,1,1,772,221),form(Other,8,&[O11,O109]),test(25,1,1,1,774,222),
-    form(Other,8,&[O11,O110]),test(25,1,1,1,776,223),form(Other,8,&[O11,O111]),test(25,1,1,1,778,224),form(Other,8,&[O11,O111,O112]),test(25,1,1,1,780,225),form(Other,8,&[O11,O111,O110]),
-    test(25,1,1,1,782,226),form(Other,8,&[O11,O111,O112,O110]),test(25,1,1,1,784,227),form(Other,8,&[O11,O111,O112,O113]),test(25,1,1,1,786,228),form(Other,8,&[O11,O113]),test(25,1,1,1,788,229),
-    form(Other,8,&[O114]),test(25,1,1,1,790,230),form(Other,8,&[O109]),test(25,1,1,1,792,231),form(Other,8,&[O11,O115]),test(25,1,1,1,794,232),form(Other,8,&[O11,O116]),test(25,1,1,1,796,233),
-    form(Other,8,&[O11,O117]),test(25,1,1,1,798,234),form(Other,8,&[O15,O118]),test(55,1,1,1,800,518),form(Other,8,&[O11,O81,O118]),test(55,1,1,1,802,521),test(48,7,127,127,801,803),
-    form(Scratch,8,&[O118,O11]),test(55,1,1,1,805,525),form(Scratch,8,&[O118,O82]),test(55,1,1,1,807,528),test(48,7,127,127,806,808),form(Flat,8,&[O118,O15]),test(55,1,1,1,810,235),
-    test(14,2,1,1,809,811),test(14,2,2,2,804,812),form(Other,8,&[O15,O119]),test(55,1,1,1,814,532),form(Other,8,&[O11,O81,O119]),test(55,1,1,1,816,533),test(48,7,127,127,815,817),
-    form(Scratch,8,&[O119,O11]),test(55,1,1,1,819,535),form(Scratch,8,&[O119,O82]),test(55,1,1,1,821,536),test(48,7,127,127,820,822),form(Flat,8,&[O119,O15]),test(55,1,1,1,824,236),
-    test(14,2,1,1,823,825),test(14,2,2,2,818,826),form(Other,8,&[O15,O120]),test(55,1,1,1,828,540),form(Other,8,&[O11,O81,O120]),test(55,1,1,1,830,541),test(48,7,127,127,829,831),
-    form(Scratch,8,&[O120,O11]),test(55,1,1,1,833,543),form(Scratch,8,&[O120,O82]),test(55,1,1,1,835,544),test(48,7,127,127,834,836),form(Flat,8,&[O120,O15]),test(55,1,1,1,838,237),
-    test(14,2,1,1,837,839),test(14,2,2,2,832,840),form(Other,8,&[O15,O121]),test(55,1,1,1,842,548),form(Other,8,&[O11,O81,O121]),test(55,1,1,1,844,549),test(48,7,127,127,843,845),
-    form(Scratch,8,&[O121,O11]),test(55,1,1,1,847,551),form(Scratch,8,&[O121,O82]),test(55,1,1,1,849,552),test(48,7,127,127,848,850),form(Flat,8,&[O121,O15]),test(55,1,1,1,852,238),
-    test(14,2,1,1,851,853),test(14,2,2,2,846,854),form(Other,8,&[O15,O107]),test(55,1,1,1,856,244),form(Other,8,&[O11,O107,O81]),test(55,1,1,1,858,556),test(48,7,127,127,857,859),
-    form(Scratch,8,&[O107,O11]),test(55,1,1,1,861,558),form(Scratch,8,&[O107,O82]),test(55,1,1,1,863,559),test(48,7,127,127,862,864),form(Flat,8,&[O107,O15]),test(55,1,1,1,866,239),
-    test(14,2,1,1,865,867),test(14,2,2,2,860,868),form(Other,8,&[O15,O111]),test(55,1,1,1,870,247),form(Other,8,&[O11,O111,O81]),test(55,1,1,1,872,563),test(48,7,127,127,871,873),
-    form(Scratch,8,&[O111,O11]),test(55,1,1,1,875,565),form(Scratch,8,&[O111,O82]),test(55,1,1,1,877,566),test(48,7,127,127,876,878),form(Flat,8,&[O111,O15]),test(55,1,1,1,880,240),
-    test(14,2,1,1,879,881),test(14,2,2,2,874,882),form(Other,8,&[O15,O115]),test(55,1,1,1,884,570),form(Other,8,&[O11,O115,O81]),test(55,1,1,1,886,571),test(48,7,127,127,885,887),
-    form(Scratch,8,&[O115,O11]),test(55,1,1,1,889,573),form(Scratch,8,&[O115,O82]),test(55,1,1,1,891,574),test(48,7,127,127,890,892),form(Flat,8,&[O115,O15]),test(55,1,1,1,894,241),
-    test(14,2,1,1,893,895),test(14,2,2,2,888,896),form(Other,8,&[O15,O116]),test(55,1,1,1,898,252),form(Other,8,&[O11,O116,O81]),test(55,1,1,1,900,578),test(48,7,127,127,899,901),
-    form(Scratch,8,&[O116,O11]),test(55,1,1,1,903,580),form(Scratch,8,&[O116,O82]),test(55,1,1,1,905,581),test(48,7,127,127,904,906),form(Flat,8,&[O116,O15]),test(55,1,1,1,908,242),
-    test(14,2,1,1,907,909),test(14,2,2,2,902,910),form(Other,8,&[O15,O109]),test(55,1,1,1,912,585),form(Other,8,&[O11,O81,O109]),test(55,1,1,1,914,586),test(48,7,127,127,913,915),
-    form(Scratch,8,&[O109,O11]),test(55,1,1,1,917,588),form(Scratch,8,&[O109,O82]),test(55,1,1,1,919,589),test(48,7,127,127,918,920),form(Flat,8,&[O109,O15]),test(55,1,1,1,922,591),
-    test(14,2,1,1,921,923),test(14,2,2,2,916,924),form(Other,8,&[O15,O107,O109]),test(16,1,1,1,926,856),test(55,1,1,1,927,245),form(Other,8,&[O11,O107,O81,O109]),test(16,1,1,1,929,858),
-    test(55,1,1,1,930,595),test(48,7,127,127,928,931),test(14,2,2,2,932,928),form(Other,8,&[O15,O111,O109]),test(16,1,1,1,934,870),test(55,1,1,1,935,248),form(Other,8,&[O11,O111,O81,O109]),
-    test(16,1,1,1,937,872),test(55,1,1,1,938,599),test(48,7,127,127,936,939),test(14,2,2,2,940,936),form(Other,8,&[O15,O111,O110]),test(16,1,1,1,942,870),test(55,1,1,1,943,250),
-    form(Other,8,&[O11,O111,O81,O110]),test(16,1,1,1,945,872),test(55,1,1,1,946,603),test(48,7,127,127,944,947),test(14,2,2,2,948,944),form(Other,8,&[O15,O116,O110]),test(16,1,1,1,950,898),
-    test(55,1,1,1,951,253),form(Other,8,&[O11,O116,O81,O110]),test(16,1,1,1,953,900),test(55,1,1,1,954,607),test(48,7,127,127,952,955),test(14,2,2,2,956,952),form(Buffer,8,&[O122,O15,O65,O66]),
-    form(Buffer,8,&[O122,O11,O65,O66]),test(12,1,1,1,958,959),form(Buffer,8,&[O122,O65,O66]),test(12,1,1,1,959,961),test(13,1,1,1,960,962),test(55,1,1,1,963,272),form(Buffer,8,&[O123,O15,O65,O66]),
-    form(Buffer,8,&[O123,O11,O65,O66]),test(12,1,1,1,965,966),form(Buffer,8,&[O123,O65,O66]),test(12,1,1,1,966,968),test(13,1,1,1,967,969),test(55,1,1,1,970,259),form(Buffer,8,&[O124,O15,O65,O66]),
-    form(Buffer,8,&[O124,O11,O65,O66]),test(12,1,1,1,972,973),form(Buffer,8,&[O124,O65,O66]),test(12,1,1,1,973,975),test(13,1,1,1,974,976),test(55,1,1,1,977,279),form(Buffer,8,&[O125,O15,O65,O66]),
-    form(Buffer,8,&[O125,O11,O65,O66]),test(12,1,1,1,979,980),form(Buffer,8,&[O125,O65,O66]),test(12,1,1,1,980,982),test(13,1,1,1,981,983),test(55,1,1,1,984,286),form(Buffer,8,&[O107,O15,O65,O66]),
-    form(Buffer,8,&[O107,O11,O65,O66]),test(12,1,1,1,986,987),form(Buffer,8,&[O107,O65,O66]),test(12,1,1,1,987,989),test(13,1,1,1,988,990),test(55,1,1,1,991,306),form(Buffer,8,&[O111,O15,O65,O66]),
-    form(Buffer,8,&[O111,O11,O65,O66]),test(12,1,1,1,993,994),form(Buffer,8,&[O111,O65,O66]),test(12,1,1,1,994,996),test(13,1,1,1,995,997),test(55,1,1,1,998,300),form(Buffer,8,&[O115,O15,O65,O66]),
-    form(Buffer,8,&[O115,O11,O65,O66]),test(12,1,1,1,1000,1001),form(Buffer,8,&[O115,O65,O66]),test(12,1,1,1,1001,1003),test(13,1,1,1,1002,1004),test(55,1,1,1,1005,313),
-    form(Buffer,8,&[O116,O15,O65,O66]),form(Buffer,8,&[O116,O11,O65,O66]),test(12,1,1,1,1007,1008),form(Buffer,8,&[O116,O65,O66]),test(12,1,1,1,1008,1010),test(13,1,1,1,1009,1011),
-    test(55,1,1,1,1012,320),form(Other,8,&[O15,O107,O65,O66]),form(Other,8,&[O11,O107,O65,O66]),test(12,1,1,1,1014,1015),form(Other,8,&[O107,O65,O66]),test(12,1,1,1,1015,1017),
-    test(13,1,1,1,1016,1018),test(55,1,1,1,1019,334),form(Other,8,&[O15,O111,O65,O66]),form(Other,8,&[O11,O111,O65,O66]),test(12,1,1,1,1021,1022),form(Other,8,&[O111,O65,O66]),
-    test(12,1,1,1,1022,1024),test(13,1,1,1,1023,1025),test(55,1,1,1,1026,340),form(Other,8,&[O15,O116,O65,O66]),form(Other,8,&[O11,O116,O65,O66]),test(12,1,1,1,1028,1029),
-    form(Other,8,&[O116,O65,O66]),test(12,1,1,1,1029,1031),test(13,1,1,1,1030,1032),test(55,1,1,1,1033,346),form(Other,8,&[O15,O122,O65,O66]),form(Other,8,&[O11,O122,O65,O66]),
-    test(12,1,1,1,1035,1036),form(Other,8,&[O122,O65,O66]),test(12,1,1,1,1036,1038),test(13,1,1,1,1037,1039),test(55,1,1,1,1040,352),form(Other,8,&[O15,O123,O65,O66]),
-    form(Other,8,&[O11,O123,O65,O66]),test(12,1,1,1,1042,1043),form(Other,8,&[O123,O65,O66]),test(12,1,1,1,1043,1045),test(13,1,1,1,1044,1046),test(55,1,1,1,1047,358),
-    form(Other,8,&[O15,O124,O65,O66]),form(Other,8,&[O11,O124,O65,O66]),test(12,1,1,1,1049,1050),form(Other,8,&[O124,O65,O66]),test(12,1,1,1,1050,1052),test(13,1,1,1,1051,1053),
-    test(55,1,1,1,1054,364),form(Other,8,&[O15,O125,O65,O66]),form(Other,8,&[O11,O125,O65,O66]),test(12,1,1,1,1056,1057),form(Other,8,&[O125,O65,O66]),test(12,1,1,1,1057,1059),
-    test(13,1,1,1,1058,1060),test(55,1,1,1,1061,370),form(Other,8,&[O15,O115,O65,O66]),form(Other,8,&[O11,O115,O65,O66]),test(12,1,1,1,1063,1064),form(Other,8,&[O115,O65,O66]),
-    test(12,1,1,1,1064,1066),test(13,1,1,1,1065,1067),test(55,1,1,1,1068,376),test(0,9,249,249,0,60),test(0,9,249,250,1070,59),form(Other,8,&[O126,O91,O127,O35]),form(Other,8,&[O128,O91,O127,O35]),
-    test(15,1,1,1,1072,1073),form(Other,8,&[O126,O26,O127,O35]),form(Other,8,&[O128,O26,O127,O35]),test(15,1,1,1,1075,1076),test(59,1,1,1,1074,1077),form(Other,8,&[O126,O91,O129,O35]),
-    form(Other,8,&[O128,O91,O129,O35]),test(15,1,1,1,1079,1080),form(Other,8,&[O126,O26,O129,O35]),form(Other,8,&[O128,O26,O129,O35]),test(15,1,1,1,1082,1083),test(59,1,1,1,1081,1084),
-    test(60,1,1,1,1078,1085),form(Other,8,&[O130,O91,O127,O35]),form(Other,8,&[O131,O91,O127,O35]),test(15,1,1,1,1087,1088),form(Other,8,&[O130,O26,O127,O35]),form(Other,8,&[O131,O26,O127,O35]),
-    test(15,1,1,1,1090,1091),test(59,1,1,1,1089,1092),form(Other,8,&[O130,O91,O129,O35]),form(Other,8,&[O131,O91,O129,O35]),test(15,1,1,1,1094,1095),form(Other,8,&[O130,O26,O129,O35]),
-    form(Other,8,&[O131,O26,O129,O35]),test(15,1,1,1,1097,1098),test(59,1,1,1,1096,1099),test(60,1,1,1,1093,1100),test(55,1,1,1,800,517),test(55,1,1,1,802,520),test(48,7,127,127,1102,1103),
-    form(Scratch,8,&[O118]),test(13,1,1,1,805,1105),form(Scratch,8,&[O60]),test(13,1,1,1,524,1107),test(55,1,1,1,1106,1108),form(Scratch,8,&[O118,O11,O82]),test(13,1,1,1,1110,807),
-    form(Scratch,8,&[O60,O11,O82]),test(13,1,1,1,1112,527),test(55,1,1,1,1111,1113),test(48,7,127,127,1109,1114),test(14,2,1,1,1115,811),test(14,2,2,2,1104,1116),form(Scratch,8,&[O119]),
-    test(13,1,1,1,819,1118),form(Scratch,8,&[O61]),test(13,1,1,1,535,1120),test(55,1,1,1,1119,1121),form(Scratch,8,&[O119,O11,O82]),test(13,1,1,1,1123,821),form(Scratch,8,&[O61,O11,O82]),
-    test(13,1,1,1,1125,536),test(55,1,1,1,1124,1126),test(48,7,127,127,1122,1127),test(14,2,1,1,1128,825),test(14,2,2,2,818,1129),form(Scratch,8,&[O120]),test(13,1,1,1,833,1131),
-    form(Scratch,8,&[O62]),test(13,1,1,1,543,1133),test(55,1,1,1,1132,1134),form(Scratch,8,&[O120,O11,O82]),test(13,1,1,1,1136,835),form(Scratch,8,&[O62,O11,O82]),test(13,1,1,1,1138,544),
-    test(55,1,1,1,1137,1139),test(48,7,127,127,1135,1140),test(14,2,1,1,1141,839),test(14,2,2,2,832,1142),form(Scratch,8,&[O121]),test(13,1,1,1,847,1144),form(Scratch,8,&[O63]),
-    test(13,1,1,1,551,1146),test(55,1,1,1,1145,1147),form(Scratch,8,&[O121,O11,O82]),test(13,1,1,1,1149,849),form(Scratch,8,&[O63,O11,O82]),test(13,1,1,1,1151,552),test(55,1,1,1,1150,1152),
-    test(48,7,127,127,1148,1153),test(14,2,1,1,1154,853),test(14,2,2,2,846,1155),form(Scratch,8,&[O107]),test(13,1,1,1,861,1157),form(Scratch,8,&[O50]),test(13,1,1,1,558,1159),
-    test(55,1,1,1,1158,1160),form(Scratch,8,&[O107,O11,O82]),test(13,1,1,1,1162,863),form(Scratch,8,&[O50,O11,O82]),test(13,1,1,1,1164,559),test(55,1,1,1,1163,1165),test(48,7,127,127,1161,1166),
-    test(14,2,1,1,1167,867),test(14,2,2,2,860,1168),form(Scratch,8,&[O111]),test(13,1,1,1,875,1170),form(Scratch,8,&[O54]),test(13,1,1,1,565,1172),test(55,1,1,1,1171,1173),
-    form(Scratch,8,&[O111,O11,O82]),test(13,1,1,1,1175,877),form(Scratch,8,&[O54,O11,O82]),test(13,1,1,1,1177,566),test(55,1,1,1,1176,1178),test(48,7,127,127,1174,1179),test(14,2,1,1,1180,881),
-    test(14,2,2,2,874,1181),form(Scratch,8,&[O115]),test(13,1,1,1,889,1183),form(Scratch,8,&[O57]),test(13,1,1,1,573,1185),test(55,1,1,1,1184,1186),form(Scratch,8,&[O115,O11,O82]),
-    test(13,1,1,1,1188,891),form(Scratch,8,&[O57,O11,O82]),test(13,1,1,1,1190,574),test(55,1,1,1,1189,1191),test(48,7,127,127,1187,1192),test(14,2,1,1,1193,895),test(14,2,2,2,888,1194),
-    form(Scratch,8,&[O116]),test(13,1,1,1,903,1196),form(Scratch,8,&[O58]),test(13,1,1,1,580,1198),test(55,1,1,1,1197,1199),form(Scratch,8,&[O116,O11,O82]),test(13,1,1,1,1201,905),
-    form(Scratch,8,&[O58,O11,O82]),test(13,1,1,1,1203,581),test(55,1,1,1,1202,1204),test(48,7,127,127,1200,1205),test(14,2,1,1,1206,909),test(14,2,2,2,902,1207),form(Scratch,8,&[O109]),
-    test(13,1,1,1,917,1209),form(Scratch,8,&[O52]),test(13,1,1,1,588,1211),test(55,1,1,1,1210,1212),form(Scratch,8,&[O109,O11,O82]),test(13,1,1,1,1214,919),form(Scratch,8,&[O52,O11,O82]),
-    test(13,1,1,1,1216,589),test(55,1,1,1,1215,1217),test(48,7,127,127,1213,1218),test(14,2,1,1,1219,923),test(14,2,2,2,916,1220),form(Other,8,&[O15]),form(Other,8,&[O11,O81]),
-    test(48,7,127,127,1222,1223),form(Scratch,8,&[O11]),form(Scratch,8,&[]),test(13,1,1,1,1225,1226),form(Scratch,8,&[O11,O82]),test(13,1,1,1,1228,526),test(48,7,127,127,1227,1229),
-    test(14,2,2,2,1224,1230),test(55,1,1,1,856,245),test(55,1,1,1,858,595),test(48,7,127,127,1232,1233),test(14,2,2,2,1234,928),form(Other,8,&[O24,O25]),form(Other,8,&[O89,O132,O133,O90]),
-    form(Other,8,&[O36,O132,O133,O37]),test(15,1,1,1,1237,1238),form(Other,8,&[O89,O134,O133,O90]),form(Other,8,&[O36,O134,O133,O37]),test(15,1,1,1,1240,1241),test(59,1,1,1,1239,1242),
-    form(Other,8,&[O89,O132,O135,O90]),form(Other,8,&[O36,O132,O135,O37]),test(15,1,1,1,1244,1245),form(Other,8,&[O89,O134,O135,O90]),form(Other,8,&[O36,O134,O135,O37]),test(15,1,1,1,1247,1248),
-    test(59,1,1,1,1246,1249),test(60,1,1,1,1243,1250),form(Other,8,&[O87,O132,O133,O88]),form(Other,8,&[O98,O132,O133,O99]),test(15,1,1,1,1252,1253),form(Other,8,&[O87,O134,O133,O88]),
-    form(Other,8,&[O98,O134,O133,O99]),test(15,1,1,1,1255,1256),test(59,1,1,1,1254,1257),form(Other,8,&[O87,O132,O135,O88]),form(Other,8,&[O98,O132,O135,O99]),test(15,1,1,1,1259,1260),
-    form(Other,8,&[O87,O134,O135,O88]),form(Other,8,&[O98,O134,O135,O99]),test(15,1,1,1,1262,1263),test(59,1,1,1,1261,1264),test(60,1,1,1,1258,1265),form(Other,8,&[O89,O136,O127,O90]),
-    form(Other,8,&[O36,O136,O127,O37]),test(15,1,1,1,1267,1268),form(Other,8,&[O89,O137,O127,O90]),form(Other,8,&[O36,O137,O127,O37]),test(15,1,1,1,1270,1271),test(59,1,1,1,1269,1272),
-    form(Other,8,&[O89,O136,O129,O90]),form(Other,8,&[O36,O136,O129,O37]),test(15,1,1,1,1274,1275),form(Other,8,&[O89,O137,O129,O90]),form(Other,8,&[O36,O137,O129,O37]),test(15,1,1,1,1277,1278),
-    test(59,1,1,1,1276,1279),test(60,1,1,1,1273,1280),form(Other,8,&[O87,O136,O127,O88]),form(Other,8,&[O98,O136,O127,O99]),test(15,1,1,1,1282,1283),form(Other,8,&[O87,O137,O127,O88]),
-    form(Other,8,&[O98,O137,O127,O99]),test(15,1,1,1,1285,1286),test(59,1,1,1,1284,1287),form(Other,8,&[O87,O136,O129,O88]),form(Other,8,&[O98,O136,O129,O99]),test(15,1,1,1,1289,1290),
-    form(Other,8,&[O87,O137,O129,O88]),form(Other,8,&[O98,O137,O129,O99]),test(15,1,1,1,1292,1293),test(59,1,1,1,1291,1294),test(60,1,1,1,1288,1295),form(Other,8,&[O126,O136,O133,O35]),
-    form(Other,8,&[O128,O136,O133,O35]),test(15,1,1,1,1297,1298),form(Other,8,&[O126,O137,O133,O35]),form(Other,8,&[O128,O137,O133,O35]),test(15,1,1,1,1300,1301),test(59,1,1,1,1299,1302),
-    form(Other,8,&[O126,O136,O135,O35]),form(Other,8,&[O128,O136,O135,O35]),test(15,1,1,1,1304,1305),form(Other,8,&[O126,O137,O135,O35]),form(Other,8,&[O128,O137,O135,O35]),test(15,1,1,1,1307,1308),
-    test(59,1,1,1,1306,1309),test(60,1,1,1,1303,1310),form(Other,8,&[O130,O136,O133,O35]),form(Other,8,&[O131,O136,O133,O35]),test(15,1,1,1,1312,1313),form(Other,8,&[O130,O137,O133,O35]),
-    form(Other,8,&[O131,O137,O133,O35]),test(15,1,1,1,1315,1316),test(59,1,1,1,1314,1317),form(Other,8,&[O130,O136,O135,O35]),form(Other,8,&[O131,O136,O135,O35]),test(15,1,1,1,1319,1320),
-    form(Other,8,&[O130,O137,O135,O35]),form(Other,8,&[O131,O137,O135,O35]),test(15,1,1,1,1322,1323),test(59,1,1,1,1321,1324),test(60,1,1,1,1318,1325),form(Other,8,&[O30,O24]),
-    form(Other,8,&[O32,O24,O25]),form(Other,8,&[O28,O26,O25,O35]),form(Other,8,&[O138,O139,O140,O35]),form(Other,8,&[O138,O34,O25,O35]),form(Other,8,&[O96,O141,O25]),form(Other,8,&[O138,O139,O25]),
-    form(Other,8,&[O138,O139,O25,O35]),form(Other,8,&[O98,O141,O25]),test(16,1,1,1,265,279),test(55,1,1,1,977,1336),test(16,1,1,1,265,286),test(55,1,1,1,984,1338),vcc(Other,4,&[]),
-    form(BranchIf,4,&[O4]),test(0,9,233,233,36,37),test(0,9,234,234,36,1342),test(0,9,249,249,36,1343),test(0,9,233,250,1344,18),test(0,9,233,233,40,42),test(0,9,234,234,40,1346),
-    test(0,9,249,249,381,1347),test(0,9,233,250,1348,41),test(0,9,233,233,0,46),test(0,9,234,234,0,1350),test(0,9,249,249,0,1351),test(0,9,233,250,1352,45),test(0,9,250,250,0,50),
-    test(0,9,233,233,0,1354),test(0,9,234,234,0,1355),test(0,9,249,249,0,1356),test(0,9,233,250,1357,50),test(0,9,250,250,0,55),test(0,9,233,233,0,1359),test(0,9,234,234,0,1360),
-    test(0,9,249,249,0,1361),test(0,9,233,250,1362,55),test(0,9,233,233,40,60),test(0,9,234,234,40,1364),test(0,9,249,249,381,1365),test(0,9,233,250,1366,59),test(0,9,250,250,0,64),
-    test(0,9,233,233,0,1368),test(0,9,234,234,0,1369),test(0,9,249,249,0,1370),test(0,9,233,250,1371,64),form(Other,16,&[]),test(0,9,233,233,0,68),test(0,9,234,234,0,1374),test(0,9,249,249,1373,1375),
-    test(0,9,233,250,1376,18),form(Bounded,8,&[O19,O142]),form(Bounded,8,&[O19,O143]),test(55,1,1,1,1378,1379),test(0,9,250,250,1379,71),test(0,9,233,233,1379,1381),test(0,9,234,234,1379,1382),
-    test(0,9,249,249,1380,1383),test(0,9,233,250,1384,71),test(0,9,233,233,0,387),test(0,9,234,234,0,1386),test(0,9,249,249,0,1387),test(0,9,233,250,1388,386),test(0,9,233,233,0,72),
-    test(0,9,234,234,0,1390),test(0,9,249,249,0,1391),test(0,9,233,250,1392,71),form(Other,8,&[O78,O77,O144]),test(47,1,1,1,1394,391),form(Other,8,&[O78,O11,O144]),test(47,1,1,1,1396,394),
-    test(55,1,1,1,1395,1397),form(Other,8,&[O21,O77,O144]),test(47,1,1,1,1399,398),form(Other,8,&[O21,O11,O144]),test(47,1,1,1,1401,75),test(55,1,1,1,1400,1402),test(63,1,1,1,1398,1403),
-    test(0,9,233,233,0,77),test(0,9,234,234,0,1405),test(0,9,249,249,1404,1406),test(0,9,233,250,1407,76),test(0,9,249,249,403,1406),test(0,9,233,250,1409,76),ByWave(1408,1410),
-    form(Other,8,&[O78,O77]),form(Other,8,&[O78,O11]),test(55,1,1,1,1412,1413),form(Other,8,&[O21,O77]),form(Other,8,&[O21,O11]),test(55,1,1,1,1415,1416),test(63,1,1,1,1414,1417),
-    form(Other,4,&[O13,O21]),test(0,9,250,250,0,1419),test(0,9,233,233,0,1420),test(0,9,234,234,0,1421),test(0,9,249,249,1418,1422),test(0,9,233,250,1423,1419),test(0,9,233,233,0,85),
-    test(0,9,234,234,0,1425),test(0,9,249,249,0,1426),test(0,9,233,250,1427,84),form(Other,4,&[O16,O22]),test(0,9,250,250,0,1429),test(0,9,233,233,0,1430),test(0,9,234,234,0,1431),
-    test(0,9,249,249,0,1432),test(0,9,233,250,1433,1429),test(0,9,233,233,0,81),test(0,9,234,234,0,1435),test(0,9,249,249,0,1436),test(0,9,233,250,1437,80),form(Other,4,&[O16,O21]),
-    test(0,9,250,250,0,1439),test(0,9,233,233,0,1440),test(0,9,234,234,0,1441),test(0,9,249,249,0,1442),test(0,9,233,250,1443,1439),test(0,9,249,249,0,1375),test(0,9,233,250,1445,18),
-    test(0,9,233,233,88,90),test(0,9,234,234,88,1447),test(0,9,249,249,411,1448),test(0,9,233,250,1449,89),test(0,9,233,233,93,115),test(0,9,234,234,93,1451),test(0,9,249,249,0,1452),
-    test(0,9,233,250,1453,114),test(0,9,233,233,93,95),test(0,9,234,234,93,1455),test(0,9,249,249,419,1456),test(0,9,233,250,1457,94),test(0,9,250,250,0,114),test(0,9,233,233,0,1459),
-    test(0,9,234,234,0,1460),test(0,9,249,249,0,1461),test(0,9,233,250,1462,114),test(0,9,233,233,93,99),test(0,9,234,234,93,1464),test(0,9,249,249,419,1465),test(0,9,233,250,1466,98),
-    test(0,9,233,233,93,103),test(0,9,234,234,93,1468),test(0,9,249,249,419,1469),test(0,9,233,250,1470,102),test(0,9,233,233,93,107),test(0,9,234,234,93,1472),test(0,9,249,249,419,1473),
-    test(0,9,233,250,1474,106),test(0,9,233,233,93,111),test(0,9,234,234,93,1476),test(0,9,249,249,419,1477),test(0,9,233,250,1478,110),test(0,9,233,233,0,119),test(0,9,234,234,0,1480),
-    test(0,9,249,249,0,1481),test(0,9,233,250,1482,118),form(Other,8,&[O38,O24,O25]),ByWave(1484,126),form(Other,8,&[O38,O26,O27]),ByWave(1486,128),form(Other,8,&[O26,O27]),
-    form(Other,8,&[O38,O26,O25]),ByWave(1489,127),form(Other,8,&[O26,O25]),ByWave(145,129),form(Other,8,&[O28,O145,O24,O25,O35]),ByWave(1493,138),ByWave(1493,147),
-    form(Other,8,&[O32,O145,O26,O27,O29]),ByWave(1496,148),form(Other,8,&[O32,O145,O24,O25,O29]),ByWave(1498,153),form(Add,8,&[O28,O145,O24,O25]),ByWave(1500,136),form(Other,8,&[O28,O145,O24,O25]),
-    ByWave(1502,137),form(Other,8,&[O40]),test(48,7,125,125,518,521),test(13,1,1,1,1226,1107),test(48,7,127,127,1506,528),test(48,7,125,125,525,1507),test(14,2,1,1,1508,235),test(14,2,2,2,1505,1509),
-    test(48,7,125,125,532,533),test(48,7,127,127,1120,536),test(48,7,125,125,535,1512),test(14,2,1,1,1513,236),test(14,2,2,2,1511,1514),test(48,7,125,125,548,549),test(48,7,127,127,1146,552),
-    test(48,7,125,125,551,1517),test(14,2,1,1,1518,238),test(14,2,2,2,1516,1519),test(48,7,125,125,540,541),test(48,7,127,127,1133,544),test(48,7,125,125,543,1522),test(14,2,1,1,1523,237),
-    test(14,2,2,2,1521,1524),test(48,7,125,125,244,556),test(48,7,127,127,1159,559),test(48,7,125,125,558,1527),test(14,2,1,1,1528,239),test(14,2,2,2,1526,1529),test(48,7,125,125,247,563),
-    test(48,7,127,127,1172,566),test(48,7,125,125,565,1532),test(14,2,1,1,1533,240),test(14,2,2,2,1531,1534),test(48,7,125,125,252,578),test(48,7,127,127,1198,581),test(48,7,125,125,580,1537),
-    test(14,2,1,1,1538,242),test(14,2,2,2,1536,1539),test(48,7,125,125,570,571),test(48,7,127,127,1185,574),test(48,7,125,125,573,1542),test(14,2,1,1,1543,241),test(14,2,2,2,1541,1544),
-    test(48,7,125,125,585,586),test(48,7,127,127,1211,589),test(48,7,125,125,588,1547),test(14,2,1,1,1548,591),test(14,2,2,2,1546,1549),test(48,7,125,125,245,595),test(14,2,2,2,1551,245),
-    test(48,7,125,125,248,599),test(14,2,2,2,1553,248),test(48,7,125,125,250,603),test(14,2,2,2,1555,250),test(48,7,125,125,253,607),test(14,2,2,2,1557,253),test(53,1,1,1,334,352),
-    test(53,1,1,1,334,358),test(53,1,1,1,340,364),test(53,1,1,1,340,370),test(53,1,1,1,334,340),test(53,1,1,1,340,376),test(53,1,1,1,340,346),
-    form(Bounded,20,&[O73,O74,O75,O11,O146,O147,O148,O149,O150,O151,O152,O153,O154,O155,O156,O157]),form(Bounded,16,&[O73,O74,O75,O11,O146,O147,O148,O149,O150,O151,O152,O153]),
-    form(Bounded,12,&[O73,O74,O75,O11,O146,O147,O148,O149]),test(1,2,1,1,1568,377),test(1,2,2,2,1567,1569),test(1,2,3,3,1566,1570),form(Other,8,&[O60]),form(Other,8,&[O81,O60]),
-    test(48,7,125,125,1572,1573),form(Other,8,&[O50,O81]),test(48,7,125,125,515,1575),form(Other,4,&[O2]),form(WithLiteral,8,&[O1,O8,O0]),form(Other,4,&[O1,O8,O4]),test(0,9,233,250,1375,18),
-    test(0,9,233,250,1347,41),test(0,9,233,250,1351,45),test(0,9,233,250,1356,50),test(0,9,233,250,1361,55),test(0,9,233,250,1365,59),form(Other,8,&[O158,O11]),form(Other,4,&[O13,O159]),
-    test(0,9,250,250,1586,1587),test(0,9,233,233,1586,1588),test(0,9,234,234,1586,1589),test(0,9,233,250,1590,1587),form(Other,8,&[O10,O160]),form(Other,4,&[O161,O12]),test(0,9,250,250,1592,1593),
-    test(0,9,233,233,1592,1594),test(0,9,234,234,1592,1595),test(0,9,233,250,1596,1593),test(0,9,233,250,1370,64),form(Other,8,&[O158,O160]),form(Other,4,&[O161,O159]),test(0,9,250,250,1599,1600),
-    test(0,9,233,233,1599,1601),test(0,9,234,234,1599,1602),test(0,9,233,250,1603,1600),test(0,9,233,250,1383,71),test(0,9,233,250,1387,386),form(Other,4,&[O161,O158]),test(0,9,250,250,0,1607),
-    test(0,9,233,233,0,1608),test(0,9,234,234,0,1609),test(0,9,233,250,1610,1607),test(0,9,233,250,1391,71),vcc(Other,8,&[O162,O160]),vcc(Other,4,&[O161,O162]),test(0,9,250,250,1613,1614),
-    test(0,9,233,233,1613,1615),test(0,9,234,234,1613,1616),test(0,9,233,250,1617,1614),test(0,9,250,250,75,76),test(0,9,233,233,75,1619),test(0,9,234,234,75,1620),test(0,9,233,250,1621,76),
-    test(0,9,233,250,1426,84),test(0,9,233,250,1436,80),form(Other,8,&[O162,O160]),form(Other,4,&[O161,O162]),test(0,9,250,250,1625,1626),test(0,9,233,233,1625,1627),test(0,9,234,234,1625,1628),
-    test(0,9,233,250,1629,1626),test(0,9,250,250,1416,1419),test(0,9,233,233,1416,1631),test(0,9,234,234,1416,1632),test(0,9,233,250,1633,1419),test(0,9,233,250,1432,1429),test(0,9,233,250,1442,1439),
-    test(0,9,233,250,1448,89),test(0,9,233,250,1452,114),test(0,9,233,250,1456,94),test(0,9,233,250,1461,114),test(0,9,233,250,1469,102),test(0,9,233,250,1465,98),test(0,9,233,250,1473,106),
-    test(0,9,233,250,1477,110),test(0,9,233,250,1481,118),form(Other,8,&[O162,O158,O160]),form(Other,4,&[O161,O162,O159]),test(0,9,250,250,1646,1647),test(0,9,233,233,1646,1648),
-    test(0,9,234,234,1646,1649),test(0,9,233,250,1650,1647),form(Other,4,&[O161,O162,O158]),test(0,9,250,250,1646,1652),test(0,9,233,233,1646,1653),test(0,9,234,234,1646,1654),
-    test(0,9,233,250,1655,1652),form(WithLiteral,8,&[O161,O162,O159]),test(0,9,250,250,0,1657),test(0,9,233,233,0,1658),test(0,9,234,234,0,1659),test(0,9,233,250,1660,1657),test(32,9,250,250,0,145),
-    test(32,9,233,233,0,1662),test(32,9,234,234,0,1663),test(32,9,233,250,1664,145),test(32,9,250,250,0,130),test(32,9,233,233,0,1666),test(32,9,234,234,0,1667),test(32,9,233,250,1668,130),
-    form(Other,12,&[O30,O25,O35,O146]),test(32,9,250,250,1670,434),test(32,9,233,233,1670,1671),test(32,9,234,234,1670,1672),test(32,9,233,250,1673,434),test(32,9,250,250,0,434),
-    test(32,9,233,233,0,1675),test(32,9,234,234,0,1676),test(32,9,233,250,1677,434),test(32,9,250,250,1670,145),test(32,9,233,233,1670,1679),test(32,9,234,234,1670,1680),test(32,9,233,250,1681,145),
-    form(Other,8,&[O102,O134,O135,O103]),test(32,9,250,250,0,1683),test(32,9,233,233,0,1684),test(32,9,234,234,0,1685),test(32,9,233,250,1686,1683),test(32,9,250,250,0,1248),test(32,9,233,233,0,1688),
-    test(32,9,234,234,0,1689),test(32,9,233,250,1690,1248),ByWave(1687,1691),form(Other,8,&[O102,O137,O129,O103]),test(32,9,250,250,0,1693),test(32,9,233,233,0,1694),test(32,9,234,234,0,1695),
-    test(32,9,233,250,1696,1693),test(32,9,250,250,0,1278),test(32,9,233,233,0,1698),test(32,9,234,234,0,1699),test(32,9,233,250,1700,1278),ByWave(1697,1701),test(32,9,250,250,0,742),
-    test(32,9,233,233,0,1703),test(32,9,234,234,0,1704),test(32,9,233,250,1705,742),test(32,9,250,250,0,727),test(32,9,233,233,0,1707),test(32,9,234,234,0,1708),test(32,9,233,250,1709,727),
-    ByWave(1706,1710),form(Other,12,&[O163,O25,O146]),test(32,9,250,250,1712,1484),test(32,9,233,233,1712,1713),test(32,9,234,234,1712,1714),test(32,9,233,250,1715,1484),
-    form(Other,12,&[O164,O25,O146]),test(32,9,250,250,1717,126),test(32,9,233,233,1717,1718),test(32,9,234,234,1717,1719),test(32,9,233,250,1720,126),ByWave(1716,1721),test(32,9,250,250,0,1486),
-    test(32,9,233,233,0,1723),test(32,9,234,234,0,1724),test(32,9,233,250,1725,1486),test(32,9,250,250,0,128),test(32,9,233,233,0,1727),test(32,9,234,234,0,1728),test(32,9,233,250,1729,128),
-    ByWave(1726,1730),test(32,9,250,250,0,1489),test(32,9,233,233,0,1732),test(32,9,234,234,0,1733),test(32,9,233,250,1734,1489),test(32,9,250,250,0,127),test(32,9,233,233,0,1736),
-    test(32,9,234,234,0,1737),test(32,9,233,250,1738,127),ByWave(1735,1739),form(Other,12,&[O25,O146]),test(32,9,250,250,1741,1236),test(32,9,233,233,1741,1742),test(32,9,234,234,1741,1743),
-    test(32,9,233,250,1744,1236),test(32,9,250,250,0,1488),test(32,9,233,233,0,1746),test(32,9,234,234,0,1747),test(32,9,233,250,1748,1488),test(32,9,250,250,0,1491),test(32,9,233,233,0,1750),
-    test(32,9,234,234,0,1751),test(32,9,233,250,1752,1491),form(Other,12,&[O30,O25,O29,O146]),test(32,9,250,250,1754,129),test(32,9,233,233,1754,1755),test(32,9,234,234,1754,1756),
-    test(32,9,233,250,1757,129),ByWave(1682,1758),form(Other,12,&[O30,O25,O146]),test(32,9,250,250,1760,130),test(32,9,233,233,1760,1761),test(32,9,234,234,1760,1762),test(32,9,233,250,1763,130),
-    test(32,9,250,250,0,135),test(32,9,233,233,0,1765),test(32,9,234,234,0,1766),test(32,9,233,250,1767,135),test(32,9,250,250,1760,132),test(32,9,233,233,1760,1769),test(32,9,234,234,1760,1770),
-    test(32,9,233,250,1771,132),test(32,9,250,250,1760,131),test(32,9,233,233,1760,1773),test(32,9,234,234,1760,1774),test(32,9,233,250,1775,131),test(32,9,250,250,1760,133),
-    test(32,9,233,233,1760,1777),test(32,9,234,234,1760,1778),test(32,9,233,250,1779,133),test(32,9,250,250,1760,134),test(32,9,233,233,1760,1781),test(32,9,234,234,1760,1782),
-    test(32,9,233,250,1783,134),form(Other,12,&[O30,O145,O25,O35,O146]),test(32,9,250,250,1785,1493),test(32,9,233,233,1785,1786),test(32,9,234,234,1785,1787),test(32,9,233,250,1788,1493),
-    form(Other,12,&[O30,O31,O25,O29,O146]),test(32,9,250,250,1790,138),test(32,9,233,233,1790,1791),test(32,9,234,234,1790,1792),test(32,9,233,250,1793,138),ByWave(1789,1794),
-    test(32,9,250,250,1760,135),test(32,9,233,233,1760,1796),test(32,9,234,234,1760,1797),test(32,9,233,250,1798,135),test(32,9,250,250,0,36),test(32,9,233,233,0,1800),test(32,9,234,234,0,1801),
-    test(32,9,233,250,1802,36),form(Other,12,&[O30,O146]),test(32,9,250,250,1804,139),test(32,9,233,233,1804,1805),test(32,9,234,234,1804,1806),test(32,9,233,250,1807,139),test(32,9,250,250,0,140),
-    test(32,9,233,233,0,1809),test(32,9,234,234,0,1810),test(32,9,233,250,1811,140),test(32,9,250,250,0,141),test(32,9,233,233,0,1813),test(32,9,234,234,0,1814),test(32,9,233,250,1815,141),
-    test(32,9,250,250,1804,142),test(32,9,233,233,1804,1817),test(32,9,234,234,1804,1818),test(32,9,233,250,1819,142),test(32,9,250,250,0,143),test(32,9,233,233,0,1821),test(32,9,234,234,0,1822),
-    test(32,9,233,250,1823,143),form(Bounded,12,&[O33,O165]),test(32,9,250,250,1825,144),test(32,9,233,233,1825,1826),test(32,9,234,234,1825,1827),test(32,9,233,250,1828,144),test(32,9,250,250,0,146),
-    test(32,9,233,233,0,1830),test(32,9,234,234,0,1831),test(32,9,233,250,1832,146),test(32,9,250,250,0,149),test(32,9,233,233,0,1834),test(32,9,234,234,0,1835),test(32,9,233,250,1836,149),
-    test(32,9,250,250,0,150),test(32,9,233,233,0,1838),test(32,9,234,234,0,1839),test(32,9,233,250,1840,150),test(32,9,250,250,0,151),test(32,9,233,233,0,1842),test(32,9,234,234,0,1843),
-    test(32,9,233,250,1844,151),test(32,9,250,250,0,152),test(32,9,233,233,0,1846),test(32,9,234,234,0,1847),test(32,9,233,250,1848,152),test(32,9,250,250,1670,435),test(32,9,233,233,1670,1850),
-    test(32,9,234,234,1670,1851),test(32,9,233,250,1852,435),test(32,9,250,250,1670,436),test(32,9,233,233,1670,1854),test(32,9,234,234,1670,1855),test(32,9,233,250,1856,436),
-    test(32,9,250,250,0,1493),test(32,9,233,233,0,1858),test(32,9,234,234,0,1859),test(32,9,233,250,1860,1493),test(32,9,250,250,0,147),test(32,9,233,233,0,1862),test(32,9,234,234,0,1863),
-    test(32,9,233,250,1864,147),ByWave(1861,1865),test(32,9,250,250,0,1496),test(32,9,233,233,0,1867),test(32,9,234,234,0,1868),test(32,9,233,250,1869,1496),test(32,9,250,250,0,148),
-    test(32,9,233,233,0,1871),test(32,9,234,234,0,1872),test(32,9,233,250,1873,148),ByWave(1870,1874),test(32,9,250,250,0,1498),test(32,9,233,233,0,1876),test(32,9,234,234,0,1877),
-    test(32,9,233,250,1878,1498),test(32,9,250,250,0,153),test(32,9,233,233,0,1880),test(32,9,234,234,0,1881),test(32,9,233,250,1882,153),ByWave(1879,1883),form(Other,12,&[O30,O145,O25,O146]),
-    test(32,9,250,250,1885,1500),test(32,9,233,233,1885,1886),test(32,9,234,234,1885,1887),test(32,9,233,250,1888,1500),form(Other,12,&[O30,O31,O25,O146]),test(32,9,250,250,1890,136),
-    test(32,9,233,233,1890,1891),test(32,9,234,234,1890,1892),test(32,9,233,250,1893,136),ByWave(1889,1894),test(32,9,250,250,1885,1502),test(32,9,233,233,1885,1896),test(32,9,234,234,1885,1897),
-    test(32,9,233,250,1898,1502),test(32,9,250,250,1890,137),test(32,9,233,233,1890,1900),test(32,9,234,234,1890,1901),test(32,9,233,250,1902,137),ByWave(1899,1903),test(32,9,250,250,0,157),
-    test(32,9,233,233,0,1905),test(32,9,234,234,0,1906),test(32,9,233,250,1907,157),test(32,9,250,250,0,158),test(32,9,233,233,0,1909),test(32,9,234,234,0,1910),test(32,9,233,250,1911,158),
-    test(32,9,250,250,0,161),test(32,9,233,233,0,1913),test(32,9,234,234,0,1914),test(32,9,233,250,1915,161),test(32,9,250,250,0,159),test(32,9,233,233,0,1917),test(32,9,234,234,0,1918),
-    test(32,9,233,250,1919,159),test(32,9,250,250,0,160),test(32,9,233,233,0,1921),test(32,9,234,234,0,1922),test(32,9,233,250,1923,160),form(Dual,8,&[O13,O21,O24,O166,O167,O52]),
-    form(Dual,8,&[O13,O21,O24,O166,O168,O52]),test(56,1,1,1,1925,1926),form(WithLiteral,12,&[O13,O21,O24,O166,O167,O52]),form(WithLiteral,12,&[O13,O21,O24,O166,O168,O52]),test(56,1,1,1,1928,1929),
-    form(Dual,8,&[O13,O21,O24,O167,O52]),form(Dual,8,&[O13,O21,O24,O168,O52]),test(56,1,1,1,1931,1932),vcc(Dual,8,&[O13,O21,O24,O166,O167,O52]),vcc(Dual,8,&[O13,O21,O24,O166,O168,O52]),
-    test(56,1,1,1,1934,1935),form(WithLiteral,12,&[O13,O21,O24,O167,O52]),form(WithLiteral,12,&[O13,O21,O24,O168,O52]),test(56,1,1,1,1937,1938),vcc(WithLiteral,12,&[O13,O21,O24,O166,O167,O52]),
-    vcc(WithLiteral,12,&[O13,O21,O24,O166,O168,O52]),test(56,1,1,1,1940,1941),form(Dual,8,&[O13,O24,O166,O167,O52]),form(Dual,8,&[O13,O24,O166,O168,O52]),test(56,1,1,1,1943,1944),
-    form(WithLiteral,12,&[O13,O24,O166,O167,O52]),form(WithLiteral,12,&[O13,O24,O166,O168,O52]),test(56,1,1,1,1946,1947),form(Dual,8,&[O13,O24,O167,O52]),form(Dual,8,&[O13,O24,O168,O52]),
-    test(56,1,1,1,1949,1950),vcc(Dual,8,&[O13,O24,O166,O167,O52]),vcc(Dual,8,&[O13,O24,O166,O168,O52]),test(56,1,1,1,1952,1953),vcc(Dual,8,&[O13,O21,O24,O167,O52]),vcc(Dual,8,&[O13,O21,O24,O168,O52]),
-    test(56,1,1,1,1955,1956),form(Other,8,&[O50,O53]),form(Other,8,&[O11,O50,O169,O52]),test(48,7,124,124,517,520),test(55,1,1,1,524,1107),test(55,1,1,1,1112,527),test(48,7,124,124,1961,1962),
-    test(16,2,1,1,1963,235),test(16,2,2,2,1960,1964),test(48,7,124,124,532,533),test(55,1,1,1,535,1120),test(55,1,1,1,1125,536),test(48,7,124,124,1967,1968),test(16,2,1,1,1969,236),
-    test(16,2,2,2,1966,1970),test(48,7,124,124,540,541),test(55,1,1,1,543,1133),test(55,1,1,1,1138,544),test(48,7,124,124,1973,1974),test(16,2,1,1,1975,237),test(16,2,2,2,1972,1976),
-    test(48,7,124,124,548,549),test(55,1,1,1,551,1146),test(55,1,1,1,1151,552),test(48,7,124,124,1979,1980),test(16,2,1,1,1981,238),test(16,2,2,2,1978,1982),test(48,7,124,124,244,556),
-    test(55,1,1,1,558,1159),test(55,1,1,1,1164,559),test(48,7,124,124,1985,1986),test(16,2,1,1,1987,239),test(16,2,2,2,1984,1988),test(48,7,124,124,247,563),test(55,1,1,1,565,1172),
-    test(55,1,1,1,1177,566),test(48,7,124,124,1991,1992),test(16,2,1,1,1993,240),test(16,2,2,2,1990,1994),test(48,7,124,124,570,571),test(55,1,1,1,573,1185),test(55,1,1,1,1190,574),
-    test(48,7,124,124,1997,1998),test(16,2,1,1,1999,241),test(16,2,2,2,1996,2000),test(48,7,124,124,252,578),test(55,1,1,1,580,1198),test(55,1,1,1,1203,581),test(48,7,124,124,2003,2004),
-    test(16,2,1,1,2005,242),test(16,2,2,2,2002,2006),test(48,7,124,124,585,586),test(55,1,1,1,588,1211),test(55,1,1,1,1216,589),test(48,7,124,124,2009,2010),test(16,2,1,1,2011,591),
-    test(16,2,2,2,2008,2012),test(48,7,124,124,1572,1573),test(48,7,124,124,515,1575),test(14,1,1,1,243,244),test(14,1,1,1,594,556),test(48,7,124,124,2016,2017),test(16,2,2,2,2018,2016),
-    test(14,1,1,1,246,247),test(14,1,1,1,598,563),test(48,7,124,124,2020,2021),test(16,2,2,2,2022,2020),test(14,1,1,1,249,247),test(14,1,1,1,602,563),test(48,7,124,124,2024,2025),
-    test(16,2,2,2,2026,2024),test(14,1,1,1,251,252),test(14,1,1,1,606,578),test(48,7,124,124,2028,2029),test(16,2,2,2,2030,2028),test(53,1,1,1,254,266),test(53,1,1,1,255,267),test(54,1,1,1,2032,2033),
-    test(53,1,1,1,257,269),test(54,1,1,1,2033,2035),test(55,1,1,1,2034,2036),test(53,1,1,1,274,254),test(53,1,1,1,275,255),test(54,1,1,1,2038,2039),test(53,1,1,1,277,257),test(54,1,1,1,2039,2041),
-    test(55,1,1,1,2040,2042),test(53,1,1,1,281,274),test(53,1,1,1,282,275),test(54,1,1,1,2044,2045),test(53,1,1,1,284,277),test(54,1,1,1,2045,2047),test(55,1,1,1,2046,2048),test(53,1,1,1,288,281),
-    test(53,1,1,1,289,282),test(54,1,1,1,2050,2051),test(53,1,1,1,291,284),test(54,1,1,1,2051,2053),test(55,1,1,1,2052,2054),test(53,1,1,1,295,301),test(53,1,1,1,296,302),test(54,1,1,1,2056,2057),
-    test(53,1,1,1,298,304),test(54,1,1,1,2057,2059),test(55,1,1,1,2058,2060),test(53,1,1,1,308,295),test(53,1,1,1,309,296),test(54,1,1,1,2062,2063),test(53,1,1,1,311,298),test(54,1,1,1,2063,2065),
-    test(55,1,1,1,2064,2066),test(53,1,1,1,315,308),test(53,1,1,1,316,309),test(54,1,1,1,2068,2069),test(53,1,1,1,318,311),test(54,1,1,1,2069,2071),test(55,1,1,1,2070,2072),test(53,1,1,1,322,315),
-    test(53,1,1,1,323,316),test(54,1,1,1,2074,2075),test(53,1,1,1,325,318),test(54,1,1,1,2075,2077),test(55,1,1,1,2076,2078),test(54,1,1,1,329,330),test(54,1,1,1,330,332),test(55,1,1,1,2080,2081),
-    test(54,1,1,1,335,336),test(54,1,1,1,336,338),test(55,1,1,1,2083,2084),test(54,1,1,1,341,342),test(54,1,1,1,342,344),test(55,1,1,1,2086,2087),test(54,1,1,1,347,348),test(54,1,1,1,348,350),
-    test(55,1,1,1,2089,2090),test(54,1,1,1,353,354),test(54,1,1,1,354,356),test(55,1,1,1,2092,2093),test(54,1,1,1,359,360),test(54,1,1,1,360,362),test(55,1,1,1,2095,2096),test(54,1,1,1,365,366),
-    test(54,1,1,1,366,368),test(55,1,1,1,2098,2099),test(54,1,1,1,371,372),test(54,1,1,1,372,374),test(55,1,1,1,2101,2102),form(Bounded,12,&[O73,O74,O170,O171,O172,O173,O174,O175]),
-    form(Bounded,8,&[O73,O74,O170,O76]),test(0,1,1,1,2104,2105),form(AddPair,4,&[O2,O3,O9]),form(Other,4,&[O161,O18]),test(0,9,250,250,0,2108),test(0,9,233,233,0,2109),test(0,9,234,234,0,2110),
-    test(0,9,233,250,2111,2108),form(Other,4,&[O16,O22,O18]),test(0,9,250,250,0,2113),test(0,9,233,233,0,2114),test(0,9,234,234,0,2115),test(0,9,233,250,2116,2113),form(Other,4,&[O13,O22,O18]),
-    test(0,9,250,250,0,2118),test(0,9,233,233,0,2119),test(0,9,234,234,0,2120),test(0,9,233,250,2121,2118),ByWave(1697,1710),ByWave(1701,1833),test(32,9,250,250,0,694),test(32,9,233,233,0,2125),
-    test(32,9,234,234,0,2126),test(32,9,233,250,2127,694),ByWave(1706,2128),form(Other,8,&[O102,O24,O25,O103]),test(32,9,250,250,0,2130),test(32,9,233,233,0,2131),test(32,9,234,234,0,2132),
-    test(32,9,233,250,2133,2130),ByWave(2134,2128),form(Other,8,&[O176,O137,O135,O35]),test(32,9,250,250,0,2136),test(32,9,233,233,0,2137),test(32,9,234,234,0,2138),test(32,9,233,250,2139,2136),
-    test(32,9,250,250,0,1083),test(32,9,233,233,0,2141),test(32,9,234,234,0,2142),test(32,9,233,250,2143,1083),ByWave(2140,2144),test(32,9,250,250,0,1308),test(32,9,233,233,0,2146),
-    test(32,9,234,234,0,2147),test(32,9,233,250,2148,1308),form(Other,8,&[O106,O26,O129,O35]),test(32,9,250,250,0,2150),test(32,9,233,233,0,2151),test(32,9,234,234,0,2152),
-    test(32,9,233,250,2153,2150),ByWave(2149,2154),form(Other,8,&[O176,O26,O129,O35]),test(32,9,250,250,0,2156),test(32,9,233,233,0,2157),test(32,9,234,234,0,2158),test(32,9,233,250,2159,2156),
-    form(Other,8,&[O128,O24,O27,O35]),test(32,9,250,250,0,2161),test(32,9,233,233,0,2162),test(32,9,234,234,0,2163),test(32,9,233,250,2164,2161),ByWave(2160,2165),form(Other,8,&[O176,O24,O27,O35]),
-    test(32,9,250,250,0,2167),test(32,9,233,233,0,2168),test(32,9,234,234,0,2169),test(32,9,233,250,2170,2167),form(Other,8,&[O128,O24,O25,O35]),test(32,9,250,250,0,2172),test(32,9,233,233,0,2173),
-    test(32,9,234,234,0,2174),test(32,9,233,250,2175,2172),ByWave(2171,2176),form(Other,8,&[O38,O24]),test(32,9,250,250,0,2178),test(32,9,233,233,0,2179),test(32,9,234,234,0,2180),
-    test(32,9,233,250,2181,2178),form(Other,8,&[O39,O177,O80]),form(Other,8,&[O46,O177,O80]),form(Other,8,&[O80]),form(Other,8,&[O11,O50,O178,O52]),form(Other,8,&[O11,O50,O178,O53]),
-    form(Other,12,&[O68,O179]),form(Other,12,&[O180,O68,O146]),test(0,7,124,124,2188,2189),form(Scratch,12,&[O68,O146]),form(Scratch,12,&[O68]),test(49,1,1,1,2191,2192),
-    form(Scratch,12,&[O68,O146,O181]),form(Scratch,12,&[O68,O181]),test(49,1,1,1,2194,2195),test(0,7,124,124,2193,2196),form(Flat,12,&[O68,O179]),test(24,2,1,1,2197,2198),test(24,2,2,2,2190,2199),
-    form(Other,12,&[O67,O179]),form(Other,12,&[O180,O67,O146]),test(0,7,124,124,2201,2202),form(Scratch,12,&[O67,O146]),form(Scratch,12,&[O67]),test(49,1,1,1,2204,2205),
-    form(Scratch,12,&[O67,O146,O181]),form(Scratch,12,&[O67,O181]),test(49,1,1,1,2207,2208),test(0,7,124,124,2206,2209),form(Flat,12,&[O67,O179]),test(24,2,1,1,2210,2211),test(24,2,2,2,2203,2212),
-    form(Other,12,&[O182,O179]),form(Other,12,&[O180,O182,O146]),test(0,7,124,124,2214,2215),form(Scratch,12,&[O182,O146]),form(Scratch,12,&[O182]),test(49,1,1,1,2217,2218),
-    form(Scratch,12,&[O182,O146,O181]),form(Scratch,12,&[O182,O181]),test(49,1,1,1,2220,2221),test(0,7,124,124,2219,2222),form(Flat,12,&[O182,O179]),test(24,2,1,1,2223,2224),test(24,2,2,2,2216,2225),
-    form(Other,12,&[O183,O179]),form(Other,12,&[O180,O183,O146]),test(0,7,124,124,2227,2228),form(Scratch,12,&[O183,O146]),form(Scratch,12,&[O183]),test(49,1,1,1,2230,2231),
-    form(Scratch,12,&[O183,O146,O181]),form(Scratch,12,&[O183,O181]),test(49,1,1,1,2233,2234),test(0,7,124,124,2232,2235),form(Flat,12,&[O183,O179]),test(24,2,1,1,2236,2237),test(24,2,2,2,2229,2238),
-    form(Other,12,&[O184,O179]),form(Other,12,&[O180,O184,O146]),test(0,7,124,124,2240,2241),form(Scratch,12,&[O184,O146]),form(Scratch,12,&[O184]),test(49,1,1,1,2243,2244),
-    form(Scratch,12,&[O184,O146,O181]),form(Scratch,12,&[O184,O181]),test(49,1,1,1,2246,2247),test(0,7,124,124,2245,2248),form(Flat,12,&[O184,O179]),test(24,2,1,1,2249,2250),test(24,2,2,2,2242,2251),
-    form(Other,12,&[O185,O179]),form(Other,12,&[O180,O185,O146]),test(0,7,124,124,2253,2254),form(Scratch,12,&[O185,O146]),form(Scratch,12,&[O185]),test(49,1,1,1,2256,2257),
-    form(Scratch,12,&[O185,O146,O181]),form(Scratch,12,&[O185,O181]),test(49,1,1,1,2259,2260),test(0,7,124,124,2258,2261),form(Flat,12,&[O185,O179]),test(24,2,1,1,2262,2263),test(24,2,2,2,2255,2264),
-    form(Other,12,&[O186,O179]),form(Other,12,&[O180,O186,O146]),test(0,7,124,124,2266,2267),form(Scratch,12,&[O186,O146]),form(Scratch,12,&[O186]),test(49,1,1,1,2269,2270),
-    form(Scratch,12,&[O186,O146,O181]),form(Scratch,12,&[O186,O181]),test(49,1,1,1,2272,2273),test(0,7,124,124,2271,2274),form(Flat,12,&[O186,O179]),test(24,2,1,1,2275,2276),test(24,2,2,2,2268,2277),
-    form(Other,12,&[O187,O179]),form(Other,12,&[O180,O187,O146]),test(0,7,124,124,2279,2280),form(Scratch,12,&[O187,O146]),form(Scratch,12,&[O187]),test(49,1,1,1,2282,2283),
-    form(Scratch,12,&[O187,O146,O181]),form(Scratch,12,&[O187,O181]),test(49,1,1,1,2285,2286),test(0,7,124,124,2284,2287),form(Flat,12,&[O187,O179]),test(24,2,1,1,2288,2289),test(24,2,2,2,2281,2290),
-    form(Other,12,&[O11,O179]),form(Other,12,&[O180,O11,O146]),test(0,7,124,124,2292,2293),form(Scratch,12,&[O11,O146]),form(Scratch,12,&[O11]),test(49,1,1,1,2295,2296),
-    form(Scratch,12,&[O11,O146,O181]),form(Scratch,12,&[O11,O181]),test(49,1,1,1,2298,2299),test(0,7,124,124,2297,2300),form(Flat,12,&[O11,O179]),test(24,2,1,1,2301,2302),test(24,2,2,2,2294,2303),
-    form(Other,12,&[O68]),form(Other,12,&[O180,O68]),test(0,7,124,124,2305,2306),form(Other,12,&[O184]),form(Other,12,&[O180,O184]),test(0,7,124,124,2308,2309),form(Other,12,&[]),
-    form(Other,12,&[O11,O184,O179]),test(52,1,1,1,2312,2240),form(Other,12,&[O180,O11,O184,O146]),test(52,1,1,1,2314,2241),test(0,7,124,124,2313,2315),test(24,2,2,2,2316,2313),
-    form(Other,12,&[O11,O185,O179]),test(52,1,1,1,2318,2253),form(Other,12,&[O180,O11,O185,O146]),test(52,1,1,1,2320,2254),test(0,7,124,124,2319,2321),test(24,2,2,2,2322,2319),
-    form(Other,12,&[O15,O185,O179]),test(52,1,1,1,2324,2253),form(Other,12,&[O180,O15,O185,O146]),test(52,1,1,1,2326,2254),test(0,7,124,124,2325,2327),test(24,2,2,2,2328,2325),
-    form(Other,12,&[O15,O187,O179]),test(52,1,1,1,2330,2279),form(Other,12,&[O180,O15,O187,O146]),test(52,1,1,1,2332,2280),test(0,7,124,124,2331,2333),test(24,2,2,2,2334,2331),
-    form(Other,12,&[O188,O179]),form(Other,12,&[O180,O188,O146]),test(0,7,124,124,2336,2337),form(Other,12,&[O189,O179]),form(Other,12,&[O180,O189,O146]),test(0,7,124,124,2339,2340),
-    form(Buffer,12,&[O67,O179,O190,O181]),form(Buffer,12,&[O68,O179,O190,O181]),test(22,1,1,1,2342,2343),form(Buffer,12,&[O67,O146,O190,O181]),form(Buffer,12,&[O68,O146,O190,O181]),
-    test(22,1,1,1,2345,2346),test(62,1,1,1,2344,2347),form(Buffer,12,&[O67,O190,O181]),form(Buffer,12,&[O68,O190,O181]),test(22,1,1,1,2349,2350),test(62,1,1,1,2347,2351),test(63,1,1,1,2348,2352),
-    form(Buffer,12,&[O182,O179,O190,O181]),test(22,1,1,1,2354,2342),form(Buffer,12,&[O182,O146,O190,O181]),test(22,1,1,1,2356,2345),test(62,1,1,1,2355,2357),form(Buffer,12,&[O182,O190,O181]),
-    test(22,1,1,1,2359,2349),test(62,1,1,1,2357,2360),test(63,1,1,1,2358,2361),form(Buffer,12,&[O183,O179,O190,O181]),test(22,1,1,1,2363,2354),form(Buffer,12,&[O183,O146,O190,O181]),
-    test(22,1,1,1,2365,2356),test(62,1,1,1,2364,2366),form(Buffer,12,&[O183,O190,O181]),test(22,1,1,1,2368,2359),test(62,1,1,1,2366,2369),test(63,1,1,1,2367,2370),
-    form(Buffer,12,&[O191,O179,O190,O181]),test(22,1,1,1,2372,2363),form(Buffer,12,&[O191,O146,O190,O181]),test(22,1,1,1,2374,2365),test(62,1,1,1,2373,2375),form(Buffer,12,&[O191,O190,O181]),
-    test(22,1,1,1,2377,2368),test(62,1,1,1,2375,2378),test(63,1,1,1,2376,2379),form(Buffer,12,&[O15,O179,O190,O181]),form(Buffer,12,&[O11,O179,O190,O181]),test(22,1,1,1,2381,2382),
-    form(Buffer,12,&[O15,O146,O190,O181]),form(Buffer,12,&[O11,O146,O190,O181]),test(22,1,1,1,2384,2385),test(62,1,1,1,2383,2386),form(Buffer,12,&[O15,O190,O181]),form(Buffer,12,&[O11,O190,O181]),
-    test(22,1,1,1,2388,2389),test(62,1,1,1,2386,2390),test(63,1,1,1,2387,2391),form(Buffer,12,&[O192,O179,O190,O181]),test(22,1,1,1,2393,2381),form(Buffer,12,&[O192,O146,O190,O181]),
-    test(22,1,1,1,2395,2384),test(62,1,1,1,2394,2396),form(Buffer,12,&[O192,O190,O181]),test(22,1,1,1,2398,2388),test(62,1,1,1,2396,2399),test(63,1,1,1,2397,2400),
-    form(Buffer,12,&[O193,O179,O190,O181]),test(22,1,1,1,2402,2393),form(Buffer,12,&[O193,O146,O190,O181]),test(22,1,1,1,2404,2395),test(62,1,1,1,2403,2405),form(Buffer,12,&[O193,O190,O181]),
-    test(22,1,1,1,2407,2398),test(62,1,1,1,2405,2408),test(63,1,1,1,2406,2409),form(Buffer,12,&[O194,O179,O190,O181]),test(22,1,1,1,2411,2402),form(Buffer,12,&[O194,O146,O190,O181]),
-    test(22,1,1,1,2413,2404),test(62,1,1,1,2412,2414),form(Buffer,12,&[O194,O190,O181]),test(22,1,1,1,2416,2407),test(62,1,1,1,2414,2417),test(63,1,1,1,2415,2418),form(Other,12,&[O181,O11,O190,O179]),
-    form(Other,12,&[O181,O11,O190,O146]),test(62,1,1,1,2420,2421),form(Other,12,&[O181,O11,O190]),test(62,1,1,1,2421,2423),test(63,1,1,1,2422,2424),form(Other,12,&[O181,O15,O190,O179]),
-    form(Other,12,&[O181,O15,O190,O146]),test(62,1,1,1,2426,2427),form(Other,12,&[O181,O15,O190]),test(62,1,1,1,2427,2429),test(63,1,1,1,2428,2430),form(Other,12,&[O181,O193,O190,O179]),
-    form(Other,12,&[O181,O193,O190,O146]),test(62,1,1,1,2432,2433),form(Other,12,&[O181,O193,O190]),test(62,1,1,1,2433,2435),test(63,1,1,1,2434,2436),form(Other,12,&[O181,O68,O190,O179]),
-    form(Other,12,&[O181,O68,O190,O146]),test(62,1,1,1,2438,2439),form(Other,12,&[O181,O68,O190]),test(62,1,1,1,2439,2441),test(63,1,1,1,2440,2442),form(Other,12,&[O181,O67,O190,O179]),
-    form(Other,12,&[O181,O67,O190,O146]),test(62,1,1,1,2444,2445),form(Other,12,&[O181,O67,O190]),test(62,1,1,1,2445,2447),test(63,1,1,1,2446,2448),form(Other,12,&[O181,O182,O190,O179]),
-    form(Other,12,&[O181,O182,O190,O146]),test(62,1,1,1,2450,2451),form(Other,12,&[O181,O182,O190]),test(62,1,1,1,2451,2453),test(63,1,1,1,2452,2454),form(Other,12,&[O181,O183,O190,O179]),
-    form(Other,12,&[O181,O183,O190,O146]),test(62,1,1,1,2456,2457),form(Other,12,&[O181,O183,O190]),test(62,1,1,1,2457,2459),test(63,1,1,1,2458,2460),form(Other,12,&[O181,O192,O190,O179]),
-    form(Other,12,&[O181,O192,O190,O146]),test(62,1,1,1,2462,2463),form(Other,12,&[O181,O192,O190]),test(62,1,1,1,2463,2465),test(63,1,1,1,2464,2466),
-    form(Bounded,12,&[O195,O196,O172,O173,O174,O175,O197]),form(Bounded,12,&[O195,O196,O172,O173,O174,O175,O198]),form(AddPc,4,&[O3]),form(SetBank,4,&[]),test(0,9,233,233,0,51),
-    test(0,9,234,234,0,2472),test(0,9,233,250,2473,50),test(0,9,233,233,0,56),test(0,9,234,234,0,2475),test(0,9,233,250,2476,55),test(0,9,233,233,0,65),test(0,9,234,234,0,2478),
-    test(0,9,233,250,2479,64),test(0,9,250,250,660,2113),test(0,9,233,233,0,2481),test(0,9,234,234,0,2482),test(0,9,233,250,2483,2113),test(0,9,233,233,0,662),test(0,9,234,234,0,2485),
-    test(0,9,233,250,2486,661),form(Other,8,&[O22,O17,O11]),test(0,9,250,250,2488,2118),test(0,9,233,233,0,2489),test(0,9,234,234,0,2490),test(0,9,233,250,2491,2118),
-    form(WithLiteral,12,&[O16,O22,O18]),test(0,9,250,250,0,2493),test(0,9,233,233,0,2494),test(0,9,234,234,0,2495),test(0,9,233,250,2496,2493),form(Other,8,&[O102,O139,O140,O103]),
-    test(32,9,250,250,0,2498),test(32,9,233,233,0,2499),test(32,9,234,234,0,2500),test(32,9,233,250,2501,2498),test(32,9,250,250,0,1236),test(32,9,233,233,0,2503),test(32,9,234,234,0,2504),
-    test(32,9,233,250,2505,1236),form(Other,8,&[O36,O134,O135,O103]),test(32,9,250,250,0,2507),test(32,9,233,233,0,2508),test(32,9,234,234,0,2509),test(32,9,233,250,2510,2507),
-    form(Other,8,&[O176,O134,O140,O35]),test(32,9,250,250,0,2512),test(32,9,233,233,0,2513),test(32,9,234,234,0,2514),test(32,9,233,250,2515,2512),form(Other,8,&[O128,O134,O140,O35]),
-    test(32,9,250,250,0,2517),test(32,9,233,233,0,2518),test(32,9,234,234,0,2519),test(32,9,233,250,2520,2517),form(Other,8,&[O176,O134,O140,O29]),test(32,9,250,250,0,2522),test(32,9,233,233,0,2523),
-    test(32,9,234,234,0,2524),test(32,9,233,250,2525,2522),form(Other,8,&[O128,O134,O140,O29]),test(32,9,250,250,0,2527),test(32,9,233,233,0,2528),test(32,9,234,234,0,2529),
-    test(32,9,233,250,2530,2527),form(Other,8,&[O36,O139,O140,O37]),test(32,9,250,250,0,2532),test(32,9,233,233,0,2533),test(32,9,234,234,0,2534),test(32,9,233,250,2535,2532),
-    form(Other,8,&[O98,O139,O135,O99]),test(32,9,250,250,0,2537),test(32,9,233,233,0,2538),test(32,9,234,234,0,2539),test(32,9,233,250,2540,2537),form(Other,12,&[O106,O27,O179]),
-    test(32,9,250,250,2542,157),test(32,9,233,233,0,2543),test(32,9,234,234,0,2544),test(32,9,233,250,2545,157),test(32,9,250,250,2542,760),test(32,9,233,233,0,2547),test(32,9,234,234,0,2548),
-    test(32,9,233,250,2549,760),form(Other,12,&[O106,O27,O146]),test(32,9,250,250,2551,161),test(32,9,233,233,0,2552),test(32,9,234,234,0,2553),test(32,9,233,250,2554,161),form(Other,12,&[O30,O179]),
-    test(32,9,250,250,2556,140),test(32,9,233,233,0,2557),test(32,9,234,234,0,2558),test(32,9,233,250,2559,140),form(Other,12,&[O106,O146]),test(32,9,250,250,2561,141),test(32,9,233,233,0,2562),
-    test(32,9,234,234,0,2563),test(32,9,233,250,2564,141),form(Other,12,&[O106,O179]),test(32,9,250,250,2566,143),test(32,9,233,233,0,2567),test(32,9,234,234,0,2568),test(32,9,233,250,2569,143),
-    test(32,9,250,250,0,1327),test(32,9,233,233,0,2571),test(32,9,234,234,0,2572),test(32,9,233,250,2573,1327),form(Other,12,&[O106,O27,O29,O179]),test(32,9,250,250,2575,146),
-    test(32,9,233,233,0,2576),test(32,9,234,234,0,2577),test(32,9,233,250,2578,146),test(32,9,233,233,0,1679),test(32,9,234,234,0,2580),test(32,9,233,250,2581,145),vcc(Other,12,&[O106,O27,O29,O179]),
-    test(32,9,250,250,2583,150),test(32,9,233,233,0,2584),test(32,9,234,234,0,2585),test(32,9,233,250,2586,150),form(Other,8,&[O32,O24,O25,O29]),test(32,9,250,250,0,2588),test(32,9,233,233,0,2589),
-    test(32,9,234,234,0,2590),test(32,9,233,250,2591,2588),form(Other,8,&[O199,O24,O27,O29]),test(32,9,250,250,0,2593),test(32,9,233,233,0,2594),test(32,9,234,234,0,2595),test(32,9,233,250,2596,2593),
-    form(Other,8,&[O36,O26,O27,O29]),test(32,9,250,250,0,2598),test(32,9,233,233,0,2599),test(32,9,234,234,0,2600),test(32,9,233,250,2601,2598),form(Other,12,&[O106,O25,O29,O179]),
-    test(32,9,250,250,2603,151),test(32,9,233,233,0,2604),test(32,9,234,234,0,2605),test(32,9,233,250,2606,151),form(Other,8,&[O28,O134,O25,O35]),test(32,9,250,250,0,2608),test(32,9,233,233,0,2609),
-    test(32,9,234,234,0,2610),test(32,9,233,250,2611,2608),form(Other,8,&[O32,O134,O25,O35]),test(32,9,250,250,0,2613),test(32,9,233,233,0,2614),test(32,9,234,234,0,2615),test(32,9,233,250,2616,2613),
-    form(Other,8,&[O36,O24,O25]),test(32,9,250,250,0,2618),test(32,9,233,233,0,2619),test(32,9,234,234,0,2620),test(32,9,233,250,2621,2618),form(Other,8,&[O102,O24,O25]),test(32,9,250,250,0,2623),
-    test(32,9,233,233,0,2624),test(32,9,234,234,0,2625),test(32,9,233,250,2626,2623),form(Other,8,&[O36,O26,O25]),test(32,9,250,250,0,2628),test(32,9,233,233,0,2629),test(32,9,234,234,0,2630),
-    test(32,9,233,250,2631,2628),form(Other,8,&[O102,O26,O25]),test(32,9,250,250,0,2633),test(32,9,233,233,0,2634),test(32,9,234,234,0,2635),test(32,9,233,250,2636,2633),form(Other,8,&[O28,O134,O25]),
-    test(32,9,250,250,0,2638),test(32,9,233,233,0,2639),test(32,9,234,234,0,2640),test(32,9,233,250,2641,2638),form(Other,8,&[O28,O137,O25]),test(32,9,250,250,0,2643),test(32,9,233,233,0,2644),
-    test(32,9,234,234,0,2645),test(32,9,233,250,2646,2643),form(Other,8,&[O32,O137,O25]),test(32,9,250,250,0,2648),test(32,9,233,233,0,2649),test(32,9,234,234,0,2650),test(32,9,233,250,2651,2648),
-    form(Other,8,&[O28,O137,O25,O35]),test(32,9,250,250,0,2653),test(32,9,233,233,0,2654),test(32,9,234,234,0,2655),test(32,9,233,250,2656,2653),form(Other,8,&[O32,O137,O25,O35]),
-    test(32,9,250,250,0,2658),test(32,9,233,233,0,2659),test(32,9,234,234,0,2660),test(32,9,233,250,2661,2658),form(Other,8,&[O32,O134,O25]),test(32,9,250,250,0,2663),test(32,9,233,233,0,2664),
-    test(32,9,234,234,0,2665),test(32,9,233,250,2666,2663),form(Other,8,&[O102,O200,O25]),test(32,9,250,250,0,2668),test(32,9,233,233,0,2669),test(32,9,234,234,0,2670),test(32,9,233,250,2671,2668),
-    form(Other,8,&[O98,O200,O25]),test(32,9,250,250,0,2673),test(32,9,233,233,0,2674),test(32,9,234,234,0,2675),test(32,9,233,250,2676,2673),form(Other,8,&[O199,O139,O25]),test(32,9,250,250,0,2678),
-    test(32,9,233,233,0,2679),test(32,9,234,234,0,2680),test(32,9,233,250,2681,2678),form(Other,8,&[O199,O134,O25]),test(32,9,250,250,0,2683),test(32,9,233,233,0,2684),test(32,9,234,234,0,2685),
-    test(32,9,233,250,2686,2683),form(Other,8,&[O199,O139,O25,O35]),test(32,9,250,250,0,2688),test(32,9,233,233,0,2689),test(32,9,234,234,0,2690),test(32,9,233,250,2691,2688),
-    form(Other,8,&[O199,O134,O25,O35]),test(32,9,250,250,0,2693),test(32,9,233,233,0,2694),test(32,9,234,234,0,2695),test(32,9,233,250,2696,2693),form(Other,12,&[O106,O25,O29,O146]),
-    test(32,9,250,250,2698,2588),test(32,9,233,233,0,2699),test(32,9,234,234,0,2700),test(32,9,233,250,2701,2588),form(Other,12,&[O106,O145,O27,O29,O179]),test(32,9,250,250,2703,1496),
-    test(32,9,233,233,0,2704),test(32,9,234,234,0,2705),test(32,9,233,250,2706,1496),form(Other,12,&[O106,O145,O25,O29,O146]),test(32,9,250,250,2708,1498),test(32,9,233,233,0,2709),
-    test(32,9,234,234,0,2710),test(32,9,233,250,2711,1498),form(Other,12,&[O106,O25,O179]),test(32,9,250,250,2713,158),test(32,9,233,233,0,2714),test(32,9,234,234,0,2715),test(32,9,233,250,2716,158),
-    test(32,9,233,233,0,1761),test(32,9,234,234,0,2718),test(32,9,233,250,2719,130),form(Other,12,&[O13,O24,O51,O146,O147,O149]),form(Other,12,&[O13,O24,O51,O146,O149]),
-    vcc(Other,12,&[O13,O24,O51,O146,O147,O201,O149]),form(Other,12,&[O13,O24,O51,O146,O147,O148,O149]),form(Other,12,&[O13,O24,O146,O147,O149]),form(Other,12,&[O13,O24,O146,O149]),
-    vcc(Other,12,&[O13,O24,O146,O147,O201,O149]),form(Other,12,&[O13,O24,O146,O147,O148,O149]),vcc(Other,12,&[O13,O24,O51,O66,O146,O147,O149]),vcc(Other,12,&[O13,O24,O51,O66,O146,O149]),
-    vcc(Other,12,&[O13,O24,O51,O66,O146,O147,O201,O149]),vcc(Other,12,&[O13,O24,O51,O66,O146,O147,O148,O149]),form(Other,12,&[O13,O24,O51,O52,O146,O147,O149]),
-    form(Other,12,&[O13,O24,O51,O52,O146,O149]),vcc(Other,12,&[O13,O24,O51,O52,O146,O147,O201,O149]),form(Other,12,&[O13,O24,O51,O52,O146,O147,O148,O149]),
-    form(Other,12,&[O16,O24,O55,O53,O179,O147,O149]),form(Other,12,&[O16,O24,O55,O53,O179,O149]),vcc(Other,12,&[O16,O24,O55,O53,O179,O147,O201,O149]),
-    form(Other,12,&[O16,O24,O55,O53,O179,O147,O148,O149]),form(Other,12,&[O16,O24,O55,O179,O147,O149]),form(Other,12,&[O16,O24,O55,O179,O149]),vcc(Other,12,&[O16,O24,O55,O179,O147,O201,O149]),
-    form(Other,12,&[O16,O24,O55,O179,O147,O148,O149]),form(Flat,12,&[O68,O146,O180]),test(0,7,124,124,2198,2745),test(24,2,1,1,2197,2746),test(24,2,2,2,2190,2747),form(Flat,12,&[O67,O146,O180]),
-    test(0,7,124,124,2211,2749),test(24,2,1,1,2210,2750),test(24,2,2,2,2203,2751),form(Flat,12,&[O182,O146,O180]),test(0,7,124,124,2224,2753),test(24,2,1,1,2223,2754),test(24,2,2,2,2216,2755),
-    form(Flat,12,&[O183,O146,O180]),test(0,7,124,124,2237,2757),test(24,2,1,1,2236,2758),test(24,2,2,2,2229,2759),form(Flat,12,&[O184,O146,O180]),test(0,7,124,124,2250,2761),test(24,2,1,1,2249,2762),
-    test(24,2,2,2,2242,2763),form(Flat,12,&[O185,O146,O180]),test(0,7,124,124,2263,2765),test(24,2,1,1,2262,2766),test(24,2,2,2,2255,2767),form(Flat,12,&[O186,O146,O180]),test(0,7,124,124,2276,2769),
-    test(24,2,1,1,2275,2770),test(24,2,2,2,2268,2771),form(Flat,12,&[O187,O146,O180]),test(0,7,124,124,2289,2773),test(24,2,1,1,2288,2774),test(24,2,2,2,2281,2775),form(Flat,12,&[O11,O146,O180]),
-    test(0,7,124,124,2302,2777),test(24,2,1,1,2301,2778),test(24,2,2,2,2294,2779),form(Other,12,&[O179]),form(Other,12,&[O180,O146]),test(0,7,124,124,2781,2782),form(Other,12,&[O202]),
-    test(0,7,124,124,2311,2784),test(24,2,2,2,2190,2746),test(24,2,2,2,2203,2750),test(24,2,2,2,2229,2758),
+    form(Other,8,&[O46,O41]),test(17,1,1,1,214,215),form(Lds,8,&[O11,O50]),form(Lds,8,&[O11,O50,O51]),form(Lds,8,&[O11,O50,O52]),form(Lds,8,&[O11,O50,O51,O52]),form(Lds,8,&[O11,O50,O51,O53]),
+    form(Lds,8,&[O11,O52]),form(Lds,8,&[O11,O53]),form(Other,8,&[O11,O52]),form(Other,8,&[O11,O50,O52]),form(Lds,8,&[O11,O54]),form(Lds,8,&[O11,O54,O55]),form(Lds,8,&[O11,O54,O53]),
+    form(Lds,8,&[O11,O54,O55,O53]),form(Lds,8,&[O11,O54,O55,O56]),form(Lds,8,&[O11,O56]),form(Lds,8,&[O11]),form(Lds,8,&[]),form(Lds,8,&[O52]),form(Lds,8,&[O11,O57]),form(Lds,8,&[O11,O58]),
+    form(Lds,8,&[O11,O59]),form(Flat,8,&[O60,O15]),form(Flat,8,&[O61,O15]),form(Flat,8,&[O62,O15]),form(Flat,8,&[O63,O15]),form(Flat,8,&[O50,O15]),form(Flat,8,&[O54,O15]),form(Flat,8,&[O57,O15]),
+    form(Flat,8,&[O58,O15]),form(Other,8,&[O15,O50,O52]),form(Other,8,&[O15,O50]),test(16,1,1,1,246,247),form(Other,8,&[O15,O54,O52]),form(Other,8,&[O15,O54]),test(16,1,1,1,249,250),
+    form(Other,8,&[O15,O54,O53]),test(16,1,1,1,252,250),form(Other,8,&[O15,O58,O53]),form(Other,8,&[O15,O58]),test(16,1,1,1,254,255),form(Buffer,8,&[O64,O15,O65,O66]),
+    form(Buffer,8,&[O64,O11,O65,O66]),test(12,1,1,1,257,258),form(Buffer,8,&[O64,O65,O66]),test(12,1,1,1,258,260),test(13,1,1,1,259,261),form(Buffer,8,&[O67,O65,O66]),form(Buffer,8,&[O68,O65,O66]),
+    test(12,1,1,1,263,264),form(Buffer,8,&[O65,O66]),test(12,1,1,1,264,266),test(13,1,1,1,265,267),form(Buffer,8,&[O69,O15,O65,O66]),form(Buffer,8,&[O69,O11,O65,O66]),test(12,1,1,1,269,270),
+    form(Buffer,8,&[O69,O65,O66]),test(12,1,1,1,270,272),test(13,1,1,1,271,273),test(16,1,1,1,268,274),test(55,1,1,1,262,275),form(Buffer,8,&[O70,O15,O65,O66]),form(Buffer,8,&[O70,O11,O65,O66]),
+    test(12,1,1,1,277,278),form(Buffer,8,&[O70,O65,O66]),test(12,1,1,1,278,280),test(13,1,1,1,279,281),test(55,1,1,1,282,262),form(Buffer,8,&[O71,O15,O65,O66]),form(Buffer,8,&[O71,O11,O65,O66]),
+    test(12,1,1,1,284,285),form(Buffer,8,&[O71,O65,O66]),test(12,1,1,1,285,287),test(13,1,1,1,286,288),test(55,1,1,1,289,282),form(Buffer,8,&[O72,O15,O65,O66]),form(Buffer,8,&[O72,O11,O65,O66]),
+    test(12,1,1,1,291,292),form(Buffer,8,&[O72,O65,O66]),test(12,1,1,1,292,294),test(13,1,1,1,293,295),test(55,1,1,1,296,289),form(Buffer,8,&[O54,O15,O65,O66]),form(Buffer,8,&[O54,O11,O65,O66]),
+    test(12,1,1,1,298,299),form(Buffer,8,&[O54,O65,O66]),test(12,1,1,1,299,301),test(13,1,1,1,300,302),form(Buffer,8,&[O50,O15,O65,O66]),form(Buffer,8,&[O50,O11,O65,O66]),test(12,1,1,1,304,305),
+    form(Buffer,8,&[O50,O65,O66]),test(12,1,1,1,305,307),test(13,1,1,1,306,308),test(55,1,1,1,303,309),form(Buffer,8,&[O57,O15,O65,O66]),form(Buffer,8,&[O57,O11,O65,O66]),test(12,1,1,1,311,312),
+    form(Buffer,8,&[O57,O65,O66]),test(12,1,1,1,312,314),test(13,1,1,1,313,315),test(55,1,1,1,316,303),form(Buffer,8,&[O58,O15,O65,O66]),form(Buffer,8,&[O58,O11,O65,O66]),test(12,1,1,1,318,319),
+    form(Buffer,8,&[O58,O65,O66]),test(12,1,1,1,319,321),test(13,1,1,1,320,322),test(55,1,1,1,323,316),form(Buffer,8,&[O73,O15,O65,O66]),form(Buffer,8,&[O73,O11,O65,O66]),test(12,1,1,1,325,326),
+    form(Buffer,8,&[O73,O65,O66]),test(12,1,1,1,326,328),test(13,1,1,1,327,329),test(55,1,1,1,330,323),form(Other,8,&[O15,O50,O65,O66]),form(Other,8,&[O11,O50,O65,O66]),test(12,1,1,1,332,333),
+    form(Other,8,&[O50,O65,O66]),test(12,1,1,1,333,335),test(13,1,1,1,334,336),form(Other,8,&[O15,O54,O65,O66]),form(Other,8,&[O11,O54,O65,O66]),test(12,1,1,1,338,339),form(Other,8,&[O54,O65,O66]),
+    test(12,1,1,1,339,341),test(13,1,1,1,340,342),form(Other,8,&[O15,O58,O65,O66]),form(Other,8,&[O11,O58,O65,O66]),test(12,1,1,1,344,345),form(Other,8,&[O58,O65,O66]),test(12,1,1,1,345,347),
+    test(13,1,1,1,346,348),form(Other,8,&[O15,O69,O65,O66]),form(Other,8,&[O11,O69,O65,O66]),test(12,1,1,1,350,351),form(Other,8,&[O69,O65,O66]),test(12,1,1,1,351,353),test(13,1,1,1,352,354),
+    form(Other,8,&[O15,O64,O65,O66]),form(Other,8,&[O11,O64,O65,O66]),test(12,1,1,1,356,357),form(Other,8,&[O64,O65,O66]),test(12,1,1,1,357,359),test(13,1,1,1,358,360),
+    form(Other,8,&[O15,O70,O65,O66]),form(Other,8,&[O11,O70,O65,O66]),test(12,1,1,1,362,363),form(Other,8,&[O70,O65,O66]),test(12,1,1,1,363,365),test(13,1,1,1,364,366),
+    form(Other,8,&[O15,O71,O65,O66]),form(Other,8,&[O11,O71,O65,O66]),test(12,1,1,1,368,369),form(Other,8,&[O71,O65,O66]),test(12,1,1,1,369,371),test(13,1,1,1,370,372),
+    form(Other,8,&[O15,O57,O65,O66]),form(Other,8,&[O11,O57,O65,O66]),test(12,1,1,1,374,375),form(Other,8,&[O57,O65,O66]),test(12,1,1,1,375,377),test(13,1,1,1,376,378),
+    form(Bounded,8,&[O73,O74,O75,O76]),form(Other,4,&[O1,O2]),form(Call,4,&[O2]),form(Other,8,&[O10,O77]),test(55,1,1,1,383,40),test(0,9,249,249,384,42),test(0,9,249,250,385,41),
+    test(0,9,249,249,384,60),test(0,9,249,250,387,59),form(Other,4,&[O13,O10]),test(0,9,250,250,0,389),test(0,9,249,249,0,390),test(0,9,249,250,391,389),form(Other,8,&[O78,O77,O79]),
+    vcc(Other,8,&[O78,O77]),test(47,1,1,1,393,394),form(Other,8,&[O78,O11,O79]),vcc(Other,8,&[O78,O11]),test(47,1,1,1,396,397),test(55,1,1,1,395,398),form(Other,8,&[O21,O77,O79]),
+    vcc(Other,8,&[O21,O77]),test(47,1,1,1,400,401),form(Other,8,&[O21,O11,O79]),test(47,1,1,1,403,75),test(55,1,1,1,402,404),test(63,1,1,1,399,405),test(0,9,249,249,406,77),test(0,9,249,250,407,76),
+    vcc(Other,8,&[O78,O10,O77]),vcc(Other,8,&[O78,O10,O11]),test(55,1,1,1,409,410),vcc(Other,8,&[O21,O10,O77]),test(55,1,1,1,412,88),test(63,1,1,1,411,413),test(0,9,249,249,414,90),
+    test(0,9,249,250,415,89),form(Other,8,&[O78,O10,O77]),form(Other,8,&[O78,O10,O11]),test(55,1,1,1,417,418),form(Other,8,&[O21,O10,O77]),test(55,1,1,1,420,93),test(63,1,1,1,419,421),
+    test(0,9,249,249,422,95),test(0,9,249,250,423,94),test(0,9,249,249,422,99),test(0,9,249,250,425,98),test(0,9,249,249,422,103),test(0,9,249,250,427,102),test(0,9,249,249,422,107),
+    test(0,9,249,250,429,106),test(0,9,249,249,422,111),test(0,9,249,250,431,110),test(0,9,249,249,0,115),test(0,9,249,250,433,114),test(0,9,249,249,414,123),test(0,9,249,250,435,122),
+    form(Other,8,&[O30,O24,O25,O35]),form(ShiftAdd,8,&[O28,O24,O25,O35]),form(Add,8,&[O28,O24,O25,O35]),form(Other,8,&[O39,O40,O80]),test(14,1,1,1,440,162),test(14,1,1,1,440,163),
+    test(17,1,1,1,441,442),form(LoadPair,8,&[O42,O39,O80]),test(14,1,1,1,444,165),test(14,1,1,1,444,166),test(17,1,1,1,445,446),form(Other,8,&[O39,O43,O80]),test(14,1,1,1,448,168),
+    test(14,1,1,1,448,169),test(17,1,1,1,449,450),form(Other,8,&[O39,O44,O80]),test(14,1,1,1,452,171),test(14,1,1,1,452,172),test(17,1,1,1,453,454),form(Other,8,&[O39,O45,O80]),test(14,1,1,1,456,174),
+    test(14,1,1,1,456,175),test(17,1,1,1,457,458),form(Other,8,&[O39,O42,O80]),form(Other,8,&[O39,O42]),test(14,1,1,1,460,461),form(Other,8,&[O39,O42,O41]),test(14,1,1,1,460,463),
+    test(17,1,1,1,462,464),form(Other,8,&[O46,O40,O80]),test(14,1,1,1,466,177),test(14,1,1,1,466,178),test(17,1,1,1,467,468),form(Other,8,&[O46,O42,O80]),test(14,1,1,1,470,180),test(14,1,1,1,470,181),
+    test(17,1,1,1,471,472),form(Other,8,&[O46,O43,O80]),test(14,1,1,1,474,183),test(14,1,1,1,474,184),test(17,1,1,1,475,476),form(Other,8,&[O46,O44,O80]),test(14,1,1,1,478,186),test(14,1,1,1,478,187),
+    test(17,1,1,1,479,480),form(Other,8,&[O46,O45,O80]),test(14,1,1,1,482,189),test(14,1,1,1,482,190),test(17,1,1,1,483,484),form(Other,8,&[O39,O47,O80]),test(14,1,1,1,486,192),test(14,1,1,1,486,193),
+    test(17,1,1,1,487,488),form(Other,8,&[O39,O48,O80]),test(14,1,1,1,490,195),test(14,1,1,1,490,196),test(17,1,1,1,491,492),form(Other,8,&[O39,O49,O80]),test(14,1,1,1,494,198),test(14,1,1,1,494,199),
+    test(17,1,1,1,495,496),form(Other,8,&[O46,O47,O80]),test(14,1,1,1,498,201),test(14,1,1,1,498,202),test(17,1,1,1,499,500),form(Other,8,&[O46,O48,O80]),test(14,1,1,1,502,204),test(14,1,1,1,502,205),
+    test(17,1,1,1,503,504),form(Other,8,&[O46,O49,O80]),test(14,1,1,1,506,207),test(14,1,1,1,506,208),test(17,1,1,1,507,508),form(Other,8,&[O39,O80]),test(14,1,1,1,510,211),test(14,1,1,1,510,212),
+    test(17,1,1,1,511,512),form(Other,8,&[O46,O80]),test(14,1,1,1,514,214),test(14,1,1,1,514,215),test(17,1,1,1,515,516),form(Lds,8,&[O50]),form(Other,8,&[O67]),form(Other,8,&[O15,O60]),
+    test(13,1,1,1,519,520),form(Other,8,&[O68,O81]),form(Other,8,&[O11,O81,O60]),test(13,1,1,1,522,523),test(48,7,127,127,521,524),form(Scratch,8,&[O68]),form(Scratch,8,&[O60,O11]),
+    test(13,1,1,1,526,527),form(Scratch,8,&[O82]),form(Scratch,8,&[O60,O82]),test(13,1,1,1,529,530),test(48,7,127,127,528,531),test(14,2,1,1,532,238),test(14,2,2,2,525,533),form(Other,8,&[O15,O61]),
+    form(Other,8,&[O11,O81,O61]),test(48,7,127,127,535,536),form(Scratch,8,&[O61,O11]),form(Scratch,8,&[O61,O82]),test(48,7,127,127,538,539),test(14,2,1,1,540,239),test(14,2,2,2,537,541),
+    form(Other,8,&[O15,O62]),form(Other,8,&[O11,O81,O62]),test(48,7,127,127,543,544),form(Scratch,8,&[O62,O11]),form(Scratch,8,&[O62,O82]),test(48,7,127,127,546,547),test(14,2,1,1,548,240),
+    test(14,2,2,2,545,549),form(Other,8,&[O15,O63]),form(Other,8,&[O11,O81,O63]),test(48,7,127,127,551,552),form(Scratch,8,&[O63,O11]),form(Scratch,8,&[O63,O82]),test(48,7,127,127,554,555),
+    test(14,2,1,1,556,241),test(14,2,2,2,553,557),form(Other,8,&[O11,O50,O81]),test(48,7,127,127,247,559),form(Scratch,8,&[O50,O11]),form(Scratch,8,&[O50,O82]),test(48,7,127,127,561,562),
+    test(14,2,1,1,563,242),test(14,2,2,2,560,564),form(Other,8,&[O11,O54,O81]),test(48,7,127,127,250,566),form(Scratch,8,&[O54,O11]),form(Scratch,8,&[O54,O82]),test(48,7,127,127,568,569),
+    test(14,2,1,1,570,243),test(14,2,2,2,567,571),form(Other,8,&[O15,O57]),form(Other,8,&[O11,O57,O81]),test(48,7,127,127,573,574),form(Scratch,8,&[O57,O11]),form(Scratch,8,&[O57,O82]),
+    test(48,7,127,127,576,577),test(14,2,1,1,578,244),test(14,2,2,2,575,579),form(Other,8,&[O11,O58,O81]),test(48,7,127,127,255,581),form(Scratch,8,&[O58,O11]),form(Scratch,8,&[O58,O82]),
+    test(48,7,127,127,583,584),test(14,2,1,1,585,245),test(14,2,2,2,582,586),form(Other,8,&[O15,O52]),form(Other,8,&[O11,O81,O52]),test(48,7,127,127,588,589),form(Scratch,8,&[O52,O11]),
+    form(Scratch,8,&[O52,O82]),test(48,7,127,127,591,592),form(Flat,8,&[O52,O15]),test(14,2,1,1,593,594),test(14,2,2,2,590,595),form(Other,8,&[O11,O50,O81,O52]),test(16,1,1,1,597,559),
+    test(48,7,127,127,248,598),test(14,2,2,2,599,248),form(Other,8,&[O11,O54,O81,O52]),test(16,1,1,1,601,566),test(48,7,127,127,251,602),test(14,2,2,2,603,251),form(Other,8,&[O11,O54,O81,O53]),
+    test(16,1,1,1,605,566),test(48,7,127,127,253,606),test(14,2,2,2,607,253),form(Other,8,&[O11,O58,O81,O53]),test(16,1,1,1,609,581),test(48,7,127,127,256,610),test(14,2,2,2,611,256),
+    test(0,9,249,249,422,115),test(0,9,249,250,613,114),form(Other,8,&[O83,O84,O85,O86]),form(Other,8,&[O83,O24,O85,O86]),test(59,1,1,1,615,616),form(Other,8,&[O83,O84,O25,O86]),
+    form(Other,8,&[O83,O24,O25,O86]),test(59,1,1,1,618,619),test(60,1,1,1,617,620),form(Other,8,&[O87,O84,O85,O88]),form(Other,8,&[O87,O24,O85,O88]),test(59,1,1,1,622,623),
+    form(Other,8,&[O87,O84,O25,O88]),form(Other,8,&[O87,O24,O25,O88]),test(59,1,1,1,625,626),test(60,1,1,1,624,627),form(Other,8,&[O89,O84,O85,O90]),form(Other,8,&[O89,O24,O85,O90]),
+    test(59,1,1,1,629,630),form(Other,8,&[O89,O84,O25,O90]),form(Other,8,&[O89,O24,O25,O90]),test(59,1,1,1,632,633),test(60,1,1,1,631,634),form(Other,8,&[O83,O91,O92,O86]),
+    form(Other,8,&[O83,O26,O92,O86]),test(59,1,1,1,636,637),form(Other,8,&[O83,O91,O27,O86]),form(Other,8,&[O83,O26,O27,O86]),test(59,1,1,1,639,640),test(60,1,1,1,638,641),
+    form(Other,8,&[O87,O91,O92,O88]),form(Other,8,&[O87,O26,O92,O88]),test(59,1,1,1,643,644),form(Other,8,&[O87,O91,O27,O88]),form(Other,8,&[O87,O26,O27,O88]),test(59,1,1,1,646,647),
+    test(60,1,1,1,645,648),form(Other,8,&[O89,O91,O92,O90]),form(Other,8,&[O89,O26,O92,O90]),test(59,1,1,1,650,651),form(Other,8,&[O89,O91,O27,O90]),form(Other,8,&[O89,O26,O27,O90]),
+    test(59,1,1,1,653,654),test(60,1,1,1,652,655),form(Other,8,&[O28,O84]),form(Other,8,&[O93,O24]),form(Other,4,&[O94,O95]),test(0,9,250,250,0,659),test(0,9,249,249,0,660),test(0,9,249,250,661,659),
+    form(Other,8,&[O22,O17,O15]),form(Other,4,&[O16,O22,O17]),test(0,9,250,250,663,664),test(0,9,249,249,0,665),test(0,9,249,250,666,664),form(Other,8,&[O96,O84,O85,O97]),test(15,1,1,1,615,668),
+    form(Other,8,&[O96,O24,O85,O97]),test(15,1,1,1,616,670),test(59,1,1,1,669,671),form(Other,8,&[O96,O84,O25,O97]),test(15,1,1,1,618,673),form(Other,8,&[O96,O24,O25,O97]),test(15,1,1,1,619,675),
+    test(59,1,1,1,674,676),test(60,1,1,1,672,677),form(Other,8,&[O98,O84,O85,O99]),test(15,1,1,1,622,679),form(Other,8,&[O98,O24,O85,O99]),test(15,1,1,1,623,681),test(59,1,1,1,680,682),
+    form(Other,8,&[O98,O84,O25,O99]),test(15,1,1,1,625,684),form(Other,8,&[O98,O24,O25,O99]),test(15,1,1,1,626,686),test(59,1,1,1,685,687),test(60,1,1,1,683,688),form(Other,8,&[O36,O84,O85,O37]),
+    test(15,1,1,1,629,690),form(Other,8,&[O36,O24,O85,O37]),test(15,1,1,1,630,692),test(59,1,1,1,691,693),form(Other,8,&[O36,O84,O25,O37]),test(15,1,1,1,632,695),form(Other,8,&[O36,O24,O25,O37]),
+    test(15,1,1,1,633,697),test(59,1,1,1,696,698),test(60,1,1,1,694,699),form(Other,8,&[O96,O91,O92,O97]),test(15,1,1,1,636,701),form(Other,8,&[O96,O26,O92,O97]),test(15,1,1,1,637,703),
+    test(59,1,1,1,702,704),form(Other,8,&[O96,O91,O27,O97]),test(15,1,1,1,639,706),form(Other,8,&[O96,O26,O27,O97]),test(15,1,1,1,640,708),test(59,1,1,1,707,709),test(60,1,1,1,705,710),
+    form(Other,8,&[O98,O91,O92,O99]),test(15,1,1,1,643,712),form(Other,8,&[O98,O26,O92,O99]),test(15,1,1,1,644,714),test(59,1,1,1,713,715),form(Other,8,&[O98,O91,O27,O99]),test(15,1,1,1,646,717),
+    form(Other,8,&[O98,O26,O27,O99]),test(15,1,1,1,647,719),test(59,1,1,1,718,720),test(60,1,1,1,716,721),form(Other,8,&[O36,O91,O92,O37]),test(15,1,1,1,650,723),form(Other,8,&[O36,O26,O92,O37]),
+    test(15,1,1,1,651,725),test(59,1,1,1,724,726),form(Other,8,&[O36,O91,O27,O37]),test(15,1,1,1,653,728),form(Other,8,&[O36,O26,O27,O37]),test(15,1,1,1,654,730),test(59,1,1,1,729,731),
+    test(60,1,1,1,727,732),form(Other,8,&[O100,O91,O92,O101]),form(Other,8,&[O102,O91,O92,O103]),test(15,1,1,1,734,735),form(Other,8,&[O100,O26,O92,O101]),form(Other,8,&[O102,O26,O92,O103]),
+    test(15,1,1,1,737,738),test(59,1,1,1,736,739),form(Other,8,&[O100,O91,O27,O101]),form(Other,8,&[O102,O91,O27,O103]),test(15,1,1,1,741,742),form(Other,8,&[O100,O26,O27,O101]),
+    form(Other,8,&[O102,O26,O27,O103]),test(15,1,1,1,744,745),test(59,1,1,1,743,746),test(60,1,1,1,740,747),form(Other,8,&[O104,O91,O92,O105]),form(Other,8,&[O32,O91,O92,O29]),test(15,1,1,1,749,750),
+    form(Other,8,&[O104,O26,O92,O105]),form(Other,8,&[O32,O26,O92,O29]),test(15,1,1,1,752,753),test(59,1,1,1,751,754),form(Other,8,&[O104,O91,O27,O105]),form(Other,8,&[O32,O91,O27,O29]),
+    test(15,1,1,1,756,757),form(Other,8,&[O104,O26,O27,O105]),test(15,1,1,1,759,146),test(59,1,1,1,758,760),test(60,1,1,1,755,761),form(Other,8,&[O106,O26,O27]),form(Lds,8,&[O11,O107]),
+    test(25,1,1,1,764,217),form(Lds,8,&[O11,O107,O108]),test(25,1,1,1,766,218),test(25,1,1,1,764,36),form(Lds,8,&[O107]),test(25,1,1,1,769,518),form(Lds,8,&[O11,O107,O109]),test(25,1,1,1,771,219),
+    form(Lds,8,&[O11,O107,O108,O109]),test(25,1,1,1,773,220),form(Lds,8,&[O11,O107,O108,O110]),test(25,1,1,1,775,221),form(Lds,8,&[O11,O109]),test(25,1,1,1,777,222),form(Lds,8,&[O11,O110]),
+    test(25,1,1,1,779,223),form(Other,8,&[O11,O109]),test(25,1,1,1,781,224),form(Other,8,&[O11,O107,O109]),test(25,1,1,1,783,225),form(Lds,8,&[O11,O111]),test(25,1,1,1,785,226),
+    form(Lds,8,&[O11,O111,O112]),test(25,1,1,1,787,227),form(Lds,8,&[O11,O111,O110]),test(25,1,1,1,789,228),form(Lds,8,&[O11,O111,O112,O110]),test(25,1,1,1,791,229),form(Lds,8,&[O11,O111,O112,O113]),
+    test(25,1,1,1,793,230),form(Lds,8,&[O11,O113]),test(25,1,1,1,795,231),form(Lds,8,&[O114]),test(25,1,1,1,797,232),form(Lds,8,&[O109]),test(25,1,1,1,799,234),form(Lds,8,&[O11,O115]),
+    test(25,1,1,1,801,235),form(Lds,8,&[O11,O116]),test(25,1,1,1,803,236),form(Lds,8,&[O11,O117]),test(25,1,1,1,805,237),form(Other,8,&[O15,O118]),test(55,1,1,1,807,521),form(Other,8,&[O11,O81,O118]),
+    test(55,1,1,1,809,524),test(48,7,127,127,808,810),form(Scratch,8,&[O118,O11]),test(55,1,1,1,812,528),form(Scratch,8,&[O118,O82]),test(55,1,1,1,814,531),test(48,7,127,127,813,815),
+    form(Flat,8,&[O118,O15]),test(55,1,1,1,817,238),test(14,2,1,1,816,818),test(14,2,2,2,811,819),form(Other,8,&[O15,O119]),test(55,1,1,1,821,535),form(Other,8,&[O11,O81,O119]),test(55,1,1,1,823,536),
+    test(48,7,127,127,822,824),form(Scratch,8,&[O119,O11]),test(55,1,1,1,826,538),form(Scratch,8,&[O119,O82]),test(55,1,1,1,828,539),test(48,7,127,127,827,829),form(Flat,8,&[O119,O15]),
+    test(55,1,1,1,831,239),test(14,2,1,1,830,832),test(14,2,2,2,825,833),form(Other,8,&[O15,O120]),test(55,1,1,1,835,543),form(Other,8,&[O11,O81,O120]),test(55,1,1,1,837,544),
+    test(48,7,127,127,836,838),form(Scratch,8,&[O120,O11]),test(55,1,1,1,840,546),form(Scratch,8,&[O120,O82]),test(55,1,1,1,842,547),test(48,7,127,127,841,843),form(Flat,8,&[O120,O15]),
+    test(55,1,1,1,845,240),test(14,2,1,1,844,846),test(14,2,2,2,839,847),form(Other,8,&[O15,O121]),test(55,1,1,1,849,551),form(Other,8,&[O11,O81,O121]),test(55,1,1,1,851,552),
+    test(48,7,127,127,850,852),form(Scratch,8,&[O121,O11]),test(55,1,1,1,854,554),form(Scratch,8,&[O121,O82]),test(55,1,1,1,856,555),test(48,7,127,127,855,857),form(Flat,8,&[O121,O15]),
+    test(55,1,1,1,859,241),test(14,2,1,1,858,860),test(14,2,2,2,853,861),form(Other,8,&[O15,O107]),test(55,1,1,1,863,247),form(Other,8,&[O11,O107,O81]),test(55,1,1,1,865,559),
+    test(48,7,127,127,864,866),form(Scratch,8,&[O107,O11]),test(55,1,1,1,868,561),form(Scratch,8,&[O107,O82]),test(55,1,1,1,870,562),test(48,7,127,127,869,871),form(Flat,8,&[O107,O15]),
+    test(55,1,1,1,873,242),test(14,2,1,1,872,874),test(14,2,2,2,867,875),form(Other,8,&[O15,O111]),test(55,1,1,1,877,250),form(Other,8,&[O11,O111,O81]),test(55,1,1,1,879,566),
+    test(48,7,127,127,878,880),form(Scratch,8,&[O111,O11]),test(55,1,1,1,882,568),form(Scratch,8,&[O111,O82]),test(55,1,1,1,884,569),test(48,7,127,127,883,885),form(Flat,8,&[O111,O15]),
+    test(55,1,1,1,887,243),test(14,2,1,1,886,888),test(14,2,2,2,881,889),form(Other,8,&[O15,O115]),test(55,1,1,1,891,573),form(Other,8,&[O11,O115,O81]),test(55,1,1,1,893,574),
+    test(48,7,127,127,892,894),form(Scratch,8,&[O115,O11]),test(55,1,1,1,896,576),form(Scratch,8,&[O115,O82]),test(55,1,1,1,898,577),test(48,7,127,127,897,899),form(Flat,8,&[O115,O15]),
+    test(55,1,1,1,901,244),test(14,2,1,1,900,902),test(14,2,2,2,895,903),form(Other,8,&[O15,O116]),test(55,1,1,1,905,255),form(Other,8,&[O11,O116,O81]),test(55,1,1,1,907,581),
+    test(48,7,127,127,906,908),form(Scratch,8,&[O116,O11]),test(55,1,1,1,910,583),form(Scratch,8,&[O116,O82]),test(55,1,1,1,912,584),test(48,7,127,127,911,913),form(Flat,8,&[O116,O15]),
+    test(55,1,1,1,915,245),test(14,2,1,1,914,916),test(14,2,2,2,909,917),form(Other,8,&[O15,O109]),test(55,1,1,1,919,588),form(Other,8,&[O11,O81,O109]),test(55,1,1,1,921,589),
+    test(48,7,127,127,920,922),form(Scratch,8,&[O109,O11]),test(55,1,1,1,924,591),form(Scratch,8,&[O109,O82]),test(55,1,1,1,926,592),test(48,7,127,127,925,927),form(Flat,8,&[O109,O15]),
+    test(55,1,1,1,929,594),test(14,2,1,1,928,930),test(14,2,2,2,923,931),form(Other,8,&[O15,O107,O109]),test(16,1,1,1,933,863),test(55,1,1,1,934,248),form(Other,8,&[O11,O107,O81,O109]),
+    test(16,1,1,1,936,865),test(55,1,1,1,937,598),test(48,7,127,127,935,938),test(14,2,2,2,939,935),form(Other,8,&[O15,O111,O109]),test(16,1,1,1,941,877),test(55,1,1,1,942,251),
+    form(Other,8,&[O11,O111,O81,O109]),test(16,1,1,1,944,879),test(55,1,1,1,945,602),test(48,7,127,127,943,946),test(14,2,2,2,947,943),form(Other,8,&[O15,O111,O110]),test(16,1,1,1,949,877),
+    test(55,1,1,1,950,253),form(Other,8,&[O11,O111,O81,O110]),test(16,1,1,1,952,879),test(55,1,1,1,953,606),test(48,7,127,127,951,954),test(14,2,2,2,955,951),form(Other,8,&[O15,O116,O110]),
+    test(16,1,1,1,957,905),test(55,1,1,1,958,256),form(Other,8,&[O11,O116,O81,O110]),test(16,1,1,1,960,907),test(55,1,1,1,961,610),test(48,7,127,127,959,962),test(14,2,2,2,963,959),
+    form(Buffer,8,&[O122,O15,O65,O66]),form(Buffer,8,&[O122,O11,O65,O66]),test(12,1,1,1,965,966),form(Buffer,8,&[O122,O65,O66]),test(12,1,1,1,966,968),test(13,1,1,1,967,969),test(55,1,1,1,970,275),
+    form(Buffer,8,&[O123,O15,O65,O66]),form(Buffer,8,&[O123,O11,O65,O66]),test(12,1,1,1,972,973),form(Buffer,8,&[O123,O65,O66]),test(12,1,1,1,973,975),test(13,1,1,1,974,976),test(55,1,1,1,977,262),
+    form(Buffer,8,&[O124,O15,O65,O66]),form(Buffer,8,&[O124,O11,O65,O66]),test(12,1,1,1,979,980),form(Buffer,8,&[O124,O65,O66]),test(12,1,1,1,980,982),test(13,1,1,1,981,983),test(55,1,1,1,984,282),
+    form(Buffer,8,&[O125,O15,O65,O66]),form(Buffer,8,&[O125,O11,O65,O66]),test(12,1,1,1,986,987),form(Buffer,8,&[O125,O65,O66]),test(12,1,1,1,987,989),test(13,1,1,1,988,990),test(55,1,1,1,991,289),
+    form(Buffer,8,&[O107,O15,O65,O66]),form(Buffer,8,&[O107,O11,O65,O66]),test(12,1,1,1,993,994),form(Buffer,8,&[O107,O65,O66]),test(12,1,1,1,994,996),test(13,1,1,1,995,997),test(55,1,1,1,998,309),
+    form(Buffer,8,&[O111,O15,O65,O66]),form(Buffer,8,&[O111,O11,O65,O66]),test(12,1,1,1,1000,1001),form(Buffer,8,&[O111,O65,O66]),test(12,1,1,1,1001,1003),test(13,1,1,1,1002,1004),
+    test(55,1,1,1,1005,303),form(Buffer,8,&[O115,O15,O65,O66]),form(Buffer,8,&[O115,O11,O65,O66]),test(12,1,1,1,1007,1008),form(Buffer,8,&[O115,O65,O66]),test(12,1,1,1,1008,1010),
+    test(13,1,1,1,1009,1011),test(55,1,1,1,1012,316),form(Buffer,8,&[O116,O15,O65,O66]),form(Buffer,8,&[O116,O11,O65,O66]),test(12,1,1,1,1014,1015),form(Buffer,8,&[O116,O65,O66]),
+    test(12,1,1,1,1015,1017),test(13,1,1,1,1016,1018),test(55,1,1,1,1019,323),form(Other,8,&[O15,O107,O65,O66]),form(Other,8,&[O11,O107,O65,O66]),test(12,1,1,1,1021,1022),
+    form(Other,8,&[O107,O65,O66]),test(12,1,1,1,1022,1024),test(13,1,1,1,1023,1025),test(55,1,1,1,1026,337),form(Other,8,&[O15,O111,O65,O66]),form(Other,8,&[O11,O111,O65,O66]),
+    test(12,1,1,1,1028,1029),form(Other,8,&[O111,O65,O66]),test(12,1,1,1,1029,1031),test(13,1,1,1,1030,1032),test(55,1,1,1,1033,343),form(Other,8,&[O15,O116,O65,O66]),
+    form(Other,8,&[O11,O116,O65,O66]),test(12,1,1,1,1035,1036),form(Other,8,&[O116,O65,O66]),test(12,1,1,1,1036,1038),test(13,1,1,1,1037,1039),test(55,1,1,1,1040,349),
+    form(Other,8,&[O15,O122,O65,O66]),form(Other,8,&[O11,O122,O65,O66]),test(12,1,1,1,1042,1043),form(Other,8,&[O122,O65,O66]),test(12,1,1,1,1043,1045),test(13,1,1,1,1044,1046),
+    test(55,1,1,1,1047,355),form(Other,8,&[O15,O123,O65,O66]),form(Other,8,&[O11,O123,O65,O66]),test(12,1,1,1,1049,1050),form(Other,8,&[O123,O65,O66]),test(12,1,1,1,1050,1052),
+    test(13,1,1,1,1051,1053),test(55,1,1,1,1054,361),form(Other,8,&[O15,O124,O65,O66]),form(Other,8,&[O11,O124,O65,O66]),test(12,1,1,1,1056,1057),form(Other,8,&[O124,O65,O66]),
+    test(12,1,1,1,1057,1059),test(13,1,1,1,1058,1060),test(55,1,1,1,1061,367),form(Other,8,&[O15,O125,O65,O66]),form(Other,8,&[O11,O125,O65,O66]),test(12,1,1,1,1063,1064),
+    form(Other,8,&[O125,O65,O66]),test(12,1,1,1,1064,1066),test(13,1,1,1,1065,1067),test(55,1,1,1,1068,373),form(Other,8,&[O15,O115,O65,O66]),form(Other,8,&[O11,O115,O65,O66]),
+    test(12,1,1,1,1070,1071),form(Other,8,&[O115,O65,O66]),test(12,1,1,1,1071,1073),test(13,1,1,1,1072,1074),test(55,1,1,1,1075,379),form(Bounded,8,&[O126,O74,O75,O76]),test(16,1,1,1,1077,380),
+    test(0,9,249,249,0,60),test(0,9,249,250,1079,59),form(Other,8,&[O127,O91,O128,O35]),form(Other,8,&[O129,O91,O128,O35]),test(15,1,1,1,1081,1082),form(Other,8,&[O127,O26,O128,O35]),
+    form(Other,8,&[O129,O26,O128,O35]),test(15,1,1,1,1084,1085),test(59,1,1,1,1083,1086),form(Other,8,&[O127,O91,O130,O35]),form(Other,8,&[O129,O91,O130,O35]),test(15,1,1,1,1088,1089),
+    form(Other,8,&[O127,O26,O130,O35]),form(Other,8,&[O129,O26,O130,O35]),test(15,1,1,1,1091,1092),test(59,1,1,1,1090,1093),test(60,1,1,1,1087,1094),form(Other,8,&[O131,O91,O128,O35]),
+    form(Other,8,&[O132,O91,O128,O35]),test(15,1,1,1,1096,1097),form(Other,8,&[O131,O26,O128,O35]),form(Other,8,&[O132,O26,O128,O35]),test(15,1,1,1,1099,1100),test(59,1,1,1,1098,1101),
+    form(Other,8,&[O131,O91,O130,O35]),form(Other,8,&[O132,O91,O130,O35]),test(15,1,1,1,1103,1104),form(Other,8,&[O131,O26,O130,O35]),form(Other,8,&[O132,O26,O130,O35]),test(15,1,1,1,1106,1107),
+    test(59,1,1,1,1105,1108),test(60,1,1,1,1102,1109),test(55,1,1,1,807,520),test(55,1,1,1,809,523),test(48,7,127,127,1111,1112),form(Scratch,8,&[O118]),test(13,1,1,1,812,1114),form(Scratch,8,&[O60]),
+    test(13,1,1,1,527,1116),test(55,1,1,1,1115,1117),form(Scratch,8,&[O118,O11,O82]),test(13,1,1,1,1119,814),form(Scratch,8,&[O60,O11,O82]),test(13,1,1,1,1121,530),test(55,1,1,1,1120,1122),
+    test(48,7,127,127,1118,1123),test(14,2,1,1,1124,818),test(14,2,2,2,1113,1125),form(Scratch,8,&[O119]),test(13,1,1,1,826,1127),form(Scratch,8,&[O61]),test(13,1,1,1,538,1129),
+    test(55,1,1,1,1128,1130),form(Scratch,8,&[O119,O11,O82]),test(13,1,1,1,1132,828),form(Scratch,8,&[O61,O11,O82]),test(13,1,1,1,1134,539),test(55,1,1,1,1133,1135),test(48,7,127,127,1131,1136),
+    test(14,2,1,1,1137,832),test(14,2,2,2,825,1138),form(Scratch,8,&[O120]),test(13,1,1,1,840,1140),form(Scratch,8,&[O62]),test(13,1,1,1,546,1142),test(55,1,1,1,1141,1143),
+    form(Scratch,8,&[O120,O11,O82]),test(13,1,1,1,1145,842),form(Scratch,8,&[O62,O11,O82]),test(13,1,1,1,1147,547),test(55,1,1,1,1146,1148),test(48,7,127,127,1144,1149),test(14,2,1,1,1150,846),
+    test(14,2,2,2,839,1151),form(Scratch,8,&[O121]),test(13,1,1,1,854,1153),form(Scratch,8,&[O63]),test(13,1,1,1,554,1155),test(55,1,1,1,1154,1156),form(Scratch,8,&[O121,O11,O82]),
+    test(13,1,1,1,1158,856),form(Scratch,8,&[O63,O11,O82]),test(13,1,1,1,1160,555),test(55,1,1,1,1159,1161),test(48,7,127,127,1157,1162),test(14,2,1,1,1163,860),test(14,2,2,2,853,1164),
+    form(Scratch,8,&[O107]),test(13,1,1,1,868,1166),form(Scratch,8,&[O50]),test(13,1,1,1,561,1168),test(55,1,1,1,1167,1169),form(Scratch,8,&[O107,O11,O82]),test(13,1,1,1,1171,870),
+    form(Scratch,8,&[O50,O11,O82]),test(13,1,1,1,1173,562),test(55,1,1,1,1172,1174),test(48,7,127,127,1170,1175),test(14,2,1,1,1176,874),test(14,2,2,2,867,1177),form(Scratch,8,&[O111]),
+    test(13,1,1,1,882,1179),form(Scratch,8,&[O54]),test(13,1,1,1,568,1181),test(55,1,1,1,1180,1182),form(Scratch,8,&[O111,O11,O82]),test(13,1,1,1,1184,884),form(Scratch,8,&[O54,O11,O82]),
+    test(13,1,1,1,1186,569),test(55,1,1,1,1185,1187),test(48,7,127,127,1183,1188),test(14,2,1,1,1189,888),test(14,2,2,2,881,1190),form(Scratch,8,&[O115]),test(13,1,1,1,896,1192),
+    form(Scratch,8,&[O57]),test(13,1,1,1,576,1194),test(55,1,1,1,1193,1195),form(Scratch,8,&[O115,O11,O82]),test(13,1,1,1,1197,898),form(Scratch,8,&[O57,O11,O82]),test(13,1,1,1,1199,577),
+    test(55,1,1,1,1198,1200),test(48,7,127,127,1196,1201),test(14,2,1,1,1202,902),test(14,2,2,2,895,1203),form(Scratch,8,&[O116]),test(13,1,1,1,910,1205),form(Scratch,8,&[O58]),
+    test(13,1,1,1,583,1207),test(55,1,1,1,1206,1208),form(Scratch,8,&[O116,O11,O82]),test(13,1,1,1,1210,912),form(Scratch,8,&[O58,O11,O82]),test(13,1,1,1,1212,584),test(55,1,1,1,1211,1213),
+    test(48,7,127,127,1209,1214),test(14,2,1,1,1215,916),test(14,2,2,2,909,1216),form(Scratch,8,&[O109]),test(13,1,1,1,924,1218),form(Scratch,8,&[O52]),test(13,1,1,1,591,1220),
+    test(55,1,1,1,1219,1221),form(Scratch,8,&[O109,O11,O82]),test(13,1,1,1,1223,926),form(Scratch,8,&[O52,O11,O82]),test(13,1,1,1,1225,592),test(55,1,1,1,1224,1226),test(48,7,127,127,1222,1227),
+    test(14,2,1,1,1228,930),test(14,2,2,2,923,1229),form(Other,8,&[O15]),form(Other,8,&[O11,O81]),test(48,7,127,127,1231,1232),form(Scratch,8,&[O11]),form(Scratch,8,&[]),test(13,1,1,1,1234,1235),
+    form(Scratch,8,&[O11,O82]),test(13,1,1,1,1237,529),test(48,7,127,127,1236,1238),test(14,2,2,2,1233,1239),test(55,1,1,1,863,248),test(55,1,1,1,865,598),test(48,7,127,127,1241,1242),
+    test(14,2,2,2,1243,935),form(Other,8,&[O24,O25]),form(Other,8,&[O89,O133,O134,O90]),form(Other,8,&[O36,O133,O134,O37]),test(15,1,1,1,1246,1247),form(Other,8,&[O89,O135,O134,O90]),
+    form(Other,8,&[O36,O135,O134,O37]),test(15,1,1,1,1249,1250),test(59,1,1,1,1248,1251),form(Other,8,&[O89,O133,O136,O90]),form(Other,8,&[O36,O133,O136,O37]),test(15,1,1,1,1253,1254),
+    form(Other,8,&[O89,O135,O136,O90]),form(Other,8,&[O36,O135,O136,O37]),test(15,1,1,1,1256,1257),test(59,1,1,1,1255,1258),test(60,1,1,1,1252,1259),form(Other,8,&[O87,O133,O134,O88]),
+    form(Other,8,&[O98,O133,O134,O99]),test(15,1,1,1,1261,1262),form(Other,8,&[O87,O135,O134,O88]),form(Other,8,&[O98,O135,O134,O99]),test(15,1,1,1,1264,1265),test(59,1,1,1,1263,1266),
+    form(Other,8,&[O87,O133,O136,O88]),form(Other,8,&[O98,O133,O136,O99]),test(15,1,1,1,1268,1269),form(Other,8,&[O87,O135,O136,O88]),form(Other,8,&[O98,O135,O136,O99]),test(15,1,1,1,1271,1272),
+    test(59,1,1,1,1270,1273),test(60,1,1,1,1267,1274),form(Other,8,&[O89,O137,O128,O90]),form(Other,8,&[O36,O137,O128,O37]),test(15,1,1,1,1276,1277),form(Other,8,&[O89,O138,O128,O90]),
+    form(Other,8,&[O36,O138,O128,O37]),test(15,1,1,1,1279,1280),test(59,1,1,1,1278,1281),form(Other,8,&[O89,O137,O130,O90]),form(Other,8,&[O36,O137,O130,O37]),test(15,1,1,1,1283,1284),
+    form(Other,8,&[O89,O138,O130,O90]),form(Other,8,&[O36,O138,O130,O37]),test(15,1,1,1,1286,1287),test(59,1,1,1,1285,1288),test(60,1,1,1,1282,1289),form(Other,8,&[O87,O137,O128,O88]),
+    form(Other,8,&[O98,O137,O128,O99]),test(15,1,1,1,1291,1292),form(Other,8,&[O87,O138,O128,O88]),form(Other,8,&[O98,O138,O128,O99]),test(15,1,1,1,1294,1295),test(59,1,1,1,1293,1296),
+    form(Other,8,&[O87,O137,O130,O88]),form(Other,8,&[O98,O137,O130,O99]),test(15,1,1,1,1298,1299),form(Other,8,&[O87,O138,O130,O88]),form(Other,8,&[O98,O138,O130,O99]),test(15,1,1,1,1301,1302),
+    test(59,1,1,1,1300,1303),test(60,1,1,1,1297,1304),form(Other,8,&[O127,O137,O134,O35]),form(Other,8,&[O129,O137,O134,O35]),test(15,1,1,1,1306,1307),form(Other,8,&[O127,O138,O134,O35]),
+    form(Other,8,&[O129,O138,O134,O35]),test(15,1,1,1,1309,1310),test(59,1,1,1,1308,1311),form(Other,8,&[O127,O137,O136,O35]),form(Other,8,&[O129,O137,O136,O35]),test(15,1,1,1,1313,1314),
+    form(Other,8,&[O127,O138,O136,O35]),form(Other,8,&[O129,O138,O136,O35]),test(15,1,1,1,1316,1317),test(59,1,1,1,1315,1318),test(60,1,1,1,1312,1319),form(Other,8,&[O131,O137,O134,O35]),
+    form(Other,8,&[O132,O137,O134,O35]),test(15,1,1,1,1321,1322),form(Other,8,&[O131,O138,O134,O35]),form(Other,8,&[O132,O138,O134,O35]),test(15,1,1,1,1324,1325),test(59,1,1,1,1323,1326),
+    form(Other,8,&[O131,O137,O136,O35]),form(Other,8,&[O132,O137,O136,O35]),test(15,1,1,1,1328,1329),form(Other,8,&[O131,O138,O136,O35]),form(Other,8,&[O132,O138,O136,O35]),test(15,1,1,1,1331,1332),
+    test(59,1,1,1,1330,1333),test(60,1,1,1,1327,1334),form(Other,8,&[O30,O24]),form(Other,8,&[O32,O24,O25]),form(Other,8,&[O28,O26,O25,O35]),form(Other,8,&[O139,O140,O141,O35]),
+    form(Other,8,&[O139,O34,O25,O35]),form(Other,8,&[O96,O142,O25]),form(Other,8,&[O139,O140,O25]),form(Other,8,&[O139,O140,O25,O35]),form(Other,8,&[O98,O142,O25]),test(16,1,1,1,268,282),
+    test(55,1,1,1,984,1345),test(16,1,1,1,268,289),test(55,1,1,1,991,1347),vcc(Other,4,&[]),form(BranchIf,4,&[O4]),test(0,9,233,233,36,37),test(0,9,234,234,36,1351),test(0,9,249,249,36,1352),
+    test(0,9,233,250,1353,18),test(0,9,233,233,40,42),test(0,9,234,234,40,1355),test(0,9,249,249,384,1356),test(0,9,233,250,1357,41),test(0,9,233,233,0,46),test(0,9,234,234,0,1359),
+    test(0,9,249,249,0,1360),test(0,9,233,250,1361,45),test(0,9,250,250,0,50),test(0,9,233,233,0,1363),test(0,9,234,234,0,1364),test(0,9,249,249,0,1365),test(0,9,233,250,1366,50),
+    test(0,9,250,250,0,55),test(0,9,233,233,0,1368),test(0,9,234,234,0,1369),test(0,9,249,249,0,1370),test(0,9,233,250,1371,55),test(0,9,233,233,40,60),test(0,9,234,234,40,1373),
+    test(0,9,249,249,384,1374),test(0,9,233,250,1375,59),test(0,9,250,250,0,64),test(0,9,233,233,0,1377),test(0,9,234,234,0,1378),test(0,9,249,249,0,1379),test(0,9,233,250,1380,64),form(Other,16,&[]),
+    test(0,9,233,233,0,68),test(0,9,234,234,0,1383),test(0,9,249,249,1382,1384),test(0,9,233,250,1385,18),form(Bounded,8,&[O19,O143]),form(Bounded,8,&[O19,O144]),test(55,1,1,1,1387,1388),
+    test(0,9,250,250,1388,71),test(0,9,233,233,1388,1390),test(0,9,234,234,1388,1391),test(0,9,249,249,1389,1392),test(0,9,233,250,1393,71),test(0,9,233,233,0,390),test(0,9,234,234,0,1395),
+    test(0,9,249,249,0,1396),test(0,9,233,250,1397,389),test(0,9,233,233,0,72),test(0,9,234,234,0,1399),test(0,9,249,249,0,1400),test(0,9,233,250,1401,71),form(Other,8,&[O78,O77,O145]),
+    test(47,1,1,1,1403,394),form(Other,8,&[O78,O11,O145]),test(47,1,1,1,1405,397),test(55,1,1,1,1404,1406),form(Other,8,&[O21,O77,O145]),test(47,1,1,1,1408,401),form(Other,8,&[O21,O11,O145]),
+    test(47,1,1,1,1410,75),test(55,1,1,1,1409,1411),test(63,1,1,1,1407,1412),test(0,9,233,233,0,77),test(0,9,234,234,0,1414),test(0,9,249,249,1413,1415),test(0,9,233,250,1416,76),
+    test(0,9,249,249,406,1415),test(0,9,233,250,1418,76),ByWave(1417,1419),form(Other,8,&[O78,O77]),form(Other,8,&[O78,O11]),test(55,1,1,1,1421,1422),form(Other,8,&[O21,O77]),form(Other,8,&[O21,O11]),
+    test(55,1,1,1,1424,1425),test(63,1,1,1,1423,1426),form(Other,4,&[O13,O21]),test(0,9,250,250,0,1428),test(0,9,233,233,0,1429),test(0,9,234,234,0,1430),test(0,9,249,249,1427,1431),
+    test(0,9,233,250,1432,1428),test(0,9,233,233,0,85),test(0,9,234,234,0,1434),test(0,9,249,249,0,1435),test(0,9,233,250,1436,84),form(Other,4,&[O16,O22]),test(0,9,250,250,0,1438),
+    test(0,9,233,233,0,1439),test(0,9,234,234,0,1440),test(0,9,249,249,0,1441),test(0,9,233,250,1442,1438),test(0,9,233,233,0,81),test(0,9,234,234,0,1444),test(0,9,249,249,0,1445),
+    test(0,9,233,250,1446,80),form(Other,4,&[O16,O21]),test(0,9,250,250,0,1448),test(0,9,233,233,0,1449),test(0,9,234,234,0,1450),test(0,9,249,249,0,1451),test(0,9,233,250,1452,1448),
+    test(0,9,249,249,0,1384),test(0,9,233,250,1454,18),test(0,9,233,233,88,90),test(0,9,234,234,88,1456),test(0,9,249,249,414,1457),test(0,9,233,250,1458,89),test(0,9,233,233,93,115),
+    test(0,9,234,234,93,1460),test(0,9,249,249,0,1461),test(0,9,233,250,1462,114),test(0,9,233,233,93,95),test(0,9,234,234,93,1464),test(0,9,249,249,422,1465),test(0,9,233,250,1466,94),
+    test(0,9,250,250,0,114),test(0,9,233,233,0,1468),test(0,9,234,234,0,1469),test(0,9,249,249,0,1470),test(0,9,233,250,1471,114),test(0,9,233,233,93,99),test(0,9,234,234,93,1473),
+    test(0,9,249,249,422,1474),test(0,9,233,250,1475,98),test(0,9,233,233,93,103),test(0,9,234,234,93,1477),test(0,9,249,249,422,1478),test(0,9,233,250,1479,102),test(0,9,233,233,93,107),
+    test(0,9,234,234,93,1481),test(0,9,249,249,422,1482),test(0,9,233,250,1483,106),test(0,9,233,233,93,111),test(0,9,234,234,93,1485),test(0,9,249,249,422,1486),test(0,9,233,250,1487,110),
+    test(0,9,233,233,0,119),test(0,9,234,234,0,1489),test(0,9,249,249,0,1490),test(0,9,233,250,1491,118),form(Other,8,&[O38,O24,O25]),ByWave(1493,126),form(Other,8,&[O38,O26,O27]),ByWave(1495,128),
+    form(Other,8,&[O26,O27]),form(Other,8,&[O38,O26,O25]),ByWave(1498,127),form(Other,8,&[O26,O25]),ByWave(145,129),form(Other,8,&[O28,O146,O24,O25,O35]),ByWave(1502,138),ByWave(1502,147),
+    form(Other,8,&[O32,O146,O26,O27,O29]),ByWave(1505,148),form(Other,8,&[O32,O146,O24,O25,O29]),ByWave(1507,153),form(Add,8,&[O28,O146,O24,O25]),ByWave(1509,136),form(Other,8,&[O28,O146,O24,O25]),
+    ByWave(1511,137),form(Other,8,&[O40]),test(48,7,125,125,521,524),test(13,1,1,1,1235,1116),test(48,7,127,127,1515,531),test(48,7,125,125,528,1516),test(14,2,1,1,1517,238),test(14,2,2,2,1514,1518),
+    test(48,7,125,125,535,536),test(48,7,127,127,1129,539),test(48,7,125,125,538,1521),test(14,2,1,1,1522,239),test(14,2,2,2,1520,1523),test(48,7,125,125,551,552),test(48,7,127,127,1155,555),
+    test(48,7,125,125,554,1526),test(14,2,1,1,1527,241),test(14,2,2,2,1525,1528),test(48,7,125,125,543,544),test(48,7,127,127,1142,547),test(48,7,125,125,546,1531),test(14,2,1,1,1532,240),
+    test(14,2,2,2,1530,1533),test(48,7,125,125,247,559),test(48,7,127,127,1168,562),test(48,7,125,125,561,1536),test(14,2,1,1,1537,242),test(14,2,2,2,1535,1538),test(48,7,125,125,250,566),
+    test(48,7,127,127,1181,569),test(48,7,125,125,568,1541),test(14,2,1,1,1542,243),test(14,2,2,2,1540,1543),test(48,7,125,125,255,581),test(48,7,127,127,1207,584),test(48,7,125,125,583,1546),
+    test(14,2,1,1,1547,245),test(14,2,2,2,1545,1548),test(48,7,125,125,573,574),test(48,7,127,127,1194,577),test(48,7,125,125,576,1551),test(14,2,1,1,1552,244),test(14,2,2,2,1550,1553),
+    test(48,7,125,125,588,589),test(48,7,127,127,1220,592),test(48,7,125,125,591,1556),test(14,2,1,1,1557,594),test(14,2,2,2,1555,1558),test(48,7,125,125,248,598),test(14,2,2,2,1560,248),
+    test(48,7,125,125,251,602),test(14,2,2,2,1562,251),test(48,7,125,125,253,606),test(14,2,2,2,1564,253),test(48,7,125,125,256,610),test(14,2,2,2,1566,256),test(53,1,1,1,337,355),
+    test(53,1,1,1,337,361),test(53,1,1,1,343,367),test(53,1,1,1,343,373),test(53,1,1,1,337,343),test(53,1,1,1,343,379),test(53,1,1,1,343,349),
+    form(Bounded,20,&[O73,O74,O75,O11,O147,O148,O149,O150,O151,O152,O153,O154,O155,O156,O157,O158]),form(Bounded,16,&[O73,O74,O75,O11,O147,O148,O149,O150,O151,O152,O153,O154]),
+    form(Bounded,12,&[O73,O74,O75,O11,O147,O148,O149,O150]),test(1,2,1,1,1577,380),test(1,2,2,2,1576,1578),test(1,2,3,3,1575,1579),form(Other,8,&[O60]),form(Other,8,&[O81,O60]),
+    test(48,7,125,125,1581,1582),form(Other,8,&[O50]),form(Other,8,&[O50,O81]),test(48,7,125,125,1584,1585),form(Other,4,&[O2]),form(WithLiteral,8,&[O1,O8,O0]),form(Other,4,&[O1,O8,O4]),
+    test(0,9,233,250,1384,18),test(0,9,233,250,1356,41),test(0,9,233,250,1360,45),test(0,9,233,250,1365,50),test(0,9,233,250,1370,55),test(0,9,233,250,1374,59),form(Other,8,&[O159,O11]),
+    form(Other,4,&[O13,O160]),test(0,9,250,250,1596,1597),test(0,9,233,233,1596,1598),test(0,9,234,234,1596,1599),test(0,9,233,250,1600,1597),form(Other,8,&[O10,O161]),form(Other,4,&[O162,O12]),
+    test(0,9,250,250,1602,1603),test(0,9,233,233,1602,1604),test(0,9,234,234,1602,1605),test(0,9,233,250,1606,1603),test(0,9,233,250,1379,64),form(Other,8,&[O159,O161]),form(Other,4,&[O162,O160]),
+    test(0,9,250,250,1609,1610),test(0,9,233,233,1609,1611),test(0,9,234,234,1609,1612),test(0,9,233,250,1613,1610),test(0,9,233,250,1392,71),test(0,9,233,250,1396,389),form(Other,4,&[O162,O159]),
+    test(0,9,250,250,0,1617),test(0,9,233,233,0,1618),test(0,9,234,234,0,1619),test(0,9,233,250,1620,1617),test(0,9,233,250,1400,71),vcc(Other,8,&[O163,O161]),vcc(Other,4,&[O162,O163]),
+    test(0,9,250,250,1623,1624),test(0,9,233,233,1623,1625),test(0,9,234,234,1623,1626),test(0,9,233,250,1627,1624),test(0,9,250,250,75,76),test(0,9,233,233,75,1629),test(0,9,234,234,75,1630),
+    test(0,9,233,250,1631,76),test(0,9,233,250,1435,84),test(0,9,233,250,1445,80),form(Other,8,&[O163,O161]),form(Other,4,&[O162,O163]),test(0,9,250,250,1635,1636),test(0,9,233,233,1635,1637),
+    test(0,9,234,234,1635,1638),test(0,9,233,250,1639,1636),test(0,9,250,250,1425,1428),test(0,9,233,233,1425,1641),test(0,9,234,234,1425,1642),test(0,9,233,250,1643,1428),test(0,9,233,250,1441,1438),
+    test(0,9,233,250,1451,1448),test(0,9,233,250,1457,89),test(0,9,233,250,1461,114),test(0,9,233,250,1465,94),test(0,9,233,250,1470,114),test(0,9,233,250,1478,102),test(0,9,233,250,1474,98),
+    test(0,9,233,250,1482,106),test(0,9,233,250,1486,110),test(0,9,233,250,1490,118),form(Other,8,&[O163,O159,O161]),form(Other,4,&[O162,O163,O160]),test(0,9,250,250,1656,1657),
+    test(0,9,233,233,1656,1658),test(0,9,234,234,1656,1659),test(0,9,233,250,1660,1657),form(Other,4,&[O162,O163,O159]),test(0,9,250,250,1656,1662),test(0,9,233,233,1656,1663),
+    test(0,9,234,234,1656,1664),test(0,9,233,250,1665,1662),form(WithLiteral,8,&[O162,O163,O160]),test(0,9,250,250,0,1667),test(0,9,233,233,0,1668),test(0,9,234,234,0,1669),
+    test(0,9,233,250,1670,1667),test(32,9,250,250,0,145),test(32,9,233,233,0,1672),test(32,9,234,234,0,1673),test(32,9,233,250,1674,145),test(32,9,250,250,0,130),test(32,9,233,233,0,1676),
+    test(32,9,234,234,0,1677),test(32,9,233,250,1678,130),form(Other,12,&[O30,O25,O35,O147]),test(32,9,250,250,1680,437),test(32,9,233,233,1680,1681),test(32,9,234,234,1680,1682),
+    test(32,9,233,250,1683,437),test(32,9,250,250,0,437),test(32,9,233,233,0,1685),test(32,9,234,234,0,1686),test(32,9,233,250,1687,437),test(32,9,250,250,1680,145),test(32,9,233,233,1680,1689),
+    test(32,9,234,234,1680,1690),test(32,9,233,250,1691,145),form(Other,8,&[O102,O135,O136,O103]),test(32,9,250,250,0,1693),test(32,9,233,233,0,1694),test(32,9,234,234,0,1695),
+    test(32,9,233,250,1696,1693),test(32,9,250,250,0,1257),test(32,9,233,233,0,1698),test(32,9,234,234,0,1699),test(32,9,233,250,1700,1257),ByWave(1697,1701),form(Other,8,&[O102,O138,O130,O103]),
+    test(32,9,250,250,0,1703),test(32,9,233,233,0,1704),test(32,9,234,234,0,1705),test(32,9,233,250,1706,1703),test(32,9,250,250,0,1287),test(32,9,233,233,0,1708),test(32,9,234,234,0,1709),
+    test(32,9,233,250,1710,1287),ByWave(1707,1711),test(32,9,250,250,0,745),test(32,9,233,233,0,1713),test(32,9,234,234,0,1714),test(32,9,233,250,1715,745),test(32,9,250,250,0,730),
+    test(32,9,233,233,0,1717),test(32,9,234,234,0,1718),test(32,9,233,250,1719,730),ByWave(1716,1720),form(Other,12,&[O164,O25,O147]),test(32,9,250,250,1722,1493),test(32,9,233,233,1722,1723),
+    test(32,9,234,234,1722,1724),test(32,9,233,250,1725,1493),form(Other,12,&[O165,O25,O147]),test(32,9,250,250,1727,126),test(32,9,233,233,1727,1728),test(32,9,234,234,1727,1729),
+    test(32,9,233,250,1730,126),ByWave(1726,1731),test(32,9,250,250,0,1495),test(32,9,233,233,0,1733),test(32,9,234,234,0,1734),test(32,9,233,250,1735,1495),test(32,9,250,250,0,128),
+    test(32,9,233,233,0,1737),test(32,9,234,234,0,1738),test(32,9,233,250,1739,128),ByWave(1736,1740),test(32,9,250,250,0,1498),test(32,9,233,233,0,1742),test(32,9,234,234,0,1743),
+    test(32,9,233,250,1744,1498),test(32,9,250,250,0,127),test(32,9,233,233,0,1746),test(32,9,234,234,0,1747),test(32,9,233,250,1748,127),ByWave(1745,1749),form(Other,12,&[O25,O147]),
+    test(32,9,250,250,1751,1245),test(32,9,233,233,1751,1752),test(32,9,234,234,1751,1753),test(32,9,233,250,1754,1245),test(32,9,250,250,0,1497),test(32,9,233,233,0,1756),test(32,9,234,234,0,1757),
+    test(32,9,233,250,1758,1497),test(32,9,250,250,0,1500),test(32,9,233,233,0,1760),test(32,9,234,234,0,1761),test(32,9,233,250,1762,1500),form(Other,12,&[O30,O25,O29,O147]),
+    test(32,9,250,250,1764,129),test(32,9,233,233,1764,1765),test(32,9,234,234,1764,1766),test(32,9,233,250,1767,129),ByWave(1692,1768),form(Other,12,&[O30,O25,O147]),test(32,9,250,250,1770,130),
+    test(32,9,233,233,1770,1771),test(32,9,234,234,1770,1772),test(32,9,233,250,1773,130),test(32,9,250,250,0,135),test(32,9,233,233,0,1775),test(32,9,234,234,0,1776),test(32,9,233,250,1777,135),
+    test(32,9,250,250,1770,132),test(32,9,233,233,1770,1779),test(32,9,234,234,1770,1780),test(32,9,233,250,1781,132),test(32,9,250,250,1770,131),test(32,9,233,233,1770,1783),
+    test(32,9,234,234,1770,1784),test(32,9,233,250,1785,131),test(32,9,250,250,1770,133),test(32,9,233,233,1770,1787),test(32,9,234,234,1770,1788),test(32,9,233,250,1789,133),
+    test(32,9,250,250,1770,134),test(32,9,233,233,1770,1791),test(32,9,234,234,1770,1792),test(32,9,233,250,1793,134),form(Other,12,&[O30,O146,O25,O35,O147]),test(32,9,250,250,1795,1502),
+    test(32,9,233,233,1795,1796),test(32,9,234,234,1795,1797),test(32,9,233,250,1798,1502),form(Other,12,&[O30,O31,O25,O29,O147]),test(32,9,250,250,1800,138),test(32,9,233,233,1800,1801),
+    test(32,9,234,234,1800,1802),test(32,9,233,250,1803,138),ByWave(1799,1804),test(32,9,250,250,1770,135),test(32,9,233,233,1770,1806),test(32,9,234,234,1770,1807),test(32,9,233,250,1808,135),
+    test(32,9,250,250,0,36),test(32,9,233,233,0,1810),test(32,9,234,234,0,1811),test(32,9,233,250,1812,36),form(Other,12,&[O30,O147]),test(32,9,250,250,1814,139),test(32,9,233,233,1814,1815),
+    test(32,9,234,234,1814,1816),test(32,9,233,250,1817,139),test(32,9,250,250,0,140),test(32,9,233,233,0,1819),test(32,9,234,234,0,1820),test(32,9,233,250,1821,140),test(32,9,250,250,0,141),
+    test(32,9,233,233,0,1823),test(32,9,234,234,0,1824),test(32,9,233,250,1825,141),test(32,9,250,250,1814,142),test(32,9,233,233,1814,1827),test(32,9,234,234,1814,1828),test(32,9,233,250,1829,142),
+    test(32,9,250,250,0,143),test(32,9,233,233,0,1831),test(32,9,234,234,0,1832),test(32,9,233,250,1833,143),form(Bounded,12,&[O33,O166]),test(32,9,250,250,1835,144),test(32,9,233,233,1835,1836),
+    test(32,9,234,234,1835,1837),test(32,9,233,250,1838,144),test(32,9,250,250,0,146),test(32,9,233,233,0,1840),test(32,9,234,234,0,1841),test(32,9,233,250,1842,146),test(32,9,250,250,0,149),
+    test(32,9,233,233,0,1844),test(32,9,234,234,0,1845),test(32,9,233,250,1846,149),test(32,9,250,250,0,150),test(32,9,233,233,0,1848),test(32,9,234,234,0,1849),test(32,9,233,250,1850,150),
+    test(32,9,250,250,0,151),test(32,9,233,233,0,1852),test(32,9,234,234,0,1853),test(32,9,233,250,1854,151),test(32,9,250,250,0,152),test(32,9,233,233,0,1856),test(32,9,234,234,0,1857),
+    test(32,9,233,250,1858,152),test(32,9,250,250,1680,438),test(32,9,233,233,1680,1860),test(32,9,234,234,1680,1861),test(32,9,233,250,1862,438),test(32,9,250,250,1680,439),
+    test(32,9,233,233,1680,1864),test(32,9,234,234,1680,1865),test(32,9,233,250,1866,439),test(32,9,250,250,0,1502),test(32,9,233,233,0,1868),test(32,9,234,234,0,1869),test(32,9,233,250,1870,1502),
+    test(32,9,250,250,0,147),test(32,9,233,233,0,1872),test(32,9,234,234,0,1873),test(32,9,233,250,1874,147),ByWave(1871,1875),test(32,9,250,250,0,1505),test(32,9,233,233,0,1877),
+    test(32,9,234,234,0,1878),test(32,9,233,250,1879,1505),test(32,9,250,250,0,148),test(32,9,233,233,0,1881),test(32,9,234,234,0,1882),test(32,9,233,250,1883,148),ByWave(1880,1884),
+    test(32,9,250,250,0,1507),test(32,9,233,233,0,1886),test(32,9,234,234,0,1887),test(32,9,233,250,1888,1507),test(32,9,250,250,0,153),test(32,9,233,233,0,1890),test(32,9,234,234,0,1891),
+    test(32,9,233,250,1892,153),ByWave(1889,1893),form(Other,12,&[O30,O146,O25,O147]),test(32,9,250,250,1895,1509),test(32,9,233,233,1895,1896),test(32,9,234,234,1895,1897),
+    test(32,9,233,250,1898,1509),form(Other,12,&[O30,O31,O25,O147]),test(32,9,250,250,1900,136),test(32,9,233,233,1900,1901),test(32,9,234,234,1900,1902),test(32,9,233,250,1903,136),ByWave(1899,1904),
+    test(32,9,250,250,1895,1511),test(32,9,233,233,1895,1906),test(32,9,234,234,1895,1907),test(32,9,233,250,1908,1511),test(32,9,250,250,1900,137),test(32,9,233,233,1900,1910),
+    test(32,9,234,234,1900,1911),test(32,9,233,250,1912,137),ByWave(1909,1913),test(32,9,250,250,0,157),test(32,9,233,233,0,1915),test(32,9,234,234,0,1916),test(32,9,233,250,1917,157),
+    test(32,9,250,250,0,158),test(32,9,233,233,0,1919),test(32,9,234,234,0,1920),test(32,9,233,250,1921,158),test(32,9,250,250,0,161),test(32,9,233,233,0,1923),test(32,9,234,234,0,1924),
+    test(32,9,233,250,1925,161),test(32,9,250,250,0,159),test(32,9,233,233,0,1927),test(32,9,234,234,0,1928),test(32,9,233,250,1929,159),test(32,9,250,250,0,160),test(32,9,233,233,0,1931),
+    test(32,9,234,234,0,1932),test(32,9,233,250,1933,160),form(Dual,8,&[O13,O21,O24,O167,O168,O52]),form(Dual,8,&[O13,O21,O24,O167,O169,O52]),test(56,1,1,1,1935,1936),
+    form(WithLiteral,12,&[O13,O21,O24,O167,O168,O52]),form(WithLiteral,12,&[O13,O21,O24,O167,O169,O52]),test(56,1,1,1,1938,1939),form(Dual,8,&[O13,O21,O24,O168,O52]),
+    form(Dual,8,&[O13,O21,O24,O169,O52]),test(56,1,1,1,1941,1942),vcc(Dual,8,&[O13,O21,O24,O167,O168,O52]),vcc(Dual,8,&[O13,O21,O24,O167,O169,O52]),test(56,1,1,1,1944,1945),
+    form(WithLiteral,12,&[O13,O21,O24,O168,O52]),form(WithLiteral,12,&[O13,O21,O24,O169,O52]),test(56,1,1,1,1947,1948),vcc(WithLiteral,12,&[O13,O21,O24,O167,O168,O52]),
+    vcc(WithLiteral,12,&[O13,O21,O24,O167,O169,O52]),test(56,1,1,1,1950,1951),form(Dual,8,&[O13,O24,O167,O168,O52]),form(Dual,8,&[O13,O24,O167,O169,O52]),test(56,1,1,1,1953,1954),
+    form(WithLiteral,12,&[O13,O24,O167,O168,O52]),form(WithLiteral,12,&[O13,O24,O167,O169,O52]),test(56,1,1,1,1956,1957),form(Dual,8,&[O13,O24,O168,O52]),form(Dual,8,&[O13,O24,O169,O52]),
+    test(56,1,1,1,1959,1960),vcc(Dual,8,&[O13,O24,O167,O168,O52]),vcc(Dual,8,&[O13,O24,O167,O169,O52]),test(56,1,1,1,1962,1963),vcc(Dual,8,&[O13,O21,O24,O168,O52]),vcc(Dual,8,&[O13,O21,O24,O169,O52]),
+    test(56,1,1,1,1965,1966),form(Lds,8,&[O50,O53]),form(Lds,8,&[O11,O50,O170,O52]),test(48,7,124,124,520,523),test(55,1,1,1,527,1116),test(55,1,1,1,1121,530),test(48,7,124,124,1971,1972),
+    test(16,2,1,1,1973,238),test(16,2,2,2,1970,1974),test(48,7,124,124,535,536),test(55,1,1,1,538,1129),test(55,1,1,1,1134,539),test(48,7,124,124,1977,1978),test(16,2,1,1,1979,239),
+    test(16,2,2,2,1976,1980),test(48,7,124,124,543,544),test(55,1,1,1,546,1142),test(55,1,1,1,1147,547),test(48,7,124,124,1983,1984),test(16,2,1,1,1985,240),test(16,2,2,2,1982,1986),
+    test(48,7,124,124,551,552),test(55,1,1,1,554,1155),test(55,1,1,1,1160,555),test(48,7,124,124,1989,1990),test(16,2,1,1,1991,241),test(16,2,2,2,1988,1992),test(48,7,124,124,247,559),
+    test(55,1,1,1,561,1168),test(55,1,1,1,1173,562),test(48,7,124,124,1995,1996),test(16,2,1,1,1997,242),test(16,2,2,2,1994,1998),test(48,7,124,124,250,566),test(55,1,1,1,568,1181),
+    test(55,1,1,1,1186,569),test(48,7,124,124,2001,2002),test(16,2,1,1,2003,243),test(16,2,2,2,2000,2004),test(48,7,124,124,573,574),test(55,1,1,1,576,1194),test(55,1,1,1,1199,577),
+    test(48,7,124,124,2007,2008),test(16,2,1,1,2009,244),test(16,2,2,2,2006,2010),test(48,7,124,124,255,581),test(55,1,1,1,583,1207),test(55,1,1,1,1212,584),test(48,7,124,124,2013,2014),
+    test(16,2,1,1,2015,245),test(16,2,2,2,2012,2016),test(48,7,124,124,588,589),test(55,1,1,1,591,1220),test(55,1,1,1,1225,592),test(48,7,124,124,2019,2020),test(16,2,1,1,2021,594),
+    test(16,2,2,2,2018,2022),test(48,7,124,124,1581,1582),test(48,7,124,124,1584,1585),test(14,1,1,1,246,247),test(14,1,1,1,597,559),test(48,7,124,124,2026,2027),test(16,2,2,2,2028,2026),
+    test(14,1,1,1,249,250),test(14,1,1,1,601,566),test(48,7,124,124,2030,2031),test(16,2,2,2,2032,2030),test(14,1,1,1,252,250),test(14,1,1,1,605,566),test(48,7,124,124,2034,2035),
+    test(16,2,2,2,2036,2034),test(14,1,1,1,254,255),test(14,1,1,1,609,581),test(48,7,124,124,2038,2039),test(16,2,2,2,2040,2038),test(53,1,1,1,257,269),test(53,1,1,1,258,270),test(54,1,1,1,2042,2043),
+    test(53,1,1,1,260,272),test(54,1,1,1,2043,2045),test(55,1,1,1,2044,2046),test(53,1,1,1,277,257),test(53,1,1,1,278,258),test(54,1,1,1,2048,2049),test(53,1,1,1,280,260),test(54,1,1,1,2049,2051),
+    test(55,1,1,1,2050,2052),test(53,1,1,1,284,277),test(53,1,1,1,285,278),test(54,1,1,1,2054,2055),test(53,1,1,1,287,280),test(54,1,1,1,2055,2057),test(55,1,1,1,2056,2058),test(53,1,1,1,291,284),
+    test(53,1,1,1,292,285),test(54,1,1,1,2060,2061),test(53,1,1,1,294,287),test(54,1,1,1,2061,2063),test(55,1,1,1,2062,2064),test(53,1,1,1,298,304),test(53,1,1,1,299,305),test(54,1,1,1,2066,2067),
+    test(53,1,1,1,301,307),test(54,1,1,1,2067,2069),test(55,1,1,1,2068,2070),test(53,1,1,1,311,298),test(53,1,1,1,312,299),test(54,1,1,1,2072,2073),test(53,1,1,1,314,301),test(54,1,1,1,2073,2075),
+    test(55,1,1,1,2074,2076),test(53,1,1,1,318,311),test(53,1,1,1,319,312),test(54,1,1,1,2078,2079),test(53,1,1,1,321,314),test(54,1,1,1,2079,2081),test(55,1,1,1,2080,2082),test(53,1,1,1,325,318),
+    test(53,1,1,1,326,319),test(54,1,1,1,2084,2085),test(53,1,1,1,328,321),test(54,1,1,1,2085,2087),test(55,1,1,1,2086,2088),test(54,1,1,1,332,333),test(54,1,1,1,333,335),test(55,1,1,1,2090,2091),
+    test(54,1,1,1,338,339),test(54,1,1,1,339,341),test(55,1,1,1,2093,2094),test(54,1,1,1,344,345),test(54,1,1,1,345,347),test(55,1,1,1,2096,2097),test(54,1,1,1,350,351),test(54,1,1,1,351,353),
+    test(55,1,1,1,2099,2100),test(54,1,1,1,356,357),test(54,1,1,1,357,359),test(55,1,1,1,2102,2103),test(54,1,1,1,362,363),test(54,1,1,1,363,365),test(55,1,1,1,2105,2106),test(54,1,1,1,368,369),
+    test(54,1,1,1,369,371),test(55,1,1,1,2108,2109),test(54,1,1,1,374,375),test(54,1,1,1,375,377),test(55,1,1,1,2111,2112),form(Bounded,12,&[O73,O74,O171,O172,O173,O174,O175,O176]),
+    form(Bounded,8,&[O73,O74,O171,O76]),test(0,1,1,1,2114,2115),form(AddPair,4,&[O2,O3,O9]),form(Other,4,&[O162,O18]),test(0,9,250,250,0,2118),test(0,9,233,233,0,2119),test(0,9,234,234,0,2120),
+    test(0,9,233,250,2121,2118),form(Other,4,&[O16,O22,O18]),test(0,9,250,250,0,2123),test(0,9,233,233,0,2124),test(0,9,234,234,0,2125),test(0,9,233,250,2126,2123),form(Other,4,&[O13,O22,O18]),
+    test(0,9,250,250,0,2128),test(0,9,233,233,0,2129),test(0,9,234,234,0,2130),test(0,9,233,250,2131,2128),ByWave(1707,1720),ByWave(1711,1843),test(32,9,250,250,0,697),test(32,9,233,233,0,2135),
+    test(32,9,234,234,0,2136),test(32,9,233,250,2137,697),ByWave(1716,2138),form(Other,8,&[O102,O24,O25,O103]),test(32,9,250,250,0,2140),test(32,9,233,233,0,2141),test(32,9,234,234,0,2142),
+    test(32,9,233,250,2143,2140),ByWave(2144,2138),form(Other,8,&[O177,O138,O136,O35]),test(32,9,250,250,0,2146),test(32,9,233,233,0,2147),test(32,9,234,234,0,2148),test(32,9,233,250,2149,2146),
+    test(32,9,250,250,0,1092),test(32,9,233,233,0,2151),test(32,9,234,234,0,2152),test(32,9,233,250,2153,1092),ByWave(2150,2154),test(32,9,250,250,0,1317),test(32,9,233,233,0,2156),
+    test(32,9,234,234,0,2157),test(32,9,233,250,2158,1317),form(Other,8,&[O106,O26,O130,O35]),test(32,9,250,250,0,2160),test(32,9,233,233,0,2161),test(32,9,234,234,0,2162),
+    test(32,9,233,250,2163,2160),ByWave(2159,2164),form(Other,8,&[O177,O26,O130,O35]),test(32,9,250,250,0,2166),test(32,9,233,233,0,2167),test(32,9,234,234,0,2168),test(32,9,233,250,2169,2166),
+    form(Other,8,&[O129,O24,O27,O35]),test(32,9,250,250,0,2171),test(32,9,233,233,0,2172),test(32,9,234,234,0,2173),test(32,9,233,250,2174,2171),ByWave(2170,2175),form(Other,8,&[O177,O24,O27,O35]),
+    test(32,9,250,250,0,2177),test(32,9,233,233,0,2178),test(32,9,234,234,0,2179),test(32,9,233,250,2180,2177),form(Other,8,&[O129,O24,O25,O35]),test(32,9,250,250,0,2182),test(32,9,233,233,0,2183),
+    test(32,9,234,234,0,2184),test(32,9,233,250,2185,2182),ByWave(2181,2186),form(Other,8,&[O38,O24]),test(32,9,250,250,0,2188),test(32,9,233,233,0,2189),test(32,9,234,234,0,2190),
+    test(32,9,233,250,2191,2188),form(Other,8,&[O39,O178,O80]),form(Other,8,&[O46,O178,O80]),form(Other,8,&[O80]),form(Lds,8,&[O11,O50,O179,O52]),form(Lds,8,&[O11,O50,O179,O53]),
+    form(Other,12,&[O68,O180]),form(Other,12,&[O181,O68,O147]),test(0,7,124,124,2198,2199),form(Scratch,12,&[O68,O147]),form(Scratch,12,&[O68]),test(49,1,1,1,2201,2202),
+    form(Scratch,12,&[O68,O147,O182]),form(Scratch,12,&[O68,O182]),test(49,1,1,1,2204,2205),test(0,7,124,124,2203,2206),form(Flat,12,&[O68,O180]),test(24,2,1,1,2207,2208),test(24,2,2,2,2200,2209),
+    form(Other,12,&[O67,O180]),form(Other,12,&[O181,O67,O147]),test(0,7,124,124,2211,2212),form(Scratch,12,&[O67,O147]),form(Scratch,12,&[O67]),test(49,1,1,1,2214,2215),
+    form(Scratch,12,&[O67,O147,O182]),form(Scratch,12,&[O67,O182]),test(49,1,1,1,2217,2218),test(0,7,124,124,2216,2219),form(Flat,12,&[O67,O180]),test(24,2,1,1,2220,2221),test(24,2,2,2,2213,2222),
+    form(Other,12,&[O183,O180]),form(Other,12,&[O181,O183,O147]),test(0,7,124,124,2224,2225),form(Scratch,12,&[O183,O147]),form(Scratch,12,&[O183]),test(49,1,1,1,2227,2228),
+    form(Scratch,12,&[O183,O147,O182]),form(Scratch,12,&[O183,O182]),test(49,1,1,1,2230,2231),test(0,7,124,124,2229,2232),form(Flat,12,&[O183,O180]),test(24,2,1,1,2233,2234),test(24,2,2,2,2226,2235),
+    form(Other,12,&[O184,O180]),form(Other,12,&[O181,O184,O147]),test(0,7,124,124,2237,2238),form(Scratch,12,&[O184,O147]),form(Scratch,12,&[O184]),test(49,1,1,1,2240,2241),
+    form(Scratch,12,&[O184,O147,O182]),form(Scratch,12,&[O184,O182]),test(49,1,1,1,2243,2244),test(0,7,124,124,2242,2245),form(Flat,12,&[O184,O180]),test(24,2,1,1,2246,2247),test(24,2,2,2,2239,2248),
+    form(Other,12,&[O185,O180]),form(Other,12,&[O181,O185,O147]),test(0,7,124,124,2250,2251),form(Scratch,12,&[O185,O147]),form(Scratch,12,&[O185]),test(49,1,1,1,2253,2254),
+    form(Scratch,12,&[O185,O147,O182]),form(Scratch,12,&[O185,O182]),test(49,1,1,1,2256,2257),test(0,7,124,124,2255,2258),form(Flat,12,&[O185,O180]),test(24,2,1,1,2259,2260),test(24,2,2,2,2252,2261),
+    form(Other,12,&[O186,O180]),form(Other,12,&[O181,O186,O147]),test(0,7,124,124,2263,2264),form(Scratch,12,&[O186,O147]),form(Scratch,12,&[O186]),test(49,1,1,1,2266,2267),
+    form(Scratch,12,&[O186,O147,O182]),form(Scratch,12,&[O186,O182]),test(49,1,1,1,2269,2270),test(0,7,124,124,2268,2271),form(Flat,12,&[O186,O180]),test(24,2,1,1,2272,2273),test(24,2,2,2,2265,2274),
+    form(Other,12,&[O187,O180]),form(Other,12,&[O181,O187,O147]),test(0,7,124,124,2276,2277),form(Scratch,12,&[O187,O147]),form(Scratch,12,&[O187]),test(49,1,1,1,2279,2280),
+    form(Scratch,12,&[O187,O147,O182]),form(Scratch,12,&[O187,O182]),test(49,1,1,1,2282,2283),test(0,7,124,124,2281,2284),form(Flat,12,&[O187,O180]),test(24,2,1,1,2285,2286),test(24,2,2,2,2278,2287),
+    form(Other,12,&[O188,O180]),form(Other,12,&[O181,O188,O147]),test(0,7,124,124,2289,2290),form(Scratch,12,&[O188,O147]),form(Scratch,12,&[O188]),test(49,1,1,1,2292,2293),
+    form(Scratch,12,&[O188,O147,O182]),form(Scratch,12,&[O188,O182]),test(49,1,1,1,2295,2296),test(0,7,124,124,2294,2297),form(Flat,12,&[O188,O180]),test(24,2,1,1,2298,2299),test(24,2,2,2,2291,2300),
+    form(Other,12,&[O11,O180]),form(Other,12,&[O181,O11,O147]),test(0,7,124,124,2302,2303),form(Scratch,12,&[O11,O147]),form(Scratch,12,&[O11]),test(49,1,1,1,2305,2306),
+    form(Scratch,12,&[O11,O147,O182]),form(Scratch,12,&[O11,O182]),test(49,1,1,1,2308,2309),test(0,7,124,124,2307,2310),form(Flat,12,&[O11,O180]),test(24,2,1,1,2311,2312),test(24,2,2,2,2304,2313),
+    form(Other,12,&[O68]),form(Other,12,&[O181,O68]),test(0,7,124,124,2315,2316),form(Other,12,&[O185]),form(Other,12,&[O181,O185]),test(0,7,124,124,2318,2319),form(Other,12,&[]),
+    form(Other,12,&[O11,O185,O180]),test(52,1,1,1,2322,2250),form(Other,12,&[O181,O11,O185,O147]),test(52,1,1,1,2324,2251),test(0,7,124,124,2323,2325),test(24,2,2,2,2326,2323),
+    form(Other,12,&[O11,O186,O180]),test(52,1,1,1,2328,2263),form(Other,12,&[O181,O11,O186,O147]),test(52,1,1,1,2330,2264),test(0,7,124,124,2329,2331),test(24,2,2,2,2332,2329),
+    form(Other,12,&[O15,O186,O180]),test(52,1,1,1,2334,2263),form(Other,12,&[O181,O15,O186,O147]),test(52,1,1,1,2336,2264),test(0,7,124,124,2335,2337),test(24,2,2,2,2338,2335),
+    form(Other,12,&[O15,O188,O180]),test(52,1,1,1,2340,2289),form(Other,12,&[O181,O15,O188,O147]),test(52,1,1,1,2342,2290),test(0,7,124,124,2341,2343),test(24,2,2,2,2344,2341),
+    form(Other,12,&[O189,O180]),form(Other,12,&[O181,O189,O147]),test(0,7,124,124,2346,2347),form(Other,12,&[O190,O180]),form(Other,12,&[O181,O190,O147]),test(0,7,124,124,2349,2350),
+    form(Buffer,12,&[O67,O180,O191,O182]),form(Buffer,12,&[O68,O180,O191,O182]),test(22,1,1,1,2352,2353),form(Buffer,12,&[O67,O147,O191,O182]),form(Buffer,12,&[O68,O147,O191,O182]),
+    test(22,1,1,1,2355,2356),test(62,1,1,1,2354,2357),form(Buffer,12,&[O67,O191,O182]),form(Buffer,12,&[O68,O191,O182]),test(22,1,1,1,2359,2360),test(62,1,1,1,2357,2361),test(63,1,1,1,2358,2362),
+    form(Buffer,12,&[O183,O180,O191,O182]),test(22,1,1,1,2364,2352),form(Buffer,12,&[O183,O147,O191,O182]),test(22,1,1,1,2366,2355),test(62,1,1,1,2365,2367),form(Buffer,12,&[O183,O191,O182]),
+    test(22,1,1,1,2369,2359),test(62,1,1,1,2367,2370),test(63,1,1,1,2368,2371),form(Buffer,12,&[O184,O180,O191,O182]),test(22,1,1,1,2373,2364),form(Buffer,12,&[O184,O147,O191,O182]),
+    test(22,1,1,1,2375,2366),test(62,1,1,1,2374,2376),form(Buffer,12,&[O184,O191,O182]),test(22,1,1,1,2378,2369),test(62,1,1,1,2376,2379),test(63,1,1,1,2377,2380),
+    form(Buffer,12,&[O192,O180,O191,O182]),test(22,1,1,1,2382,2373),form(Buffer,12,&[O192,O147,O191,O182]),test(22,1,1,1,2384,2375),test(62,1,1,1,2383,2385),form(Buffer,12,&[O192,O191,O182]),
+    test(22,1,1,1,2387,2378),test(62,1,1,1,2385,2388),test(63,1,1,1,2386,2389),form(Buffer,12,&[O15,O180,O191,O182]),form(Buffer,12,&[O11,O180,O191,O182]),test(22,1,1,1,2391,2392),
+    form(Buffer,12,&[O15,O147,O191,O182]),form(Buffer,12,&[O11,O147,O191,O182]),test(22,1,1,1,2394,2395),test(62,1,1,1,2393,2396),form(Buffer,12,&[O15,O191,O182]),form(Buffer,12,&[O11,O191,O182]),
+    test(22,1,1,1,2398,2399),test(62,1,1,1,2396,2400),test(63,1,1,1,2397,2401),form(Buffer,12,&[O193,O180,O191,O182]),test(22,1,1,1,2403,2391),form(Buffer,12,&[O193,O147,O191,O182]),
+    test(22,1,1,1,2405,2394),test(62,1,1,1,2404,2406),form(Buffer,12,&[O193,O191,O182]),test(22,1,1,1,2408,2398),test(62,1,1,1,2406,2409),test(63,1,1,1,2407,2410),
+    form(Buffer,12,&[O194,O180,O191,O182]),test(22,1,1,1,2412,2403),form(Buffer,12,&[O194,O147,O191,O182]),test(22,1,1,1,2414,2405),test(62,1,1,1,2413,2415),form(Buffer,12,&[O194,O191,O182]),
+    test(22,1,1,1,2417,2408),test(62,1,1,1,2415,2418),test(63,1,1,1,2416,2419),form(Buffer,12,&[O195,O180,O191,O182]),test(22,1,1,1,2421,2412),form(Buffer,12,&[O195,O147,O191,O182]),
+    test(22,1,1,1,2423,2414),test(62,1,1,1,2422,2424),form(Buffer,12,&[O195,O191,O182]),test(22,1,1,1,2426,2417),test(62,1,1,1,2424,2427),test(63,1,1,1,2425,2428),form(Other,12,&[O182,O11,O191,O180]),
+    form(Other,12,&[O182,O11,O191,O147]),test(62,1,1,1,2430,2431),form(Other,12,&[O182,O11,O191]),test(62,1,1,1,2431,2433),test(63,1,1,1,2432,2434),form(Other,12,&[O182,O15,O191,O180]),
+    form(Other,12,&[O182,O15,O191,O147]),test(62,1,1,1,2436,2437),form(Other,12,&[O182,O15,O191]),test(62,1,1,1,2437,2439),test(63,1,1,1,2438,2440),form(Other,12,&[O182,O194,O191,O180]),
+    form(Other,12,&[O182,O194,O191,O147]),test(62,1,1,1,2442,2443),form(Other,12,&[O182,O194,O191]),test(62,1,1,1,2443,2445),test(63,1,1,1,2444,2446),form(Other,12,&[O182,O68,O191,O180]),
+    form(Other,12,&[O182,O68,O191,O147]),test(62,1,1,1,2448,2449),form(Other,12,&[O182,O68,O191]),test(62,1,1,1,2449,2451),test(63,1,1,1,2450,2452),form(Other,12,&[O182,O67,O191,O180]),
+    form(Other,12,&[O182,O67,O191,O147]),test(62,1,1,1,2454,2455),form(Other,12,&[O182,O67,O191]),test(62,1,1,1,2455,2457),test(63,1,1,1,2456,2458),form(Other,12,&[O182,O183,O191,O180]),
+    form(Other,12,&[O182,O183,O191,O147]),test(62,1,1,1,2460,2461),form(Other,12,&[O182,O183,O191]),test(62,1,1,1,2461,2463),test(63,1,1,1,2462,2464),form(Other,12,&[O182,O184,O191,O180]),
+    form(Other,12,&[O182,O184,O191,O147]),test(62,1,1,1,2466,2467),form(Other,12,&[O182,O184,O191]),test(62,1,1,1,2467,2469),test(63,1,1,1,2468,2470),form(Other,12,&[O182,O193,O191,O180]),
+    form(Other,12,&[O182,O193,O191,O147]),test(62,1,1,1,2472,2473),form(Other,12,&[O182,O193,O191]),test(62,1,1,1,2473,2475),test(63,1,1,1,2474,2476),
+    form(Bounded,12,&[O196,O197,O173,O174,O175,O176,O198]),form(Bounded,12,&[O196,O197,O173,O174,O175,O176,O199]),form(AddPc,4,&[O3]),form(SetBank,4,&[]),test(0,9,233,233,0,51),
+    test(0,9,234,234,0,2482),test(0,9,233,250,2483,50),test(0,9,233,233,0,56),test(0,9,234,234,0,2485),test(0,9,233,250,2486,55),test(0,9,233,233,0,65),test(0,9,234,234,0,2488),
+    test(0,9,233,250,2489,64),test(0,9,250,250,663,2123),test(0,9,233,233,0,2491),test(0,9,234,234,0,2492),test(0,9,233,250,2493,2123),test(0,9,233,233,0,665),test(0,9,234,234,0,2495),
+    test(0,9,233,250,2496,664),form(Other,8,&[O22,O17,O11]),test(0,9,250,250,2498,2128),test(0,9,233,233,0,2499),test(0,9,234,234,0,2500),test(0,9,233,250,2501,2128),
+    form(WithLiteral,12,&[O16,O22,O18]),test(0,9,250,250,0,2503),test(0,9,233,233,0,2504),test(0,9,234,234,0,2505),test(0,9,233,250,2506,2503),form(Other,8,&[O102,O140,O141,O103]),
+    test(32,9,250,250,0,2508),test(32,9,233,233,0,2509),test(32,9,234,234,0,2510),test(32,9,233,250,2511,2508),test(32,9,250,250,0,1245),test(32,9,233,233,0,2513),test(32,9,234,234,0,2514),
+    test(32,9,233,250,2515,1245),form(Other,8,&[O36,O135,O136,O103]),test(32,9,250,250,0,2517),test(32,9,233,233,0,2518),test(32,9,234,234,0,2519),test(32,9,233,250,2520,2517),
+    form(Other,8,&[O177,O135,O141,O35]),test(32,9,250,250,0,2522),test(32,9,233,233,0,2523),test(32,9,234,234,0,2524),test(32,9,233,250,2525,2522),form(Other,8,&[O129,O135,O141,O35]),
+    test(32,9,250,250,0,2527),test(32,9,233,233,0,2528),test(32,9,234,234,0,2529),test(32,9,233,250,2530,2527),form(Other,8,&[O177,O135,O141,O29]),test(32,9,250,250,0,2532),test(32,9,233,233,0,2533),
+    test(32,9,234,234,0,2534),test(32,9,233,250,2535,2532),form(Other,8,&[O129,O135,O141,O29]),test(32,9,250,250,0,2537),test(32,9,233,233,0,2538),test(32,9,234,234,0,2539),
+    test(32,9,233,250,2540,2537),form(Other,8,&[O36,O140,O141,O37]),test(32,9,250,250,0,2542),test(32,9,233,233,0,2543),test(32,9,234,234,0,2544),test(32,9,233,250,2545,2542),
+    form(Other,8,&[O98,O140,O136,O99]),test(32,9,250,250,0,2547),test(32,9,233,233,0,2548),test(32,9,234,234,0,2549),test(32,9,233,250,2550,2547),form(Other,12,&[O106,O27,O180]),
+    test(32,9,250,250,2552,157),test(32,9,233,233,0,2553),test(32,9,234,234,0,2554),test(32,9,233,250,2555,157),test(32,9,250,250,2552,763),test(32,9,233,233,0,2557),test(32,9,234,234,0,2558),
+    test(32,9,233,250,2559,763),form(Other,12,&[O106,O27,O147]),test(32,9,250,250,2561,161),test(32,9,233,233,0,2562),test(32,9,234,234,0,2563),test(32,9,233,250,2564,161),form(Other,12,&[O30,O180]),
+    test(32,9,250,250,2566,140),test(32,9,233,233,0,2567),test(32,9,234,234,0,2568),test(32,9,233,250,2569,140),form(Other,12,&[O106,O147]),test(32,9,250,250,2571,141),test(32,9,233,233,0,2572),
+    test(32,9,234,234,0,2573),test(32,9,233,250,2574,141),form(Other,12,&[O106,O180]),test(32,9,250,250,2576,143),test(32,9,233,233,0,2577),test(32,9,234,234,0,2578),test(32,9,233,250,2579,143),
+    test(32,9,250,250,0,1336),test(32,9,233,233,0,2581),test(32,9,234,234,0,2582),test(32,9,233,250,2583,1336),form(Other,12,&[O106,O27,O29,O180]),test(32,9,250,250,2585,146),
+    test(32,9,233,233,0,2586),test(32,9,234,234,0,2587),test(32,9,233,250,2588,146),test(32,9,233,233,0,1689),test(32,9,234,234,0,2590),test(32,9,233,250,2591,145),vcc(Other,12,&[O106,O27,O29,O180]),
+    test(32,9,250,250,2593,150),test(32,9,233,233,0,2594),test(32,9,234,234,0,2595),test(32,9,233,250,2596,150),form(Other,8,&[O32,O24,O25,O29]),test(32,9,250,250,0,2598),test(32,9,233,233,0,2599),
+    test(32,9,234,234,0,2600),test(32,9,233,250,2601,2598),form(Other,8,&[O200,O24,O27,O29]),test(32,9,250,250,0,2603),test(32,9,233,233,0,2604),test(32,9,234,234,0,2605),test(32,9,233,250,2606,2603),
+    form(Other,8,&[O36,O26,O27,O29]),test(32,9,250,250,0,2608),test(32,9,233,233,0,2609),test(32,9,234,234,0,2610),test(32,9,233,250,2611,2608),form(Other,12,&[O106,O25,O29,O180]),
+    test(32,9,250,250,2613,151),test(32,9,233,233,0,2614),test(32,9,234,234,0,2615),test(32,9,233,250,2616,151),form(Other,8,&[O28,O135,O25,O35]),test(32,9,250,250,0,2618),test(32,9,233,233,0,2619),
+    test(32,9,234,234,0,2620),test(32,9,233,250,2621,2618),form(Other,8,&[O32,O135,O25,O35]),test(32,9,250,250,0,2623),test(32,9,233,233,0,2624),test(32,9,234,234,0,2625),test(32,9,233,250,2626,2623),
+    form(Other,8,&[O36,O24,O25]),test(32,9,250,250,0,2628),test(32,9,233,233,0,2629),test(32,9,234,234,0,2630),test(32,9,233,250,2631,2628),form(Other,8,&[O102,O24,O25]),test(32,9,250,250,0,2633),
+    test(32,9,233,233,0,2634),test(32,9,234,234,0,2635),test(32,9,233,250,2636,2633),form(Other,8,&[O36,O26,O25]),test(32,9,250,250,0,2638),test(32,9,233,233,0,2639),test(32,9,234,234,0,2640),
+    test(32,9,233,250,2641,2638),form(Other,8,&[O102,O26,O25]),test(32,9,250,250,0,2643),test(32,9,233,233,0,2644),test(32,9,234,234,0,2645),test(32,9,233,250,2646,2643),form(Other,8,&[O28,O135,O25]),
+    test(32,9,250,250,0,2648),test(32,9,233,233,0,2649),test(32,9,234,234,0,2650),test(32,9,233,250,2651,2648),form(Other,8,&[O28,O138,O25]),test(32,9,250,250,0,2653),test(32,9,233,233,0,2654),
+    test(32,9,234,234,0,2655),test(32,9,233,250,2656,2653),form(Other,8,&[O32,O138,O25]),test(32,9,250,250,0,2658),test(32,9,233,233,0,2659),test(32,9,234,234,0,2660),test(32,9,233,250,2661,2658),
+    form(Other,8,&[O28,O138,O25,O35]),test(32,9,250,250,0,2663),test(32,9,233,233,0,2664),test(32,9,234,234,0,2665),test(32,9,233,250,2666,2663),form(Other,8,&[O32,O138,O25,O35]),
+    test(32,9,250,250,0,2668),test(32,9,233,233,0,2669),test(32,9,234,234,0,2670),test(32,9,233,250,2671,2668),form(Other,8,&[O32,O135,O25]),test(32,9,250,250,0,2673),test(32,9,233,233,0,2674),
+    test(32,9,234,234,0,2675),test(32,9,233,250,2676,2673),form(Other,8,&[O102,O201,O25]),test(32,9,250,250,0,2678),test(32,9,233,233,0,2679),test(32,9,234,234,0,2680),test(32,9,233,250,2681,2678),
+    form(Other,8,&[O98,O201,O25]),test(32,9,250,250,0,2683),test(32,9,233,233,0,2684),test(32,9,234,234,0,2685),test(32,9,233,250,2686,2683),form(Other,8,&[O200,O140,O25]),test(32,9,250,250,0,2688),
+    test(32,9,233,233,0,2689),test(32,9,234,234,0,2690),test(32,9,233,250,2691,2688),form(Other,8,&[O200,O135,O25]),test(32,9,250,250,0,2693),test(32,9,233,233,0,2694),test(32,9,234,234,0,2695),
+    test(32,9,233,250,2696,2693),form(Other,8,&[O200,O140,O25,O35]),test(32,9,250,250,0,2698),test(32,9,233,233,0,2699),test(32,9,234,234,0,2700),test(32,9,233,250,2701,2698),
+    form(Other,8,&[O200,O135,O25,O35]),test(32,9,250,250,0,2703),test(32,9,233,233,0,2704),test(32,9,234,234,0,2705),test(32,9,233,250,2706,2703),form(Other,12,&[O106,O25,O29,O147]),
+    test(32,9,250,250,2708,2598),test(32,9,233,233,0,2709),test(32,9,234,234,0,2710),test(32,9,233,250,2711,2598),form(Other,12,&[O106,O146,O27,O29,O180]),test(32,9,250,250,2713,1505),
+    test(32,9,233,233,0,2714),test(32,9,234,234,0,2715),test(32,9,233,250,2716,1505),form(Other,12,&[O106,O146,O25,O29,O147]),test(32,9,250,250,2718,1507),test(32,9,233,233,0,2719),
+    test(32,9,234,234,0,2720),test(32,9,233,250,2721,1507),form(Other,12,&[O106,O25,O180]),test(32,9,250,250,2723,158),test(32,9,233,233,0,2724),test(32,9,234,234,0,2725),test(32,9,233,250,2726,158),
+    test(32,9,233,233,0,1771),test(32,9,234,234,0,2728),test(32,9,233,250,2729,130),form(Other,12,&[O13,O24,O51,O147,O148,O150]),form(Other,12,&[O13,O24,O51,O147,O150]),
+    vcc(Other,12,&[O13,O24,O51,O147,O148,O202,O150]),form(Other,12,&[O13,O24,O51,O147,O148,O149,O150]),form(Other,12,&[O13,O24,O147,O148,O150]),form(Other,12,&[O13,O24,O147,O150]),
+    vcc(Other,12,&[O13,O24,O147,O148,O202,O150]),form(Other,12,&[O13,O24,O147,O148,O149,O150]),vcc(Other,12,&[O13,O24,O51,O66,O147,O148,O150]),vcc(Other,12,&[O13,O24,O51,O66,O147,O150]),
+    vcc(Other,12,&[O13,O24,O51,O66,O147,O148,O202,O150]),vcc(Other,12,&[O13,O24,O51,O66,O147,O148,O149,O150]),form(Other,12,&[O13,O24,O51,O52,O147,O148,O150]),
+    form(Other,12,&[O13,O24,O51,O52,O147,O150]),vcc(Other,12,&[O13,O24,O51,O52,O147,O148,O202,O150]),form(Other,12,&[O13,O24,O51,O52,O147,O148,O149,O150]),
+    form(Other,12,&[O16,O24,O55,O53,O180,O148,O150]),form(Other,12,&[O16,O24,O55,O53,O180,O150]),vcc(Other,12,&[O16,O24,O55,O53,O180,O148,O202,O150]),
+    form(Other,12,&[O16,O24,O55,O53,O180,O148,O149,O150]),form(Other,12,&[O16,O24,O55,O180,O148,O150]),form(Other,12,&[O16,O24,O55,O180,O150]),vcc(Other,12,&[O16,O24,O55,O180,O148,O202,O150]),
+    form(Other,12,&[O16,O24,O55,O180,O148,O149,O150]),form(Flat,12,&[O68,O147,O181]),test(0,7,124,124,2208,2755),test(24,2,1,1,2207,2756),test(24,2,2,2,2200,2757),form(Flat,12,&[O67,O147,O181]),
+    test(0,7,124,124,2221,2759),test(24,2,1,1,2220,2760),test(24,2,2,2,2213,2761),form(Flat,12,&[O183,O147,O181]),test(0,7,124,124,2234,2763),test(24,2,1,1,2233,2764),test(24,2,2,2,2226,2765),
+    form(Flat,12,&[O184,O147,O181]),test(0,7,124,124,2247,2767),test(24,2,1,1,2246,2768),test(24,2,2,2,2239,2769),form(Flat,12,&[O185,O147,O181]),test(0,7,124,124,2260,2771),test(24,2,1,1,2259,2772),
+    test(24,2,2,2,2252,2773),form(Flat,12,&[O186,O147,O181]),test(0,7,124,124,2273,2775),test(24,2,1,1,2272,2776),test(24,2,2,2,2265,2777),form(Flat,12,&[O187,O147,O181]),test(0,7,124,124,2286,2779),
+    test(24,2,1,1,2285,2780),test(24,2,2,2,2278,2781),form(Flat,12,&[O188,O147,O181]),test(0,7,124,124,2299,2783),test(24,2,1,1,2298,2784),test(24,2,2,2,2291,2785),form(Flat,12,&[O11,O147,O181]),
+    test(0,7,124,124,2312,2787),test(24,2,1,1,2311,2788),test(24,2,2,2,2304,2789),form(Other,12,&[O180]),form(Other,12,&[O181,O147]),test(0,7,124,124,2791,2792),form(Other,12,&[O203]),
+    test(0,7,124,124,2321,2794),test(24,2,2,2,2200,2756),test(24,2,2,2,2213,2760),test(24,2,2,2,2239,2768),
 ];
 
 const R0: &[(u16, u16)] = &[
@@ -724,492 +726,495 @@ const R10: &[(u16, u16)] = &[
     (1,164),(1,167),(1,170),(1,173),(1,176),(3,0),(1,179),(1,182),(1,185),(1,188),(1,191),(3,0),(1,194),(1,197),(1,200),(5,0),(1,203),(1,206),(1,209),(5,0),(4,36),(2,210),(1,213),(1,216),(216,0),
 ];
 const R11: &[(u16, u16)] = &[
-    (12,217),(1,218),(1,217),(4,218),(2,217),(1,36),(1,217),(8,0),(2,217),(12,219),(1,220),(1,219),(2,221),(2,220),(2,219),(1,220),(1,219),(1,222),(2,223),(5,222),(2,219),(12,224),(1,225),(1,224),
-    (4,225),(2,224),(12,0),(12,226),(1,227),(1,226),(2,228),(2,227),(2,226),(2,0),(1,223),(2,229),(5,0),(1,226),(1,0),(14,230),(4,0),(4,230),(2,0),(1,36),(1,230),(1,36),(1,230),(1,36),(1,230),(30,0),
-    (3,231),(1,222),(14,230),(4,0),(2,230),(10,0),(1,232),(1,233),(30,0),(1,234),(1,229),
+    (12,217),(1,218),(1,217),(4,218),(2,217),(1,36),(1,217),(8,0),(2,217),(12,219),(1,220),(1,219),(2,221),(2,220),(2,219),(1,220),(1,219),(1,222),(2,223),(4,222),(1,224),(2,225),(12,226),(1,227),
+    (1,226),(4,227),(2,226),(12,0),(12,228),(1,229),(1,228),(2,230),(2,229),(2,228),(2,0),(1,223),(2,231),(5,0),(1,228),(1,0),(14,232),(4,0),(4,232),(2,0),(1,233),(1,232),(1,233),(1,232),(1,233),
+    (1,232),(30,0),(3,234),(1,222),(14,232),(4,0),(2,232),(10,0),(1,235),(1,236),(30,0),(1,237),(1,231),
 ];
 const R12: &[(u16, u16)] = &[
-    (16,0),(5,235),(1,236),(1,237),(1,238),(1,239),(1,0),(1,239),(1,0),(1,239),(1,240),(1,241),(1,242),(32,0),(1,245),(1,248),(11,245),(19,0),(1,250),(1,253),(11,250),(19,0),
+    (16,0),(5,238),(1,239),(1,240),(1,241),(1,242),(1,0),(1,242),(1,0),(1,242),(1,243),(1,244),(1,245),(32,0),(1,248),(1,251),(11,248),(19,0),(1,253),(1,256),(11,253),(19,0),
 ];
 const R13: &[(u16, u16)] = &[
-    (1,273),(1,280),(1,287),(1,294),(1,307),(1,314),(1,321),(1,328),(1,307),(1,314),(1,321),(1,328),(1,307),(1,314),(1,321),(1,328),(5,273),(1,280),(1,287),(1,294),(1,307),(1,0),(1,307),(1,0),(1,307),
-    (1,314),(1,321),(1,328),(29,0),(1,263),(2,36),(1,334),(1,340),(11,334),(19,0),(1,340),(1,346),(11,340),(19,0),
+    (1,276),(1,283),(1,290),(1,297),(1,310),(1,317),(1,324),(1,331),(1,310),(1,317),(1,324),(1,331),(1,310),(1,317),(1,324),(1,331),(5,276),(1,283),(1,290),(1,297),(1,310),(1,0),(1,310),(1,0),(1,310),
+    (1,317),(1,324),(1,331),(29,0),(1,266),(2,36),(1,337),(1,343),(11,337),(19,0),(1,343),(1,349),(11,343),(19,0),
 ];
 const R14: &[(u16, u16)] = &[
-    (1,352),(1,358),(1,364),(1,370),(1,334),(1,340),(1,376),(1,346),(1,334),(1,340),(1,376),(1,346),(1,334),(1,340),(1,376),(1,346),
+    (1,355),(1,361),(1,367),(1,373),(1,337),(1,343),(1,379),(1,349),(1,337),(1,343),(1,379),(1,349),(1,337),(1,343),(1,379),(1,349),
 ];
 const R15: &[(u16, u16)] = &[
-    (1,377),
+    (1,380),
 ];
 const R16: &[(u16, u16)] = &[
     (1,1),(1,2),(1,3),(1,4),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,7),(1,5),(1,7),(1,5),(1,7),(1,5),(1,7),(1,5),(1,7),(1,5),(1,7),(2,5),(1,3),(1,8),(1,3),(1,8),(1,9),(1,10),(1,11),(1,0),(8,6),
-    (1,5),(1,6),(4,12),(2,0),(1,5),(1,0),(1,13),(4,6),(1,378),(200,0),
+    (1,5),(1,6),(4,12),(2,0),(1,5),(1,0),(1,13),(4,6),(1,381),(200,0),
 ];
 const R17: &[(u16, u16)] = &[
     (1,18),(1,19),(1,20),(1,18),(2,21),(2,22),(2,21),(13,18),(4,21),(1,19),(1,23),(1,18),(1,19),(97,0),
 ];
 const R18: &[(u16, u16)] = &[
-    (1,24),(13,25),(1,26),(1,25),(1,0),(1,27),(1,25),(1,0),(1,28),(1,379),(10,0),
+    (1,24),(13,25),(1,26),(1,25),(1,0),(1,27),(1,25),(1,0),(1,28),(1,382),(10,0),
 ];
 const R19: &[(u16, u16)] = &[
     (1,29),(1,30),(1,29),(8,30),(1,31),(1,32),(1,31),(1,29),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,33),(1,34),(1,33),(1,30),(1,33),(1,30),
     (1,35),(3,30),(2,33),(1,0),(1,30),(1,0),(9,30),(75,0),
 ];
 const R20: &[(u16, u16)] = &[
-    (1,39),(1,383),(1,48),(1,53),(1,58),(4,385),(1,0),(5,385),(1,53),(1,58),(4,385),(1,53),(1,58),(4,67),(10,385),(2,67),(1,385),(1,67),(7,385),(1,53),(2,67),(2,385),(1,70),(1,0),(1,385),(1,0),
-    (23,385),(1,0),(1,389),(174,0),
+    (1,39),(1,386),(1,48),(1,53),(1,58),(4,388),(1,0),(5,388),(1,53),(1,58),(4,388),(1,53),(1,58),(4,67),(10,388),(2,67),(1,388),(1,67),(7,388),(1,53),(2,67),(2,388),(1,70),(1,0),(1,388),(1,0),
+    (23,388),(1,0),(1,392),(174,0),
 ];
 const R21: &[(u16, u16)] = &[
-    (16,0),(2,405),(2,83),(2,405),(10,0),(64,405),(32,87),(32,0),(64,405),(32,87),
+    (16,0),(2,408),(2,83),(2,408),(10,0),(64,408),(32,87),(32,0),(64,408),(32,87),
 ];
 const R22: &[(u16, u16)] = &[
-    (1,413),(15,421),(1,423),(1,421),(1,425),(1,427),(1,429),(1,421),(1,431),(2,121),(1,433),(5,413),(4,421),(1,431),(2,121),(14,421),(1,429),(2,421),(4,0),(1,431),(1,0),(1,421),(2,0),
+    (1,416),(15,424),(1,426),(1,424),(1,428),(1,430),(1,432),(1,424),(1,434),(2,121),(1,436),(5,416),(4,424),(1,434),(2,121),(14,424),(1,432),(2,424),(4,0),(1,434),(1,0),(1,424),(2,0),
 ];
 const R23: &[(u16, u16)] = &[
-    (1,145),(8,130),(1,145),(4,130),(1,145),(4,130),(13,0),(3,145),(1,434),(2,0),(6,434),(84,0),
+    (1,145),(8,130),(1,145),(4,130),(1,145),(4,130),(13,0),(3,145),(1,437),(2,0),(6,437),(84,0),
 ];
 const R24: &[(u16, u16)] = &[
     (16,0),(2,126),(2,127),(2,126),(10,0),(64,126),(32,128),(32,0),(64,126),(32,128),(1,129),(15,130),(1,131),(1,130),(1,132),(1,133),(1,134),(1,130),(1,135),(2,0),(1,136),(2,137),(3,138),(4,130),
     (1,135),(2,0),(14,130),(1,134),(2,130),(4,0),(1,135),(1,0),(1,130),(2,0),(1,36),(1,139),(1,0),(1,140),(1,141),(4,142),(1,0),(5,142),(1,140),(1,141),(4,142),(1,140),(1,141),(4,143),(10,142),
     (2,143),(1,142),(1,143),(7,142),(1,140),(2,143),(2,142),(1,36),(1,0),(1,142),(1,0),(23,142),(48,0),(12,145),(1,146),(18,145),(1,146),(1,147),(1,148),(1,149),(1,150),(1,145),(2,151),(1,152),
-    (2,153),(6,145),(1,130),(12,145),(1,435),(1,145),(1,436),(1,435),(7,145),(104,0),(2,154),(1,155),(1,0),(1,154),(3,156),(8,0),(4,157),(1,158),(4,130),(1,159),(1,160),(3,130),(1,0),(3,161),(1,158),
+    (2,153),(6,145),(1,130),(12,145),(1,438),(1,145),(1,439),(1,438),(7,145),(104,0),(2,154),(1,155),(1,0),(1,154),(3,156),(8,0),(4,157),(1,158),(4,130),(1,159),(1,160),(3,130),(1,0),(3,161),(1,158),
     (8,130),(1,0),(5,130),(351,0),
 ];
 const R25: &[(u16, u16)] = &[
-    (1,440),(1,444),(1,448),(1,452),(1,456),(1,440),(1,462),(1,448),(1,466),(1,470),(1,474),(1,478),(1,482),(3,0),(1,486),(1,490),(1,494),(2,0),(1,486),(1,490),(1,494),(1,498),(1,502),(1,506),(5,0),
-    (4,36),(2,210),(1,510),(1,514),(2,510),(22,0),(1,498),(1,502),(11,498),(19,0),(1,502),(1,506),(11,502),(19,0),(1,486),(1,490),(11,486),(19,0),(1,490),(1,494),(11,490),(83,0),
+    (1,443),(1,447),(1,451),(1,455),(1,459),(1,443),(1,465),(1,451),(1,469),(1,473),(1,477),(1,481),(1,485),(3,0),(1,489),(1,493),(1,497),(2,0),(1,489),(1,493),(1,497),(1,501),(1,505),(1,509),(5,0),
+    (4,36),(2,210),(1,513),(1,517),(2,513),(22,0),(1,501),(1,505),(11,501),(19,0),(1,505),(1,509),(11,505),(19,0),(1,489),(1,493),(11,489),(19,0),(1,493),(1,497),(11,493),(83,0),
 ];
 const R26: &[(u16, u16)] = &[
-    (12,217),(1,218),(1,217),(4,218),(2,217),(1,36),(1,217),(6,0),(2,515),(2,217),(12,219),(1,220),(1,219),(2,221),(2,220),(2,219),(1,220),(1,219),(1,222),(2,223),(5,222),(2,219),(12,224),(1,225),
-    (1,224),(4,225),(2,224),(2,217),(6,222),(4,0),(12,226),(1,227),(1,226),(2,228),(2,227),(2,226),(2,0),(1,223),(2,229),(5,0),(1,226),(1,0),(14,230),(4,0),(4,230),(2,0),(1,36),(1,230),(1,36),(1,230),
-    (1,36),(1,230),(24,0),(1,231),(5,0),(3,231),(1,222),(14,230),(4,0),(2,230),(10,0),(1,232),(1,233),(30,0),(1,234),(1,229),
+    (12,217),(1,218),(1,217),(4,218),(2,217),(1,36),(1,217),(6,0),(2,518),(2,217),(12,219),(1,220),(1,219),(2,221),(2,220),(2,219),(1,220),(1,219),(1,222),(2,223),(4,222),(1,224),(2,225),(12,226),
+    (1,227),(1,226),(4,227),(2,226),(2,217),(6,222),(4,0),(12,228),(1,229),(1,228),(2,230),(2,229),(2,228),(2,0),(1,223),(2,231),(5,0),(1,228),(1,0),(14,232),(4,0),(4,232),(2,0),(1,233),(1,232),
+    (1,233),(1,232),(1,233),(1,232),(24,0),(1,234),(5,0),(3,234),(1,222),(14,232),(4,0),(2,232),(10,0),(1,235),(1,236),(30,0),(1,237),(1,231),
 ];
 const R27: &[(u16, u16)] = &[
-    (16,0),(5,531),(1,539),(1,547),(1,555),(5,562),(1,569),(1,577),(1,584),(6,593),(26,0),(1,597),(1,601),(11,597),(19,0),(1,605),(1,609),(11,605),(19,0),
+    (16,0),(5,534),(1,542),(1,550),(1,558),(5,565),(1,572),(1,580),(1,587),(6,596),(26,0),(1,600),(1,604),(11,600),(19,0),(1,608),(1,612),(11,608),(19,0),
 ];
 const R28: &[(u16, u16)] = &[
-    (1,273),(1,280),(1,287),(1,294),(1,307),(1,314),(1,321),(1,328),(2,307),(2,314),(2,307),(2,314),(5,273),(1,280),(1,287),(1,294),(5,307),(1,314),(1,321),(1,328),(8,307),(21,0),(1,263),(2,36),
-    (1,334),(1,340),(11,334),(19,0),(1,340),(1,346),(11,340),(19,0),
+    (1,276),(1,283),(1,290),(1,297),(1,310),(1,317),(1,324),(1,331),(2,310),(2,317),(2,310),(2,317),(5,276),(1,283),(1,290),(1,297),(5,310),(1,317),(1,324),(1,331),(8,310),(21,0),(1,266),(2,36),
+    (1,337),(1,343),(11,337),(19,0),(1,343),(1,349),(11,343),(19,0),
 ];
 const R29: &[(u16, u16)] = &[
-    (1,352),(1,358),(1,364),(1,370),(1,334),(1,340),(1,376),(1,346),(2,334),(2,340),(2,334),(2,340),
+    (1,355),(1,361),(1,367),(1,373),(1,337),(1,343),(1,379),(1,349),(2,337),(2,343),(2,337),(2,343),
 ];
 const R30: &[(u16, u16)] = &[
-    (1,413),(15,421),(1,423),(1,421),(1,425),(1,427),(1,429),(1,421),(1,431),(2,121),(1,433),(5,413),(4,421),(1,431),(2,121),(14,421),(1,429),(2,421),(5,431),(1,611),(1,421),(2,0),
+    (1,416),(15,424),(1,426),(1,424),(1,428),(1,430),(1,432),(1,424),(1,434),(2,121),(1,436),(5,416),(4,424),(1,434),(2,121),(14,424),(1,432),(2,424),(5,434),(1,614),(1,424),(2,0),
 ];
 const R31: &[(u16, u16)] = &[
-    (1,145),(8,130),(1,145),(4,130),(1,145),(4,130),(13,0),(3,145),(1,434),(2,0),(6,434),(20,0),(1,618),(1,625),(1,632),(1,0),(1,625),(1,632),(2,0),(1,639),(1,646),(1,653),(1,0),(1,646),(1,653),(2,0),
-    (1,618),(1,625),(1,632),(1,0),(1,625),(1,632),(2,0),(1,654),(1,655),(14,0),(1,618),(1,625),(1,0),(1,632),(1,625),(1,632),(18,0),
+    (1,145),(8,130),(1,145),(4,130),(1,145),(4,130),(13,0),(3,145),(1,437),(2,0),(6,437),(20,0),(1,621),(1,628),(1,635),(1,0),(1,628),(1,635),(2,0),(1,642),(1,649),(1,656),(1,0),(1,649),(1,656),(2,0),
+    (1,621),(1,628),(1,635),(1,0),(1,628),(1,635),(2,0),(1,657),(1,658),(14,0),(1,621),(1,628),(1,0),(1,635),(1,628),(1,635),(18,0),
 ];
 const R32: &[(u16, u16)] = &[
     (16,0),(2,126),(2,127),(2,126),(10,0),(64,126),(32,128),(32,0),(64,126),(32,128),(1,129),(15,130),(1,131),(1,130),(1,132),(1,133),(1,134),(1,130),(1,135),(2,0),(1,136),(2,137),(3,138),(4,130),
     (1,135),(2,0),(14,130),(1,134),(2,130),(6,135),(1,130),(2,0),(1,36),(1,139),(1,0),(1,140),(1,141),(4,142),(1,0),(5,142),(1,140),(1,141),(4,142),(1,140),(1,141),(4,143),(10,142),(2,143),(1,142),
     (1,143),(7,142),(1,140),(2,143),(2,142),(1,36),(1,0),(1,142),(1,0),(23,142),(48,0),(12,145),(1,146),(18,145),(1,146),(1,147),(1,148),(1,149),(1,150),(1,145),(2,151),(1,152),(2,153),(6,145),
-    (1,130),(12,145),(1,435),(1,145),(1,436),(1,435),(7,145),(104,0),(2,154),(1,155),(1,0),(1,154),(3,156),(8,0),(4,157),(1,158),(4,130),(1,159),(1,160),(3,130),(1,0),(3,161),(1,158),(8,130),(1,0),
+    (1,130),(12,145),(1,438),(1,145),(1,439),(1,438),(7,145),(104,0),(2,154),(1,155),(1,0),(1,154),(3,156),(8,0),(4,157),(1,158),(4,130),(1,159),(1,160),(3,130),(1,0),(3,161),(1,158),(8,130),(1,0),
     (5,130),(351,0),
 ];
 const R33: &[(u16, u16)] = &[
-    (16,0),(5,531),(1,539),(1,547),(1,555),(5,562),(1,569),(1,577),(1,584),(6,593),(26,0),(1,597),(1,601),(11,597),(2,557),(17,0),(1,605),(1,609),(11,605),(19,0),
+    (16,0),(5,534),(1,542),(1,550),(1,558),(5,565),(1,572),(1,580),(1,587),(6,596),(26,0),(1,600),(1,604),(11,600),(2,560),(17,0),(1,608),(1,612),(11,608),(19,0),
 ];
 const R34: &[(u16, u16)] = &[
-    (1,273),(1,280),(1,287),(1,294),(1,307),(1,314),(1,321),(1,328),(2,307),(2,314),(2,307),(2,314),(5,273),(1,280),(1,287),(1,294),(5,307),(1,314),(1,321),(1,328),(8,307),(21,0),(1,263),(2,36),
-    (1,334),(1,340),(13,334),(17,0),(1,340),(1,346),(11,340),(19,0),
+    (1,276),(1,283),(1,290),(1,297),(1,310),(1,317),(1,324),(1,331),(2,310),(2,317),(2,310),(2,317),(5,276),(1,283),(1,290),(1,297),(5,310),(1,317),(1,324),(1,331),(8,310),(21,0),(1,266),(2,36),
+    (1,337),(1,343),(13,337),(17,0),(1,343),(1,349),(11,343),(19,0),
 ];
 const R35: &[(u16, u16)] = &[
-    (1,39),(1,383),(1,48),(1,53),(1,58),(4,385),(1,0),(5,385),(1,53),(1,58),(4,385),(1,53),(1,58),(4,67),(10,385),(2,67),(1,385),(1,67),(7,385),(1,53),(2,67),(2,385),(1,70),(1,0),(1,385),(1,0),
-    (23,385),(1,0),(1,389),(1,659),(173,0),
+    (1,39),(1,386),(1,48),(1,53),(1,58),(4,388),(1,0),(5,388),(1,53),(1,58),(4,388),(1,53),(1,58),(4,67),(10,388),(2,67),(1,388),(1,67),(7,388),(1,53),(2,67),(2,388),(1,70),(1,0),(1,388),(1,0),
+    (23,388),(1,0),(1,392),(1,662),(173,0),
 ];
 const R36: &[(u16, u16)] = &[
-    (1,413),(3,421),(1,664),(11,421),(1,423),(1,421),(1,425),(1,427),(1,429),(1,421),(1,431),(2,121),(1,433),(5,413),(4,421),(1,431),(2,121),(14,421),(1,429),(2,421),(5,431),(1,611),(1,421),(2,0),
+    (1,416),(3,424),(1,667),(11,424),(1,426),(1,424),(1,428),(1,430),(1,432),(1,424),(1,434),(2,121),(1,436),(5,416),(4,424),(1,434),(2,121),(14,424),(1,432),(2,424),(5,434),(1,614),(1,424),(2,0),
 ];
 const R37: &[(u16, u16)] = &[
-    (1,145),(8,130),(1,145),(4,130),(1,145),(4,130),(13,0),(3,145),(1,434),(2,0),(6,434),(4,0),(1,146),(3,157),(12,0),(1,675),(1,686),(1,697),(1,0),(1,686),(1,697),(2,0),(1,708),(1,719),(1,730),(1,0),
-    (1,719),(1,730),(2,0),(1,675),(1,686),(1,697),(1,0),(1,686),(1,697),(2,0),(1,654),(1,655),(9,0),(1,708),(1,719),(1,730),(1,719),(1,730),(1,675),(1,686),(1,0),(1,697),(1,686),(1,697),(1,745),
-    (1,759),(16,0),
+    (1,145),(8,130),(1,145),(4,130),(1,145),(4,130),(13,0),(3,145),(1,437),(2,0),(6,437),(4,0),(1,146),(3,157),(12,0),(1,678),(1,689),(1,700),(1,0),(1,689),(1,700),(2,0),(1,711),(1,722),(1,733),(1,0),
+    (1,722),(1,733),(2,0),(1,678),(1,689),(1,700),(1,0),(1,689),(1,700),(2,0),(1,657),(1,658),(9,0),(1,711),(1,722),(1,733),(1,722),(1,733),(1,678),(1,689),(1,0),(1,700),(1,689),(1,700),(1,748),
+    (1,762),(16,0),
 ];
 const R38: &[(u16, u16)] = &[
-    (16,0),(2,126),(2,127),(2,126),(10,0),(64,126),(32,128),(32,0),(64,126),(32,128),(1,129),(3,130),(1,760),(11,130),(1,131),(1,130),(1,132),(1,133),(1,134),(1,130),(1,135),(2,0),(1,136),(2,137),
+    (16,0),(2,126),(2,127),(2,126),(10,0),(64,126),(32,128),(32,0),(64,126),(32,128),(1,129),(3,130),(1,763),(11,130),(1,131),(1,130),(1,132),(1,133),(1,134),(1,130),(1,135),(2,0),(1,136),(2,137),
     (3,138),(4,130),(1,135),(2,0),(14,130),(1,134),(2,130),(6,135),(1,130),(2,0),(1,36),(1,139),(1,0),(1,140),(1,141),(4,142),(1,0),(5,142),(1,140),(1,141),(4,142),(1,140),(1,141),(4,143),(10,142),
     (2,143),(1,142),(1,143),(7,142),(1,140),(2,143),(2,142),(1,36),(1,0),(1,142),(1,0),(23,142),(48,0),(12,145),(1,146),(18,145),(1,146),(1,147),(1,148),(1,149),(1,150),(1,145),(2,151),(1,152),
-    (2,153),(6,145),(1,130),(12,145),(1,435),(1,145),(1,436),(1,435),(7,145),(120,0),(4,157),(1,158),(4,130),(1,159),(1,160),(3,130),(1,0),(3,161),(1,158),(8,130),(1,0),(6,130),(350,0),
+    (2,153),(6,145),(1,130),(12,145),(1,438),(1,145),(1,439),(1,438),(7,145),(120,0),(4,157),(1,158),(4,130),(1,159),(1,160),(3,130),(1,0),(3,161),(1,158),(8,130),(1,0),(6,130),(350,0),
 ];
 const R39: &[(u16, u16)] = &[
-    (12,762),(1,764),(1,762),(4,764),(2,762),(1,765),(1,762),(6,0),(2,767),(2,762),(12,769),(1,771),(1,769),(2,773),(2,771),(2,769),(1,771),(1,769),(1,775),(2,777),(5,775),(2,769),(12,779),(1,781),
-    (1,779),(4,781),(2,779),(2,762),(6,775),(1,779),(3,0),(12,783),(1,785),(1,783),(2,787),(2,785),(2,783),(2,0),(1,777),(2,789),(3,0),(1,783),(1,0),(1,783),(25,0),(1,36),(1,791),(1,36),(1,791),
-    (1,36),(1,791),(24,0),(1,793),(5,0),(3,793),(31,0),(1,795),(1,797),(30,0),(1,799),(1,789),
+    (12,765),(1,767),(1,765),(4,767),(2,765),(1,768),(1,765),(6,0),(2,770),(2,765),(12,772),(1,774),(1,772),(2,776),(2,774),(2,772),(1,774),(1,772),(1,778),(2,780),(4,778),(1,782),(2,784),(12,786),
+    (1,788),(1,786),(4,788),(2,786),(2,765),(6,778),(1,786),(3,0),(12,790),(1,792),(1,790),(2,794),(2,792),(2,790),(2,0),(1,780),(2,796),(3,0),(1,790),(1,0),(1,790),(25,0),(1,233),(1,798),(1,233),
+    (1,798),(1,233),(1,798),(24,0),(1,800),(5,0),(3,800),(31,0),(1,802),(1,804),(30,0),(1,806),(1,796),
 ];
 const R40: &[(u16, u16)] = &[
-    (16,0),(5,813),(1,827),(1,841),(1,855),(5,869),(1,883),(1,897),(1,911),(6,925),(26,0),(1,933),(1,941),(11,933),(2,932),(3,949),(14,0),(1,949),(1,957),(11,949),(19,0),
+    (16,0),(5,820),(1,834),(1,848),(1,862),(5,876),(1,890),(1,904),(1,918),(6,932),(26,0),(1,940),(1,948),(11,940),(2,939),(3,956),(14,0),(1,956),(1,964),(11,956),(19,0),
 ];
 const R41: &[(u16, u16)] = &[
-    (1,964),(1,971),(1,978),(1,985),(1,992),(1,999),(1,1006),(1,1013),(2,992),(2,999),(2,992),(2,999),(5,964),(1,971),(1,978),(1,985),(5,992),(1,999),(1,1006),(1,1013),(8,992),(2,36),(19,0),(1,263),
-    (2,36),(1,1020),(1,1027),(13,1020),(3,1027),(14,0),(1,1027),(1,1034),(11,1027),(19,0),
+    (1,971),(1,978),(1,985),(1,992),(1,999),(1,1006),(1,1013),(1,1020),(2,999),(2,1006),(2,999),(2,1006),(5,971),(1,978),(1,985),(1,992),(5,999),(1,1006),(1,1013),(1,1020),(8,999),(2,36),(19,0),
+    (1,266),(2,36),(1,1027),(1,1034),(13,1027),(3,1034),(14,0),(1,1034),(1,1041),(11,1034),(19,0),
 ];
 const R42: &[(u16, u16)] = &[
-    (1,1041),(1,1048),(1,1055),(1,1062),(1,1020),(1,1027),(1,1069),(1,1034),(2,1020),(2,1027),(2,1020),(2,1027),
+    (1,1048),(1,1055),(1,1062),(1,1069),(1,1027),(1,1034),(1,1076),(1,1041),(2,1027),(2,1034),(2,1027),(2,1034),
 ];
 const R43: &[(u16, u16)] = &[
-    (1,39),(1,383),(1,48),(1,53),(1,58),(4,385),(1,0),(5,385),(1,53),(1,58),(4,385),(1,53),(1,58),(4,67),(10,385),(2,67),(1,385),(1,67),(7,385),(1,53),(2,67),(2,385),(1,70),(1,0),(1,385),(1,67),
-    (23,385),(1,0),(1,389),(1,659),(1,0),(2,1071),(2,58),(168,0),
+    (1,1078),
 ];
 const R44: &[(u16, u16)] = &[
-    (1,413),(3,421),(1,664),(11,421),(1,423),(1,421),(1,425),(1,427),(1,429),(1,421),(1,0),(2,121),(1,433),(5,413),(4,421),(1,431),(2,121),(14,421),(1,429),(2,421),(5,431),(1,611),(1,421),(2,0),
+    (1,39),(1,386),(1,48),(1,53),(1,58),(4,388),(1,0),(5,388),(1,53),(1,58),(4,388),(1,53),(1,58),(4,67),(10,388),(2,67),(1,388),(1,67),(7,388),(1,53),(2,67),(2,388),(1,70),(1,0),(1,388),(1,67),
+    (23,388),(1,0),(1,392),(1,662),(1,0),(2,1080),(2,58),(168,0),
 ];
 const R45: &[(u16, u16)] = &[
-    (1,145),(8,130),(1,145),(4,130),(1,145),(4,130),(13,0),(3,145),(1,434),(2,0),(6,434),(4,0),(1,146),(3,157),(10,0),(1,730),(1,719),(1,675),(1,686),(1,697),(1,0),(1,686),(1,697),(2,0),(1,708),
-    (1,719),(1,730),(1,0),(1,719),(1,730),(2,0),(1,675),(1,686),(1,697),(3,0),(1,719),(1,730),(1,654),(1,655),(3,0),(1,708),(1,719),(1,730),(1,719),(1,730),(1,1086),(1,0),(1,1101),(1,0),(1,1086),
-    (1,0),(1,1101),(1,0),(1,1086),(1,0),(1,1101),(1,0),(1,745),(1,759),(4,730),(4,719),(4,1086),(4,1101),
+    (1,416),(3,424),(1,667),(11,424),(1,426),(1,424),(1,428),(1,430),(1,432),(1,424),(1,0),(2,121),(1,436),(5,416),(4,424),(1,434),(2,121),(14,424),(1,432),(2,424),(5,434),(1,614),(1,424),(2,0),
 ];
 const R46: &[(u16, u16)] = &[
-    (16,0),(2,126),(2,127),(2,126),(10,0),(64,126),(32,128),(32,0),(64,126),(32,128),(1,129),(3,130),(1,760),(11,130),(1,131),(1,130),(1,132),(1,133),(1,134),(1,130),(3,0),(1,136),(2,137),(3,138),
-    (4,130),(1,135),(2,0),(14,130),(1,134),(2,130),(6,135),(1,130),(2,0),(1,36),(1,139),(1,0),(1,140),(1,141),(4,142),(1,0),(5,142),(1,140),(1,141),(4,142),(1,140),(1,141),(4,143),(10,142),(2,143),
-    (1,142),(1,143),(7,142),(1,140),(2,143),(2,142),(1,36),(1,0),(1,142),(1,143),(23,142),(4,0),(2,142),(2,141),(42,0),(10,145),(1,146),(18,145),(1,146),(1,147),(1,148),(1,149),(1,150),(1,145),
-    (2,151),(1,152),(2,153),(6,145),(1,130),(12,145),(1,435),(1,145),(1,436),(1,435),(7,145),(1,151),(119,0),(4,157),(1,158),(4,130),(1,159),(1,160),(3,130),(1,0),(3,161),(1,158),(8,130),(1,0),
-    (10,130),(346,0),
+    (1,145),(8,130),(1,145),(4,130),(1,145),(4,130),(13,0),(3,145),(1,437),(2,0),(6,437),(4,0),(1,146),(3,157),(10,0),(1,733),(1,722),(1,678),(1,689),(1,700),(1,0),(1,689),(1,700),(2,0),(1,711),
+    (1,722),(1,733),(1,0),(1,722),(1,733),(2,0),(1,678),(1,689),(1,700),(3,0),(1,722),(1,733),(1,657),(1,658),(3,0),(1,711),(1,722),(1,733),(1,722),(1,733),(1,1095),(1,0),(1,1110),(1,0),(1,1095),
+    (1,0),(1,1110),(1,0),(1,1095),(1,0),(1,1110),(1,0),(1,748),(1,762),(4,733),(4,722),(4,1095),(4,1110),
 ];
 const R47: &[(u16, u16)] = &[
-    (12,762),(1,764),(1,762),(4,764),(2,762),(1,765),(4,762),(3,0),(2,767),(2,762),(12,769),(1,771),(1,769),(2,773),(2,771),(2,769),(1,771),(1,769),(1,775),(2,777),(5,775),(2,769),(12,779),(1,781),
-    (1,779),(4,781),(2,779),(2,762),(6,775),(1,779),(3,0),(12,783),(1,785),(1,783),(2,787),(2,785),(2,783),(2,0),(1,777),(2,789),(3,0),(1,783),(1,0),(1,783),(25,0),(1,36),(1,791),(1,36),(1,791),
-    (1,36),(1,791),(24,0),(1,793),(2,769),(3,0),(3,793),(31,0),(1,795),(1,797),(30,0),(1,799),(1,789),
+    (16,0),(2,126),(2,127),(2,126),(10,0),(64,126),(32,128),(32,0),(64,126),(32,128),(1,129),(3,130),(1,763),(11,130),(1,131),(1,130),(1,132),(1,133),(1,134),(1,130),(3,0),(1,136),(2,137),(3,138),
+    (4,130),(1,135),(2,0),(14,130),(1,134),(2,130),(6,135),(1,130),(2,0),(1,36),(1,139),(1,0),(1,140),(1,141),(4,142),(1,0),(5,142),(1,140),(1,141),(4,142),(1,140),(1,141),(4,143),(10,142),(2,143),
+    (1,142),(1,143),(7,142),(1,140),(2,143),(2,142),(1,36),(1,0),(1,142),(1,143),(23,142),(4,0),(2,142),(2,141),(42,0),(10,145),(1,146),(18,145),(1,146),(1,147),(1,148),(1,149),(1,150),(1,145),
+    (2,151),(1,152),(2,153),(6,145),(1,130),(12,145),(1,438),(1,145),(1,439),(1,438),(7,145),(1,151),(119,0),(4,157),(1,158),(4,130),(1,159),(1,160),(3,130),(1,0),(3,161),(1,158),(8,130),(1,0),
+    (10,130),(346,0),
 ];
 const R48: &[(u16, u16)] = &[
-    (16,0),(5,1117),(1,1130),(1,1143),(1,1156),(5,1169),(1,1182),(1,1195),(1,1208),(6,1221),(5,1231),(21,0),(1,933),(1,941),(11,933),(2,1235),(3,949),(1,933),(13,0),(1,949),(1,957),(11,949),(19,0),
+    (12,765),(1,767),(1,765),(4,767),(2,765),(1,768),(4,765),(3,0),(2,770),(2,765),(12,772),(1,774),(1,772),(2,776),(2,774),(2,772),(1,774),(1,772),(1,778),(2,780),(4,778),(1,782),(2,784),(12,786),
+    (1,788),(1,786),(4,788),(2,786),(2,765),(6,778),(1,786),(3,0),(12,790),(1,792),(1,790),(2,794),(2,792),(2,790),(2,0),(1,780),(2,796),(3,0),(1,790),(1,0),(1,790),(25,0),(1,233),(1,798),(1,233),
+    (1,798),(1,233),(1,798),(24,0),(1,800),(2,772),(3,0),(3,800),(31,0),(1,802),(1,804),(30,0),(1,806),(1,796),
 ];
 const R49: &[(u16, u16)] = &[
-    (1,964),(1,971),(1,978),(1,985),(1,992),(1,999),(1,1006),(1,1013),(2,992),(2,999),(2,992),(2,999),(5,964),(1,971),(1,978),(1,985),(5,992),(1,999),(1,1006),(1,1013),(8,992),(2,36),(22,0),(1,1020),
-    (1,1027),(13,1020),(3,1027),(14,0),(1,1027),(1,1034),(11,1027),(19,0),
+    (16,0),(5,1126),(1,1139),(1,1152),(1,1165),(5,1178),(1,1191),(1,1204),(1,1217),(6,1230),(5,1240),(21,0),(1,940),(1,948),(11,940),(2,1244),(3,956),(1,940),(13,0),(1,956),(1,964),(11,956),(19,0),
 ];
 const R50: &[(u16, u16)] = &[
-    (1,39),(1,383),(1,48),(1,53),(1,58),(4,385),(1,0),(5,385),(1,53),(1,58),(4,385),(1,53),(1,58),(4,67),(10,385),(2,67),(1,385),(1,67),(7,385),(1,53),(2,67),(2,385),(1,70),(1,0),(1,385),(1,67),
-    (23,385),(1,0),(1,389),(1,659),(1,0),(2,1071),(2,58),(1,385),(2,389),(1,385),(164,0),
+    (1,971),(1,978),(1,985),(1,992),(1,999),(1,1006),(1,1013),(1,1020),(2,999),(2,1006),(2,999),(2,1006),(5,971),(1,978),(1,985),(1,992),(5,999),(1,1006),(1,1013),(1,1020),(8,999),(2,36),(22,0),
+    (1,1027),(1,1034),(13,1027),(3,1034),(14,0),(1,1034),(1,1041),(11,1034),(19,0),
 ];
 const R51: &[(u16, u16)] = &[
-    (1,145),(8,130),(1,145),(4,130),(1,145),(4,130),(7,0),(1,434),(2,145),(3,0),(3,145),(1,434),(2,0),(6,434),(1,1236),(1,1251),(1,1266),(1,0),(1,146),(3,157),(1,0),(2,1281),(2,1296),(5,1311),(2,0),
-    (1,675),(1,686),(1,697),(1,1311),(1,686),(1,697),(2,1326),(1,708),(1,719),(1,730),(1,1326),(1,719),(1,730),(2,1326),(1,675),(1,686),(1,697),(1,1326),(1,1281),(1,1296),(1,719),(1,730),(1,654),
-    (1,655),(1,1311),(1,1326),(1,0),(1,708),(1,719),(1,730),(1,719),(1,730),(1,1086),(1,0),(1,1101),(1,0),(1,1086),(1,0),(1,1101),(1,0),(1,1086),(1,0),(1,1101),(1,0),(1,745),(1,759),(4,730),(4,719),
-    (4,1086),(4,1101),
+    (1,39),(1,386),(1,48),(1,53),(1,58),(4,388),(1,0),(5,388),(1,53),(1,58),(4,388),(1,53),(1,58),(4,67),(10,388),(2,67),(1,388),(1,67),(7,388),(1,53),(2,67),(2,388),(1,70),(1,0),(1,388),(1,67),
+    (23,388),(1,0),(1,392),(1,662),(1,0),(2,1080),(2,58),(1,388),(2,392),(1,388),(164,0),
 ];
 const R52: &[(u16, u16)] = &[
-    (16,0),(2,126),(2,127),(2,126),(10,0),(64,126),(32,128),(32,0),(64,126),(32,128),(1,129),(3,130),(1,760),(11,130),(1,131),(1,130),(1,132),(1,133),(1,134),(1,130),(1,135),(2,0),(1,136),(2,137),
-    (3,138),(4,130),(1,135),(2,0),(14,130),(1,134),(2,130),(6,135),(1,130),(2,0),(1,36),(1,139),(1,0),(1,140),(1,141),(4,142),(1,0),(5,142),(1,140),(1,141),(4,142),(1,140),(1,141),(4,143),(10,142),
-    (2,143),(1,142),(1,143),(7,142),(1,140),(2,143),(2,142),(1,36),(1,0),(1,142),(1,143),(23,142),(4,0),(2,142),(2,141),(1,142),(2,1327),(1,142),(38,0),(10,145),(1,146),(18,145),(1,146),(1,147),
-    (1,148),(1,149),(1,150),(1,145),(2,151),(1,152),(2,153),(6,145),(1,130),(12,145),(1,435),(1,145),(1,436),(1,435),(7,145),(1,151),(42,0),(6,145),(2,1328),(2,130),(1,145),(1,1329),(1,1328),(2,130),
-    (2,145),(2,130),(2,145),(6,130),(2,145),(2,130),(2,1330),(2,1331),(2,1332),(4,1333),(4,1334),(4,1335),(1,0),(2,145),(4,130),(21,0),(4,157),(1,158),(4,130),(1,159),(1,160),(3,130),(1,0),(3,161),
-    (1,158),(8,130),(1,0),(12,130),(2,145),(342,0),
+    (1,145),(8,130),(1,145),(4,130),(1,145),(4,130),(7,0),(1,437),(2,145),(3,0),(3,145),(1,437),(2,0),(6,437),(1,1245),(1,1260),(1,1275),(1,0),(1,146),(3,157),(1,0),(2,1290),(2,1305),(5,1320),(2,0),
+    (1,678),(1,689),(1,700),(1,1320),(1,689),(1,700),(2,1335),(1,711),(1,722),(1,733),(1,1335),(1,722),(1,733),(2,1335),(1,678),(1,689),(1,700),(1,1335),(1,1290),(1,1305),(1,722),(1,733),(1,657),
+    (1,658),(1,1320),(1,1335),(1,0),(1,711),(1,722),(1,733),(1,722),(1,733),(1,1095),(1,0),(1,1110),(1,0),(1,1095),(1,0),(1,1110),(1,0),(1,1095),(1,0),(1,1110),(1,0),(1,748),(1,762),(4,733),(4,722),
+    (4,1095),(4,1110),
 ];
 const R53: &[(u16, u16)] = &[
-    (12,762),(1,764),(1,762),(4,764),(2,762),(1,765),(4,762),(3,0),(2,767),(2,762),(12,769),(1,771),(1,769),(2,773),(2,771),(2,769),(1,771),(1,769),(1,775),(2,777),(5,775),(2,769),(12,779),(1,781),
-    (1,779),(4,781),(2,779),(2,762),(6,775),(1,779),(3,0),(12,783),(1,785),(1,783),(2,787),(2,785),(2,783),(2,0),(1,777),(2,789),(3,0),(1,783),(1,0),(1,783),(25,0),(1,36),(1,791),(1,36),(1,791),
-    (1,36),(1,791),(24,0),(1,793),(2,769),(3,0),(3,793),(31,0),(1,795),(1,797),(1,777),(1,799),(2,777),(26,0),(1,799),(1,789),
+    (16,0),(2,126),(2,127),(2,126),(10,0),(64,126),(32,128),(32,0),(64,126),(32,128),(1,129),(3,130),(1,763),(11,130),(1,131),(1,130),(1,132),(1,133),(1,134),(1,130),(1,135),(2,0),(1,136),(2,137),
+    (3,138),(4,130),(1,135),(2,0),(14,130),(1,134),(2,130),(6,135),(1,130),(2,0),(1,36),(1,139),(1,0),(1,140),(1,141),(4,142),(1,0),(5,142),(1,140),(1,141),(4,142),(1,140),(1,141),(4,143),(10,142),
+    (2,143),(1,142),(1,143),(7,142),(1,140),(2,143),(2,142),(1,36),(1,0),(1,142),(1,143),(23,142),(4,0),(2,142),(2,141),(1,142),(2,1336),(1,142),(38,0),(10,145),(1,146),(18,145),(1,146),(1,147),
+    (1,148),(1,149),(1,150),(1,145),(2,151),(1,152),(2,153),(6,145),(1,130),(12,145),(1,438),(1,145),(1,439),(1,438),(7,145),(1,151),(42,0),(6,145),(2,1337),(2,130),(1,145),(1,1338),(1,1337),(2,130),
+    (2,145),(2,130),(2,145),(6,130),(2,145),(2,130),(2,1339),(2,1340),(2,1341),(4,1342),(4,1343),(4,1344),(1,0),(2,145),(4,130),(21,0),(4,157),(1,158),(4,130),(1,159),(1,160),(3,130),(1,0),(3,161),
+    (1,158),(8,130),(1,0),(12,130),(2,145),(342,0),
 ];
 const R54: &[(u16, u16)] = &[
-    (16,0),(5,1117),(1,1130),(1,1143),(1,1156),(5,1169),(1,1182),(1,1195),(1,1208),(6,1221),(5,1231),(21,0),(1,933),(1,941),(11,933),(2,1235),(3,949),(1,933),(13,0),(1,949),(1,957),(11,949),(16,0),
-    (2,1224),(1,0),
+    (12,765),(1,767),(1,765),(4,767),(2,765),(1,768),(4,765),(3,0),(2,770),(2,765),(12,772),(1,774),(1,772),(2,776),(2,774),(2,772),(1,774),(1,772),(1,778),(2,780),(4,778),(1,782),(2,784),(12,786),
+    (1,788),(1,786),(4,788),(2,786),(2,765),(6,778),(1,786),(3,0),(12,790),(1,792),(1,790),(2,794),(2,792),(2,790),(2,0),(1,780),(2,796),(3,0),(1,790),(1,0),(1,790),(25,0),(1,233),(1,798),(1,233),
+    (1,798),(1,233),(1,798),(24,0),(1,800),(2,772),(3,0),(3,800),(31,0),(1,802),(1,804),(1,780),(1,806),(2,780),(26,0),(1,806),(1,796),
 ];
 const R55: &[(u16, u16)] = &[
-    (1,964),(1,971),(1,978),(1,985),(1,992),(1,999),(1,1006),(1,1013),(2,992),(2,999),(2,992),(2,999),(5,964),(1,971),(1,1337),(1,1339),(5,992),(1,999),(1,1006),(1,1013),(8,992),(2,36),(22,0),
-    (1,1020),(1,1027),(13,1020),(3,1027),(1,1020),(13,0),(1,1027),(1,1034),(11,1027),(19,0),
+    (16,0),(5,1126),(1,1139),(1,1152),(1,1165),(5,1178),(1,1191),(1,1204),(1,1217),(6,1230),(5,1240),(21,0),(1,940),(1,948),(11,940),(2,1244),(3,956),(1,940),(13,0),(1,956),(1,964),(11,956),(16,0),
+    (2,1233),(1,0),
 ];
 const R56: &[(u16, u16)] = &[
-    (3,0),(1,1),(1,2),(1,3),(1,4),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,7),(1,5),(1,7),(1,5),(1,7),(1,5),(1,7),(1,5),(1,7),(1,5),(1,7),(2,5),(1,3),(1,8),(1,3),(1,8),(1,9),(1,10),(1,11),(2,0),
-    (8,6),(1,5),(1,6),(4,12),(2,0),(1,5),(2,0),(4,6),(1,378),(12,5),(1,0),(1,12),(182,0),
+    (1,971),(1,978),(1,985),(1,992),(1,999),(1,1006),(1,1013),(1,1020),(2,999),(2,1006),(2,999),(2,1006),(5,971),(1,978),(1,1346),(1,1348),(5,999),(1,1006),(1,1013),(1,1020),(8,999),(2,36),(22,0),
+    (1,1027),(1,1034),(13,1027),(3,1034),(1,1027),(13,0),(1,1034),(1,1041),(11,1034),(19,0),
 ];
 const R57: &[(u16, u16)] = &[
-    (14,14),(2,15),(2,0),(2,17),(108,0),
+    (3,0),(1,1),(1,2),(1,3),(1,4),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,7),(1,5),(1,7),(1,5),(1,7),(1,5),(1,7),(1,5),(1,7),(1,5),(1,7),(2,5),(1,3),(1,8),(1,3),(1,8),(1,9),(1,10),(1,11),(2,0),
+    (8,6),(1,5),(1,6),(4,12),(2,0),(1,5),(2,0),(4,6),(1,381),(12,5),(1,0),(1,12),(182,0),
 ];
 const R58: &[(u16, u16)] = &[
-    (1,18),(1,19),(1,20),(1,18),(2,21),(2,22),(2,21),(13,18),(4,21),(1,19),(2,0),(2,19),(3,18),(1,1340),(2,18),(2,0),(1,18),(87,0),
+    (14,14),(2,15),(2,0),(2,17),(108,0),
 ];
 const R59: &[(u16, u16)] = &[
-    (1,24),(1,18),(13,25),(1,26),(1,25),(1,0),(1,27),(1,25),(1,0),(1,28),(1,379),(4,27),(2,1341),(3,0),
+    (1,18),(1,19),(1,20),(1,18),(2,21),(2,22),(2,21),(13,18),(4,21),(1,19),(2,0),(2,19),(3,18),(1,1349),(2,18),(2,0),(1,18),(87,0),
 ];
 const R60: &[(u16, u16)] = &[
+    (1,24),(1,18),(13,25),(1,26),(1,25),(1,0),(1,27),(1,25),(1,0),(1,28),(1,382),(4,27),(2,1350),(3,0),
+];
+const R61: &[(u16, u16)] = &[
     (1,29),(1,30),(1,29),(8,30),(1,31),(2,0),(1,32),(1,31),(1,29),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,33),(1,34),(1,33),(1,30),(1,33),
     (1,30),(1,35),(3,30),(2,33),(1,0),(1,30),(1,0),(9,30),(73,0),
 ];
-const R61: &[(u16, u16)] = &[
-    (1,1345),(1,1349),(1,1353),(1,1358),(1,1363),(4,1367),(1,0),(5,1367),(1,1358),(1,1363),(4,1367),(1,1358),(1,1363),(4,1372),(1,1377),(4,0),(6,1367),(1,0),(1,1367),(2,0),(2,1367),(2,0),(1,1367),
-    (1,1372),(1,0),(1,1372),(1,0),(1,1367),(1,1372),(7,1367),(1,1358),(2,1372),(2,1367),(1,1377),(3,1385),(3,0),(1,1385),(7,0),(21,1367),(1,1389),(2,0),(1,1393),(151,0),
-];
 const R62: &[(u16, u16)] = &[
-    (16,1411),(16,1424),(16,1428),(16,1434),(64,0),(16,1411),(16,1424),(8,1428),(1,1438),(6,1411),(1,0),(8,1434),(1,1444),(6,1424),(1,0),(16,1411),(16,1424),(8,1428),(8,1411),(8,1434),(8,1424),
+    (1,1354),(1,1358),(1,1362),(1,1367),(1,1372),(4,1376),(1,0),(5,1376),(1,1367),(1,1372),(4,1376),(1,1367),(1,1372),(4,1381),(1,1386),(4,0),(6,1376),(1,0),(1,1376),(2,0),(2,1376),(2,0),(1,1376),
+    (1,1381),(1,0),(1,1381),(1,0),(1,1376),(1,1381),(7,1376),(1,1367),(2,1381),(2,1376),(1,1386),(3,1394),(3,0),(1,1394),(7,0),(21,1376),(1,1398),(2,0),(1,1402),(151,0),
 ];
 const R63: &[(u16, u16)] = &[
-    (1,1446),(1,1450),(1,1454),(3,1458),(1,1463),(6,1458),(1,1454),(1,0),(6,1458),(1,0),(1,1467),(1,0),(1,1458),(1,0),(1,1471),(1,1475),(1,1479),(2,1458),(1,1454),(2,1483),(3,0),(1,1479),(2,1458),
-    (3,1450),(1,1454),(2,1483),(1,0),(1,1458),(2,0),(4,1458),(1,1454),(2,1483),(3,1458),(1,1454),(3,0),
+    (16,1420),(16,1433),(16,1437),(16,1443),(64,0),(16,1420),(16,1433),(8,1437),(1,1447),(6,1420),(1,0),(8,1443),(1,1453),(6,1433),(1,0),(16,1420),(16,1433),(8,1437),(8,1420),(8,1443),(8,1433),
 ];
 const R64: &[(u16, u16)] = &[
-    (1,145),(8,130),(1,145),(4,130),(1,145),(4,130),(7,434),(6,0),(3,145),(221,0),
+    (1,1455),(1,1459),(1,1463),(3,1467),(1,1472),(6,1467),(1,1463),(1,0),(6,1467),(1,0),(1,1476),(1,0),(1,1467),(1,0),(1,1480),(1,1484),(1,1488),(2,1467),(1,1463),(2,1492),(3,0),(1,1488),(2,1467),
+    (3,1459),(1,1463),(2,1492),(1,0),(1,1467),(2,0),(4,1467),(1,1463),(2,1492),(3,1467),(1,1463),(3,0),
 ];
 const R65: &[(u16, u16)] = &[
-    (16,1485),(16,1236),(16,1487),(16,1488),(64,0),(16,1485),(16,1236),(8,1487),(1,1490),(6,1485),(1,0),(8,1488),(1,1491),(6,1236),(1,0),(16,1485),(16,1236),(8,1487),(8,1485),(8,1488),(8,1236),(1,0),
-    (1,1492),(1,0),(3,130),(1,135),(6,130),(2,0),(6,130),(1,0),(1,131),(1,0),(1,130),(1,0),(1,132),(1,133),(1,134),(2,130),(1,135),(5,0),(1,134),(2,130),(3,1494),(1,135),(3,0),(1,130),(2,0),(4,130),
-    (1,135),(2,0),(3,130),(4,0),(12,145),(1,146),(19,145),(1,146),(3,0),(4,157),(1,158),(4,130),(1,1495),(1,1497),(1,149),(1,150),(1,145),(2,151),(1,158),(1,152),(2,1499),(1,145),(7,0),(1,36),(1,139),
-    (1,0),(1,140),(1,141),(4,142),(1,0),(5,142),(1,140),(1,141),(4,142),(1,140),(1,141),(4,143),(1,36),(4,0),(6,142),(1,0),(1,142),(2,0),(2,142),(2,0),(1,142),(1,143),(1,0),(1,143),(1,0),(1,142),
-    (1,143),(7,142),(1,140),(2,143),(2,142),(1,36),(3,144),(3,0),(1,144),(7,0),(21,142),(27,0),(2,154),(1,155),(252,0),(3,161),(1,0),(3,130),(1,0),(8,130),(1,1501),(1,1503),(4,130),(4,0),(1,1503),
-    (38,0),(1,145),(1,0),(1,154),(1,156),(2,145),(1,435),(1,145),(3,0),(1,145),(5,0),(9,145),(1,156),(3,0),(2,145),(1,159),(1,160),(5,130),(1,0),(4,130),(1,0),(1,436),(1,0),(1,435),(1,0),(3,145),
-    (1,0),(1,145),(1,130),(2,434),(6,0),(1,130),(128,0),
+    (1,145),(8,130),(1,145),(4,130),(1,145),(4,130),(7,437),(6,0),(3,145),(221,0),
 ];
 const R66: &[(u16, u16)] = &[
-    (1,437),(1,441),(1,445),(1,449),(1,453),(1,437),(1,457),(1,445),(1,463),(1,467),(1,471),(1,475),(1,479),(3,0),(1,483),(1,487),(1,491),(2,0),(1,483),(1,487),(1,491),(1,495),(1,499),(1,503),(4,0),
-    (3,36),(2,0),(2,210),(1,507),(1,511),(2,507),(1,1504),(21,0),(1,495),(1,499),(11,495),(19,0),(1,499),(1,503),(11,499),(19,0),(1,483),(1,487),(11,483),(19,0),(1,487),(1,491),(11,487),(83,0),
+    (16,1494),(16,1245),(16,1496),(16,1497),(64,0),(16,1494),(16,1245),(8,1496),(1,1499),(6,1494),(1,0),(8,1497),(1,1500),(6,1245),(1,0),(16,1494),(16,1245),(8,1496),(8,1494),(8,1497),(8,1245),(1,0),
+    (1,1501),(1,0),(3,130),(1,135),(6,130),(2,0),(6,130),(1,0),(1,131),(1,0),(1,130),(1,0),(1,132),(1,133),(1,134),(2,130),(1,135),(5,0),(1,134),(2,130),(3,1503),(1,135),(3,0),(1,130),(2,0),(4,130),
+    (1,135),(2,0),(3,130),(4,0),(12,145),(1,146),(19,145),(1,146),(3,0),(4,157),(1,158),(4,130),(1,1504),(1,1506),(1,149),(1,150),(1,145),(2,151),(1,158),(1,152),(2,1508),(1,145),(7,0),(1,36),(1,139),
+    (1,0),(1,140),(1,141),(4,142),(1,0),(5,142),(1,140),(1,141),(4,142),(1,140),(1,141),(4,143),(1,36),(4,0),(6,142),(1,0),(1,142),(2,0),(2,142),(2,0),(1,142),(1,143),(1,0),(1,143),(1,0),(1,142),
+    (1,143),(7,142),(1,140),(2,143),(2,142),(1,36),(3,144),(3,0),(1,144),(7,0),(21,142),(27,0),(2,154),(1,155),(252,0),(3,161),(1,0),(3,130),(1,0),(8,130),(1,1510),(1,1512),(4,130),(4,0),(1,1512),
+    (38,0),(1,145),(1,0),(1,154),(1,156),(2,145),(1,438),(1,145),(3,0),(1,145),(5,0),(9,145),(1,156),(3,0),(2,145),(1,159),(1,160),(5,130),(1,0),(4,130),(1,0),(1,439),(1,0),(1,438),(1,0),(3,145),
+    (1,0),(1,145),(1,130),(2,437),(6,0),(1,130),(128,0),
 ];
 const R67: &[(u16, u16)] = &[
-    (12,217),(1,218),(1,217),(4,218),(2,217),(1,36),(1,217),(2,0),(1,36),(1,230),(1,36),(1,230),(1,36),(1,230),(2,217),(12,219),(1,220),(1,219),(2,221),(2,220),(2,219),(1,220),(2,222),(2,223),(4,222),
-    (2,231),(1,222),(12,224),(1,225),(1,224),(4,225),(2,224),(1,0),(1,219),(10,0),(12,226),(1,227),(1,226),(2,228),(2,227),(2,226),(2,0),(1,223),(2,229),(5,0),(1,226),(1,0),(12,230),(1,0),(1,230),
-    (4,0),(2,230),(1,0),(1,230),(10,0),(2,217),(6,222),(8,0),(1,515),(1,231),(2,219),(12,0),(12,230),(1,0),(1,230),(4,0),(2,230),(10,0),(1,232),(1,233),(30,0),(1,234),(1,229),
+    (1,440),(1,444),(1,448),(1,452),(1,456),(1,440),(1,460),(1,448),(1,466),(1,470),(1,474),(1,478),(1,482),(3,0),(1,486),(1,490),(1,494),(2,0),(1,486),(1,490),(1,494),(1,498),(1,502),(1,506),(4,0),
+    (3,36),(2,0),(2,210),(1,510),(1,514),(2,510),(1,1513),(21,0),(1,498),(1,502),(11,498),(19,0),(1,502),(1,506),(11,502),(19,0),(1,486),(1,490),(11,486),(19,0),(1,490),(1,494),(11,490),(83,0),
 ];
 const R68: &[(u16, u16)] = &[
-    (8,0),(5,1510),(1,1515),(1,1520),(1,1525),(8,0),(5,1530),(1,1535),(1,1540),(1,1545),(6,1550),(10,0),(1,1552),(1,1554),(2,1552),(1,0),(9,1552),(1,1554),(2,1552),(15,0),(1,1556),(1,1558),(2,1556),
-    (1,0),(9,1556),(1,1558),(2,1556),(31,0),
+    (12,217),(1,218),(1,217),(4,218),(2,217),(1,36),(1,217),(2,0),(1,233),(1,232),(1,233),(1,232),(1,233),(1,232),(2,217),(12,219),(1,220),(1,219),(2,221),(2,220),(2,219),(1,220),(1,224),(1,222),
+    (2,223),(4,222),(2,234),(1,222),(12,226),(1,227),(1,226),(4,227),(2,226),(1,0),(1,219),(10,0),(12,228),(1,229),(1,228),(2,230),(2,229),(2,228),(2,0),(1,223),(2,231),(5,0),(1,228),(1,0),(12,232),
+    (1,0),(1,232),(4,0),(2,232),(1,0),(1,232),(10,0),(2,217),(6,222),(8,0),(1,518),(1,234),(2,225),(12,0),(12,232),(1,0),(1,232),(4,0),(2,232),(10,0),(1,235),(1,236),(30,0),(1,237),(1,231),
 ];
 const R69: &[(u16, u16)] = &[
-    (1,273),(1,280),(1,287),(1,294),(1,307),(1,314),(1,321),(1,328),(5,273),(1,280),(1,294),(1,287),(8,0),(5,307),(1,314),(1,328),(1,321),(8,307),(8,0),(1,334),(1,340),(2,334),(1,0),(9,334),(1,340),
-    (2,334),(15,0),(1,340),(1,346),(2,340),(1,0),(9,340),(1,346),(2,340),(16,0),(2,36),(13,0),(2,307),(2,314),(2,307),(2,314),(120,0),
+    (8,0),(5,1519),(1,1524),(1,1529),(1,1534),(8,0),(5,1539),(1,1544),(1,1549),(1,1554),(6,1559),(10,0),(1,1561),(1,1563),(2,1561),(1,0),(9,1561),(1,1563),(2,1561),(15,0),(1,1565),(1,1567),(2,1565),
+    (1,0),(9,1565),(1,1567),(2,1565),(31,0),
 ];
 const R70: &[(u16, u16)] = &[
-    (1,1559),(1,1560),(1,1561),(1,1562),(1,334),(1,1563),(1,1564),(1,1565),
+    (1,276),(1,283),(1,290),(1,297),(1,310),(1,317),(1,324),(1,331),(5,276),(1,283),(1,297),(1,290),(8,0),(5,310),(1,317),(1,331),(1,324),(8,310),(8,0),(1,337),(1,343),(2,337),(1,0),(9,337),(1,343),
+    (2,337),(15,0),(1,343),(1,349),(2,343),(1,0),(9,343),(1,349),(2,343),(16,0),(2,36),(13,0),(2,310),(2,317),(2,310),(2,317),(120,0),
 ];
 const R71: &[(u16, u16)] = &[
-    (1,1571),
+    (1,1568),(1,1569),(1,1570),(1,1571),(1,337),(1,1572),(1,1573),(1,1574),
 ];
 const R72: &[(u16, u16)] = &[
-    (1,1446),(1,1450),(1,1454),(3,1458),(1,1463),(6,1458),(1,1454),(1,0),(6,1458),(1,0),(1,1467),(1,0),(1,1458),(1,0),(1,1471),(1,1475),(1,1479),(2,1458),(6,0),(1,1479),(2,1458),(3,1450),(1,1454),
-    (2,1483),(1,0),(1,1458),(2,0),(4,1458),(1,1454),(2,1483),(3,1458),(1,1454),(3,0),
+    (1,1580),
 ];
 const R73: &[(u16, u16)] = &[
-    (16,1485),(16,1236),(16,1487),(16,1488),(64,0),(16,1485),(16,1236),(8,1487),(1,1490),(6,1485),(1,0),(8,1488),(1,1491),(6,1236),(1,0),(16,1485),(16,1236),(8,1487),(8,1485),(8,1488),(8,1236),(1,0),
-    (1,1492),(1,0),(3,130),(1,135),(6,130),(2,0),(6,130),(1,0),(1,131),(1,0),(1,130),(1,0),(1,132),(1,133),(1,134),(2,130),(6,0),(1,134),(2,130),(3,1494),(1,135),(3,0),(1,130),(2,0),(4,130),(1,135),
-    (2,0),(3,130),(4,0),(1,145),(1,0),(10,145),(1,146),(19,145),(1,146),(3,0),(4,157),(1,158),(2,130),(1,0),(1,130),(1,1495),(1,1497),(1,149),(1,150),(1,145),(2,151),(1,158),(1,152),(2,1499),(1,145),
-    (7,0),(1,36),(1,139),(1,0),(1,140),(1,141),(4,142),(1,0),(5,142),(1,140),(1,141),(4,142),(1,140),(1,141),(4,143),(1,36),(4,0),(6,142),(1,0),(1,142),(2,0),(2,142),(2,0),(1,142),(1,143),(1,0),
-    (1,143),(1,0),(1,142),(1,143),(7,142),(1,140),(2,143),(2,142),(1,36),(3,144),(3,0),(1,144),(7,0),(21,142),(27,0),(2,154),(1,155),(252,0),(3,161),(1,0),(3,130),(1,0),(8,130),(1,1501),(1,1503),
-    (4,130),(4,0),(1,1503),(38,0),(1,145),(1,0),(1,154),(1,156),(2,145),(1,435),(1,145),(3,0),(1,145),(5,0),(9,145),(1,156),(3,0),(2,145),(1,159),(1,160),(5,130),(1,0),(4,130),(1,0),(1,436),(1,0),
-    (1,435),(1,0),(3,145),(1,0),(1,145),(1,130),(2,434),(6,0),(1,130),(128,0),
+    (1,1455),(1,1459),(1,1463),(3,1467),(1,1472),(6,1467),(1,1463),(1,0),(6,1467),(1,0),(1,1476),(1,0),(1,1467),(1,0),(1,1480),(1,1484),(1,1488),(2,1467),(6,0),(1,1488),(2,1467),(3,1459),(1,1463),
+    (2,1492),(1,0),(1,1467),(2,0),(4,1467),(1,1463),(2,1492),(3,1467),(1,1463),(3,0),
 ];
 const R74: &[(u16, u16)] = &[
-    (1,437),(1,441),(1,445),(1,449),(1,453),(3,0),(1,463),(1,467),(1,471),(1,475),(1,479),(18,0),(2,36),(3,0),(2,210),(1,507),(1,511),(216,0),
+    (16,1494),(16,1245),(16,1496),(16,1497),(64,0),(16,1494),(16,1245),(8,1496),(1,1499),(6,1494),(1,0),(8,1497),(1,1500),(6,1245),(1,0),(16,1494),(16,1245),(8,1496),(8,1494),(8,1497),(8,1245),(1,0),
+    (1,1501),(1,0),(3,130),(1,135),(6,130),(2,0),(6,130),(1,0),(1,131),(1,0),(1,130),(1,0),(1,132),(1,133),(1,134),(2,130),(6,0),(1,134),(2,130),(3,1503),(1,135),(3,0),(1,130),(2,0),(4,130),(1,135),
+    (2,0),(3,130),(4,0),(1,145),(1,0),(10,145),(1,146),(19,145),(1,146),(3,0),(4,157),(1,158),(2,130),(1,0),(1,130),(1,1504),(1,1506),(1,149),(1,150),(1,145),(2,151),(1,158),(1,152),(2,1508),(1,145),
+    (7,0),(1,36),(1,139),(1,0),(1,140),(1,141),(4,142),(1,0),(5,142),(1,140),(1,141),(4,142),(1,140),(1,141),(4,143),(1,36),(4,0),(6,142),(1,0),(1,142),(2,0),(2,142),(2,0),(1,142),(1,143),(1,0),
+    (1,143),(1,0),(1,142),(1,143),(7,142),(1,140),(2,143),(2,142),(1,36),(3,144),(3,0),(1,144),(7,0),(21,142),(27,0),(2,154),(1,155),(252,0),(3,161),(1,0),(3,130),(1,0),(8,130),(1,1510),(1,1512),
+    (4,130),(4,0),(1,1512),(38,0),(1,145),(1,0),(1,154),(1,156),(2,145),(1,438),(1,145),(3,0),(1,145),(5,0),(9,145),(1,156),(3,0),(2,145),(1,159),(1,160),(5,130),(1,0),(4,130),(1,0),(1,439),(1,0),
+    (1,438),(1,0),(3,145),(1,0),(1,145),(1,130),(2,437),(6,0),(1,130),(128,0),
 ];
 const R75: &[(u16, u16)] = &[
-    (12,217),(1,218),(1,217),(4,218),(2,217),(1,36),(1,217),(2,0),(1,36),(1,230),(1,36),(1,230),(1,36),(1,230),(2,217),(12,219),(1,220),(1,219),(2,221),(2,220),(2,219),(1,220),(2,222),(2,223),(4,222),
-    (2,231),(1,222),(12,224),(1,225),(1,224),(4,225),(2,224),(1,0),(1,219),(10,0),(12,226),(1,227),(1,226),(2,228),(2,227),(2,226),(2,0),(1,223),(2,229),(5,0),(1,226),(33,0),(2,217),(6,222),(8,0),
-    (1,515),(1,231),(2,219),(42,0),(1,232),(1,233),(30,0),(1,234),(1,229),
+    (1,440),(1,444),(1,448),(1,452),(1,456),(3,0),(1,466),(1,470),(1,474),(1,478),(1,482),(18,0),(2,36),(3,0),(2,210),(1,510),(1,514),(216,0),
 ];
 const R76: &[(u16, u16)] = &[
-    (8,0),(5,1510),(1,1515),(1,1520),(1,1525),(6,0),(1,1574),(1,1576),(5,1530),(1,1535),(1,1540),(1,1545),(6,1550),(10,0),(1,1552),(1,1554),(2,1552),(1,1551),(9,1552),(1,1554),(2,1552),(15,0),
-    (1,1556),(1,1558),(2,1556),(1,0),(9,1556),(1,1558),(2,1556),(31,0),
+    (12,217),(1,218),(1,217),(4,218),(2,217),(1,36),(1,217),(2,0),(1,233),(1,232),(1,233),(1,232),(1,233),(1,232),(2,217),(12,219),(1,220),(1,219),(2,221),(2,220),(2,219),(1,220),(1,224),(1,222),
+    (2,223),(4,222),(2,234),(1,222),(12,226),(1,227),(1,226),(4,227),(2,226),(1,0),(1,219),(10,0),(12,228),(1,229),(1,228),(2,230),(2,229),(2,228),(2,0),(1,223),(2,231),(5,0),(1,228),(33,0),(2,217),
+    (6,222),(8,0),(1,518),(1,234),(2,225),(42,0),(1,235),(1,236),(30,0),(1,237),(1,231),
 ];
 const R77: &[(u16, u16)] = &[
-    (1,273),(1,280),(1,287),(1,294),(1,307),(1,314),(1,321),(1,328),(5,273),(1,280),(1,294),(1,287),(8,0),(5,307),(1,314),(1,328),(1,321),(8,307),(8,0),(1,334),(1,340),(12,334),(1,340),(2,334),(15,0),
-    (1,340),(1,346),(2,340),(1,0),(9,340),(1,346),(2,340),(16,0),(2,36),(13,0),(2,307),(2,314),(2,307),(2,314),(120,0),
+    (8,0),(5,1519),(1,1524),(1,1529),(1,1534),(6,0),(1,1583),(1,1586),(5,1539),(1,1544),(1,1549),(1,1554),(6,1559),(10,0),(1,1561),(1,1563),(2,1561),(1,1560),(9,1561),(1,1563),(2,1561),(15,0),
+    (1,1565),(1,1567),(2,1565),(1,0),(9,1565),(1,1567),(2,1565),(31,0),
 ];
 const R78: &[(u16, u16)] = &[
-    (1,1),(1,2),(1,3),(1,4),(1,5),(1,6),(2,0),(1,5),(1,7),(1,5),(1,7),(1,5),(1,7),(2,5),(1,3),(1,8),(1,3),(1,8),(1,378),(2,5),(1,7),(1,5),(1,7),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),
-    (1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(8,0),(5,12),(2,0),(1,9),(1,10),(1,11),(2,0),(1,27),(1,1577),(18,0),
-    (15,5),(145,0),
+    (1,276),(1,283),(1,290),(1,297),(1,310),(1,317),(1,324),(1,331),(5,276),(1,283),(1,297),(1,290),(8,0),(5,310),(1,317),(1,331),(1,324),(8,310),(8,0),(1,337),(1,343),(12,337),(1,343),(2,337),(15,0),
+    (1,343),(1,349),(2,343),(1,0),(9,343),(1,349),(2,343),(16,0),(2,36),(13,0),(2,310),(2,317),(2,310),(2,317),(120,0),
 ];
 const R79: &[(u16, u16)] = &[
-    (14,14),(2,15),(2,17),(47,0),(14,14),(2,0),(14,14),(33,0),
+    (1,1),(1,2),(1,3),(1,4),(1,5),(1,6),(2,0),(1,5),(1,7),(1,5),(1,7),(1,5),(1,7),(2,5),(1,3),(1,8),(1,3),(1,8),(1,381),(2,5),(1,7),(1,5),(1,7),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),
+    (1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(8,0),(5,12),(2,0),(1,9),(1,10),(1,11),(2,0),(1,27),(1,1587),(18,0),
+    (15,5),(145,0),
 ];
 const R80: &[(u16, u16)] = &[
-    (6,18),(1,0),(1,18),(1,1340),(3,18),(4,0),(3,18),(12,0),(1,19),(1,20),(2,21),(2,22),(6,21),(5,0),(3,19),(1,0),(10,18),(66,0),
+    (14,14),(2,15),(2,17),(47,0),(14,14),(2,0),(14,14),(33,0),
 ];
 const R81: &[(u16, u16)] = &[
-    (1,24),(1,18),(13,25),(1,26),(1,25),(1,27),(1,25),(1,28),(1,379),(1,0),(2,1341),(4,27),(4,0),
+    (6,18),(1,0),(1,18),(1,1349),(3,18),(4,0),(3,18),(12,0),(1,19),(1,20),(2,21),(2,22),(6,21),(5,0),(3,19),(1,0),(10,18),(66,0),
 ];
 const R82: &[(u16, u16)] = &[
-    (1,29),(1,30),(1,29),(4,30),(1,0),(1,30),(1,33),(1,34),(1,33),(1,30),(1,33),(8,30),(1,32),(1,31),(1,29),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),
-    (2,30),(2,33),(1,30),(1,35),(3,30),(1,0),(1,30),(1,31),(4,30),(10,0),(5,30),(2,1578),(1,1579),(6,30),(1,1579),(49,0),
+    (1,24),(1,18),(13,25),(1,26),(1,25),(1,27),(1,25),(1,28),(1,382),(1,0),(2,1350),(4,27),(4,0),
 ];
 const R83: &[(u16, u16)] = &[
-    (1,1580),(1,1581),(1,1582),(1,1583),(1,1584),(4,1585),(1,0),(1,1591),(1,1597),(3,1585),(1,1583),(1,1584),(4,1585),(1,1583),(1,1584),(4,1598),(1,1580),(1,1604),(3,0),(6,1585),(1,0),(1,1585),(2,0),
-    (2,1585),(2,0),(1,1585),(1,1598),(1,0),(1,1598),(1,0),(1,1585),(1,1598),(7,1585),(1,1583),(2,1598),(2,1585),(1,0),(3,1605),(3,0),(1,1605),(7,0),(18,1604),(1,1591),(2,1604),(1,1606),(1,1611),
-    (1,1606),(1,1612),(1,1604),(2,1597),(148,0),
+    (1,29),(1,30),(1,29),(4,30),(1,0),(1,30),(1,33),(1,34),(1,33),(1,30),(1,33),(8,30),(1,32),(1,31),(1,29),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),
+    (2,30),(2,33),(1,30),(1,35),(3,30),(1,0),(1,30),(1,31),(4,30),(10,0),(5,30),(2,1588),(1,1589),(6,30),(1,1589),(49,0),
 ];
 const R84: &[(u16, u16)] = &[
-    (16,1618),(16,1622),(16,1623),(1,0),(6,1618),(2,0),(6,1618),(1,0),(16,1622),(16,1623),(29,0),(1,1618),(1,1622),(1,1624),(16,1630),(16,1634),(16,1635),(1,0),(6,1630),(2,0),(6,1630),(1,0),(16,1634),
-    (16,1635),(29,0),(1,1630),(1,1634),(1,1636),
+    (1,1590),(1,1591),(1,1592),(1,1593),(1,1594),(4,1595),(1,0),(1,1601),(1,1607),(3,1595),(1,1593),(1,1594),(4,1595),(1,1593),(1,1594),(4,1608),(1,1590),(1,1614),(3,0),(6,1595),(1,0),(1,1595),(2,0),
+    (2,1595),(2,0),(1,1595),(1,1608),(1,0),(1,1608),(1,0),(1,1595),(1,1608),(7,1595),(1,1593),(2,1608),(2,1595),(1,0),(3,1615),(3,0),(1,1615),(7,0),(18,1614),(1,1601),(2,1614),(1,1616),(1,1621),
+    (1,1616),(1,1622),(1,1614),(2,1607),(148,0),
 ];
 const R85: &[(u16, u16)] = &[
-    (1,1580),(1,1637),(1,1638),(3,1639),(1,1640),(6,1639),(2,0),(6,1639),(3,0),(1,1641),(1,1642),(1,1639),(1,1643),(1,1644),(2,1639),(1,0),(3,1637),(2,0),(1,1644),(2,1639),(3,0),(1,1638),(2,1645),
-    (1,0),(1,1639),(2,0),(4,1651),(1,1656),(2,1661),(3,1651),(1,1640),(3,0),
+    (16,1628),(16,1632),(16,1633),(1,0),(6,1628),(2,0),(6,1628),(1,0),(16,1632),(16,1633),(29,0),(1,1628),(1,1632),(1,1634),(16,1640),(16,1644),(16,1645),(1,0),(6,1640),(2,0),(6,1640),(1,0),(16,1644),
+    (16,1645),(29,0),(1,1640),(1,1644),(1,1646),
 ];
 const R86: &[(u16, u16)] = &[
-    (1,1665),(8,1669),(1,1665),(4,1669),(1,1665),(4,1669),(1,1674),(2,0),(4,1678),(1,1674),(5,0),(3,1682),(29,0),(4,1692),(1,1702),(1,1711),(186,0),
+    (1,1590),(1,1647),(1,1648),(3,1649),(1,1650),(6,1649),(2,0),(6,1649),(3,0),(1,1651),(1,1652),(1,1649),(1,1653),(1,1654),(2,1649),(1,0),(3,1647),(2,0),(1,1654),(2,1649),(3,0),(1,1648),(2,1655),
+    (1,0),(1,1649),(2,0),(4,1661),(1,1666),(2,1671),(3,1661),(1,1650),(3,0),
 ];
 const R87: &[(u16, u16)] = &[
-    (32,1722),(16,1731),(1,0),(6,1722),(2,0),(6,1722),(1,0),(16,1722),(16,1731),(29,0),(2,1722),(1,1740),(32,1745),(16,1749),(1,0),(6,1745),(2,0),(6,1745),(1,0),(16,1745),(16,1749),(29,0),(2,1745),
-    (1,1753),(1,0),(1,1759),(1,0),(3,1764),(1,1768),(6,1764),(2,0),(6,1764),(3,0),(1,1772),(1,1776),(1,1764),(1,1780),(1,1784),(2,1764),(1,0),(3,1795),(2,0),(1,1784),(2,1764),(3,0),(1,1799),(3,0),
-    (1,1764),(2,0),(4,1764),(1,1799),(2,0),(3,1764),(68,0),(1,1803),(1,1808),(1,0),(1,1812),(1,1816),(4,1820),(1,0),(5,1820),(1,1812),(1,1816),(4,1820),(1,1812),(1,1816),(4,1824),(1,1803),(1,1820),
-    (3,0),(6,1820),(1,0),(1,1820),(2,0),(2,1820),(2,0),(1,1820),(1,1824),(1,0),(1,1824),(1,0),(1,1820),(1,1824),(7,1820),(1,1812),(2,1824),(2,1820),(1,0),(3,1829),(3,0),(1,1829),(7,0),(21,1820),(4,0),
-    (3,1820),(29,0),(1,1665),(10,1682),(1,1833),(18,1682),(1,1665),(1,1833),(14,0),(1,1837),(1,1841),(1,1682),(2,1845),(1,0),(1,1849),(2,0),(2,1682),(2,0),(2,1682),(1,1853),(11,1682),(1,0),(2,1682),
-    (1,1857),(1,1853),(4,1682),(2,1678),(1,1759),(8,1682),(2,1674),(148,0),(1,1866),(1,1875),(2,1884),(1,1895),(2,1904),(5,1764),(1,0),(6,1764),(2,0),(3,1764),(8,0),(11,1764),(4,1908),(1,1912),
-    (3,1669),(1,1912),(8,0),(3,1764),(1,0),(3,1916),(33,0),(1,1920),(1,1924),(3,1764),(155,0),
+    (1,1675),(8,1679),(1,1675),(4,1679),(1,1675),(4,1679),(1,1684),(2,0),(4,1688),(1,1684),(5,0),(3,1692),(29,0),(4,1702),(1,1712),(1,1721),(186,0),
 ];
 const R88: &[(u16, u16)] = &[
-    (1,1927),(2,1930),(5,1927),(1,1933),(1,1936),(4,1927),(2,0),(3,1927),(13,0),(8,1930),(1,1939),(1,1942),(4,1930),(2,0),(3,1930),(13,0),(8,1930),(1,1939),(1,1942),(4,1930),(2,0),(3,1930),(13,0),
-    (1,1927),(2,1930),(5,1927),(1,1933),(1,1936),(4,1927),(2,0),(3,1927),(13,0),(1,1927),(2,1930),(5,1927),(1,1933),(1,1936),(4,1927),(2,0),(3,1927),(13,0),(1,1927),(2,1930),(5,1927),(1,1933),
-    (1,1936),(4,1927),(2,0),(3,1927),(13,0),(1,1927),(2,1930),(5,1927),(1,1933),(1,1936),(4,1927),(2,0),(3,1927),(13,0),(1,1927),(2,1930),(5,1927),(1,1933),(1,1936),(4,1927),(2,0),(3,1927),(13,0),
-    (1,1945),(2,1948),(5,1945),(1,1951),(1,1954),(4,1945),(2,0),(3,1945),(13,0),(1,1936),(2,1942),(5,1936),(1,1957),(5,1936),(2,0),(3,1936),(13,0),(1,1927),(2,1930),(5,1927),(1,1933),(1,1936),
-    (4,1927),(2,0),(3,1927),(13,0),(1,1927),(2,1930),(5,1927),(1,1933),(1,1936),(4,1927),(2,0),(3,1927),(13,0),(1,1927),(2,1930),(5,1927),(1,1933),(1,1936),(4,1927),(2,0),(3,1927),(13,0),(1,1927),
-    (2,1930),(5,1927),(1,1933),(1,1936),(4,1927),(2,0),(3,1927),(77,0),
+    (32,1732),(16,1741),(1,0),(6,1732),(2,0),(6,1732),(1,0),(16,1732),(16,1741),(29,0),(2,1732),(1,1750),(32,1755),(16,1759),(1,0),(6,1755),(2,0),(6,1755),(1,0),(16,1755),(16,1759),(29,0),(2,1755),
+    (1,1763),(1,0),(1,1769),(1,0),(3,1774),(1,1778),(6,1774),(2,0),(6,1774),(3,0),(1,1782),(1,1786),(1,1774),(1,1790),(1,1794),(2,1774),(1,0),(3,1805),(2,0),(1,1794),(2,1774),(3,0),(1,1809),(3,0),
+    (1,1774),(2,0),(4,1774),(1,1809),(2,0),(3,1774),(68,0),(1,1813),(1,1818),(1,0),(1,1822),(1,1826),(4,1830),(1,0),(5,1830),(1,1822),(1,1826),(4,1830),(1,1822),(1,1826),(4,1834),(1,1813),(1,1830),
+    (3,0),(6,1830),(1,0),(1,1830),(2,0),(2,1830),(2,0),(1,1830),(1,1834),(1,0),(1,1834),(1,0),(1,1830),(1,1834),(7,1830),(1,1822),(2,1834),(2,1830),(1,0),(3,1839),(3,0),(1,1839),(7,0),(21,1830),(4,0),
+    (3,1830),(29,0),(1,1675),(10,1692),(1,1843),(18,1692),(1,1675),(1,1843),(14,0),(1,1847),(1,1851),(1,1692),(2,1855),(1,0),(1,1859),(2,0),(2,1692),(2,0),(2,1692),(1,1863),(11,1692),(1,0),(2,1692),
+    (1,1867),(1,1863),(4,1692),(2,1688),(1,1769),(8,1692),(2,1684),(148,0),(1,1876),(1,1885),(2,1894),(1,1905),(2,1914),(5,1774),(1,0),(6,1774),(2,0),(3,1774),(8,0),(11,1774),(4,1918),(1,1922),
+    (3,1679),(1,1922),(8,0),(3,1774),(1,0),(3,1926),(33,0),(1,1930),(1,1934),(3,1774),(155,0),
 ];
 const R89: &[(u16, u16)] = &[
-    (1,437),(1,441),(1,445),(1,449),(1,453),(3,0),(1,463),(1,467),(1,471),(1,475),(1,479),(19,0),(2,36),(1,507),(1,511),(220,0),
+    (1,1937),(2,1940),(5,1937),(1,1943),(1,1946),(4,1937),(2,0),(3,1937),(13,0),(8,1940),(1,1949),(1,1952),(4,1940),(2,0),(3,1940),(13,0),(8,1940),(1,1949),(1,1952),(4,1940),(2,0),(3,1940),(13,0),
+    (1,1937),(2,1940),(5,1937),(1,1943),(1,1946),(4,1937),(2,0),(3,1937),(13,0),(1,1937),(2,1940),(5,1937),(1,1943),(1,1946),(4,1937),(2,0),(3,1937),(13,0),(1,1937),(2,1940),(5,1937),(1,1943),
+    (1,1946),(4,1937),(2,0),(3,1937),(13,0),(1,1937),(2,1940),(5,1937),(1,1943),(1,1946),(4,1937),(2,0),(3,1937),(13,0),(1,1937),(2,1940),(5,1937),(1,1943),(1,1946),(4,1937),(2,0),(3,1937),(13,0),
+    (1,1955),(2,1958),(5,1955),(1,1961),(1,1964),(4,1955),(2,0),(3,1955),(13,0),(1,1946),(2,1952),(5,1946),(1,1967),(5,1946),(2,0),(3,1946),(13,0),(1,1937),(2,1940),(5,1937),(1,1943),(1,1946),
+    (4,1937),(2,0),(3,1937),(13,0),(1,1937),(2,1940),(5,1937),(1,1943),(1,1946),(4,1937),(2,0),(3,1937),(13,0),(1,1937),(2,1940),(5,1937),(1,1943),(1,1946),(4,1937),(2,0),(3,1937),(13,0),(1,1937),
+    (2,1940),(5,1937),(1,1943),(1,1946),(4,1937),(2,0),(3,1937),(77,0),
 ];
 const R90: &[(u16, u16)] = &[
-    (12,217),(1,218),(1,217),(4,218),(2,217),(1,36),(1,217),(2,0),(1,36),(1,230),(1,36),(1,230),(1,36),(1,230),(2,217),(12,219),(1,220),(1,219),(2,221),(2,220),(2,219),(1,220),(2,222),(2,223),(4,222),
-    (2,231),(1,222),(12,224),(1,225),(1,224),(4,225),(2,224),(12,0),(12,226),(1,227),(1,226),(2,228),(2,227),(2,226),(2,0),(1,223),(2,229),(1,219),(2,1958),(2,0),(1,226),(33,0),(2,217),(6,222),(5,0),
-    (1,1959),(2,0),(1,515),(1,231),(2,219),(42,0),(1,232),(1,233),(30,0),(1,234),(1,229),
+    (1,440),(1,444),(1,448),(1,452),(1,456),(3,0),(1,466),(1,470),(1,474),(1,478),(1,482),(19,0),(2,36),(1,510),(1,514),(220,0),
 ];
 const R91: &[(u16, u16)] = &[
-    (16,0),(5,1965),(1,1971),(1,1977),(1,1983),(3,1989),(1,1995),(1,2001),(1,2007),(6,2013),(2,1989),(2,0),(1,2014),(1,2015),(9,0),(1,2019),(1,2023),(2,2019),(1,2018),(9,2019),(1,2027),(1,2031),
-    (11,2027),(2,0),(1,2023),(2,2019),(3,0),(1,2019),(41,0),
+    (12,217),(1,218),(1,217),(4,218),(2,217),(1,36),(1,217),(2,0),(1,233),(1,232),(1,233),(1,232),(1,233),(1,232),(2,217),(12,219),(1,220),(1,219),(2,221),(2,220),(2,219),(1,220),(1,224),(1,222),
+    (2,223),(4,222),(2,234),(1,222),(12,226),(1,227),(1,226),(4,227),(2,226),(12,0),(12,228),(1,229),(1,228),(2,230),(2,229),(2,228),(2,0),(1,223),(2,231),(1,219),(2,1968),(2,0),(1,228),(33,0),
+    (2,217),(6,222),(5,0),(1,1969),(2,0),(1,518),(1,234),(2,225),(42,0),(1,235),(1,236),(30,0),(1,237),(1,231),
 ];
 const R92: &[(u16, u16)] = &[
-    (1,2037),(1,2043),(1,2049),(1,2055),(1,2061),(1,2067),(1,2073),(1,2079),(2,2061),(2,2067),(2,2061),(2,2067),(5,2037),(1,2043),(1,2049),(1,2055),(3,2061),(1,2067),(1,2073),(1,2079),(10,2061),(3,0),
-    (2,36),(6,0),(1,2082),(1,2085),(12,2082),(1,2085),(1,2088),(11,2085),(2,0),(1,2085),(2,2082),(3,0),(1,2082),(169,0),
+    (16,0),(5,1975),(1,1981),(1,1987),(1,1993),(3,1999),(1,2005),(1,2011),(1,2017),(6,2023),(2,1999),(2,0),(1,2024),(1,2025),(9,0),(1,2029),(1,2033),(2,2029),(1,2028),(9,2029),(1,2037),(1,2041),
+    (11,2037),(2,0),(1,2033),(2,2029),(3,0),(1,2029),(41,0),
 ];
 const R93: &[(u16, u16)] = &[
-    (1,2091),(1,2094),(1,2097),(1,2100),(1,2082),(1,2085),(1,2103),(1,2088),(2,2082),(2,2085),(2,2082),(2,2085),
+    (1,2047),(1,2053),(1,2059),(1,2065),(1,2071),(1,2077),(1,2083),(1,2089),(2,2071),(2,2077),(2,2071),(2,2077),(5,2047),(1,2053),(1,2059),(1,2065),(3,2071),(1,2077),(1,2083),(1,2089),(10,2071),(3,0),
+    (2,36),(6,0),(1,2092),(1,2095),(12,2092),(1,2095),(1,2098),(11,2095),(2,0),(1,2095),(2,2092),(3,0),(1,2092),(169,0),
 ];
 const R94: &[(u16, u16)] = &[
-    (1,2106),
+    (1,2101),(1,2104),(1,2107),(1,2110),(1,2092),(1,2095),(1,2113),(1,2098),(2,2092),(2,2095),(2,2092),(2,2095),
 ];
 const R95: &[(u16, u16)] = &[
-    (1,1),(1,2),(1,3),(1,4),(1,5),(1,6),(2,0),(1,5),(1,7),(1,5),(1,7),(1,5),(1,7),(2,5),(1,3),(1,8),(1,3),(1,8),(1,378),(2,5),(1,7),(1,5),(1,7),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),
-    (1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(8,0),(5,12),(2,0),(1,9),(1,10),(1,11),(2,0),(1,27),(1,1577),(2,13),
-    (1,5),(3,13),(4,0),(1,13),(7,0),(15,5),(145,0),
+    (1,2116),
 ];
 const R96: &[(u16, u16)] = &[
-    (4,18),(1,0),(1,18),(1,0),(1,18),(1,1340),(3,18),(4,0),(3,18),(1,0),(2,18),(9,0),(1,19),(1,20),(2,21),(2,22),(2,21),(9,0),(2,19),(2,0),(9,18),(3,0),(5,18),(1,0),(4,18),(54,0),
+    (1,1),(1,2),(1,3),(1,4),(1,5),(1,6),(2,0),(1,5),(1,7),(1,5),(1,7),(1,5),(1,7),(2,5),(1,3),(1,8),(1,3),(1,8),(1,381),(2,5),(1,7),(1,5),(1,7),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),
+    (1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(8,0),(5,12),(2,0),(1,9),(1,10),(1,11),(2,0),(1,27),(1,1587),(2,13),
+    (1,5),(3,13),(4,0),(1,13),(7,0),(15,5),(145,0),
 ];
 const R97: &[(u16, u16)] = &[
-    (1,24),(1,18),(1,25),(12,0),(1,26),(1,25),(1,27),(1,25),(1,28),(1,379),(11,0),
+    (4,18),(1,0),(1,18),(1,0),(1,18),(1,1349),(3,18),(4,0),(3,18),(1,0),(2,18),(9,0),(1,19),(1,20),(2,21),(2,22),(2,21),(9,0),(2,19),(2,0),(9,18),(3,0),(5,18),(1,0),(4,18),(54,0),
 ];
 const R98: &[(u16, u16)] = &[
-    (1,29),(1,30),(1,29),(4,30),(1,0),(1,30),(1,33),(1,34),(1,33),(1,30),(1,33),(8,30),(1,32),(1,31),(1,29),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),
-    (2,30),(2,33),(1,30),(1,35),(3,30),(1,0),(1,30),(1,31),(4,30),(10,0),(5,30),(2,1578),(1,1579),(6,30),(1,1579),(4,30),(1,2107),(2,31),(42,0),
+    (1,24),(1,18),(1,25),(12,0),(1,26),(1,25),(1,27),(1,25),(1,28),(1,382),(11,0),
 ];
 const R99: &[(u16, u16)] = &[
-    (1,1580),(1,1581),(1,1582),(1,1583),(1,1584),(4,1585),(1,0),(1,1591),(1,1597),(3,1585),(1,1583),(1,1584),(4,1585),(1,1583),(1,1584),(4,1598),(1,1580),(1,1604),(3,0),(6,1585),(1,0),(1,1585),(2,0),
-    (2,1585),(2,0),(1,1585),(1,1598),(1,0),(1,1598),(1,0),(1,1585),(1,1598),(7,1585),(1,1583),(2,1598),(2,1585),(1,0),(3,1605),(3,0),(1,1605),(7,0),(18,1604),(1,1591),(2,1604),(1,1606),(1,1611),
-    (1,1606),(1,1612),(1,1604),(2,1597),(2,1585),(2,2112),(144,0),
+    (1,29),(1,30),(1,29),(4,30),(1,0),(1,30),(1,33),(1,34),(1,33),(1,30),(1,33),(8,30),(1,32),(1,31),(1,29),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),(1,30),(1,31),
+    (2,30),(2,33),(1,30),(1,35),(3,30),(1,0),(1,30),(1,31),(4,30),(10,0),(5,30),(2,1588),(1,1589),(6,30),(1,1589),(4,30),(1,2117),(2,31),(42,0),
 ];
 const R100: &[(u16, u16)] = &[
-    (1,0),(14,1618),(2,0),(14,1622),(2,0),(14,1623),(2,0),(6,1618),(2,0),(6,1618),(2,0),(6,1622),(2,0),(6,1622),(2,0),(6,1623),(2,0),(6,1623),(30,0),(1,1618),(1,1622),(1,1624),(1,0),(14,1630),(2,0),
-    (14,1634),(2,0),(14,1635),(2,0),(6,1630),(2,0),(6,1630),(2,0),(6,1634),(2,0),(6,1634),(2,0),(6,1635),(2,0),(6,1635),(30,0),(1,1630),(1,1634),(1,1636),
+    (1,1590),(1,1591),(1,1592),(1,1593),(1,1594),(4,1595),(1,0),(1,1601),(1,1607),(3,1595),(1,1593),(1,1594),(4,1595),(1,1593),(1,1594),(4,1608),(1,1590),(1,1614),(3,0),(6,1595),(1,0),(1,1595),(2,0),
+    (2,1595),(2,0),(1,1595),(1,1608),(1,0),(1,1608),(1,0),(1,1595),(1,1608),(7,1595),(1,1593),(2,1608),(2,1595),(1,0),(3,1615),(3,0),(1,1615),(7,0),(18,1614),(1,1601),(2,1614),(1,1616),(1,1621),
+    (1,1616),(1,1622),(1,1614),(2,1607),(2,1595),(2,2122),(144,0),
 ];
 const R101: &[(u16, u16)] = &[
-    (1,1580),(1,1637),(1,2117),(3,1639),(1,2117),(6,1639),(2,2117),(2,0),(6,1639),(1,0),(1,1641),(1,1642),(1,1639),(1,1643),(1,1644),(2,1639),(1,2122),(3,1637),(2,0),(1,1644),(2,1639),(3,0),(1,1638),
-    (2,1645),(1,0),(1,1639),(6,1651),(1,1656),(2,1661),(2,0),(1,1651),(1,1640),(3,0),
+    (1,0),(14,1628),(2,0),(14,1632),(2,0),(14,1633),(2,0),(6,1628),(2,0),(6,1628),(2,0),(6,1632),(2,0),(6,1632),(2,0),(6,1633),(2,0),(6,1633),(30,0),(1,1628),(1,1632),(1,1634),(1,0),(14,1640),(2,0),
+    (14,1644),(2,0),(14,1645),(2,0),(6,1640),(2,0),(6,1640),(2,0),(6,1644),(2,0),(6,1644),(2,0),(6,1645),(2,0),(6,1645),(30,0),(1,1640),(1,1644),(1,1646),
 ];
 const R102: &[(u16, u16)] = &[
-    (1,1665),(8,1669),(1,1665),(4,1669),(1,1665),(2,1669),(2,0),(1,1674),(2,0),(4,1678),(1,1674),(4,1669),(1,0),(3,1682),(1,0),(4,1674),(24,0),(2,2123),(2,2124),(1,2129),(1,2135),(5,2129),(5,0),
-    (2,2145),(2,2155),(1,2166),(1,2177),(5,2166),(165,0),
+    (1,1590),(1,1647),(1,2127),(3,1649),(1,2127),(6,1649),(2,2127),(2,0),(6,1649),(1,0),(1,1651),(1,1652),(1,1649),(1,1653),(1,1654),(2,1649),(1,2132),(3,1647),(2,0),(1,1654),(2,1649),(3,0),(1,1648),
+    (2,1655),(1,0),(1,1649),(6,1661),(1,1666),(2,1671),(2,0),(1,1661),(1,1650),(3,0),
 ];
 const R103: &[(u16, u16)] = &[
-    (1,0),(14,1722),(2,0),(14,1722),(2,0),(14,1731),(2,0),(6,1722),(2,0),(6,1722),(2,0),(6,1722),(2,0),(6,1722),(2,0),(6,1731),(2,0),(6,1731),(30,0),(2,1722),(1,1740),(1,0),(14,1745),(2,0),(14,1745),
-    (2,0),(14,1749),(2,0),(6,1745),(2,0),(6,1745),(2,0),(6,1745),(2,0),(6,1745),(2,0),(6,1749),(2,0),(6,1749),(30,0),(2,1745),(1,1753),(1,0),(1,1759),(1,1908),(3,1764),(1,1908),(6,1764),(2,1908),
-    (2,0),(6,1764),(1,0),(1,1772),(1,1776),(1,1764),(1,1780),(1,1784),(2,1764),(1,1916),(3,1795),(2,0),(1,1784),(2,1764),(3,0),(1,1799),(3,0),(7,1764),(1,1799),(4,0),(1,1764),(68,0),(1,1803),(1,1808),
-    (1,0),(1,1812),(1,1816),(4,1820),(1,0),(5,1820),(1,1812),(1,1816),(4,1820),(1,1812),(1,1816),(4,1824),(1,1803),(1,1820),(3,0),(6,1820),(1,0),(1,1820),(2,0),(2,1820),(2,0),(1,1820),(1,1824),(1,0),
-    (1,1824),(1,0),(1,1820),(1,1824),(7,1820),(1,1812),(2,1824),(2,1820),(1,0),(3,1829),(3,0),(1,1829),(7,0),(21,1820),(4,0),(5,1820),(2,1816),(25,0),(1,1665),(10,1682),(1,1833),(4,1682),(1,0),
-    (2,1682),(1,0),(2,1682),(1,0),(7,1682),(1,1665),(1,1833),(10,1682),(4,0),(1,1837),(1,1841),(1,1682),(2,1845),(1,0),(1,1849),(2,0),(2,1682),(2,0),(2,1682),(1,1853),(2,1682),(1,0),(2,1682),(1,0),
-    (2,1682),(1,0),(2,1682),(1,0),(2,1682),(1,1857),(1,1853),(4,1682),(2,1678),(1,1759),(4,0),(4,1682),(2,1674),(8,1682),(16,0),(10,2182),(114,0),(1,1866),(1,1875),(2,1884),(1,1895),(2,1904),(5,1764),
-    (1,0),(6,1764),(2,1768),(3,1764),(8,0),(11,1764),(4,0),(1,1912),(3,1669),(1,1912),(8,0),(3,1764),(2,0),(2,1916),(2,0),(2,1908),(29,0),(1,1920),(1,1924),(11,1764),(147,0),
+    (1,1675),(8,1679),(1,1675),(4,1679),(1,1675),(2,1679),(2,0),(1,1684),(2,0),(4,1688),(1,1684),(4,1679),(1,0),(3,1692),(1,0),(4,1684),(24,0),(2,2133),(2,2134),(1,2139),(1,2145),(5,2139),(5,0),
+    (2,2155),(2,2165),(1,2176),(1,2187),(5,2176),(165,0),
 ];
 const R104: &[(u16, u16)] = &[
-    (1,437),(1,441),(1,445),(1,449),(1,453),(1,2183),(2,0),(4,437),(4,0),(1,463),(1,467),(1,471),(1,475),(1,479),(1,2184),(2,0),(4,463),(5,0),(1,36),(1,507),(1,511),(1,507),(1,2185),(1,507),(1,511),
-    (1,2185),(23,0),
+    (1,0),(14,1732),(2,0),(14,1732),(2,0),(14,1741),(2,0),(6,1732),(2,0),(6,1732),(2,0),(6,1732),(2,0),(6,1732),(2,0),(6,1741),(2,0),(6,1741),(30,0),(2,1732),(1,1750),(1,0),(14,1755),(2,0),(14,1755),
+    (2,0),(14,1759),(2,0),(6,1755),(2,0),(6,1755),(2,0),(6,1755),(2,0),(6,1755),(2,0),(6,1759),(2,0),(6,1759),(30,0),(2,1755),(1,1763),(1,0),(1,1769),(1,1918),(3,1774),(1,1918),(6,1774),(2,1918),
+    (2,0),(6,1774),(1,0),(1,1782),(1,1786),(1,1774),(1,1790),(1,1794),(2,1774),(1,1926),(3,1805),(2,0),(1,1794),(2,1774),(3,0),(1,1809),(3,0),(7,1774),(1,1809),(4,0),(1,1774),(68,0),(1,1813),(1,1818),
+    (1,0),(1,1822),(1,1826),(4,1830),(1,0),(5,1830),(1,1822),(1,1826),(4,1830),(1,1822),(1,1826),(4,1834),(1,1813),(1,1830),(3,0),(6,1830),(1,0),(1,1830),(2,0),(2,1830),(2,0),(1,1830),(1,1834),(1,0),
+    (1,1834),(1,0),(1,1830),(1,1834),(7,1830),(1,1822),(2,1834),(2,1830),(1,0),(3,1839),(3,0),(1,1839),(7,0),(21,1830),(4,0),(5,1830),(2,1826),(25,0),(1,1675),(10,1692),(1,1843),(4,1692),(1,0),
+    (2,1692),(1,0),(2,1692),(1,0),(7,1692),(1,1675),(1,1843),(10,1692),(4,0),(1,1847),(1,1851),(1,1692),(2,1855),(1,0),(1,1859),(2,0),(2,1692),(2,0),(2,1692),(1,1863),(2,1692),(1,0),(2,1692),(1,0),
+    (2,1692),(1,0),(2,1692),(1,0),(2,1692),(1,1867),(1,1863),(4,1692),(2,1688),(1,1769),(4,0),(4,1692),(2,1684),(8,1692),(16,0),(10,2192),(114,0),(1,1876),(1,1885),(2,1894),(1,1905),(2,1914),(5,1774),
+    (1,0),(6,1774),(2,1778),(3,1774),(8,0),(11,1774),(4,0),(1,1922),(3,1679),(1,1922),(8,0),(3,1774),(2,0),(2,1926),(2,0),(2,1918),(29,0),(1,1930),(1,1934),(11,1774),(147,0),
 ];
 const R105: &[(u16, u16)] = &[
-    (12,217),(1,218),(1,217),(3,218),(1,0),(2,217),(1,36),(1,217),(8,0),(2,217),(12,219),(1,220),(1,219),(2,221),(1,220),(1,0),(2,219),(1,0),(2,222),(2,223),(4,222),(2,231),(1,0),(12,224),(1,225),
-    (1,224),(3,225),(1,0),(2,224),(12,0),(12,226),(1,227),(1,226),(2,228),(1,227),(1,0),(2,226),(2,0),(1,223),(2,229),(1,219),(4,0),(1,226),(25,0),(4,217),(4,0),(2,217),(6,222),(4,219),(4,0),(1,515),
-    (1,231),(2,219),(25,0),(1,219),(16,0),(1,232),(1,233),(1,1959),(1,2186),(1,2187),(27,0),(1,234),(1,229),
+    (1,440),(1,444),(1,448),(1,452),(1,456),(1,2193),(2,0),(4,440),(4,0),(1,466),(1,470),(1,474),(1,478),(1,482),(1,2194),(2,0),(4,466),(5,0),(1,36),(1,510),(1,514),(1,510),(1,2195),(1,510),(1,514),
+    (1,2195),(23,0),
 ];
 const R106: &[(u16, u16)] = &[
-    (16,0),(5,2200),(1,2213),(1,2226),(1,2239),(3,2252),(1,2265),(1,2278),(1,2291),(6,2304),(2,2252),(2,0),(1,2307),(1,2310),(1,0),(2,2311),(6,0),(1,2317),(1,2323),(12,2317),(1,2329),(1,2335),
-    (11,2329),(1,0),(1,2311),(3,2317),(1,2338),(1,2341),(1,0),(1,2317),(1,2229),(1,2203),(2,2317),(24,0),(1,2328),(140,0),
+    (12,217),(1,218),(1,217),(3,218),(1,0),(2,217),(1,36),(1,217),(8,0),(2,217),(12,219),(1,220),(1,219),(2,221),(1,220),(1,0),(2,219),(1,0),(1,224),(1,222),(2,223),(4,222),(2,234),(1,0),(12,226),
+    (1,227),(1,226),(3,227),(1,0),(2,226),(12,0),(12,228),(1,229),(1,228),(2,230),(1,229),(1,0),(2,228),(2,0),(1,223),(2,231),(1,219),(4,0),(1,228),(25,0),(4,217),(4,0),(2,217),(6,222),(4,219),(4,0),
+    (1,518),(1,234),(2,225),(25,0),(1,225),(16,0),(1,235),(1,236),(1,1969),(1,2196),(1,2197),(27,0),(1,237),(1,231),
 ];
 const R107: &[(u16, u16)] = &[
-    (1,2353),(1,2362),(1,2371),(1,2380),(1,2392),(1,2401),(1,2410),(1,2419),(2,2392),(2,2401),(2,2392),(2,2401),(5,2353),(1,2362),(1,2371),(1,2380),(3,2392),(1,2401),(1,2410),(1,2419),(10,2392),
-    (11,0),(1,2425),(1,2431),(12,2425),(1,2431),(1,2437),(11,2431),(2,0),(3,2425),(3,0),(1,2425),(2,0),(2,2425),(37,0),(1,2443),(1,2449),(1,2455),(1,2461),(1,2425),(1,2431),(1,2467),(1,2437),(2,2425),
-    (2,2431),(2,2425),(2,2431),(112,0),
+    (16,0),(5,2210),(1,2223),(1,2236),(1,2249),(3,2262),(1,2275),(1,2288),(1,2301),(6,2314),(2,2262),(2,0),(1,2317),(1,2320),(1,0),(2,2321),(6,0),(1,2327),(1,2333),(12,2327),(1,2339),(1,2345),
+    (11,2339),(1,0),(1,2321),(3,2327),(1,2348),(1,2351),(1,0),(1,2327),(1,2239),(1,2213),(2,2327),(24,0),(1,2338),(140,0),
 ];
 const R108: &[(u16, u16)] = &[
-    (1,2468),
+    (1,2363),(1,2372),(1,2381),(1,2390),(1,2402),(1,2411),(1,2420),(1,2429),(2,2402),(2,2411),(2,2402),(2,2411),(5,2363),(1,2372),(1,2381),(1,2390),(3,2402),(1,2411),(1,2420),(1,2429),(10,2402),
+    (11,0),(1,2435),(1,2441),(12,2435),(1,2441),(1,2447),(11,2441),(2,0),(3,2435),(3,0),(1,2435),(2,0),(2,2435),(37,0),(1,2453),(1,2459),(1,2465),(1,2471),(1,2435),(1,2441),(1,2477),(1,2447),(2,2435),
+    (2,2441),(2,2435),(2,2441),(112,0),
 ];
 const R109: &[(u16, u16)] = &[
-    (1,2469),
+    (1,2478),
 ];
 const R110: &[(u16, u16)] = &[
-    (1,1),(1,2),(1,3),(1,4),(1,5),(1,6),(1,1577),(1,0),(1,5),(1,7),(1,5),(1,7),(1,5),(1,7),(2,5),(1,3),(1,8),(1,3),(1,8),(1,378),(2,5),(1,7),(1,5),(1,7),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),
-    (1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(8,0),(5,12),(2,0),(1,9),(1,10),(1,11),(1,0),(1,2470),
-    (1,27),(1,1577),(2,13),(1,5),(3,13),(3,0),(2,13),(7,0),(15,5),(145,0),
+    (1,2479),
 ];
 const R111: &[(u16, u16)] = &[
-    (1,18),(1,0),(4,18),(1,2471),(1,18),(1,1340),(1,0),(1,18),(5,0),(3,18),(1,0),(2,18),(9,0),(1,19),(1,20),(2,21),(2,22),(2,21),(9,0),(2,19),(2,0),(9,18),(1,0),(1,18),(1,0),(2,18),(3,0),(7,18),
-    (52,0),
+    (1,1),(1,2),(1,3),(1,4),(1,5),(1,6),(1,1587),(1,0),(1,5),(1,7),(1,5),(1,7),(1,5),(1,7),(2,5),(1,3),(1,8),(1,3),(1,8),(1,381),(2,5),(1,7),(1,5),(1,7),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),
+    (1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(1,5),(1,6),(8,0),(5,12),(2,0),(1,9),(1,10),(1,11),(1,0),(1,2480),
+    (1,27),(1,1587),(2,13),(1,5),(3,13),(3,0),(2,13),(7,0),(15,5),(145,0),
 ];
 const R112: &[(u16, u16)] = &[
-    (1,1580),(1,1581),(1,1582),(1,2474),(1,2477),(4,1585),(1,0),(1,1591),(1,1597),(3,1585),(1,2474),(1,2477),(4,1585),(1,2474),(1,2477),(4,2480),(1,1580),(1,1604),(1,2480),(1,1585),(1,1604),(6,1585),
-    (1,0),(1,1585),(2,0),(2,1585),(2,0),(1,1585),(1,1598),(1,0),(1,1598),(1,0),(1,1585),(1,1598),(7,1585),(1,2474),(2,2480),(2,1585),(1,0),(3,1605),(3,0),(1,1605),(1,1606),(1,1604),(1,1585),(4,0),
-    (18,1604),(1,1591),(2,1604),(1,1606),(1,1611),(1,1606),(1,1612),(1,1604),(2,1597),(2,1585),(2,2112),(2,0),(1,1597),(2,1591),(2,1597),(2,1591),(7,1604),(128,0),
+    (1,18),(1,0),(4,18),(1,2481),(1,18),(1,1349),(1,0),(1,18),(5,0),(3,18),(1,0),(2,18),(9,0),(1,19),(1,20),(2,21),(2,22),(2,21),(9,0),(2,19),(2,0),(9,18),(1,0),(1,18),(1,0),(2,18),(3,0),(7,18),
+    (52,0),
 ];
 const R113: &[(u16, u16)] = &[
-    (1,1580),(1,1637),(1,2484),(3,1639),(1,2484),(6,1639),(2,2484),(2,0),(6,1639),(1,2487),(1,1641),(1,1642),(1,1639),(1,1643),(1,1644),(2,1639),(1,2492),(3,1637),(2,2497),(1,1644),(2,1639),(2,2484),
-    (1,2117),(1,1638),(2,1645),(1,0),(1,1639),(6,1651),(1,1656),(2,1661),(2,0),(1,1651),(1,1640),(3,0),
+    (1,1590),(1,1591),(1,1592),(1,2484),(1,2487),(4,1595),(1,0),(1,1601),(1,1607),(3,1595),(1,2484),(1,2487),(4,1595),(1,2484),(1,2487),(4,2490),(1,1590),(1,1614),(1,2490),(1,1595),(1,1614),(6,1595),
+    (1,0),(1,1595),(2,0),(2,1595),(2,0),(1,1595),(1,1608),(1,0),(1,1608),(1,0),(1,1595),(1,1608),(7,1595),(1,2484),(2,2490),(2,1595),(1,0),(3,1615),(3,0),(1,1615),(1,1616),(1,1614),(1,1595),(4,0),
+    (18,1614),(1,1601),(2,1614),(1,1616),(1,1621),(1,1616),(1,1622),(1,1614),(2,1607),(2,1595),(2,2122),(2,0),(1,1607),(2,1601),(2,1607),(2,1601),(7,1614),(128,0),
 ];
 const R114: &[(u16, u16)] = &[
-    (1,1665),(8,1669),(1,1665),(4,1669),(1,1665),(2,1669),(1,1665),(2,0),(2,1665),(4,1678),(1,0),(4,1669),(1,1833),(3,1682),(1,1669),(4,0),(2,1908),(3,1669),(6,1665),(1,2502),(1,0),(1,2506),(4,1665),
-    (1,1749),(2,0),(3,1682),(2,1697),(2,1701),(1,1706),(1,2134),(5,1706),(5,0),(2,2140),(2,2149),(1,2160),(1,2171),(5,2160),(2,0),(1,1706),(2,0),(1,1687),(1,1691),(1,1687),(1,1691),(1,2511),(2,2516),
-    (2,2521),(1,2516),(4,1687),(4,1691),(1,1687),(4,2526),(4,2531),(1,2526),(4,0),(4,2502),(4,2536),(1,2541),(119,0),
+    (1,1590),(1,1647),(1,2494),(3,1649),(1,2494),(6,1649),(2,2494),(2,0),(6,1649),(1,2497),(1,1651),(1,1652),(1,1649),(1,1653),(1,1654),(2,1649),(1,2502),(3,1647),(2,2507),(1,1654),(2,1649),(2,2494),
+    (1,2127),(1,1648),(2,1655),(1,0),(1,1649),(6,1661),(1,1666),(2,1671),(2,0),(1,1661),(1,1650),(3,0),
 ];
 const R115: &[(u16, u16)] = &[
-    (1,0),(14,1716),(2,0),(14,1716),(2,0),(14,1726),(2,0),(6,1716),(2,0),(6,1716),(2,0),(6,1716),(2,0),(6,1716),(2,0),(6,1726),(2,0),(6,1726),(30,0),(2,1716),(1,1735),(1,0),(14,1745),(2,0),(14,1745),
-    (2,0),(14,1749),(2,0),(6,1745),(2,0),(6,1745),(2,0),(6,1745),(2,0),(6,1745),(2,0),(6,1749),(2,0),(6,1749),(30,0),(2,1745),(1,1753),(1,0),(1,1682),(1,2546),(3,1764),(1,2546),(6,1764),(2,2546),
-    (2,0),(6,1764),(1,2550),(1,1772),(1,1776),(1,1764),(1,1780),(1,1784),(2,1764),(1,2555),(3,1789),(2,0),(1,1784),(2,1764),(2,2546),(1,1908),(1,1799),(3,0),(7,1764),(1,1799),(4,0),(1,1764),(68,0),
-    (1,1803),(1,1808),(1,0),(1,2560),(1,2565),(4,1820),(1,0),(5,1820),(1,2560),(1,2565),(4,1820),(1,2560),(1,2565),(4,2570),(1,1803),(1,1820),(1,2570),(8,1820),(1,0),(1,1820),(2,0),(2,1820),(2,0),
-    (1,1820),(1,1824),(1,0),(1,1824),(1,0),(1,1820),(1,1824),(7,1820),(1,2560),(2,2570),(2,1820),(1,0),(3,1829),(3,0),(1,1829),(1,2574),(2,1820),(4,0),(21,1820),(4,0),(5,1820),(2,1816),(2,0),
-    (14,1820),(9,0),(1,1665),(10,1682),(1,2579),(4,1682),(1,0),(2,1682),(1,0),(2,1682),(1,0),(7,1682),(1,1665),(1,2579),(12,1682),(1,2582),(1,0),(1,1837),(1,2587),(1,1682),(2,1845),(1,0),(1,1849),
-    (1,0),(1,2592),(2,1682),(1,2597),(1,2602),(2,1682),(1,1853),(2,1682),(1,0),(2,1682),(1,0),(2,1682),(1,0),(2,1682),(1,2607),(2,1682),(1,1857),(1,1853),(4,1682),(2,1678),(9,1682),(2,0),(8,1682),
-    (4,1678),(12,0),(10,2182),(6,0),(2,1682),(5,0),(1,2612),(2,2617),(5,0),(2,2622),(1,2627),(6,0),(2,2632),(1,2637),(2,2632),(1,2637),(2,0),(1,2642),(2,0),(1,2647),(2,2652),(2,0),(1,2647),(1,2657),
-    (2,0),(1,2657),(2,0),(4,2662),(1,2667),(1,2652),(1,2667),(1,2652),(2,2672),(1,2677),(2,2672),(1,2677),(2,2682),(4,2687),(2,2692),(4,2697),(33,0),(2,2702),(1,1861),(1,2707),(2,2712),(1,1889),
-    (2,1899),(5,1764),(1,0),(6,1764),(2,1768),(3,1764),(1,1768),(3,0),(4,2546),(11,1764),(4,0),(1,2717),(3,2720),(1,1912),(8,0),(3,1764),(2,0),(2,2555),(2,0),(2,2546),(29,0),(1,1920),(1,1924),
-    (12,1764),(1,1682),(1,1764),(1,1682),(1,0),(2,1820),(2,1764),(138,0),
+    (1,1675),(8,1679),(1,1675),(4,1679),(1,1675),(2,1679),(1,1675),(2,0),(2,1675),(4,1688),(1,0),(4,1679),(1,1843),(3,1692),(1,1679),(4,0),(2,1918),(3,1679),(6,1675),(1,2512),(1,0),(1,2516),(4,1675),
+    (1,1759),(2,0),(3,1692),(2,1707),(2,1711),(1,1716),(1,2144),(5,1716),(5,0),(2,2150),(2,2159),(1,2170),(1,2181),(5,2170),(2,0),(1,1716),(2,0),(1,1697),(1,1701),(1,1697),(1,1701),(1,2521),(2,2526),
+    (2,2531),(1,2526),(4,1697),(4,1701),(1,1697),(4,2536),(4,2541),(1,2536),(4,0),(4,2512),(4,2546),(1,2551),(119,0),
 ];
 const R116: &[(u16, u16)] = &[
-    (1,1927),(2,1930),(5,1927),(1,1933),(1,1936),(4,1927),(2,0),(2,1927),(2,0),(5,1927),(7,0),(8,1930),(1,1939),(1,1942),(4,1930),(2,0),(2,1930),(2,0),(5,1930),(7,0),(8,1930),(1,1939),(1,1942),
-    (4,1930),(2,0),(2,1930),(2,0),(5,1930),(7,0),(1,1927),(2,1930),(5,1927),(1,1933),(1,1936),(4,1927),(2,0),(2,1927),(2,0),(5,1927),(7,0),(1,1927),(2,1930),(5,1927),(1,1933),(1,1936),(4,1927),(2,0),
-    (2,1927),(2,0),(5,1927),(7,0),(1,1927),(2,1930),(5,1927),(1,1933),(1,1936),(4,1927),(2,0),(2,1927),(2,0),(5,1927),(7,0),(1,1927),(2,1930),(5,1927),(1,1933),(1,1936),(4,1927),(2,0),(2,1927),(2,0),
-    (5,1927),(7,0),(1,1927),(2,1930),(5,1927),(1,1933),(1,1936),(4,1927),(2,0),(2,1927),(2,0),(5,1927),(7,0),(1,1945),(2,1948),(5,1945),(1,1951),(1,1954),(4,1945),(2,0),(2,1945),(2,0),(5,1945),(7,0),
-    (1,1936),(2,1942),(5,1936),(1,1957),(5,1936),(2,0),(2,1936),(2,0),(5,1936),(7,0),(1,1927),(2,1930),(5,1927),(1,1933),(1,1936),(4,1927),(2,0),(2,1927),(2,0),(5,1927),(7,0),(1,1927),(2,1930),
-    (5,1927),(1,1933),(1,1936),(4,1927),(2,0),(2,1927),(2,0),(5,1927),(7,0),(1,1927),(2,1930),(5,1927),(1,1933),(1,1936),(4,1927),(2,0),(2,1927),(2,0),(5,1927),(7,0),(1,1927),(2,1930),(5,1927),
-    (1,1933),(1,1936),(4,1927),(2,0),(2,1927),(2,0),(5,1927),(71,0),
+    (1,0),(14,1726),(2,0),(14,1726),(2,0),(14,1736),(2,0),(6,1726),(2,0),(6,1726),(2,0),(6,1726),(2,0),(6,1726),(2,0),(6,1736),(2,0),(6,1736),(30,0),(2,1726),(1,1745),(1,0),(14,1755),(2,0),(14,1755),
+    (2,0),(14,1759),(2,0),(6,1755),(2,0),(6,1755),(2,0),(6,1755),(2,0),(6,1755),(2,0),(6,1759),(2,0),(6,1759),(30,0),(2,1755),(1,1763),(1,0),(1,1692),(1,2556),(3,1774),(1,2556),(6,1774),(2,2556),
+    (2,0),(6,1774),(1,2560),(1,1782),(1,1786),(1,1774),(1,1790),(1,1794),(2,1774),(1,2565),(3,1799),(2,0),(1,1794),(2,1774),(2,2556),(1,1918),(1,1809),(3,0),(7,1774),(1,1809),(4,0),(1,1774),(68,0),
+    (1,1813),(1,1818),(1,0),(1,2570),(1,2575),(4,1830),(1,0),(5,1830),(1,2570),(1,2575),(4,1830),(1,2570),(1,2575),(4,2580),(1,1813),(1,1830),(1,2580),(8,1830),(1,0),(1,1830),(2,0),(2,1830),(2,0),
+    (1,1830),(1,1834),(1,0),(1,1834),(1,0),(1,1830),(1,1834),(7,1830),(1,2570),(2,2580),(2,1830),(1,0),(3,1839),(3,0),(1,1839),(1,2584),(2,1830),(4,0),(21,1830),(4,0),(5,1830),(2,1826),(2,0),
+    (14,1830),(9,0),(1,1675),(10,1692),(1,2589),(4,1692),(1,0),(2,1692),(1,0),(2,1692),(1,0),(7,1692),(1,1675),(1,2589),(12,1692),(1,2592),(1,0),(1,1847),(1,2597),(1,1692),(2,1855),(1,0),(1,1859),
+    (1,0),(1,2602),(2,1692),(1,2607),(1,2612),(2,1692),(1,1863),(2,1692),(1,0),(2,1692),(1,0),(2,1692),(1,0),(2,1692),(1,2617),(2,1692),(1,1867),(1,1863),(4,1692),(2,1688),(9,1692),(2,0),(8,1692),
+    (4,1688),(12,0),(10,2192),(6,0),(2,1692),(5,0),(1,2622),(2,2627),(5,0),(2,2632),(1,2637),(6,0),(2,2642),(1,2647),(2,2642),(1,2647),(2,0),(1,2652),(2,0),(1,2657),(2,2662),(2,0),(1,2657),(1,2667),
+    (2,0),(1,2667),(2,0),(4,2672),(1,2677),(1,2662),(1,2677),(1,2662),(2,2682),(1,2687),(2,2682),(1,2687),(2,2692),(4,2697),(2,2702),(4,2707),(33,0),(2,2712),(1,1871),(1,2717),(2,2722),(1,1899),
+    (2,1909),(5,1774),(1,0),(6,1774),(2,1778),(3,1774),(1,1778),(3,0),(4,2556),(11,1774),(4,0),(1,2727),(3,2730),(1,1922),(8,0),(3,1774),(2,0),(2,2565),(2,0),(2,2556),(29,0),(1,1930),(1,1934),
+    (12,1774),(1,1692),(1,1774),(1,1692),(1,0),(2,1830),(2,1774),(138,0),
 ];
 const R117: &[(u16, u16)] = &[
-    (1,2721),(2,0),(5,2721),(1,2722),(1,2723),(4,2721),(2,0),(3,2721),(1,2724),(5,2721),(167,0),(1,2721),(2,0),(5,2721),(1,2722),(1,2723),(4,2721),(2,0),(3,2721),(1,2724),(5,2721),(39,0),(1,2721),
-    (2,0),(5,2721),(1,2722),(1,2723),(4,2721),(2,0),(3,2721),(1,2724),(5,2721),(39,0),(1,2721),(2,0),(5,2721),(1,2722),(1,2723),(4,2721),(2,0),(3,2721),(1,2724),(5,2721),(39,0),(1,2721),(2,0),
-    (5,2721),(1,2722),(1,2723),(4,2721),(2,0),(3,2721),(1,2724),(5,2721),(39,0),(1,2721),(2,0),(5,2721),(1,2722),(1,2723),(4,2721),(2,0),(3,2721),(1,2724),(5,2721),(39,0),(1,2725),(2,0),(5,2725),
-    (1,2726),(1,2727),(4,2725),(2,0),(3,2725),(1,2728),(5,2725),(39,0),(1,2729),(2,0),(5,2729),(1,2730),(1,2731),(4,2729),(2,0),(3,2729),(1,2732),(5,2729),(39,0),(1,2721),(2,0),(5,2721),(1,2722),
-    (1,2723),(4,2721),(2,0),(3,2721),(1,2724),(5,2721),(39,0),(1,2721),(2,0),(5,2721),(1,2722),(1,2723),(4,2721),(2,0),(3,2721),(1,2724),(5,2721),(39,0),(1,2721),(2,0),(5,2721),(1,2722),(1,2723),
-    (4,2721),(2,0),(3,2721),(1,2724),(5,2721),(39,0),(1,2721),(2,0),(5,2721),(1,2722),(1,2723),(4,2721),(2,0),(3,2721),(1,2724),(5,2721),(167,0),(1,2721),(2,0),(5,2721),(1,2722),(1,2723),(4,2721),
-    (2,0),(3,2721),(1,2724),(5,2721),(39,0),(1,2721),(2,0),(5,2721),(1,2722),(1,2723),(4,2721),(2,0),(3,2721),(1,2724),(5,2721),(103,0),(1,2733),(2,0),(5,2733),(1,2734),(1,2735),(4,2733),(2,0),
-    (3,2733),(1,2736),(5,2733),(39,0),(1,2721),(2,0),(5,2721),(1,2722),(1,2723),(4,2721),(2,0),(3,2721),(1,2724),(5,2721),(39,0),(1,2721),(2,0),(5,2721),(1,2722),(1,2723),(4,2721),(2,0),(3,2721),
-    (1,2724),(5,2721),(39,0),(1,2721),(2,0),(5,2721),(1,2722),(1,2723),(4,2721),(2,0),(3,2721),(1,2724),(5,2721),(615,0),(1,2737),(2,0),(5,2737),(1,2738),(1,2739),(4,2737),(2,0),(3,2737),(1,2740),
-    (5,2737),(39,0),(1,2741),(2,0),(5,2741),(1,2742),(1,2743),(4,2741),(2,0),(3,2741),(1,2744),(5,2741),(39,0),(1,2741),(2,0),(5,2741),(1,2742),(1,2743),(4,2741),(2,0),(3,2741),(1,2744),(5,2741),
-    (39,0),(1,2741),(2,0),(5,2741),(1,2742),(1,2743),(4,2741),(2,0),(3,2741),(1,2744),(5,2741),(39,0),(1,2741),(2,0),(5,2741),(1,2742),(1,2743),(4,2741),(2,0),(3,2741),(1,2744),(5,2741),(1767,0),
+    (1,1937),(2,1940),(5,1937),(1,1943),(1,1946),(4,1937),(2,0),(2,1937),(2,0),(5,1937),(7,0),(8,1940),(1,1949),(1,1952),(4,1940),(2,0),(2,1940),(2,0),(5,1940),(7,0),(8,1940),(1,1949),(1,1952),
+    (4,1940),(2,0),(2,1940),(2,0),(5,1940),(7,0),(1,1937),(2,1940),(5,1937),(1,1943),(1,1946),(4,1937),(2,0),(2,1937),(2,0),(5,1937),(7,0),(1,1937),(2,1940),(5,1937),(1,1943),(1,1946),(4,1937),(2,0),
+    (2,1937),(2,0),(5,1937),(7,0),(1,1937),(2,1940),(5,1937),(1,1943),(1,1946),(4,1937),(2,0),(2,1937),(2,0),(5,1937),(7,0),(1,1937),(2,1940),(5,1937),(1,1943),(1,1946),(4,1937),(2,0),(2,1937),(2,0),
+    (5,1937),(7,0),(1,1937),(2,1940),(5,1937),(1,1943),(1,1946),(4,1937),(2,0),(2,1937),(2,0),(5,1937),(7,0),(1,1955),(2,1958),(5,1955),(1,1961),(1,1964),(4,1955),(2,0),(2,1955),(2,0),(5,1955),(7,0),
+    (1,1946),(2,1952),(5,1946),(1,1967),(5,1946),(2,0),(2,1946),(2,0),(5,1946),(7,0),(1,1937),(2,1940),(5,1937),(1,1943),(1,1946),(4,1937),(2,0),(2,1937),(2,0),(5,1937),(7,0),(1,1937),(2,1940),
+    (5,1937),(1,1943),(1,1946),(4,1937),(2,0),(2,1937),(2,0),(5,1937),(7,0),(1,1937),(2,1940),(5,1937),(1,1943),(1,1946),(4,1937),(2,0),(2,1937),(2,0),(5,1937),(7,0),(1,1937),(2,1940),(5,1937),
+    (1,1943),(1,1946),(4,1937),(2,0),(2,1937),(2,0),(5,1937),(71,0),
 ];
 const R118: &[(u16, u16)] = &[
-    (12,217),(1,218),(1,217),(3,218),(1,0),(2,217),(1,36),(1,217),(8,0),(2,217),(12,219),(1,220),(1,219),(2,221),(1,220),(1,0),(2,219),(1,0),(2,222),(2,223),(4,222),(2,231),(1,0),(12,224),(1,225),
-    (1,224),(3,225),(1,0),(3,224),(1,0),(1,230),(9,0),(12,226),(1,227),(1,226),(2,228),(1,227),(1,0),(4,226),(1,223),(2,229),(1,219),(4,0),(1,226),(25,0),(4,217),(4,0),(2,217),(6,222),(4,219),(4,0),
-    (1,515),(1,231),(2,219),(25,0),(1,219),(16,0),(1,232),(1,233),(26,0),(1,223),(1,234),(1,229),(1,223),(1,234),(1,229),
+    (1,2731),(2,0),(5,2731),(1,2732),(1,2733),(4,2731),(2,0),(3,2731),(1,2734),(5,2731),(167,0),(1,2731),(2,0),(5,2731),(1,2732),(1,2733),(4,2731),(2,0),(3,2731),(1,2734),(5,2731),(39,0),(1,2731),
+    (2,0),(5,2731),(1,2732),(1,2733),(4,2731),(2,0),(3,2731),(1,2734),(5,2731),(39,0),(1,2731),(2,0),(5,2731),(1,2732),(1,2733),(4,2731),(2,0),(3,2731),(1,2734),(5,2731),(39,0),(1,2731),(2,0),
+    (5,2731),(1,2732),(1,2733),(4,2731),(2,0),(3,2731),(1,2734),(5,2731),(39,0),(1,2731),(2,0),(5,2731),(1,2732),(1,2733),(4,2731),(2,0),(3,2731),(1,2734),(5,2731),(39,0),(1,2735),(2,0),(5,2735),
+    (1,2736),(1,2737),(4,2735),(2,0),(3,2735),(1,2738),(5,2735),(39,0),(1,2739),(2,0),(5,2739),(1,2740),(1,2741),(4,2739),(2,0),(3,2739),(1,2742),(5,2739),(39,0),(1,2731),(2,0),(5,2731),(1,2732),
+    (1,2733),(4,2731),(2,0),(3,2731),(1,2734),(5,2731),(39,0),(1,2731),(2,0),(5,2731),(1,2732),(1,2733),(4,2731),(2,0),(3,2731),(1,2734),(5,2731),(39,0),(1,2731),(2,0),(5,2731),(1,2732),(1,2733),
+    (4,2731),(2,0),(3,2731),(1,2734),(5,2731),(39,0),(1,2731),(2,0),(5,2731),(1,2732),(1,2733),(4,2731),(2,0),(3,2731),(1,2734),(5,2731),(167,0),(1,2731),(2,0),(5,2731),(1,2732),(1,2733),(4,2731),
+    (2,0),(3,2731),(1,2734),(5,2731),(39,0),(1,2731),(2,0),(5,2731),(1,2732),(1,2733),(4,2731),(2,0),(3,2731),(1,2734),(5,2731),(103,0),(1,2743),(2,0),(5,2743),(1,2744),(1,2745),(4,2743),(2,0),
+    (3,2743),(1,2746),(5,2743),(39,0),(1,2731),(2,0),(5,2731),(1,2732),(1,2733),(4,2731),(2,0),(3,2731),(1,2734),(5,2731),(39,0),(1,2731),(2,0),(5,2731),(1,2732),(1,2733),(4,2731),(2,0),(3,2731),
+    (1,2734),(5,2731),(39,0),(1,2731),(2,0),(5,2731),(1,2732),(1,2733),(4,2731),(2,0),(3,2731),(1,2734),(5,2731),(615,0),(1,2747),(2,0),(5,2747),(1,2748),(1,2749),(4,2747),(2,0),(3,2747),(1,2750),
+    (5,2747),(39,0),(1,2751),(2,0),(5,2751),(1,2752),(1,2753),(4,2751),(2,0),(3,2751),(1,2754),(5,2751),(39,0),(1,2751),(2,0),(5,2751),(1,2752),(1,2753),(4,2751),(2,0),(3,2751),(1,2754),(5,2751),
+    (39,0),(1,2751),(2,0),(5,2751),(1,2752),(1,2753),(4,2751),(2,0),(3,2751),(1,2754),(5,2751),(39,0),(1,2751),(2,0),(5,2751),(1,2752),(1,2753),(4,2751),(2,0),(3,2751),(1,2754),(5,2751),(1767,0),
 ];
 const R119: &[(u16, u16)] = &[
-    (16,0),(5,2748),(1,2752),(1,2756),(1,2760),(3,2764),(1,2768),(1,2772),(1,2776),(6,2780),(2,2764),(2,0),(1,2307),(1,2310),(1,0),(2,2311),(6,0),(1,2316),(1,2322),(12,2316),(1,2328),(1,2334),
-    (11,2328),(1,0),(1,2311),(3,2316),(1,2338),(1,2341),(1,2328),(1,2316),(1,2229),(1,2203),(2,2316),(2,2328),(1,2783),(1,0),(4,2294),(4,2242),(1,2190),(1,2203),(1,2229),(4,2294),(1,2785),(1,2311),
-    (1,2786),(1,2787),(1,2788),(1,2203),(1,2216),(139,0),
+    (12,217),(1,218),(1,217),(3,218),(1,0),(2,217),(1,36),(1,217),(8,0),(2,217),(12,219),(1,220),(1,219),(2,221),(1,220),(1,0),(2,219),(1,0),(1,224),(1,222),(2,223),(4,222),(2,234),(1,0),(12,226),
+    (1,227),(1,226),(3,227),(1,0),(3,226),(1,0),(1,232),(9,0),(12,228),(1,229),(1,228),(2,230),(1,229),(1,0),(4,228),(1,223),(2,231),(1,219),(4,0),(1,228),(25,0),(4,217),(4,0),(2,217),(6,222),(4,219),
+    (4,0),(1,518),(1,234),(2,225),(25,0),(1,225),(16,0),(1,235),(1,236),(26,0),(1,223),(1,237),(1,231),(1,223),(1,237),(1,231),
 ];
 const R120: &[(u16, u16)] = &[
-    (16,0),(5,2353),(1,2362),(1,2371),(1,2380),(3,2392),(1,2401),(1,2410),(1,2419),(8,2392),(13,0),(1,2425),(1,2431),(12,2425),(1,2431),(1,2437),(11,2431),(2,0),(3,2425),(2,0),(1,2431),(1,2425),(2,0),
-    (2,2425),(2,2431),(163,0),
+    (16,0),(5,2758),(1,2762),(1,2766),(1,2770),(3,2774),(1,2778),(1,2782),(1,2786),(6,2790),(2,2774),(2,0),(1,2317),(1,2320),(1,0),(2,2321),(6,0),(1,2326),(1,2332),(12,2326),(1,2338),(1,2344),
+    (11,2338),(1,0),(1,2321),(3,2326),(1,2348),(1,2351),(1,2338),(1,2326),(1,2239),(1,2213),(2,2326),(2,2338),(1,2793),(1,0),(4,2304),(4,2252),(1,2200),(1,2213),(1,2239),(4,2304),(1,2795),(1,2321),
+    (1,2796),(1,2797),(1,2798),(1,2213),(1,2226),(139,0),
+];
+const R121: &[(u16, u16)] = &[
+    (16,0),(5,2363),(1,2372),(1,2381),(1,2390),(3,2402),(1,2411),(1,2420),(1,2429),(8,2402),(13,0),(1,2435),(1,2441),(12,2435),(1,2441),(1,2447),(11,2441),(2,0),(3,2435),(2,0),(1,2441),(1,2435),(2,0),
+    (2,2435),(2,2441),(163,0),
 ];

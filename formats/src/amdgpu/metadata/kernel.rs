@@ -9,6 +9,7 @@ use rmp::encode::{self, ByteBuf};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Field {
     Agprs,
+    KernargSize,
     LdsSize,
     MaxWorkgroupSize,
     StackSize,
@@ -19,8 +20,9 @@ pub enum Field {
 }
 
 impl Field {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Agprs,
+        Self::KernargSize,
         Self::LdsSize,
         Self::MaxWorkgroupSize,
         Self::StackSize,
@@ -32,6 +34,7 @@ impl Field {
     pub fn key(self) -> &'static str {
         match self {
             Self::Agprs => ".agpr_count",
+            Self::KernargSize => ".kernarg_segment_size",
             Self::LdsSize => ".group_segment_fixed_size",
             Self::MaxWorkgroupSize => ".max_flat_workgroup_size",
             Self::StackSize => ".private_segment_fixed_size",
@@ -108,11 +111,17 @@ impl<'a> Kernel<'a> {
         (slot.size > 0 || slot.changed).then_some(slot.value)
     }
 
-    /// A field that the entry lacks counts as 0, and is added only for another value.
-    pub fn set(&mut self, field: Field, value: u32) {
+    /// Whether the kernel takes LDS whose size is chosen at launch, as its arguments show.
+    pub fn has_dynamic_lds(&self) -> bool {
+        let kinds = ["hidden_dynamic_lds_size", "dynamic_shared_pointer"];
+        kinds.iter().any(|kind| memchr::memmem::find(self.body, kind.as_bytes()).is_some())
+    }
+
+    /// Makes a field at least `value`. One that the entry lacks counts as 0, and is added if need be.
+    pub fn raise(&mut self, field: Field, value: u32) {
         let slot = &mut self.slots[field as usize];
-        slot.changed |= slot.value != value;
-        slot.value = value;
+        slot.changed |= value > slot.value;
+        slot.value = slot.value.max(value);
     }
 
     pub(super) fn write(&self, out: &mut ByteBuf) {

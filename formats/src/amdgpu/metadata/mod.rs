@@ -72,8 +72,20 @@ impl<'a> Metadata<'a> {
         Ok(metadata)
     }
 
-    /// Appends the description of a note. The known keys come first, in the compilers' order.
-    pub fn write(&self, out: &mut Vec<u8>) {
+    /// Appends a whole note, whose description is padded with zeros until `out` is at least `size` long.
+    pub fn write_note(&self, out: &mut Vec<u8>, size: usize) {
+        let size_field = out.len() + 4;
+        Note { owner: NOTE_OWNER, kind: NOTE_KIND, description: &[] }.write(out);
+        let start = out.len();
+        self.write(out);
+        // Padding that only aligns the next note is no part of the description.
+        let end = if size > out.len().next_multiple_of(4) { size } else { out.len() };
+        out.resize(end.next_multiple_of(4), 0);
+        out[size_field..][..4].copy_from_slice(&((end - start) as u32).to_le_bytes());
+    }
+
+    /// The known keys come first, in the compilers' order.
+    fn write(&self, out: &mut Vec<u8>) {
         let mut buffer = ByteBuf::from_vec(std::mem::take(out));
         let known = [self.kernels.is_some(), !self.printf.is_empty(), self.target.is_some()];
         let keys = known.into_iter().filter(|&present| present).count() + self.others.len();
@@ -142,9 +154,9 @@ mod tests {
         assert_eq!(written(&metadata), before);
         let kernel = &mut metadata.kernels.as_mut().unwrap()[0];
         assert_eq!((kernel.symbol, kernel.get(Field::Vgprs)), (&b"k.kd"[..], Some(32)));
-        kernel.set(Field::Vgprs, 300);
-        kernel.set(Field::Agprs, 0);
-        kernel.set(Field::DynamicStack, 1);
+        kernel.raise(Field::Vgprs, 300);
+        kernel.raise(Field::Agprs, 0);
+        kernel.raise(Field::DynamicStack, 1);
         assert_eq!(written(&metadata), note(300, &[(".uses_dynamic_stack".into(), true.into())]));
     }
 

@@ -1,0 +1,239 @@
+//! Cuts the live code into functions, which are the nodes of the call graph.
+
+use super::Link;
+use super::info::{self, Info};
+use crate::callgraph::Node;
+use crate::object::{FileId, Object, SectionId};
+use crate::resolve::{Location, Resolution};
+use crate::{Errors, Result};
+use gpuld_formats::amdgpu::reloc;
+use gpuld_formats::elf::{Place, Relocation, Section};
+use gpuld_formats::names::demangle;
+use object::elf;
+
+/// `s_nop`, `s_code_end` and zeros.
+const PADDING: [u32; 3] = [0xbf80_0000, 0xbf9f_0000, 0];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CodePlace {
+    pub section: SectionId,
+    pub offset: u64,
+}
+
+impl CodePlace {
+    pub fn of(location: Location, addend: i64) -> Option<Self> {
+        let Location::Section { section, offset } = location else { return None };
+        Some(Self { section, offset: offset.checked_add_signed(addend)? })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Function {
+    pub start: CodePlace,
+    pub end: u64,
+    /// Its index in the object's symbol table; 0 for code that has no symbol.
+    pub symbol: u32,
+    /// Without a stated size it may run on into the next function.
+    pub sized: bool,
+}
+
+/// The code of one object.
+pub struct Code<'a> {
+    /// Sorted, and without overlap.
+    functions: Vec<Function>,
+    /// Sorted; without those for the high half of an address.
+    relocations: Vec<(SectionId, Relocation)>,
+    pub info: Info<'a>,
+    /// Some of it refers to another object.
+    pub is_open: bool,
+    pub is_gcc: bool,
+    /// It has symbols in LDS, which are the linker's to place.
+    pub names_lds: bool,
+}
+
+pub struct Functions<'r, 'a> {
+    resolution: &'r Resolution<'a>,
+    /// By `FileId`.
+    pub objects: Vec<Code<'a>>,
+    /// By `FileId`. Nodes follow link order.
+    first_node: Vec<Node>,
+    /// By node.
+    files: Vec<FileId>,
+}
+
+pub fn is_code(section: Section) -> bool {
+    section.flags().contains(elf::SHF_EXECINSTR) && !section.data().is_empty()
+}
+
+impl<'r, 'a> Functions<'r, 'a> {
+    pub fn find(link: &Link<'r, 'a>) -> Result<Self> {
+        let resolution = link.resolution;
+        let objects =
+            Errors::gather(link.workers.map(&resolution.objects, |it| Code::read(link, it)))?;
+        let (mut first_node, mut files) = (Vec::new(), Vec::new());
+        for (code, object) in objects.iter().zip(&resolution.objects) {
+            first_node.push(files.len() as Node);
+            files.resize(files.len() + code.functions.len(), object.id);
+        }
+        Ok(Self { resolution, objects, first_node, files })
+    }
+
+    pub fn count(&self) -> usize {
+        self.files.len()
+    }
+
+    pub fn file(&self, node: Node) -> FileId {
+        self.files[node as usize]
+    }
+
+    /// The first and last node of an object that has code.
+    pub fn nodes_of(&self, file: FileId) -> (Node, Node) {
+        let first = self.first_node[file.index()];
+        (first, first + self.objects[file.index()].functions.len() as Node - 1)
+    }
+
+    pub fn get(&self, node: Node) -> Function {
+        let file = self.file(node).index();
+        self.objects[file].functions[(node - self.first_node[file]) as usize]
+    }
+
+    /// The function that holds a place, if that is live code.
+    pub fn at(&self, place: CodePlace) -> Option<Node> {
+        let file = self.resolution.section(place.section).0.id.index();
+        let functions = &self.objects[file].functions;
+        let index = functions.partition_point(|function| function.start <= place).checked_sub(1)?;
+        let function = functions[index];
+        let holds = function.start.section == place.section && place.offset < function.end;
+        holds.then_some(self.first_node[file] + index as Node)
+    }
+
+    /// The function that a relocation in `object` names.
+    pub fn named_by(&self, object: &Object, relocation: &Relocation) -> Option<Node> {
+        // The addend of a PC-relative literal also holds its distance from the PC, which is at
+        // least 4. Taking off only that much leaves a place within the function's first words.
+        let distance =
+            if [reloc::REL32_LO, reloc::REL64].contains(&relocation.kind) { 4 } else { 0 };
+        let addend = match object.symbols.get(relocation.symbol).kind() {
+            elf::STT_SECTION => relocation.addend?.saturating_sub(distance).max(0),
+            _ => 0,
+        };
+        self.at(CodePlace::of(self.resolution.locate(object, relocation.symbol), addend)?)
+    }
+
+    pub fn bytes(&self, node: Node) -> &'a [u8] {
+        let Function { start, end, .. } = self.get(node);
+        &self.resolution.section(start.section).1.data()[start.offset as usize..end as usize]
+    }
+
+    pub fn relocations(&self, node: Node) -> impl Iterator<Item = &Relocation> + Clone {
+        let Function { start, end, .. } = self.get(node);
+        let all = &self.objects[self.file(node).index()].relocations;
+        let before = |offset| {
+            all.partition_point(|(section, it)| (*section, it.offset) < (start.section, offset))
+        };
+        all[before(start.offset)..before(end)].iter().map(|(_, relocation)| relocation)
+    }
+
+    /// The name as the object spells it, or the place of code that has none.
+    pub fn symbol(&self, node: Node) -> Vec<u8> {
+        let Function { start, symbol, .. } = self.get(node);
+        let (object, section) = self.resolution.section(start.section);
+        match symbol {
+            0 => [section.name(), format!("+{:#x}", start.offset).as_bytes()].concat(),
+            _ => object.symbols.get(symbol).name().to_vec(),
+        }
+    }
+
+    pub fn name(&self, node: Node) -> String {
+        demangle(&self.symbol(node))
+    }
+}
+
+impl<'a> Code<'a> {
+    fn read(link: &Link, object: &Object<'a>) -> Result<Self> {
+        let info = object.file.blame(info::read(link.resolution, object))?;
+        let mut starts = starts(object, &info).into_iter().peekable();
+        let in_lds =
+            |symbol| matches!(link.resolution.locate(object, symbol), Location::Special { .. });
+        let names_lds = (0..object.symbols.len()).any(in_lds);
+        let mut code = Self {
+            functions: Vec::new(),
+            relocations: Vec::new(),
+            info,
+            is_open: false,
+            is_gcc: false,
+            names_lds,
+        };
+        for (id, section) in object.sections() {
+            let own: Vec<_> =
+                std::iter::from_fn(|| starts.next_if(|it| it.start.section == id)).collect();
+            if is_code(section) && link.live.contains(id) {
+                code.cut(id, section.data(), &own);
+                let relocations =
+                    object.relocations(section.index()).filter(|it| !is_high_half(it));
+                code.relocations.extend(relocations.map(|relocation| (id, relocation)));
+            } else if section.flags().contains(elf::SHF_STRINGS) && section.name() == b".comment" {
+                let mentions = |compiler| memchr::memmem::find(section.data(), compiler).is_some();
+                code.is_gcc = mentions(b"GCC: ") && !mentions(b"clang");
+            }
+        }
+        code.relocations.sort_by_key(|(section, relocation)| (*section, relocation.offset));
+        let is_foreign = |symbol| link.resolution.winner(object, symbol).file != object.id;
+        code.is_open = code.relocations.iter().any(|(_, relocation)| is_foreign(relocation.symbol));
+        Ok(code)
+    }
+
+    /// Adds the functions of a section. Code that no symbol covers becomes a function too.
+    fn cut(&mut self, section: SectionId, bytes: &[u8], starts: &[Function]) {
+        let size = bytes.len() as u64;
+        let mut covered = 0;
+        for (index, &function) in starts.iter().enumerate() {
+            let start = function.start.offset;
+            if start < covered || start >= size {
+                continue;
+            }
+            self.cover_gap(
+                CodePlace { section, offset: covered },
+                &bytes[covered as usize..start as usize],
+            );
+            let next = starts[index..].iter().map(|it| it.start.offset).find(|&next| next > start);
+            covered = if function.sized { function.end } else { next.unwrap_or(size) }.min(size);
+            self.functions.push(Function { end: covered, ..function });
+        }
+        self.cover_gap(CodePlace { section, offset: covered }, &bytes[covered as usize..]);
+    }
+
+    fn cover_gap(&mut self, start: CodePlace, bytes: &[u8]) {
+        if bytes.as_chunks().0.iter().any(|&word| !PADDING.contains(&u32::from_le_bytes(word))) {
+            let end = start.offset + bytes.len() as u64;
+            self.functions.push(Function { start, end, symbol: 0, sized: false });
+        }
+    }
+}
+
+/// Where functions may start, sorted, with the best name for each place first.
+fn starts(object: &Object, info: &Info) -> Vec<Function> {
+    let recorded = info.functions.iter().map(|it| Function {
+        start: it.start,
+        end: 0,
+        symbol: 0,
+        sized: false,
+    });
+    let named = object.symbols.iter().filter_map(|symbol| {
+        let is_label = symbol.kind() == elf::STT_NOTYPE && !symbol.is_local();
+        let Place::Section(index) = symbol.place() else { return None };
+        (symbol.kind() == elf::STT_FUNC || is_label).then(|| Function {
+            start: CodePlace { section: object.section_id(index), offset: symbol.value() },
+            end: symbol.value().saturating_add(symbol.size()),
+            symbol: symbol.index(),
+            sized: symbol.size() > 0,
+        })
+    });
+    let mut starts: Vec<_> = named.chain(recorded).collect();
+    starts.sort_by_key(|function| (function.start, std::cmp::Reverse(function.end)));
+    starts
+}
+
+fn is_high_half(relocation: &Relocation) -> bool {
+    [reloc::REL32_HI, reloc::GOTPCREL32_HI, reloc::ABS32_HI, reloc::NONE].contains(&relocation.kind)
+}

@@ -1,0 +1,222 @@
+//! The call graph of the kernels that may need more than their objects gave them.
+//!
+//! Functions are read only as calls lead to them. An indirect call goes to a hub node for its type,
+//! which calls every function of that type whose address is taken; that keeps the graph linear.
+
+use super::Link;
+use super::functions::Functions;
+use super::kernels::Kernel;
+use super::note::Notes;
+use super::reader::{ANY_TYPE, Own, Reader};
+use crate::callgraph::{CallGraph, Node};
+use crate::object::{Object, SymbolRef};
+use crate::resolve::Location;
+use gpuld_formats::amdgpu::isa::Frame;
+use gpuld_formats::amdgpu::reloc;
+use gpuld_formats::elf::Relocation;
+use indexmap::IndexMap;
+use object::elf;
+
+/// Fewer functions than this are read on the calling thread, so that a long chain costs no hand-overs.
+const PARALLEL_BATCH: usize = 32;
+
+pub struct Graph<'a> {
+    pub calls: CallGraph,
+    /// By node. After the functions come nodes that stand for no code.
+    pub own: Vec<Own<'a>>,
+    /// By kernel; `None` for one that needs no analysis.
+    pub roots: Vec<Option<Root>>,
+    /// LDS variables whose address is stored in data, and that any kernel may therefore reach.
+    pub stored_lds: Vec<SymbolRef>,
+    function_count: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Root {
+    pub node: Node,
+    /// If it is set, the compiler has accounted for all the functions from the first to the last of these nodes.
+    pub compiled_with: Option<(Node, Node)>,
+}
+
+struct Builder<'r, 'a> {
+    link: &'r Link<'r, 'a>,
+    functions: &'r Functions<'r, 'a>,
+    reader: Reader<'r, 'a>,
+    /// By node: the kernel whose code it is.
+    kernel_at: Vec<Option<&'r Kernel<'a>>>,
+    own: Vec<Own<'a>>,
+    is_read: Vec<bool>,
+}
+
+impl<'a> Graph<'a> {
+    pub fn discover<'r>(
+        link: &'r Link<'r, 'a>,
+        functions: &'r Functions<'r, 'a>,
+        kernels: &'r [Kernel<'a>],
+        notes: &Notes,
+    ) -> Self {
+        let mut builder = Builder {
+            link,
+            functions,
+            reader: Reader::new(link, functions, kernels),
+            kernel_at: vec![None; functions.count()],
+            own: std::iter::repeat_with(Own::default).take(functions.count()).collect(),
+            is_read: vec![false; functions.count()],
+        };
+        for kernel in kernels {
+            if let Some(node) = kernel.code.and_then(|code| functions.at(code)) {
+                builder.kernel_at[node as usize] = Some(kernel);
+            }
+        }
+        let roots = link.workers.map(kernels, |kernel| builder.root(kernel, notes));
+        builder.read_from(roots.iter().flatten().map(|root| root.node).collect());
+        if builder.own.iter().any(|own| !own.indirect_calls.is_empty()) {
+            // Any code may take an address, so all of it has to be read after all.
+            builder.read_from((0..functions.count() as Node).collect());
+            builder.add_hubs();
+        }
+        builder.add_argument_areas();
+        let stored_lds = builder.stored_lds();
+        let calls = builder
+            .own
+            .iter()
+            .zip(0..)
+            .flat_map(|(own, caller)| own.callees.iter().map(move |&callee| (caller, callee)));
+        let calls = CallGraph::new(builder.own.len(), &calls.collect::<Vec<_>>());
+        Self { calls, own: builder.own, roots, stored_lds, function_count: functions.count() }
+    }
+
+    pub fn is_function(&self, node: Node) -> bool {
+        (node as usize) < self.function_count
+    }
+}
+
+impl<'a> Builder<'_, 'a> {
+    fn root(&self, kernel: &Kernel, notes: &Notes) -> Option<Root> {
+        let node = self.functions.at(kernel.code?)?;
+        if !self.reader.records(node).is_empty() {
+            return Some(Root { node, compiled_with: None });
+        }
+        let file = self.functions.file(node);
+        let code = &self.functions.objects[file.index()];
+        let is_one_unit = notes.of(file).len() <= 1;
+        let is_complete = is_one_unit && !kernel.expects_unknown_callees(self.link);
+        let may_call_out = (code.is_open || !is_complete) && self.reader.may_call(node);
+        (may_call_out || code.names_lds).then(|| Root {
+            node,
+            compiled_with: is_complete.then(|| self.functions.nodes_of(file)),
+        })
+    }
+
+    /// Reads these functions and all that they call directly, a generation at a time.
+    fn read_from(&mut self, mut batch: Vec<Node>) {
+        while !batch.is_empty() {
+            batch.retain(|&node| !std::mem::replace(&mut self.is_read[node as usize], true));
+            let read = |&node: &Node| {
+                let mut own = self.reader.read(node, self.kernel_at[node as usize]);
+                own.callees.retain(|&callee| self.kernel_at[callee as usize].is_none());
+                own
+            };
+            let results = match batch.len() {
+                0..PARALLEL_BATCH => batch.iter().map(read).collect(),
+                _ => self.link.workers.map(&batch, read),
+            };
+            let next = results.iter().flat_map(|own| &own.callees).copied().collect();
+            for (node, own) in std::mem::replace(&mut batch, next).into_iter().zip(results) {
+                self.own[node as usize] = own;
+            }
+        }
+    }
+
+    fn add_node(&mut self, own: Own<'a>) -> Node {
+        self.own.push(own);
+        self.own.len() as Node - 1
+    }
+
+    fn add_hubs(&mut self) {
+        let mut targets = self.address_taken();
+        let untyped = targets.swap_remove(ANY_TYPE).unwrap_or_default();
+        let untyped = self.add_node(Own { callees: untyped, ..Own::default() });
+        let mut hubs = IndexMap::new();
+        for (name, mut callees) in targets {
+            callees.push(untyped);
+            hubs.insert(name, self.add_node(Own { callees, ..Own::default() }));
+        }
+        let callees = hubs.values().copied().chain([untyped]).collect();
+        hubs.insert(ANY_TYPE, self.add_node(Own { callees, ..Own::default() }));
+        for own in &mut self.own {
+            own.callees
+                .extend(own.indirect_calls.iter().map(|name| *hubs.get(name).unwrap_or(&untyped)));
+        }
+    }
+
+    /// The functions that a pointer may lead to, by type.
+    fn address_taken(&self) -> IndexMap<&'a [u8], Vec<Node>> {
+        let objects = &self.link.resolution.objects;
+        let mut typed = Vec::new();
+        for (object, code) in objects.iter().zip(&self.functions.objects) {
+            let taken = code.info.address_taken.iter();
+            typed.extend(
+                taken.filter_map(|(it, name)| Some((*name, self.functions.named_by(object, it)?))),
+            );
+        }
+        let mut has_type = vec![false; self.functions.count()];
+        typed.iter().for_each(|&(_, node)| has_type[node as usize] = true);
+        let in_data = self.link.workers.map(objects, |object| {
+            self.data_relocations(object)
+                .filter_map(|it| self.functions.named_by(object, &it))
+                .collect::<Vec<_>>()
+        });
+        let in_code = self.own.iter().map(|own| &own.escapes);
+        let untyped =
+            in_data.iter().chain(in_code).flatten().filter(|&&node| !has_type[node as usize]);
+        let mut by_type: IndexMap<_, Vec<_>> = IndexMap::new();
+        for (name, node) in typed.into_iter().chain(untyped.map(|&node| (ANY_TYPE, node))) {
+            if self.kernel_at[node as usize].is_none() {
+                by_type.entry(name).or_default().push(node);
+            }
+        }
+        by_type
+    }
+
+    /// The addresses that live data holds. Descriptors and unwind tables hold none that is called.
+    fn data_relocations(&self, object: &Object<'a>) -> impl Iterator<Item = Relocation> {
+        let sections = object.sections().filter(|&(id, section)| {
+            let flags = section.flags();
+            flags.contains(elf::SHF_ALLOC)
+                && !flags.contains(elf::SHF_EXECINSTR)
+                && self.link.live.contains(id)
+                && section.name() != b".eh_frame"
+        });
+        let relocations = sections.flat_map(|(_, section)| object.relocations(section.index()));
+        relocations.filter(|relocation| relocation.kind != reloc::REL64)
+    }
+
+    fn stored_lds(&self) -> Vec<SymbolRef> {
+        let resolution = self.link.resolution;
+        let holders = resolution
+            .objects
+            .iter()
+            .zip(&self.functions.objects)
+            .filter(|(_, code)| code.names_lds);
+        let named = holders.flat_map(|(object, _)| {
+            self.data_relocations(object).map(move |it| (object, it.symbol))
+        });
+        let in_lds = named.filter(|&(object, symbol)| {
+            matches!(resolution.locate(object, symbol), Location::Special { .. })
+        });
+        in_lds.map(|(object, symbol)| resolution.winner(object, symbol)).collect()
+    }
+
+    /// Arguments lie where the callee's frame will be, so they count as one more callee.
+    fn add_argument_areas(&mut self) {
+        for node in 0..self.functions.count() {
+            let size = self.own[node].frame.arguments;
+            if size > 0 {
+                let area = self
+                    .add_node(Own { frame: Frame { size, ..Frame::default() }, ..Own::default() });
+                self.own[node].callees.push(area);
+            }
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The kernels of the output: those whose descriptor is live and exported, so that the loader finds it.
+
+use super::Link;
+use super::functions::CodePlace;
+use super::grant::Allocation;
+use super::note::Notes;
+use crate::extract::GlobalId;
+use crate::object::{FileId, Object, SectionId};
+use crate::resolve::Location;
+use crate::{Errors, Result};
+use gpuld_formats::amdgpu::descriptor::{self, Descriptor};
+use gpuld_formats::amdgpu::metadata::{self, Field};
+use gpuld_formats::amdgpu::reloc;
+use object::elf;
+
+pub struct Kernel<'a> {
+    pub name: &'a [u8],
+    pub file: FileId,
+    pub descriptor: Descriptor,
+    pub descriptor_at: (SectionId, u64),
+    pub code: Option<CodePlace>,
+    /// Assembly code may have no metadata.
+    pub entry: Option<metadata::Kernel<'a>>,
+    pub declared: Allocation,
+    symbol: GlobalId,
+}
+
+/// In link order, and within an object in the order of its metadata.
+pub fn find<'a>(link: &Link<'_, 'a>, notes: &Notes<'a>) -> Result<Vec<Kernel<'a>>> {
+    let per_object =
+        link.workers.map(&link.resolution.objects, |object| of_object(link, object, notes));
+    let per_object = Errors::gather(per_object)?;
+    let mut kernels = Vec::with_capacity(per_object.iter().map(Vec::len).sum());
+    per_object.into_iter().for_each(|own| kernels.extend(own));
+    adopt_foreign_entries(link, notes, &mut kernels);
+    Ok(kernels)
+}
+
+fn of_object<'a>(
+    link: &Link<'_, 'a>,
+    object: &Object<'a>,
+    notes: &Notes<'a>,
+) -> Result<Vec<Kernel<'a>>> {
+    let mut entries: Vec<_> = entries(notes, object.id).zip(0..).collect();
+    entries.sort_by_key(|(entry, _)| entry.symbol);
+    let mut kernels = Vec::new();
+    for symbol in object.symbols.iter().filter(|symbol| symbol.kind() != elf::STT_FUNC) {
+        let Some(id) = object.global(symbol.index()) else { continue };
+        let name = symbol.name();
+        let Some(stem) = name.strip_suffix(descriptor::SUFFIX) else { continue };
+        let global = link.resolution.global(id);
+        let Location::Section { section, offset } = global.location else { continue };
+        let wins =
+            global.symbol.is_some_and(|it| (it.file, it.index) == (object.id, symbol.index()));
+        if !wins || !link.live.contains(section) || !(link.is_exported)(id) {
+            continue;
+        }
+        let copies = entries[entries.partition_point(|(entry, _)| entry.symbol < name)..].iter();
+        let copies = copies.take_while(|(entry, _)| entry.symbol == name);
+        if symbol.size() < descriptor::SIZE as u64 && copies.clone().next().is_none() {
+            continue;
+        }
+        let descriptor = Descriptor::parse(link.resolution.section(section).1.data(), offset);
+        let descriptor = object.file.blame(descriptor)?;
+        let entry = copies.min_by_key(|(entry, _)| !describes(link, entry, &descriptor));
+        let (entry, position) = entry.map_or((None, usize::MAX), |&(&entry, at)| (Some(entry), at));
+        let declared = Allocation::declared(link, &descriptor, entry.as_ref());
+        let descriptor_at = (section, offset);
+        let kernel = Kernel {
+            name: stem,
+            file: object.id,
+            descriptor,
+            descriptor_at,
+            code: None,
+            entry,
+            declared,
+            symbol: id,
+        };
+        kernels.push((position, kernel));
+    }
+    kernels.sort_by_key(|&(position, _)| position);
+    let mut kernels: Vec<_> = kernels.into_iter().map(|(_, kernel)| kernel).collect();
+    locate_code(link, object, &mut kernels);
+    Ok(kernels)
+}
+
+fn entries<'n, 'a>(
+    notes: &'n Notes<'a>,
+    file: FileId,
+) -> impl Iterator<Item = &'n metadata::Kernel<'a>> {
+    notes.of(file).iter().flat_map(|metadata| metadata.kernels.iter().flatten())
+}
+
+/// After `-r` an object may list several copies of a weak kernel, of which it kept one.
+fn describes(link: &Link, entry: &metadata::Kernel, descriptor: &Descriptor) -> bool {
+    let has_vgprs = |hardware| {
+        let spare =
+            descriptor.vgprs(hardware).checked_sub(entry.get(Field::Vgprs).unwrap_or(0).max(1));
+        spare.is_some_and(|spare| spare < hardware.vgpr_granule(descriptor.lanes()))
+    };
+    entry.get(Field::LdsSize) == Some(descriptor.lds_size())
+        && entry.get(Field::StackSize) == Some(descriptor.stack_size())
+        && entry.get(Field::KernargSize) == Some(descriptor.kernarg_size())
+        && link.hardware().is_none_or(has_vgprs)
+}
+
+/// A descriptor leads to its code by a relocation, or within one section by a plain distance.
+fn locate_code(link: &Link, object: &Object, kernels: &mut [Kernel]) {
+    let mut sections: Vec<_> = kernels.iter().map(|kernel| kernel.descriptor_at.0).collect();
+    sections.sort_unstable();
+    sections.dedup();
+    let mut relocations = Vec::new();
+    for section in sections {
+        let own = object.relocations(object.section_index(section));
+        relocations
+            .extend(own.filter(|it| it.kind == reloc::REL64).map(|it| ((section, it.offset), it)));
+    }
+    relocations.sort_by_key(|&(place, _)| place);
+    for kernel in kernels {
+        let (section, offset) = kernel.descriptor_at;
+        let field = (section, offset + descriptor::ENTRY_OFFSET);
+        kernel.code = match relocations.binary_search_by_key(&field, |&(place, _)| place) {
+            Ok(index) => {
+                let relocation = relocations[index].1;
+                let addend =
+                    relocation.addend.unwrap_or(0).wrapping_sub(descriptor::ENTRY_OFFSET as i64);
+                CodePlace::of(link.resolution.locate(object, relocation.symbol), addend)
+            }
+            Err(_) => {
+                CodePlace::of(Location::Section { section, offset }, kernel.descriptor.entry())
+            }
+        };
+    }
+}
+
+/// A kernel that its own object does not list takes the entry that another object has for it.
+fn adopt_foreign_entries<'a>(link: &Link, notes: &Notes<'a>, kernels: &mut [Kernel<'a>]) {
+    let unlisted = kernels.iter_mut().filter(|kernel| kernel.entry.is_none());
+    let mut unlisted: foldhash::HashMap<_, _> =
+        unlisted.map(|kernel| (kernel.symbol, kernel)).collect();
+    if unlisted.is_empty() {
+        return;
+    }
+    for entry in link.resolution.objects.iter().flat_map(|object| entries(notes, object.id)) {
+        if let Some(kernel) = link.resolution.find(entry.symbol).and_then(|id| unlisted.remove(&id))
+        {
+            kernel.entry = Some(*entry);
+        }
+    }
+}

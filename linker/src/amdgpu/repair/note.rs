@@ -1,0 +1,156 @@
+//! The inputs' metadata notes, and the one note that replaces them.
+//!
+//! Given several notes, the runtime lists kernels that no longer exist, prefers the last of two
+//! copies where the linker kept the first, and drops a note whose printf table is not the first.
+
+use super::kernels::Kernel;
+use super::{Link, MergedNote};
+use crate::object::{FileId, Object, SectionId};
+use crate::{Code, Diagnostic, Errors, Result};
+use gpuld_formats::amdgpu::metadata::{self, Metadata};
+use gpuld_formats::elf::{Note, notes};
+use indexmap::IndexMap;
+use object::elf;
+
+/// The notes of PAL and Mesa have other keys, and are left as they are.
+const OS_ABI_HSA: u8 = 64;
+
+pub struct Notes<'a> {
+    /// By `FileId`.
+    objects: Vec<ObjectNotes<'a>>,
+}
+
+#[derive(Default)]
+struct ObjectNotes<'a> {
+    /// More than one only after `-r`.
+    metadata: Vec<Metadata<'a>>,
+    /// The live sections that hold them.
+    sections: Vec<SectionId>,
+    /// The other notes in those sections.
+    others: Vec<Note<'a>>,
+}
+
+impl<'a> Notes<'a> {
+    pub fn read(link: &Link<'_, 'a>) -> Result<Self> {
+        let read = |object: &Object<'a>| Ok(object.file.blame(ObjectNotes::read(link, object))?);
+        Ok(Self { objects: Errors::gather(link.workers.map(&link.resolution.objects, read))? })
+    }
+
+    pub fn of(&self, file: FileId) -> &[Metadata<'a>] {
+        &self.objects[file.index()].metadata
+    }
+
+    fn all(&self) -> impl Iterator<Item = (FileId, &Metadata<'a>)> + Clone {
+        let files = (0..self.objects.len() as u32).map(FileId);
+        files.flat_map(|file| self.of(file).iter().map(move |metadata| (file, metadata)))
+    }
+
+    pub fn merge(&self, link: &Link, kernels: &[Kernel<'a>]) -> Result<Option<MergedNote>> {
+        let sections: Vec<_> = self.objects.iter().flat_map(|it| &it.sections).copied().collect();
+        if sections.is_empty() {
+            return Ok(None);
+        }
+        let target = self.target(link);
+        let merged = Metadata {
+            kernels: Some(kernels.iter().filter_map(|kernel| kernel.entry).collect()),
+            printf: self.printf(link)?,
+            target: target.as_deref(),
+            others: self.other_keys(),
+        };
+        let size = |&id: &SectionId| link.resolution.section(id).1.data().len();
+        let old_size = sections.iter().map(size).sum();
+        let mut bytes = Vec::with_capacity(old_size);
+        self.objects.iter().flat_map(|it| &it.others).for_each(|note| note.write(&mut bytes));
+        // The note comes first in the image, so keeping its size keeps every address as lld has it.
+        merged.write_note(&mut bytes, old_size);
+        Ok(Some(MergedNote { sections, bytes }))
+    }
+
+    /// Where the inputs differ, as in `xnack`, the target follows the merged header flags.
+    fn target(&self, link: &Link) -> Option<Vec<u8>> {
+        let mut targets = self.all().filter_map(|(_, metadata)| metadata.target);
+        let first = targets.next()?;
+        Some(match memchr::memmem::find(first, b"gfx") {
+            Some(end) if link.hardware().is_some() && targets.any(|other| other != first) => {
+                [&first[..end], link.target.to_string().as_bytes()].concat()
+            }
+            _ => first.to_vec(),
+        })
+    }
+
+    /// Each key with its first value, except that the newest version stands for all.
+    fn other_keys(&self) -> Vec<(&'a [u8], &'a [u8])> {
+        let mut keys = IndexMap::new();
+        for &(key, value) in self.all().flat_map(|(_, metadata)| &metadata.others) {
+            let kept = keys.entry(key).or_insert(value);
+            if key == metadata::VERSION.as_bytes() {
+                *kept = value.max(kept);
+            }
+        }
+        keys.into_iter().collect()
+    }
+
+    /// A format's number is a constant in the code, with no relocation, so it cannot be changed.
+    fn printf(&self, link: &Link) -> Result<Vec<&'a [u8]>> {
+        let mut formats: IndexMap<&[u8], (&[u8], FileId)> = IndexMap::new();
+        let mut errors = Errors::default();
+        let printing = self.all().filter(|(_, metadata)| !metadata.printf.is_empty());
+        for (file, metadata) in printing.filter(|&(file, _)| has_live_code(link, file)) {
+            let clashes = metadata.printf.iter().filter_map(|&format| {
+                let first = *formats.entry(printf_key(format)).or_insert((format, file));
+                (first.0 != format).then_some([first, (format, file)])
+            });
+            // One clash for each object says enough, but all its formats are entered.
+            errors.0.extend(clashes.reduce(|first, _| first).map(|pair| printf_clash(link, pair)));
+        }
+        errors.check()?;
+        Ok(formats.into_values().map(|(format, _)| format).collect())
+    }
+}
+
+impl<'a> ObjectNotes<'a> {
+    fn read(link: &Link, object: &Object<'a>) -> gpuld_formats::Result<Self> {
+        let mut found = Self::default();
+        if object.elf.header().os_abi.0 != OS_ABI_HSA {
+            return Ok(found);
+        }
+        for (id, section) in object.sections().filter(|(_, it)| it.kind() == elf::SHT_NOTE) {
+            let (ours, others): (Vec<_>, Vec<_>) = notes(section.data(), section.align())?
+                .into_iter()
+                .partition(metadata::is_metadata);
+            for note in &ours {
+                found.metadata.push(Metadata::parse(note.description)?);
+            }
+            if !ours.is_empty() && link.live.contains(id) {
+                found.sections.push(id);
+                found.others.extend(others);
+            }
+        }
+        Ok(found)
+    }
+}
+
+fn has_live_code(link: &Link, file: FileId) -> bool {
+    let mut sections = link.resolution.object(file).sections();
+    sections.any(|(id, section)| super::functions::is_code(section) && link.live.contains(id))
+}
+
+/// What the runtime looks a format up by: its number, or in HIP, where that is 0, a hash in its text.
+fn printf_key(format: &[u8]) -> &[u8] {
+    match memchr::memchr(b':', format).map(|end| &format[..end]) {
+        None | Some(b"0") => format,
+        Some(number) => number,
+    }
+}
+
+fn printf_clash(link: &Link, formats: [(&[u8], FileId); 2]) -> Diagnostic {
+    let [first, second] = formats.map(|(_, file)| &link.resolution.object(file).file);
+    let number = String::from_utf8_lossy(printf_key(formats[0].0));
+    let message =
+        format!("{first} and {second} give the number {number} to different printf formats");
+    let mut error = Diagnostic::error(Code::Metadata, message).file(second);
+    for (file, (format, _)) in [first, second].into_iter().zip(formats) {
+        error = error.note(format!("{file} has {}", format.escape_ascii()));
+    }
+    error.help("the numbers are fixed in the code: keep all printf calls in one file, or compile with -flto")
+}

@@ -1,0 +1,351 @@
+//! Kernels that cannot fit, and needs that could not be known.
+
+use super::explain::{Explainer, Resource};
+use super::grant::Grant;
+use super::kernels::Kernel;
+use super::reader::Own;
+use crate::callgraph::Node;
+use crate::object::SymbolRef;
+use crate::{Code, Diagnostic, Errors};
+use gpuld_formats::amdgpu::hardware::Hardware;
+use gpuld_formats::amdgpu::isa::Certainty;
+use gpuld_formats::names::demangle;
+use std::cmp::Reverse;
+
+/// How many functions or variables one message names.
+const LISTED: usize = 5;
+/// Finding a kernel's largest contributors walks all that it reaches, so only so many get them.
+const DETAILED_ERRORS: usize = 20;
+const RECORD_NEEDS: &str =
+    "clang 23 records each function's needs with -mllvm -amdgpu-enable-object-linking";
+
+impl Explainer<'_, '_> {
+    pub fn limit_errors(&self, kernels: &[Kernel], grants: &[Grant]) -> Errors {
+        let mut errors = Errors::default();
+        for (index, (kernel, grant)) in kernels.iter().zip(grants).enumerate() {
+            let Some(root) = self.graph.roots[index] else { continue };
+            let detailed = errors.0.len() < DETAILED_ERRORS;
+            let hardware = self.link.hardware();
+            errors.0.extend(
+                hardware.and_then(|it| self.too_many_registers(it, kernel, grant, detailed)),
+            );
+            errors.0.extend(self.too_much_lds(index, kernel, grant, detailed));
+            errors.0.extend(self.displaced_dynamic_lds(root.node, kernel, grant));
+            if grant.allocation.stack > u32::MAX.into() {
+                errors.push(self.too_much_stack(kernel, grant, u32::MAX.into(), root.node));
+            }
+        }
+        errors
+    }
+
+    pub fn warnings(&self, kernels: &[Kernel], grants: &[Grant]) -> Vec<Diagnostic> {
+        let roots = grants.iter().filter_map(|grant| Some(grant.need?.node));
+        let reached = self.reached_from(roots);
+        let with = |has: fn(&Own) -> bool| -> Vec<Node> {
+            reached.iter().copied().filter(|&node| has(&self.graph.own[node as usize])).collect()
+        };
+        let warnings = [
+            self.unknown_processor(!reached.is_empty()),
+            self.unreadable_code(&with(|own| own.unreadable.is_some())),
+            self.estimated_frames(&with(|own| {
+                own.unreadable.is_none() && own.frame.certainty == Certainty::Estimated
+            })),
+            self.undefined_callees(&with(|own| own.undefined.is_some())),
+            self.foreign_lds(kernels, grants),
+        ];
+        let oversized = kernels.iter().zip(grants).filter_map(|(kernel, grant)| {
+            let limit = self.link.hardware()?.stack_limit(kernel.descriptor.lanes());
+            let root = grant.need?.node;
+            let is_over = (limit.max(kernel.declared.stack) + 1..=u32::MAX.into())
+                .contains(&grant.allocation.stack);
+            is_over.then(|| Diagnostic {
+                severity: crate::Severity::Warning,
+                ..self.too_much_stack(kernel, grant, limit, root)
+            })
+        });
+        warnings.into_iter().flatten().chain(oversized.take(LISTED)).collect()
+    }
+
+    fn limit_error(&self, kernel: &Kernel, problem: String) -> Diagnostic {
+        let message = format!("kernel {} {problem}", demangle(kernel.name));
+        let file = &self.link.resolution.object(kernel.file).file;
+        Diagnostic::error(Code::ResourceLimit, message).file(file).symbol(kernel.name)
+    }
+
+    fn too_many_registers(
+        &self,
+        hardware: Hardware,
+        kernel: &Kernel,
+        grant: &Grant,
+        detailed: bool,
+    ) -> Option<Diagnostic> {
+        let (granted, root, launch) = (grant.allocation, grant.need?.node, kernel.launch());
+        let (limit, most) = (hardware.vgpr_limit(launch), hardware.addressable());
+        let certain = grant.need?.total.registers;
+        let target = self.link.target.processor;
+        let (resource, problem) = if certain.sgprs > most.sgprs {
+            (
+                Resource::Sgprs,
+                format!("needs {} SGPRs, but {target} has {}", certain.sgprs, most.sgprs),
+            )
+        } else if certain.vgprs > most.vgprs {
+            (
+                Resource::Vgprs,
+                format!("needs {} VGPRs, but {target} has {}", certain.vgprs, most.vgprs),
+            )
+        } else if granted.total_vgprs > limit.max(kernel.declared.total_vgprs) {
+            let (count, size) = (granted.total_vgprs, launch.workgroup_size);
+            (
+                Resource::Vgprs,
+                format!(
+                    "needs {count} VGPRs, but with {size} work-items in a workgroup {target} allows {limit}"
+                ),
+            )
+        } else {
+            return None;
+        };
+        let mut error = self.limit_error(kernel, problem).note(self.call_path(resource, root));
+        if granted.agprs > 0 {
+            error = error.note(format!(
+                "{} of them are AGPRs, by the {}",
+                granted.agprs,
+                self.call_path(Resource::Agprs, root)
+            ));
+        }
+        if detailed {
+            let count = |node: Node| match (resource, self.graph.own[node as usize].registers) {
+                (Resource::Sgprs, own) => own.sgprs,
+                (_, own) => hardware.total_vgprs(own),
+            };
+            let mut users = self.reached_from([root].into_iter());
+            users.sort_by_key(|&node| Reverse(count(node)));
+            error.notes.extend(
+                users
+                    .iter()
+                    .take(LISTED)
+                    .map(|&node| format!("{} uses {}", self.function(node), count(node))),
+            );
+        }
+        Some(error.help("give the kernel a smaller largest workgroup (__launch_bounds__, amdgpu_flat_work_group_size), or its callees the same one"))
+    }
+
+    fn too_much_lds(
+        &self,
+        index: usize,
+        kernel: &Kernel,
+        grant: &Grant,
+        detailed: bool,
+    ) -> Option<Diagnostic> {
+        let (size, root) = (grant.allocation.lds, self.graph.roots[index]?.node);
+        let limit = self.link.hardware().map_or(u32::MAX.into(), Hardware::lds_limit);
+        if size <= limit.max(kernel.declared.lds) {
+            return None;
+        }
+        let problem =
+            format!("needs {size} bytes of LDS, but {} has {limit}", self.link.target.processor);
+        let mut error = self.limit_error(kernel, problem).note(self.call_path(Resource::Lds, root));
+        if kernel.declared.lds > 0 {
+            error.notes.push(format!("its own object placed {} bytes", kernel.declared.lds));
+        }
+        if detailed {
+            let blocks = self.lds.blocks.iter().filter(|block| block.kernels.contains(index));
+            let mut variables: Vec<_> = blocks.flat_map(|block| &block.variables).collect();
+            variables.sort_by_key(|variable| Reverse(variable.size));
+            error.notes.extend(
+                variables
+                    .iter()
+                    .take(LISTED)
+                    .map(|it| format!("{} takes {} bytes", self.variable(it.symbol), it.size)),
+            );
+            let used = kernel.declared.lds + variables.iter().map(|it| it.size).sum::<u64>();
+            if used <= limit {
+                error.notes.push(format!("only {used} bytes are its own: a variable has one offset in all kernels that share it"));
+            }
+        }
+        Some(error.help("make the variables smaller, or split the kernel"))
+    }
+
+    /// Without a record, a kernel's code has the start of its dynamic LDS as a constant.
+    fn displaced_dynamic_lds(
+        &self,
+        root: Node,
+        kernel: &Kernel,
+        grant: &Grant,
+    ) -> Option<Diagnostic> {
+        let is_displaced = grant.allocation.lds > kernel.declared.lds
+            && !self.functions.objects[kernel.file.index()].names_lds
+            && self.functions.objects[kernel.file.index()].info.functions.is_empty()
+            && kernel.entry?.has_dynamic_lds();
+        is_displaced.then(|| {
+            let error = self.limit_error(
+                kernel,
+                "has its dynamic LDS where the variables of its callees have to go".into(),
+            );
+            error
+                .note(self.call_path(Resource::Lds, root))
+                .help("compile the kernel with -mllvm -amdgpu-enable-object-linking too")
+        })
+    }
+
+    fn too_much_stack(&self, kernel: &Kernel, grant: &Grant, limit: u64, root: Node) -> Diagnostic {
+        let problem = format!(
+            "needs {} bytes of stack, but a launch can give it {limit}",
+            grant.allocation.stack
+        );
+        let mut error =
+            self.limit_error(kernel, problem).note(self.call_path(Resource::Stack, root));
+        let frame = |node: Node| self.graph.own[node as usize].frame.size;
+        let mut path: Vec<_> =
+            self.path(Resource::Stack, root).into_iter().flatten().chain([root]).collect();
+        path.sort_by_key(|&node| Reverse(frame(node)));
+        error.notes.extend(
+            path.iter().take(LISTED).map(|&node| {
+                format!("{} has a frame of {} bytes", self.function(node), frame(node))
+            }),
+        );
+        error.help("move large arrays to global memory")
+    }
+
+    fn unknown_processor(&self, has_calls: bool) -> Option<Diagnostic> {
+        (has_calls && self.link.hardware().is_none()).then(|| {
+            let message = format!(
+                "the registers of {} are not known, so no kernel gets more for its callees",
+                self.link.target.processor
+            );
+            Diagnostic::warning(Code::UnknownResources, message)
+                .help("compile with -flto, so that the compiler sees all calls")
+        })
+    }
+
+    fn unreadable_code(&self, nodes: &[Node]) -> Option<Diagnostic> {
+        self.link.hardware()?;
+        let detail = |node: Node| {
+            format!(" at offset {:#x}", self.graph.own[node as usize].unreadable.unwrap_or(0))
+        };
+        let warning = self.about(nodes, "cannot decode", detail)?;
+        Some(
+            warning
+                .note(format!(
+                    "their kernels get all the registers that fit, and {}",
+                    self.unknown_stack()
+                ))
+                .help(RECORD_NEEDS),
+        )
+    }
+
+    fn estimated_frames(&self, nodes: &[Node]) -> Option<Diagnostic> {
+        let detail = |node: Node| {
+            format!(": estimated at {} bytes", self.graph.own[node as usize].frame.size)
+        };
+        let warning = self.about(nodes, "cannot read the stack frame size of", detail)?;
+        Some(
+            warning
+                .note(format!("their kernels get the estimate and {}", self.unknown_stack()))
+                .help(RECORD_NEEDS),
+        )
+    }
+
+    fn undefined_callees(&self, nodes: &[Node]) -> Option<Diagnostic> {
+        let name = |symbol: SymbolRef| {
+            format!(" calls the undefined {}", demangle(self.link.resolution.symbol(symbol).name()))
+        };
+        let detail =
+            |node: Node| self.graph.own[node as usize].undefined.map(name).unwrap_or_default();
+        Some(
+            self.about(nodes, "cannot know the registers and stack of all callees of", detail)?
+                .help("link the object that defines them"),
+        )
+    }
+
+    /// An object without records lays LDS out for its own kernels only.
+    fn foreign_lds(&self, kernels: &[Kernel], grants: &[Grant]) -> Option<Diagnostic> {
+        let mut has_layout = vec![false; self.functions.objects.len()];
+        kernels.iter().for_each(|it| has_layout[it.file.index()] |= it.declared.lds > 0);
+        let mut suspects = std::collections::BTreeMap::new();
+        for (kernel, grant) in kernels.iter().zip(grants) {
+            let users = grant.need.and_then(|need| need.total.fixed_lds).map(<[Node; 2]>::from);
+            for node in users.into_iter().flatten() {
+                let file = self.functions.file(node);
+                if file != kernel.file && has_layout[file.index()] {
+                    suspects.entry(node).or_insert(kernel.name);
+                }
+            }
+        }
+        let nodes: Vec<_> = suspects.keys().copied().collect();
+        let detail =
+            |node| format!(" is called by kernel {} of another object", demangle(suspects[&node]));
+        let warning = self.about(&nodes, "cannot allocate any LDS variables of", detail)?;
+        Some(warning.note("that is harmless only if all its LDS accesses go through pointers that it is given").help(RECORD_NEEDS))
+    }
+
+    fn unknown_stack(&self) -> &'static str {
+        if self.link.has_dynamic_stack_bit() {
+            "a dynamic stack, for which the runtime's stack limit has to be large enough"
+        } else {
+            "16384 more bytes of stack"
+        }
+    }
+
+    /// One warning about all of these functions.
+    fn about(
+        &self,
+        nodes: &[Node],
+        problem: &str,
+        detail: impl Fn(Node) -> String,
+    ) -> Option<Diagnostic> {
+        let first = *nodes.first()?;
+        let others = match nodes.len() - 1 {
+            0 => String::new(),
+            1 => " and 1 other function".into(),
+            count => format!(" and {count} other functions"),
+        };
+        let mut warning = Diagnostic::warning(
+            Code::UnknownResources,
+            format!("{problem} {}{others}", self.functions.name(first)),
+        );
+        warning
+            .notes
+            .extend(nodes.iter().take(LISTED).map(|&node| self.function(node) + &detail(node)));
+        Some(
+            warning
+                .file(&self.link.resolution.object(self.functions.file(first)).file)
+                .symbol(&self.functions.symbol(first)),
+        )
+    }
+
+    /// The functions among all that `roots` reach, in link order.
+    fn reached_from(&self, roots: impl Iterator<Item = Node>) -> Vec<Node> {
+        let mut is_reached = vec![false; self.graph.own.len()];
+        let mut pending: Vec<_> = roots.collect();
+        while let Some(node) = pending.pop() {
+            if !std::mem::replace(&mut is_reached[node as usize], true) {
+                pending.extend(self.graph.calls.callees(node));
+            }
+        }
+        (0..self.functions.count() as Node).filter(|&node| is_reached[node as usize]).collect()
+    }
+
+    fn call_path(&self, resource: Resource, root: Node) -> String {
+        let steps = [Some(root)].into_iter().chain(self.path(resource, root));
+        let names: Vec<_> =
+            steps.map(|step| step.map_or("...".into(), |node| self.functions.name(node))).collect();
+        format!("call path: {}", names.join(" -> "))
+    }
+
+    fn function(&self, node: Node) -> String {
+        format!(
+            "{} in {}",
+            self.functions.name(node),
+            self.link.resolution.object(self.functions.file(node)).file
+        )
+    }
+
+    fn variable(&self, symbol: SymbolRef) -> String {
+        let resolution = self.link.resolution;
+        format!(
+            "{} in {}",
+            demangle(resolution.symbol(symbol).name()),
+            resolution.object(symbol.file).file
+        )
+    }
+}

@@ -1,0 +1,222 @@
+//! What one function needs for itself and whom it calls, from its record or else from its code.
+
+use super::Link;
+use super::functions::{CodePlace, Functions};
+use super::info::Recorded;
+use super::kernels::Kernel;
+use crate::callgraph::Node;
+use crate::object::{Object, SymbolRef};
+use crate::resolve::Location;
+use gpuld_formats::amdgpu::hardware::Registers;
+use gpuld_formats::amdgpu::isa::{
+    Analyzer, Certainty, Convention, Frame, Mode, Reference, Target, Usage,
+};
+use gpuld_formats::amdgpu::reloc;
+use gpuld_formats::elf::Relocation;
+
+/// The type of an indirect call or of its target where none is recorded. It matches every type.
+pub const ANY_TYPE: &[u8] = b"";
+
+#[derive(Default)]
+pub struct Own<'a> {
+    pub registers: Registers,
+    /// What it may touch beyond `registers`.
+    pub bound: Registers,
+    pub frame: Frame,
+    /// The offset of an instruction that could not be read.
+    pub unreadable: Option<u32>,
+    pub callees: Vec<Node>,
+    /// A function that it calls and that nothing defines.
+    pub undefined: Option<SymbolRef>,
+    /// The types of its indirect calls.
+    pub indirect_calls: Vec<&'a [u8]>,
+    /// The functions whose addresses it hands out without a record of their type.
+    pub escapes: Vec<Node>,
+    /// The LDS variables that it names, by winning symbol.
+    pub lds: Vec<SymbolRef>,
+    /// It has no record and accesses LDS, perhaps at addresses that its compiler chose.
+    pub has_fixed_lds: bool,
+}
+
+pub struct Reader<'r, 'a> {
+    link: &'r Link<'r, 'a>,
+    functions: &'r Functions<'r, 'a>,
+    /// `None` for a processor that we do not know.
+    analyzer: Option<Analyzer>,
+}
+
+impl<'r, 'a> Reader<'r, 'a> {
+    pub fn new(
+        link: &'r Link<'r, 'a>,
+        functions: &'r Functions<'r, 'a>,
+        kernels: &[Kernel],
+    ) -> Self {
+        // A function does not state its wave size. Where kernels differ, the wider lane mask and
+        // the smaller stack step give the larger needs.
+        let analyzer = link.hardware().and_then(|hardware| {
+            let descriptors = kernels.iter().map(|kernel| kernel.descriptor);
+            let lanes = descriptors.clone().map(|it| it.lanes()).max()?;
+            let stack_scale = descriptors
+                .map(|it| if it.has_flat_stack(hardware) { 1 } else { it.lanes() })
+                .min()?;
+            Some(Analyzer::new(Mode { hardware, lanes, stack_scale }))
+        });
+        Self { link, functions, analyzer }
+    }
+
+    pub fn records(&self, node: Node) -> &'r [Recorded<'a>] {
+        let code = &self.functions.objects[self.functions.file(node).index()];
+        code.info.of(self.functions.get(node).start)
+    }
+
+    /// Whether the code may lead to other code, found without decoding it.
+    pub fn may_call(&self, node: Node) -> bool {
+        let object = self.object(node);
+        self.functions.relocations(node).any(|it| self.functions.named_by(object, it).is_some())
+            || self.analyzer.as_ref().is_none_or(|it| it.may_call(self.functions.bytes(node)))
+    }
+
+    /// `kernel` is the kernel whose code this is, if any.
+    pub fn read(&self, node: Node, kernel: Option<&Kernel>) -> Own<'a> {
+        let mut own = match (self.records(node), kernel) {
+            ([], None) => self.decode(node, Convention::Function),
+            ([], Some(kernel)) => self.decode_kernel(node, kernel),
+            (records, _) => self.gather(self.object(node), records),
+        };
+        let object = self.object(node);
+        if self.functions.objects[object.id.index()].names_lds {
+            own.lds.extend(
+                self.functions
+                    .relocations(node)
+                    .filter_map(|it| self.lds_variable(object, it.symbol)),
+            );
+        }
+        own
+    }
+
+    fn object(&self, node: Node) -> &'r Object<'a> {
+        self.link.resolution.object(self.functions.file(node))
+    }
+
+    fn lds_variable(&self, object: &Object, symbol: u32) -> Option<SymbolRef> {
+        let resolution = self.link.resolution;
+        matches!(resolution.locate(object, symbol), Location::Special { .. })
+            .then(|| resolution.winner(object, symbol))
+    }
+
+    /// A weak reference that stays undefined is null, and is never called.
+    fn undefined(&self, object: &Object, symbol: u32) -> Option<SymbolRef> {
+        let global = self.link.resolution.global(object.global(symbol)?);
+        global.symbol.filter(|_| !global.is_defined() && !global.weak)
+    }
+
+    fn gather(&self, object: &Object, records: &[Recorded<'a>]) -> Own<'a> {
+        let mut own = Own::default();
+        for record in records {
+            own.registers = own.registers.union(record.registers);
+            own.frame.size = own.frame.size.max(record.frame);
+            if record.dynamic_stack {
+                own.frame.certainty = Certainty::Dynamic;
+            }
+            for call in &record.calls {
+                own.callees.extend(self.functions.named_by(object, call));
+                own.undefined = own.undefined.or(self.undefined(object, call.symbol));
+            }
+            own.indirect_calls.extend(&record.indirect_calls);
+            own.lds
+                .extend(record.lds.iter().filter_map(|&symbol| self.lds_variable(object, symbol)));
+        }
+        own
+    }
+
+    /// A kernel's descriptor covers its own code, so doubts about that code alone do not count.
+    fn decode_kernel(&self, node: Node, kernel: &Kernel) -> Own<'a> {
+        let mut own = self.decode(node, Convention::Kernel);
+        let stated = kernel.descriptor.stack_size();
+        own.frame.size = match own.frame.certainty {
+            Certainty::Estimated => stated,
+            _ => own.frame.size.min(stated),
+        };
+        own.frame.certainty = Certainty::Exact;
+        own.bound = own.registers;
+        own.has_fixed_lds = false;
+        if own.unreadable.is_some() && !kernel.expects_unknown_callees(self.link) {
+            own.indirect_calls.clear();
+            own.unreadable = None;
+        }
+        own
+    }
+
+    fn decode(&self, node: Node, convention: Convention) -> Own<'a> {
+        let (object, function) = (self.object(node), self.functions.get(node));
+        let is_gcc = self.functions.objects[object.id.index()].is_gcc;
+        let references =
+            self.functions.relocations(node).map(|it| self.reference(object, it, function.start));
+        let references: Vec<_> = references.collect();
+        let usage = match &self.analyzer {
+            Some(analyzer) => {
+                let convention = if is_gcc { Convention::Gcc } else { convention };
+                analyzer.usage(self.functions.bytes(node), &references, convention)
+            }
+            None => Usage::unknown(&references),
+        };
+        let mut own = Own {
+            registers: usage.registers,
+            bound: usage.bound,
+            frame: usage.frame,
+            unreadable: usage.unreadable,
+            has_fixed_lds: usage.accesses_lds && !is_gcc,
+            ..Own::default()
+        };
+        if usage.calls_indirectly {
+            own.indirect_calls.push(ANY_TYPE);
+        }
+        if usage.falls_through && !function.sized {
+            own.callees
+                .extend(self.functions.at(CodePlace { offset: function.end, ..function.start }));
+        }
+        for callee in &usage.callees {
+            // An indirect call may be to any address that the function itself has made.
+            let called = callee.called || usage.calls_indirectly;
+            match self.resolve(function.start, callee.target) {
+                Ok(Some(target)) => {
+                    own.callees.extend(called.then_some(target));
+                    own.escapes.extend(callee.escapes.then_some(target));
+                }
+                Err(symbol) if callee.called => own.undefined = self.undefined(object, symbol),
+                _ => {}
+            }
+        }
+        // As the compiler does, take VCC for used wherever there is a call that it cannot see.
+        let is_foreign = |&callee: &Node| self.functions.file(callee) != object.id;
+        own.registers.vcc |= usage.calls_indirectly || own.callees.iter().any(is_foreign);
+        own
+    }
+
+    /// Functions are numbered by their nodes, and undefined symbols after them.
+    fn reference(&self, object: &Object, relocation: &Relocation, start: CodePlace) -> Reference {
+        let undefined = || {
+            let is_undefined =
+                self.link.resolution.locate(object, relocation.symbol) == Location::Undefined;
+            (self.functions.count() as u32).checked_add(relocation.symbol).filter(|_| is_undefined)
+        };
+        Reference {
+            offset: (relocation.offset - start.offset) as u32,
+            function: self.functions.named_by(object, relocation).or_else(undefined),
+            through_got: [reloc::GOTPCREL, reloc::GOTPCREL32_LO].contains(&relocation.kind),
+        }
+    }
+
+    /// The error is the index of an undefined symbol.
+    fn resolve(&self, start: CodePlace, target: Target) -> Result<Option<Node>, u32> {
+        match target {
+            Target::Relocated(number) => {
+                number.checked_sub(self.functions.count() as u32).map_or(Ok(Some(number)), Err)
+            }
+            Target::Offset(distance) => {
+                let offset = start.offset.checked_add_signed(distance);
+                Ok(offset.and_then(|offset| self.functions.at(CodePlace { offset, ..start })))
+            }
+        }
+    }
+}

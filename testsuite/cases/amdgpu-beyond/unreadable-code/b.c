@@ -1,0 +1,1 @@
+void strange(void) { __asm__ volatile(".long 0xffffffff"); }
