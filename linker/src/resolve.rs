@@ -2,6 +2,7 @@
 
 use crate::describe::Describer;
 use crate::extract::{GlobalId, Mention, Names, Role, Selection};
+use crate::glob::Glob;
 use crate::input::InputFile;
 use crate::object::{FileId, Object, SectionId, SymbolRef};
 use crate::workers::Workers;
@@ -16,6 +17,8 @@ pub struct Rules<'a, 'r> {
     pub required: &'a [String],
     /// Names that are wanted after the inputs: the entry point and those that a script reads.
     pub also_required: Vec<&'a [u8]>,
+    /// Patterns of names that are wanted if an archive offers them.
+    pub required_patterns: &'r [Glob],
     /// `PROVIDE`d names, each with the names that its expression reads if it takes effect.
     pub provisions: Vec<(&'a [u8], Vec<&'a [u8]>)>,
     pub wraps: &'a [Wrap],
@@ -156,6 +159,11 @@ fn select<'a>(selection: &mut Selection<'a, '_>, rules: &Rules<'a, '_>) {
     rules.required.iter().for_each(|name| _ = selection.require(name.as_bytes()));
     selection.visit_all();
     rules.also_required.iter().for_each(|name| _ = selection.require(name));
+    for pattern in rules.required_patterns {
+        let matching: Vec<_> =
+            selection.names.all().iter().copied().filter(|name| pattern.matches(name)).collect();
+        matching.into_iter().for_each(|name| _ = selection.require(name));
+    }
 
     // One provision's expression may be what makes another take effect.
     let mut waiting: indexmap::IndexMap<_, _> =

@@ -48,6 +48,10 @@ impl Workers {
         self.pool.get()?.as_ref()
     }
 
+    pub fn count(&self) -> usize {
+        self.pool().map_or(1, rayon::ThreadPool::current_num_threads)
+    }
+
     pub fn map<'t, T: Sync, R: Send>(
         &self,
         items: &'t [T],
@@ -72,6 +76,18 @@ impl Workers {
         match self.pool() {
             Some(pool) => pool.install(|| items.into_par_iter().map(&work).collect()),
             None => items.into_iter().map(work).collect(),
+        }
+    }
+
+    /// As `map_owned`, for work that mostly has nothing to return, such as problems found.
+    pub fn flat_map_owned<T: Send, R: Send>(
+        &self,
+        items: Vec<T>,
+        work: impl Fn(T) -> Vec<R> + Sync,
+    ) -> Vec<R> {
+        match self.pool() {
+            Some(pool) => pool.install(|| items.into_par_iter().flat_map_iter(&work).collect()),
+            None => items.into_iter().flat_map(work).collect(),
         }
     }
 

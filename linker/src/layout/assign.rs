@@ -103,6 +103,11 @@ impl<'a> Walk<'_, 'a> {
                 Step::RelroEnd => {}
             }
         }
+        let segments =
+            self.setting.script.segments.iter().map(|rule| [&rule.flags, &rule.load_address]);
+        let values =
+            segments.map(|pair| pair.map(|expression| Some(self.number(expression.as_ref()?))));
+        self.layout.segment_values = values.collect();
     }
 
     /// Whose location counter each step sees. Between sections, a move is meant for the section

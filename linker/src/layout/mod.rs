@@ -191,6 +191,8 @@ pub struct Layout<'a> {
     /// By `OutputId`. Only those that `steps` lists are part of the output.
     pub sections: Vec<OutputSection<'a>>,
     pub steps: Vec<Step<'a>>,
+    /// By entry of the script's `PHDRS`: its `FLAGS` and its `AT`. Set by `assign`.
+    pub segment_values: Vec<[Option<u64>; 2]>,
     /// The first section of each name.
     by_name: foldhash::HashMap<Cow<'a, [u8]>, OutputId>,
 }

@@ -1,0 +1,275 @@
+//! The roots and edges of `--gc-sections`.
+
+use super::classify::Kind;
+use super::config::Config;
+use super::eh_frame;
+use super::exports::Exports;
+use super::markers::{Definitions, is_c_identifier};
+use super::relocate::relocations;
+use crate::extract::GlobalId;
+use crate::gc::Live;
+use crate::glob::Glob;
+use crate::layout::{Piece, Rules};
+use crate::object::{Object, SectionId};
+use crate::resolve::{Location, Resolution};
+use crate::workers::Workers;
+use gpuld_formats::elf::Section;
+use object::elf;
+
+pub struct Collected {
+    pub live: Live,
+    /// By `GlobalId`: a live section or a root refers to it. `None` if nothing is collected.
+    used: Option<Vec<bool>>,
+    /// The places in loaded mergeable sections that are referred to, sorted.
+    constants: Vec<(SectionId, u64)>,
+}
+
+impl Collected {
+    pub fn is_used(&self, id: GlobalId) -> bool {
+        self.used.as_ref().is_none_or(|used| used.get(id.index()) != Some(&false))
+    }
+
+    /// The offsets in a loaded mergeable section that are in use; `None` if all are.
+    pub fn used_constants(&self, section: SectionId) -> Option<impl Iterator<Item = u64>> {
+        let from = &self.constants[self.constants.partition_point(|&(it, _)| it < section)..];
+        self.used.as_ref().map(|_| {
+            from.iter().take_while(move |&&(it, _)| it == section).map(|&(_, offset)| offset)
+        })
+    }
+}
+
+pub fn collect(
+    resolution: &Resolution,
+    kinds: &[Kind],
+    rules: &Rules,
+    exports: &Exports,
+    definitions: &Definitions,
+    config: &Config,
+    workers: &Workers,
+) -> Collected {
+    let _span = workers.span("collect");
+    let mut live = Live::new(kinds.len());
+    if !config.sections.gc {
+        let contents =
+            kinds.iter().zip((0..).map(SectionId)).filter(|(kind, _)| **kind != Kind::Dropped);
+        contents.for_each(|(_, id)| {
+            live.keep(id, "is kept, as nothing is collected without --gc-sections")
+        });
+        return Collected { live, used: None, constants: Vec::new() };
+    }
+
+    let surveys =
+        workers.map(&resolution.objects, |object| Survey::of(object, kinds, rules, config));
+    let mut walk = Walk {
+        resolution,
+        kinds,
+        used: vec![false; resolution.globals.len()],
+        constants: Vec::new(),
+    };
+    for id in resolution.global_ids().filter(|&id| exports.is_exported(resolution, id)) {
+        walk.root_symbol(&mut live, id, "holds an exported symbol");
+    }
+    for (id, reason) in named_roots(resolution, definitions, config) {
+        walk.root_symbol(&mut live, id, reason);
+    }
+    let mut companions = Vec::new();
+    let mut by_marker: foldhash::HashMap<GlobalId, Vec<SectionId>> = Default::default();
+    for (object, survey) in resolution.objects.iter().zip(surveys) {
+        survey.unloaded.into_iter().for_each(|id| live.keep(id, "is not loaded"));
+        survey.roots.into_iter().for_each(|(id, reason)| walk.root(&mut live, id, 0, reason));
+        survey.unwinding.into_iter().for_each(|id| walk.root_unwinding(&mut live, object, id));
+        companions.extend(survey.companions);
+        for (id, name) in survey.marked {
+            let markers = [&b"__start_"[..], b"__stop_"]
+                .map(|prefix| resolution.find(&[prefix, name].concat()));
+            markers
+                .into_iter()
+                .flatten()
+                .for_each(|marker| by_marker.entry(marker).or_default().push(id));
+        }
+    }
+    companions.sort_unstable();
+
+    live.propagate(|from, live| {
+        let (object, section) = resolution.section(from);
+        for relocation in relocations(object, section) {
+            if let Some(to) = walk.target(object, relocation.symbol, relocation.addend) {
+                live.reach(from, to);
+            } else if !by_marker.is_empty()
+                && let Some(sections) =
+                    object.global(relocation.symbol).and_then(|id| by_marker.remove(&id))
+            {
+                sections.into_iter().for_each(|to| live.reach(from, to));
+            }
+        }
+        let first = companions.partition_point(|&(owner, _)| owner < from);
+        for &(_, to) in companions[first..].iter().take_while(|&&(owner, _)| owner == from) {
+            walk.note_use(to, 0).into_iter().for_each(|to| live.reach(from, to));
+        }
+    });
+    walk.constants.sort_unstable();
+    Collected { live, used: Some(walk.used), constants: walk.constants }
+}
+
+fn named_roots(
+    resolution: &Resolution,
+    definitions: &Definitions,
+    config: &Config,
+) -> Vec<(GlobalId, &'static str)> {
+    let entry = config
+        .entry()
+        .into_iter()
+        .chain(config.init_and_fini())
+        .map(|name| (name, "holds an entry point"));
+    let undefined =
+        config.undefined.iter().map(|name| (name.as_bytes(), "holds a symbol named by -u"));
+    let scripted = config
+        .script
+        .roots(&definitions.script)
+        .into_iter()
+        .map(|name| (name, "holds a symbol that the script uses"));
+    let named = entry.chain(undefined).chain(scripted);
+    let mut roots: Vec<_> =
+        named.filter_map(|(name, reason)| Some((resolution.find(name)?, reason))).collect();
+    for pattern in config.symbols.undefined_patterns.iter().map(|it| Glob::new(it.as_bytes())) {
+        let matching = resolution.global_ids().filter(|&id| pattern.matches(resolution.name(id)));
+        roots.extend(matching.map(|id| (id, "holds a symbol named by --undefined-glob")));
+    }
+    roots
+}
+
+/// What one object's section headers say about liveness.
+#[derive(Default)]
+struct Survey<'a> {
+    roots: Vec<(SectionId, &'static str)>,
+    /// Kept, but they keep nothing: debug information must not hold code alive.
+    unloaded: Vec<SectionId>,
+    unwinding: Vec<SectionId>,
+    /// Edges that no relocation shows: around a group, and to `SHF_LINK_ORDER` sections.
+    companions: Vec<(SectionId, SectionId)>,
+    /// Sections that a reference to their `__start_` or `__stop_` symbol keeps.
+    marked: Vec<(SectionId, &'a [u8])>,
+}
+
+impl<'a> Survey<'a> {
+    fn of(object: &Object<'a>, kinds: &[Kind], rules: &Rules, config: &Config) -> Self {
+        let mut survey = Self::default();
+        let kind = |index| kinds[object.section_id(index).index()];
+        let mut is_grouped = vec![false; object.elf.section_count() as usize];
+        for group in &object.groups {
+            let members = group
+                .members()
+                .chain([group.section])
+                .filter(|&index| kind(index) != Kind::Dropped);
+            if members.clone().any(|index| object.elf.section(index).has(elf::SHF_ALLOC)) {
+                members.clone().for_each(|index| is_grouped[index as usize] = true);
+                let ring =
+                    members.clone().zip(members.cycle().skip(1)).filter(|(from, to)| from != to);
+                survey.companions.extend(
+                    ring.map(|(from, to)| (object.section_id(from), object.section_id(to))),
+                );
+            }
+        }
+        for (id, section) in object.sections().filter(|(id, _)| kinds[id.index()] != Kind::Dropped)
+        {
+            let is_grouped = is_grouped[section.index() as usize];
+            if kinds[id.index()] == Kind::EhFrame {
+                survey.unwinding.push(id);
+            } else if section.has(elf::SHF_GNU_RETAIN) {
+                survey.roots.push((id, "is marked to be retained"));
+            } else if section.has(elf::SHF_LINK_ORDER) {
+                survey.companions.push((object.section_id(section.link()), id));
+            } else if rules.has_keep() && rules.keeps(&Piece::input(object.id, id, section)) {
+                survey.roots.push((id, "is under KEEP in the script"));
+            } else if let Some(reason) = reserved(section, is_grouped) {
+                survey.roots.push((id, reason));
+            } else if !section.has(elf::SHF_ALLOC) && !is_grouped {
+                survey.unloaded.push(id);
+            } else if config.sections.start_stop_keeps && is_c_identifier(section.name()) {
+                survey.marked.push((id, section.name()));
+            }
+        }
+        survey
+    }
+}
+
+/// Why the loader or the runtime needs a section that nothing refers to.
+#[inline]
+fn reserved(section: Section, is_grouped: bool) -> Option<&'static str> {
+    const CONSTRUCTORS: &str = "holds constructors or destructors";
+    match section.kind() {
+        elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY => Some(CONSTRUCTORS),
+        elf::SHT_NOTE => (!is_grouped).then_some("is a note"),
+        _ => {
+            let name = section.name();
+            let is_array = [&b".init_array"[..], b".ctors", b".dtors"]
+                .iter()
+                .any(|prefix| name.starts_with(prefix));
+            (is_array || matches!(name, b".init" | b".fini" | b".jcr")).then_some(CONSTRUCTORS)
+        }
+    }
+}
+
+struct Walk<'w> {
+    resolution: &'w Resolution<'w>,
+    kinds: &'w [Kind],
+    used: Vec<bool>,
+    constants: Vec<(SectionId, u64)>,
+}
+
+impl Walk<'_> {
+    /// The section, unless it can never be live.
+    #[inline]
+    fn note_use(&mut self, section: SectionId, offset: u64) -> Option<SectionId> {
+        match self.kinds[section.index()] {
+            Kind::Dropped | Kind::EhFrame => return None,
+            Kind::Mergeable => self.constants.push((section, offset)),
+            Kind::Plain => {}
+        }
+        Some(section)
+    }
+
+    /// The section that a relocation leads to.
+    #[inline]
+    fn target(&mut self, object: &Object, symbol: u32, addend: i64) -> Option<SectionId> {
+        let global = object.global(symbol);
+        global.into_iter().for_each(|id| self.used[id.index()] = true);
+        let Location::Section { section, offset } = self.resolution.locate(object, symbol) else {
+            return None;
+        };
+        // Only a section symbol's addend picks a constant; any other's points into the symbol's own.
+        let picks = global.is_none() && object.symbols.get(symbol).kind() == elf::STT_SECTION;
+        self.note_use(section, if picks { offset.wrapping_add_signed(addend) } else { offset })
+    }
+
+    fn root(&mut self, live: &mut Live, section: SectionId, offset: u64, reason: &'static str) {
+        self.note_use(section, offset).into_iter().for_each(|section| live.root(section, reason));
+    }
+
+    fn root_symbol(&mut self, live: &mut Live, id: GlobalId, reason: &'static str) {
+        match self.resolution.global(id).location {
+            Location::Section { section, offset } => self.root(live, section, offset, reason),
+            Location::Undefined => {}
+            _ => self.used[id.index()] = true,
+        }
+    }
+
+    /// Unwinding information follows its function's fate, but keeps whatever else it names.
+    fn root_unwinding(&mut self, live: &mut Live, object: &Object, id: SectionId) {
+        live.keep(id, "holds unwinding information");
+        // A damaged section is reported when it is combined.
+        for record in eh_frame::records(object, object.elf.section(object.section_index(id)))
+            .unwrap_or_default()
+        {
+            for relocation in &record.relocations {
+                let Some(target) = self.target(object, relocation.symbol, relocation.addend) else {
+                    continue;
+                };
+                let follows_code = elf::SHF_EXECINSTR | elf::SHF_LINK_ORDER | elf::SHF_GROUP;
+                if record.cie.is_none() || !self.resolution.section(target).1.has(follows_code) {
+                    live.root(target, "is named by unwinding information");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,312 @@
+//! The output as it takes shape, and what each symbol is in it.
+
+use super::collect::Collected;
+use super::config::Config;
+use super::eh_frame::EhFrame;
+use super::exports::Exports;
+use super::markers::Definitions;
+use super::repair;
+use super::sections::{Fate, Sections, value_at};
+use crate::extract::GlobalId;
+use crate::gc::Live;
+use crate::layout::{self, Layout, OutputId, Setting};
+use crate::object::{Object, SectionId, SymbolRef};
+use crate::resolve::{Global, Location, Resolution};
+use crate::script::eval::{Anchor, Sizes, Value};
+use crate::workers::Workers;
+use crate::{Errors, Report, Result, map};
+use gpuld_formats::amdgpu::target_id::TargetId;
+use object::elf::{self, SymbolType};
+use object::write::elf::FileHeader;
+
+/// How a reference to a symbol is satisfied.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Binding {
+    /// By an address in the image.
+    Relative,
+    /// By a number that is the same wherever the image is loaded.
+    Absolute,
+    /// By the loader.
+    Preemptible,
+    /// By 0, where that is allowed.
+    Undefined,
+    /// Not at all: its section is not in the output.
+    Discarded,
+}
+
+/// A global symbol in the output.
+#[derive(Debug, Clone, Copy)]
+pub struct Bound {
+    pub binding: Binding,
+    /// It belongs in the symbol tables.
+    pub is_present: bool,
+    /// `None` until addresses are assigned, and for ever if it has no definition here.
+    pub value: Option<Value>,
+}
+
+#[derive(Default)]
+pub struct Kernels {
+    /// Empty unless the map or a budget needs them.
+    pub records: Vec<map::Kernel>,
+    /// Held back until the map is made.
+    pub limit_errors: Errors,
+}
+
+pub struct Image<'a> {
+    pub config: &'a Config<'a>,
+    pub workers: &'a Workers,
+    pub header: FileHeader,
+    pub resolution: Resolution<'a>,
+    pub sections: Sections<'a>,
+    pub definitions: Definitions<'a>,
+    pub exports: Exports<'a>,
+    pub eh_frame: EhFrame,
+    /// By `GlobalId`, from `bind_symbols` on.
+    pub globals: Vec<Bound>,
+    /// By `OutputId`, once the sections are arranged; 0 for one that is left out.
+    pub section_indices: Vec<u32>,
+    lds_offsets: foldhash::HashMap<SymbolRef, u32>,
+}
+
+impl<'a> Image<'a> {
+    pub fn new(
+        config: &'a Config<'a>,
+        header: FileHeader,
+        resolution: Resolution<'a>,
+        sections: Sections<'a>,
+        definitions: Definitions<'a>,
+        exports: Exports<'a>,
+        workers: &'a Workers,
+    ) -> Self {
+        let (eh_frame, globals, section_indices, lds_offsets) = Default::default();
+        Self {
+            config,
+            workers,
+            header,
+            resolution,
+            sections,
+            definitions,
+            exports,
+            eh_frame,
+            globals,
+            section_indices,
+            lds_offsets,
+        }
+    }
+
+    pub fn layout(&self) -> &Layout<'a> {
+        &self.sections.layout
+    }
+
+    pub fn target(&self) -> TargetId {
+        TargetId::from_flags(self.header.e_flags.0)
+    }
+
+    /// Gives each kernel what its callees need, by rewriting descriptors and metadata.
+    pub fn repair(&mut self, live: &Live, report: &mut Report) -> Result<Kernels> {
+        let config = self.config;
+        let link = repair::Link {
+            resolution: &self.resolution,
+            live,
+            target: self.target(),
+            abi_version: self.header.abi_version,
+            is_exported: &|id| !self.exports.is_local(&self.resolution, id),
+            wants_records: config.explain.map || config.script.has_budgets(),
+            workers: self.workers,
+        };
+        if config.relocatable || !config.repair {
+            let records = if link.wants_records { repair::declared(&link)? } else { Vec::new() };
+            if config.repair {
+                repair::relocatable_info(&self.resolution)?
+                    .into_iter()
+                    .for_each(|(id, bytes)| self.replace(id, bytes));
+            }
+            return Ok(Kernels { records, ..Kernels::default() });
+        }
+        let repairs = repair::repair(&link)?;
+        for (section, offset, descriptor) in repairs.descriptors {
+            let Some((piece, offset)) = self.sections.places.find(section, offset) else {
+                continue;
+            };
+            let bytes =
+                self.sections.contents[piece.0 as usize].to_mut().iter_mut().skip(offset as usize);
+            bytes.zip(descriptor.0).for_each(|(byte, patched)| *byte = patched);
+        }
+        if let Some(mut note) = repairs.note {
+            note.sections
+                .into_iter()
+                .for_each(|id| self.replace(id, std::mem::take(&mut note.bytes)));
+        }
+        self.lds_offsets = repairs.lds_offsets;
+        repairs.warnings.into_iter().for_each(|warning| report.warn(warning));
+        Ok(Kernels { records: repairs.kernels, limit_errors: repairs.limit_errors })
+    }
+
+    fn replace(&mut self, section: SectionId, bytes: Vec<u8>) {
+        if let Fate::Piece(piece) = self.sections.places.fates[section.index()] {
+            self.sections.set(piece, bytes);
+        }
+    }
+
+    /// Defines the last symbols, and settles how each is bound.
+    pub fn bind_symbols(&mut self, collected: &Collected, kernels: &[map::Kernel]) {
+        let _span = self.workers.span("bind symbols");
+        if !self.config.relocatable {
+            self.definitions.markers.declare_bounds(
+                &mut self.resolution,
+                &self.sections,
+                self.config,
+            );
+        }
+        if !self.config.script.is_empty() {
+            // A trial shows which script symbols are absolute. Its errors mean nothing yet.
+            let _ = self.assign(0, kernels);
+        }
+        self.globals = self.workers.map_indices(self.resolution.globals.len(), |index| {
+            let id = GlobalId(index as u32);
+            let global = self.resolution.global(id);
+            let value = self.current_value(id);
+            let binding = match (global.location, value) {
+                (Location::Undefined, _) => Binding::Undefined,
+                (Location::Special { .. }, _)
+                | (_, Some(Value { anchor: Anchor::Absolute, .. })) => Binding::Absolute,
+                (_, Some(_)) => Binding::Relative,
+                (_, None) => Binding::Discarded,
+            };
+            let is_present = match global.location {
+                Location::Undefined => global.symbol.is_some() && collected.is_used(id),
+                Location::Special { .. } => self.config.relocatable,
+                Location::Common { .. } if self.config.relocatable => true,
+                _ => value.is_some(),
+            };
+            let is_absolute = binding == Binding::Absolute;
+            let is_preemptible = is_present
+                && self.exports.is_preemptible(
+                    &self.resolution,
+                    id,
+                    self.symbol_type(id),
+                    is_absolute,
+                );
+            Bound {
+                binding: if is_preemptible { Binding::Preemptible } else { binding },
+                is_present,
+                value: None,
+            }
+        });
+    }
+
+    /// Gives every piece and script symbol an address.
+    pub fn assign(&mut self, headers_size: u64, kernels: &[map::Kernel]) -> Result<()> {
+        let config = self.config;
+        let (places, markers) = (&self.sections.places, &self.definitions.markers);
+        let value_of = |layout: &Layout, id, global: &Global| match global.location {
+            Location::Absolute(number) => Some(Value::absolute(number)),
+            Location::Linker => markers.value(id, layout),
+            location => {
+                let kind = self.resolution.symbol(global.symbol?).kind();
+                Some(Value { kind, ..value_at(layout, places.of_global(id, location)?)? })
+            }
+        };
+        let follows_headers = !config.script.replaces_layout && !config.relocatable;
+        let setting = Setting {
+            script: config.script,
+            resolution: &self.resolution,
+            origin: config.image_base().wrapping_add(if follows_headers {
+                headers_size
+            } else {
+                0
+            }),
+            sizes: Sizes {
+                headers: headers_size,
+                max_page: config.max_page,
+                common_page: config.common_page,
+            },
+            kernels,
+            value_of: &value_of,
+        };
+        layout::assign(&mut self.sections.layout, &mut self.definitions.script, &setting)
+    }
+
+    /// Records each global's value, once addresses are final.
+    pub fn fix_values(&mut self) {
+        let values = self
+            .workers
+            .map_indices(self.globals.len(), |index| self.current_value(GlobalId(index as u32)));
+        self.globals.iter_mut().zip(values).for_each(|(global, value)| global.value = value);
+    }
+
+    fn current_value(&self, id: GlobalId) -> Option<Value> {
+        match self.resolution.global(id).location {
+            Location::Absolute(number) => Some(Value::absolute(number)),
+            Location::Linker => {
+                self.script_value(id).or_else(|| self.definitions.markers.value(id, self.layout()))
+            }
+            location => value_at(self.layout(), self.sections.places.of_global(id, location)?),
+        }
+    }
+
+    fn script_value(&self, id: GlobalId) -> Option<Value> {
+        self.definitions.script.get(self.resolution.name(id)).map(|symbol| symbol.value)
+    }
+
+    #[inline]
+    pub fn symbol_type(&self, id: GlobalId) -> SymbolType {
+        match self.resolution.global(id) {
+            Global { location: Location::Linker, .. } => {
+                self.script_value(id).map_or(elf::STT_NOTYPE, |value| value.kind)
+            }
+            global => global
+                .symbol
+                .map_or(elf::STT_NOTYPE, |symbol| self.resolution.symbol(symbol).kind()),
+        }
+    }
+
+    /// How a reference to one of an object's symbols is satisfied.
+    #[inline]
+    pub fn binding(&self, object: &Object, symbol: u32) -> Binding {
+        if let Some(id) = object.global(symbol) {
+            return self.globals[id.index()].binding;
+        }
+        match self.resolution.locate(object, symbol) {
+            Location::Section { section, .. }
+                if self.sections.places.fates[section.index()] == Fate::Dropped =>
+            {
+                Binding::Discarded
+            }
+            Location::Section { .. } => Binding::Relative,
+            Location::Undefined if symbol != 0 => Binding::Discarded,
+            _ => Binding::Absolute,
+        }
+    }
+
+    /// S + A for one of an object's symbols; `None` if it has no value in this image.
+    #[inline]
+    pub fn value(&self, object: &Object, symbol: u32, addend: i64) -> Option<Value> {
+        let plus_addend =
+            |value: Value| Value { number: value.number.wrapping_add_signed(addend), ..value };
+        if let Some(value) = object.global(symbol).and_then(|id| self.globals[id.index()].value) {
+            return Some(plus_addend(value));
+        }
+        let at =
+            |section, offset| value_at(self.layout(), self.sections.places.find(section, offset)?);
+        match self.resolution.locate(object, symbol) {
+            // Where parts of a section move apart, a section symbol's addend picks the part.
+            Location::Section { section, offset }
+                if object.symbols.get(symbol).kind() == elf::STT_SECTION =>
+            {
+                at(section, offset.wrapping_add_signed(addend))
+            }
+            Location::Section { section, offset } => at(section, offset).map(plus_addend),
+            Location::Absolute(number) => Some(plus_addend(Value::absolute(number))),
+            Location::Special { .. } => {
+                let offset = self.lds_offsets.get(&self.resolution.winner(object, symbol));
+                Some(plus_addend(Value::absolute(offset.map_or(0, |&offset| offset.into()))))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn section_index(&self, id: OutputId) -> u32 {
+        self.section_indices[id.0 as usize]
+    }
+}

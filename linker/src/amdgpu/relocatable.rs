@@ -1,0 +1,182 @@
+//! What `-r` and `--emit-relocs` carry over from the inputs: relocations and section groups.
+
+use super::dynamic::RELOCATION_SIZE;
+use super::image::{Binding, Image};
+use super::relocate::{Reference, relocations};
+use super::sections::{Made, Table};
+use super::symtab::{Entry, SymbolTable};
+use crate::layout::{Home, Origin, OutputId, Piece, PieceId};
+use crate::object::{Object, SectionId, SymbolRef};
+use crate::script::eval::Anchor;
+use gpuld_formats::amdgpu::reloc;
+use gpuld_formats::elf::encoder;
+use object::elf;
+use object::write::elf::Rel;
+
+#[derive(Default)]
+pub struct Carried {
+    /// Each output section that has relocations, with the piece for them.
+    relocations: indexmap::IndexMap<OutputId, PieceId, foldhash::fast::FixedState>,
+    symbol_indices: foldhash::HashMap<Entry, u32>,
+}
+
+impl Carried {
+    /// Adds a relocation section for each output section that needs one, and sizes the groups.
+    pub fn plan(image: &mut Image) -> Self {
+        let mut carried = Self::default();
+        if !image.config.copies_relocations() {
+            return carried;
+        }
+        for target in image.layout().order().collect::<Vec<_>>() {
+            let size = references(image, target).count() * RELOCATION_SIZE;
+            if size > 0 {
+                let section = &image.layout()[target];
+                let (name, flags) = (
+                    [b".rela", &*section.name].concat(),
+                    section.flags & elf::SHF_GROUP | elf::SHF_INFO_LINK,
+                );
+                let piece = Piece {
+                    size: size as u64,
+                    entry_size: RELOCATION_SIZE as u64,
+                    ..Piece::made(0, b".rela", elf::SHT_RELA, flags, 8)
+                };
+                let piece = image.sections.add(Made::Relocations(target), piece);
+                let output = image.sections.layout.adopt(piece, Home::Alone(name.into()));
+                let section = &mut image.sections.layout[output];
+                (section.kind, section.flags, section.input_align, section.entry_size) =
+                    (elf::SHT_RELA, flags, 8, RELOCATION_SIZE as u64);
+                carried.relocations.insert(target, piece);
+            }
+        }
+        for (piece, section) in groups(image) {
+            image.sections.layout[piece].size =
+                4 + 4 * carried.members(image, section).len() as u64;
+        }
+        carried
+    }
+
+    pub fn index_symbols(&mut self, image: &Image, symbols: &SymbolTable) {
+        if image.config.copies_relocations() {
+            self.symbol_indices = symbols.entries().zip(0..).collect();
+        }
+    }
+
+    pub fn fill(&self, image: &mut Image) {
+        let tables: Vec<_> = self.relocations.iter().collect();
+        let contents = image.workers.map(&tables, |&(&target, _)| {
+            let mut bytes = Vec::new();
+            for (piece, object, reference) in references(image, target) {
+                encoder(elf::EM_AMDGPU).relocation(
+                    &mut bytes,
+                    true,
+                    &self.translate(image, piece, object, reference),
+                );
+            }
+            bytes
+        });
+        tables
+            .into_iter()
+            .zip(contents)
+            .for_each(|((_, &piece), bytes)| image.sections.set(piece, bytes));
+        for (piece, section) in groups(image) {
+            let flags = image.resolution.section(section).1.data()[..4].to_vec();
+            let indices = self
+                .members(image, section)
+                .into_iter()
+                .flat_map(|output| image.section_index(output).to_le_bytes());
+            let bytes = flags.into_iter().chain(indices).collect();
+            image.sections.set(piece, bytes);
+        }
+    }
+
+    /// The output's index for one of an object's symbols, other than a section symbol.
+    pub fn symbol_index(&self, object: &Object, symbol: u32) -> Option<u32> {
+        let entry = object
+            .global(symbol)
+            .map_or(Entry::Local(SymbolRef { file: object.id, index: symbol }), Entry::Global);
+        self.symbol_indices.get(&entry).copied()
+    }
+
+    fn translate(
+        &self,
+        image: &Image,
+        piece: PieceId,
+        object: &Object,
+        reference: Reference,
+    ) -> Rel {
+        let Reference { offset, symbol, kind, addend } = reference;
+        // Input sections have no symbols of their own any more, so the addend takes up their offset.
+        let through_section = || {
+            let value = image.value(object, symbol, addend)?;
+            let Anchor::Section(output) = value.anchor else { return None };
+            Some((
+                *self.symbol_indices.get(&Entry::Section(output))?,
+                value.number.wrapping_sub(image.layout()[output].address) as i64,
+            ))
+        };
+        let target =
+            self.symbol_index(object, symbol).map(|index| (index, addend)).or_else(through_section);
+        let is_dead = image.binding(object, symbol) == Binding::Discarded
+            && object.symbols.get(symbol).kind() == elf::STT_SECTION;
+        let (r_sym, r_addend) = target.unwrap_or((0, addend));
+        let r_offset = image.layout().address(piece).unwrap_or(0).wrapping_add(offset);
+        Rel {
+            r_offset,
+            r_sym,
+            r_type: elf::RelocationType(if is_dead { reloc::NONE } else { kind }),
+            r_addend,
+        }
+    }
+
+    /// The output sections that hold a group's members.
+    fn members(&self, image: &Image, group: SectionId) -> indexmap::IndexSet<OutputId> {
+        let (object, section) = image.resolution.section(group);
+        let group =
+            &object.groups[object.groups.partition_point(|group| group.section < section.index())];
+        let output = |index| {
+            image.layout()[image.sections.places.find(object.section_id(index), 0)?.0].output
+        };
+        let outputs = group.members().filter_map(|index| match object.elf.section(index) {
+            table if matches!(table.kind(), elf::SHT_REL | elf::SHT_RELA) => {
+                image.layout()[*self.relocations.get(&output(table.info())?)?].output
+            }
+            _ => output(index),
+        });
+        outputs.collect()
+    }
+}
+
+fn groups(image: &Image) -> Vec<(PieceId, SectionId)> {
+    let pieces = image
+        .layout()
+        .pieces
+        .iter()
+        .zip((0..).map(PieceId))
+        .filter(|(piece, _)| piece.output.is_some());
+    let groups = pieces.filter_map(|(piece, id)| match piece.origin {
+        Origin::Input(section) if piece.kind == elf::SHT_GROUP => Some((id, section)),
+        _ => None,
+    });
+    if image.config.keeps_groups() { groups.collect() } else { Vec::new() }
+}
+
+/// The relocations of all that an output section holds.
+fn references<'i, 'a>(
+    image: &'i Image<'a>,
+    output: OutputId,
+) -> impl Iterator<Item = (PieceId, &'i Object<'a>, Reference)> {
+    image.layout()[output].pieces().flat_map(move |piece| {
+        let input = if let Origin::Input(id) = image.layout()[piece].origin {
+            Some(image.resolution.section(id))
+        } else {
+            None
+        };
+        let own = input
+            .into_iter()
+            .flat_map(|(object, section)| relocations(object, section).map(move |it| (object, it)));
+        let is_eh_frame = image.sections.made(piece) == Some(Made::Table(Table::EhFrame));
+        let combined = image.eh_frame.relocations.iter().take_while(move |_| is_eh_frame);
+        own.chain(combined.map(|&(section, it)| (image.resolution.section(section).0, it)))
+            .map(move |(object, it)| (piece, object, it))
+    })
+}

@@ -1,0 +1,316 @@
+//! Relocations: what to do about one, and doing it.
+
+use super::classify::is_debug;
+use super::image::{Binding, Image};
+use super::scan::{Needs, Slot};
+use super::sections::{Fate, Table};
+use crate::describe::Describer;
+use crate::glob::Glob;
+use crate::layout::PieceId;
+use crate::object::{Object, SectionId};
+use crate::resolve::Location;
+use crate::{Code, Diagnostic};
+use gpuld_formats::amdgpu::reloc::{self, Formula, Row};
+use gpuld_formats::elf::Section;
+use gpuld_formats::names::demangle;
+use gpuld_formats::reloc::{Field, FieldError, Range};
+use object::elf;
+
+/// A relocation, with its addend wherever that was stored.
+#[derive(Debug, Clone, Copy)]
+pub struct Reference {
+    pub offset: u64,
+    pub symbol: u32,
+    pub kind: u32,
+    pub addend: i64,
+}
+
+/// A section's relocations. PAL and Mesa objects keep their addends in the relocated fields.
+#[inline]
+pub fn relocations<'a>(
+    object: &Object<'a>,
+    section: Section<'a>,
+) -> impl Iterator<Item = Reference> + use<'a> {
+    object.relocations(section.index()).map(move |it| {
+        let stored = || {
+            let field = Field::new(0, reloc::row(it.kind)?.field.width, Range::Signed);
+            field.read(section.data(), it.offset).ok()
+        };
+        Reference {
+            offset: it.offset,
+            symbol: it.symbol,
+            kind: it.kind,
+            addend: it.addend.or_else(stored).unwrap_or(0),
+        }
+    })
+}
+
+/// What a relocation in a loaded section comes to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Apply,
+    ThroughGot,
+    /// The loader adds the load address.
+    Rebase,
+    /// The loader looks the symbol up.
+    Import,
+}
+
+/// Why a relocation cannot be linked.
+#[derive(Debug, Clone, Copy)]
+pub enum Problem {
+    UnknownType,
+    Discarded,
+    /// It would need a dynamic relocation that does not exist, or in a read-only section.
+    NotPositionIndependent,
+    AbsoluteFromRelative,
+    Field(FieldError),
+}
+
+pub struct Failure {
+    pub section: SectionId,
+    pub reference: Reference,
+    pub problem: Problem,
+}
+
+#[inline]
+pub fn decide(
+    image: &Image,
+    object: &Object,
+    reference: Reference,
+    row: Row,
+    is_writable: bool,
+) -> Result<Action, Problem> {
+    let binding = image.binding(object, reference.symbol);
+    let by_loader = |action| match reference.kind == reloc::ABS64 && is_writable {
+        true => Ok(action),
+        false => Err(Problem::NotPositionIndependent),
+    };
+    match (row.formula, binding) {
+        (_, Binding::Discarded) => Err(Problem::Discarded),
+        (Formula::GotRelative, _) => Ok(Action::ThroughGot),
+        (_, Binding::Preemptible) => by_loader(Action::Import),
+        _ if !image.config.is_pic() => Ok(Action::Apply),
+        (Formula::Absolute, Binding::Relative) => by_loader(Action::Rebase),
+        // lld lets a script's absolute symbols pass, since `ALIGN(n)` makes one by accident.
+        (Formula::Relative | Formula::Branch, Binding::Absolute) => {
+            match image.resolution.locate(object, reference.symbol) {
+                Location::Linker | Location::Undefined => Ok(Action::Apply),
+                _ => Err(Problem::AbsoluteFromRelative),
+            }
+        }
+        _ => Ok(Action::Apply),
+    }
+}
+
+/// Applies relocations to the bytes of one piece.
+pub struct Relocator<'r, 'a> {
+    image: &'r Image<'a>,
+    needs: &'r Needs,
+    got: u64,
+    tombstones: Vec<(Glob, u64)>,
+    has_long_literals: bool,
+}
+
+impl<'r, 'a> Relocator<'r, 'a> {
+    pub fn new(image: &'r Image<'a>, needs: &'r Needs) -> Self {
+        let tombstones = image
+            .config
+            .sections
+            .tombstones
+            .iter()
+            .map(|(it, value)| (Glob::new(it.as_bytes()), *value));
+        let name = image.target().processor.name().unwrap_or_default();
+        Self {
+            image,
+            needs,
+            got: image.sections.address_of(Table::Got).unwrap_or(0),
+            tombstones: tombstones.rev().collect(),
+            has_long_literals: image.config.repair
+                && ["gfx125", "gfx12-5", "gfx13"].iter().any(|it| name.starts_with(it)),
+        }
+    }
+
+    /// `references` are those of `section`, with offsets in `piece`.
+    #[inline]
+    pub fn apply(
+        &self,
+        (piece, bytes): (PieceId, &mut [u8]),
+        section: SectionId,
+        references: impl Iterator<Item = Reference>,
+        failures: &mut Vec<Failure>,
+    ) {
+        let (image, header) = (self.image, &self.image.layout()[piece]);
+        let object = image.resolution.section(section).0;
+        let address = image.layout().address(piece).unwrap_or(0);
+        let tombstone = if header.has(elf::SHF_ALLOC) { None } else { self.tombstone(header.name) };
+        references.filter(|it| it.kind != reloc::NONE).for_each(|reference| {
+            let row = reloc::row(reference.kind).ok_or(Problem::UnknownType);
+            let applied = row.and_then(|row| match header.has(elf::SHF_ALLOC) {
+                true => self.apply_loaded(object, reference, row, address, bytes),
+                false => self.apply_unloaded(object, reference, row, tombstone, piece, bytes),
+            });
+            if let Err(problem) = applied {
+                failures.push(Failure { section, reference, problem });
+            }
+        });
+    }
+
+    #[inline]
+    fn apply_loaded(
+        &self,
+        object: &Object,
+        reference: Reference,
+        row: Row,
+        start: u64,
+        bytes: &mut [u8],
+    ) -> Result<(), Problem> {
+        let Reference { offset, symbol, addend, .. } = reference;
+        let defined =
+            || self.image.value(object, symbol, addend).map_or(addend as u64, |value| value.number);
+        let mut field = row.field;
+        // The scan has already refused what may not be written to.
+        let target = match decide(self.image, object, reference, row, true)? {
+            Action::Rebase | Action::Import if !self.image.config.dynamic.store_addends => {
+                return field.read(bytes, offset).map(drop).map_err(Problem::Field);
+            }
+            Action::Apply | Action::Rebase => defined(),
+            Action::Import => addend as u64,
+            Action::ThroughGot => {
+                if reference.kind == reloc::GOTPCREL
+                    && self.has_long_literals
+                    && is_long_literal(bytes, offset)
+                {
+                    field = Field::new(0, 64, Range::Wraps);
+                }
+                self.got
+                    .wrapping_add(self.needs.offset_of(Slot::of(object, symbol)))
+                    .wrapping_add_signed(addend)
+            }
+        };
+        store(Row { field, ..row }, target, start.wrapping_add(offset), bytes, offset)
+    }
+
+    #[inline]
+    fn apply_unloaded(
+        &self,
+        object: &Object,
+        reference: Reference,
+        row: Row,
+        tombstone: Option<u64>,
+        piece: PieceId,
+        bytes: &mut [u8],
+    ) -> Result<(), Problem> {
+        let (image, Reference { offset, symbol, addend, .. }) = (self.image, reference);
+        if row.formula == Formula::GotRelative {
+            return Err(Problem::NotPositionIndependent);
+        }
+        let mut value = image.value(object, symbol, addend).map(|value| value.number);
+        // Line tables keep a folded function's lines, so that a breakpoint can still be set there.
+        if image.config.sections.icf != super::Icf::None
+            && let Location::Section { section, .. } = image.resolution.locate(object, symbol)
+            && matches!(image.sections.places.fates[section.index()], Fate::Folded(_))
+            && tombstone.is_some()
+            && image.layout()[piece].name != b".debug_line"
+        {
+            value = None;
+        }
+        match (value, tombstone.filter(|_| row.formula == Formula::Absolute)) {
+            (None, Some(tombstone)) => Field { range: Range::Wraps, ..row.field }
+                .write(bytes, offset, tombstone as i64)
+                .map_err(Problem::Field),
+            _ => store(
+                row,
+                value.unwrap_or(addend as u64),
+                image.layout()[piece].offset.wrapping_add(offset),
+                bytes,
+                offset,
+            ),
+        }
+    }
+
+    /// What stands for the address of dead code in a section that is not loaded. In old range and
+    /// location lists a 0 would end the list.
+    fn tombstone(&self, section: &[u8]) -> Option<u64> {
+        let chosen = self
+            .tombstones
+            .iter()
+            .find(|(pattern, _)| pattern.matches(section))
+            .map(|&(_, value)| value);
+        chosen.or(match section {
+            b".debug_loc" | b".debug_ranges" => Some(1),
+            b".debug_names" => Some(u64::MAX),
+            _ => is_debug(section).then_some(0),
+        })
+    }
+}
+
+#[inline]
+fn store(row: Row, target: u64, place: u64, bytes: &mut [u8], offset: u64) -> Result<(), Problem> {
+    let value = match row.formula {
+        Formula::Absolute => target,
+        Formula::Relative | Formula::GotRelative => target.wrapping_sub(place),
+        Formula::Branch => target.wrapping_sub(place).wrapping_sub(4),
+    };
+    row.field.write(bytes, offset, value as i64).map_err(Problem::Field)
+}
+
+/// Whether the instruction word before `offset` takes a 64-bit literal, which gfx1250 introduced.
+/// The compiler puts the 32-bit `GOTPCREL` on such a literal, whose upper half must then be set too.
+fn is_long_literal(bytes: &[u8], offset: u64) -> bool {
+    const LITERAL_64: u32 = 254;
+    let Some(Ok(word)) =
+        offset.checked_sub(4).map(|at| Field::new(0, 32, Range::Unsigned).read(bytes, at))
+    else {
+        return false;
+    };
+    let word = word as u32;
+    let (first, second) = (word & 0xff == LITERAL_64, word >> 8 & 0xff == LITERAL_64);
+    match word >> 23 {
+        0b1_0111_1101 => first,                                          // SOP1
+        0b1_0111_1110 | 0b1_0000_0000..0b1_0110_0000 => first || second, // SOPC, SOP2
+        ..0b1_0000_0000 => word & 0x1ff == LITERAL_64,                   // VOP1, VOP2, VOPC
+        _ => false,
+    }
+}
+
+pub fn describe(image: &Image, failures: Vec<Failure>) -> Vec<Diagnostic> {
+    let mut describer = Describer::new(&image.resolution);
+    let describe = |Failure { section, reference, problem }| {
+        let object = image.resolution.section(section).0;
+        let name = object.symbol_name(reference.symbol);
+        let (kind, symbol) = (reloc::name(reference.kind), demangle(name));
+        let (message, help) = match problem {
+            Problem::UnknownType => (
+                format!("unknown relocation ({kind}) against {symbol}"),
+                "the object is damaged, or newer than gpuld",
+            ),
+            Problem::Discarded => (
+                format!("relocation refers to {symbol}, a symbol in a discarded section"),
+                "keep its section in the script, or give all copies of its COMDAT group the same contents",
+            ),
+            Problem::NotPositionIndependent => (
+                format!("relocation {kind} cannot be used against {symbol} here"),
+                "its address is not known until load time: recompile with -fPIC, or give the symbol hidden visibility",
+            ),
+            Problem::AbsoluteFromRelative => (
+                format!("relocation {kind} cannot refer to absolute symbol {symbol}"),
+                "the distance to it depends on the load address; reach it through the GOT",
+            ),
+            Problem::Field(error @ FieldError::OutsideSection) => {
+                (format!("relocation {kind} is damaged: {error}"), "build the object again")
+            }
+            Problem::Field(error) => (
+                format!("relocation {kind} against {symbol} is out of range: {error}"),
+                "place the two closer together",
+            ),
+        };
+        let place = describer.place(section, reference.offset);
+        Diagnostic::error(Code::Relocation, message)
+            .file(&object.file)
+            .symbol(name)
+            .note(format!("referenced by {place}"))
+            .help(help)
+    };
+    failures.into_iter().map(describe).collect()
+}
