@@ -5,6 +5,8 @@
 
 pub mod arch;
 pub mod callgraph;
+pub mod capsule;
+pub mod note;
 pub mod nvinfo;
 pub mod reloc;
 mod resources;
@@ -29,8 +31,14 @@ pub const SHT_RESERVED_SHARED: SectionType = SectionType(0x7000_0015);
 pub const SHT_CAPSULE: SectionType = SectionType(0x7000_0016);
 /// Constant bank 0. The other banks have the types that follow.
 pub const SHT_CONSTANT0: SectionType = SectionType(0x7000_0064);
+/// Mercury's table of texture and surface slots, which in machine code end constant bank 0.
+pub const SHT_MERCURY_IMAGE_SLOTS: SectionType = SectionType(0x7000_0079);
+/// Mercury's constant bank 3.
+pub const SHT_MERCURY_CONSTANTS: SectionType = SectionType(0x7000_007c);
 pub const SHT_MERCURY_RELA: SectionType = SectionType(0x7000_0082);
 pub const SHT_MERCURY_INFO: SectionType = SectionType(0x7000_0083);
+/// Mercury's constant bank 2.
+pub const SHT_MERCURY_LITERALS: SectionType = SectionType(0x7000_0084);
 pub const SHT_MERCURY_SYMTAB: SectionType = SectionType(0x7000_0085);
 pub const SHT_COMPAT: SectionType = SectionType(0x7000_0086);
 
@@ -43,6 +51,8 @@ pub const STT_SURFACE: SymbolType = SymbolType(12);
 /// A variable in an object. Its address space is in `st_other`.
 pub const STT_VARIABLE: SymbolType = SymbolType(13);
 
+/// The bit of `st_other` that marks a symbol of the compiler's own, which a link drops.
+pub const STO_INTERNAL: u8 = 0x01;
 /// The bit of `st_other` that marks a kernel.
 pub const STO_KERNEL: u8 = 0x10;
 /// The bit of `st_other` that marks a `__managed__` variable.

@@ -59,6 +59,8 @@ attributes! {
 /// The attributes of `.nv.compat`, which has a numbering of its own.
 pub mod compat {
     pub const ISA_CLASS: u8 = 0x02;
+    pub const INST_TENSORMAP: u8 = 0x03;
+    pub const INST_TCGEN05_MMA: u8 = 0x05;
     pub const MERCURY_ISA_VERSION: u8 = 0x07;
     pub const ACCELERATOR_TARGET: u8 = 0x09;
     pub const CAN_FASTPATH_FINALIZE: u8 = 0x0b;
@@ -89,7 +91,14 @@ impl<'a> Record<'a> {
         let words = self.payload.len() / 4;
         match self.attribute {
             EXTERNS | SYSCALLS_FALLBACK => words,
-            PARAM_CBANK
+            IMAGE_SLOT
+            | IMAGE_OFFSET
+            | IMAGE_SIZE
+            | TEXTURE_NORMALIZED
+            | SAMPLER_INIT
+            | SAMPLER_FORCE_UNNORMALIZED
+            | BINDLESS_IMAGE_OFFSETS
+            | PARAM_CBANK
             | FRAME_SIZE
             | MIN_STACK_SIZE
             | MAX_STACK_SIZE

@@ -16,7 +16,8 @@ pub struct Options {
     pub preserve_relocs: bool,
     /// If there are any, only kernels whose names contain one of these are kept.
     pub kernels_used: Vec<String>,
-    /// As `kernels_used`, for variables.
+    /// No variable is ever removed. Given alone, this makes nvlink drop every kernel, which only
+    /// `--no-repair` repeats.
     pub variables_used: Vec<String>,
     /// Keep the kernels that the host objects say they never launch.
     pub ignore_host_info: bool,
@@ -25,6 +26,8 @@ pub struct Options {
     pub suppress_stack_size_warning: bool,
     /// Say nothing of a host object that has no code for the target while others have.
     pub suppress_arch_warning: bool,
+    /// Put the calls of each function that stays among the report's explanations.
+    pub list_calls: bool,
     /// Compiles the inputs that hold only PTX. Without one, they are errors.
     pub assembler: Option<Arc<dyn Assembler>>,
 }

@@ -6,6 +6,7 @@ mod host;
 mod keywords;
 pub(super) mod lto;
 mod nvlink;
+mod ptxas;
 pub(super) mod reports;
 mod table;
 
@@ -43,6 +44,9 @@ pub fn run(invocation: Invocation) -> Result<()> {
     let disk = Disk::default();
     host::forward(&invocation, &disk)?;
     let Some(mut request) = Request::parse(invocation, &disk)? else { return Ok(()) };
+    if let Some(done) = nvlink::instead_of_linking(&request) {
+        return done;
+    }
     if request.inputs.is_empty() && request.options.vendor != Some(Vendor::Cuda) {
         return if request.showed_version { Ok(()) } else { Err(usage("no input files")) };
     }

@@ -1,0 +1,86 @@
+//! Capsules: a function's Mercury code, stored as a difference from its machine code.
+//!
+//! A capsule is the index of the machine code's section, a version, a count of entries and a bitmap
+//! with a bit for each. A set bit stands for one machine instruction from which the Mercury
+//! instruction can be recovered. For each clear bit a record follows, told by its low seven bits:
+//!
+//! | Kind | Bytes | Stands for |
+//! |---|---|---|
+//! | 0x01, 0x02 | 16, 32 | one machine instruction, with its Mercury form spelled out |
+//! | 0x41, 0x42 | 4 | one machine instruction, with hints for its recovery |
+//! | 0x50 | 2 | as many machine instructions as the upper nine bits say, which Mercury lacks |
+//! | 0x51 | 2 | that many machine instructions, which come from the one record that follows |
+
+use crate::{Error, Result};
+use std::ops::Range;
+
+const VERSION: u32 = 0xc000_0001;
+const INSTRUCTION_SIZE: u64 = 16;
+
+/// A Mercury instruction that the capsule spells out. Only these hold values of their own.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Explicit {
+    /// The bytes of machine code that it stands for.
+    pub code: Range<u64>,
+    /// Where it lies in the capsule.
+    pub record: Range<u64>,
+}
+
+/// The explicit instructions in order, if the capsule accounts for all `code_size` bytes of code.
+pub fn explicit_instructions(capsule: &[u8], code_size: u64) -> Result<Vec<Explicit>> {
+    let bytes = |at, size| Error::slice(capsule, at, size, "a Mercury capsule");
+    let word = |at| bytes(at, 4).map(|it| u32::from_le_bytes([it[0], it[1], it[2], it[3]]));
+    if word(4)? != VERSION {
+        return Err(Error::unsupported("Mercury capsule version", format!("{:#x}", word(4)?)));
+    }
+    let count = word(8)? as usize;
+    let bitmap = bytes(12, count.div_ceil(32) as u64 * 4)?;
+    let (mut at, mut address) = (12 + bitmap.len() as u64, 0);
+    let mut explicit = Vec::new();
+    for entry in 0..count {
+        let mut covered = INSTRUCTION_SIZE;
+        let mut wants_record = bitmap[entry / 8] >> (entry % 8) & 1 == 0;
+        while wants_record {
+            let head = bytes(at, 2).map(|it| u16::from_le_bytes([it[0], it[1]]))?;
+            wants_record = head & 0x7f == 0x51;
+            at += match head & 0x7f {
+                kind @ (0x01 | 0x02) => {
+                    let size = 16 * u64::from(kind);
+                    explicit
+                        .push(Explicit { code: address..address + covered, record: at..at + size });
+                    size
+                }
+                0x41 | 0x42 => 4,
+                0x50 | 0x51 => {
+                    covered = u64::from(head >> 7) * INSTRUCTION_SIZE;
+                    2
+                }
+                other => return Err(Error::unsupported("Mercury record", format!("{other:#x}"))),
+            };
+        }
+        address += covered;
+    }
+    if at != capsule.len() as u64 || address != code_size {
+        return Err(Error::malformed("Mercury capsule", "it does not match the machine code"));
+    }
+    Ok(explicit)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_the_instructions_that_records_stand_for() {
+        // Recovered; two from one explicit record; explicit; three of padding.
+        let mut capsule = [0, VERSION, 4, 0b0001].map(u32::to_le_bytes).concat();
+        capsule.extend([0x51, 0x01, 0x01].into_iter().chain([0; 15]));
+        capsule.extend([0x02].into_iter().chain([0; 31]));
+        capsule.extend([0xd0, 0x01]);
+        let expected =
+            [Explicit { code: 16..48, record: 18..34 }, Explicit { code: 48..64, record: 34..66 }];
+        assert_eq!(explicit_instructions(&capsule, 7 * 16).unwrap(), expected);
+        assert!(explicit_instructions(&capsule, 8 * 16).is_err());
+        assert!(explicit_instructions(&capsule[..40], 7 * 16).is_err());
+    }
+}

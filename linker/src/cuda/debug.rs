@@ -1,0 +1,138 @@
+//! Debug information from sm_100 on.
+//!
+//! Debug sections are joined as they are, with the entries of removed functions left in place. From
+//! sm_100 that holds for Mercury's only: nvlink writes the machine code's frames and line tables
+//! anew, without those entries. Each function has entries of its own, so we cut them out instead.
+
+use super::live::Alive;
+use super::program::Program;
+use super::scan::{Role, Space};
+use crate::object::{Object, SectionId, SymbolRef};
+use crate::workers::Workers;
+use gpuld_formats::elf::{Relocation, Section};
+use std::ops::Range;
+
+/// What stands in for an input section.
+#[derive(Default)]
+pub struct Pruned {
+    pub bytes: Vec<u8>,
+    pub relocations: Vec<Relocation>,
+}
+
+pub type PrunedSections = foldhash::HashMap<SectionId, Pruned>;
+
+/// Whether the section has an entry for each copy of a function, which must not describe another copy.
+pub fn describes_code(name: &[u8]) -> bool {
+    matches!(name, b".debug_frame" | b".debug_line" | b".nv_debug_line_sass")
+}
+
+pub fn prune(program: &Program, alive: &Alive, workers: &Workers) -> PrunedSections {
+    let of_object = |object: &Object| {
+        let unit = program.unit(object.id);
+        let is_debug =
+            |section: &Section| unit.roles[section.index() as usize] == Role::Merged(Space::Debug);
+        let sections = object
+            .sections()
+            .filter(|(_, it)| unit.mercury.is_some() && is_debug(it) && describes_code(it.name()));
+        let pruned = sections.filter_map(|(id, section)| {
+            let mut relocations: Vec<_> = object.relocations(section.index()).collect();
+            relocations.sort_by_key(|relocation| relocation.offset);
+            let cutter = Cutter { program, alive, object, bytes: section.data(), relocations };
+            Some((
+                id,
+                if section.name() == b".debug_frame" { cutter.frames() } else { cutter.lines() }?,
+            ))
+        });
+        pruned.collect::<Vec<_>>()
+    };
+    workers.map(&program.resolution.objects, of_object).into_iter().flatten().collect()
+}
+
+/// Its methods return `None` for a section of another shape than ptxas gives it, which then stays whole.
+struct Cutter<'c> {
+    program: &'c Program<'c>,
+    alive: &'c Alive,
+    object: &'c Object<'c>,
+    bytes: &'c [u8],
+    /// By offset.
+    relocations: Vec<Relocation>,
+}
+
+impl Cutter<'_> {
+    fn relocations_in(&self, range: &Range<usize>) -> &[Relocation] {
+        let position =
+            |offset: usize| self.relocations.partition_point(|it| it.offset < offset as u64);
+        &self.relocations[position(range.start)..position(range.end)]
+    }
+
+    /// The function that a relocation names, and whether this object's copy of it stays.
+    fn function(&self, relocation: &Relocation) -> Option<(SymbolRef, bool)> {
+        let symbol = SymbolRef { file: self.object.id, index: relocation.symbol };
+        Some((symbol, self.alive.contains(self.program.function_at(symbol)?)))
+    }
+
+    fn copy(&self, range: Range<usize>, pruned: &mut Pruned) {
+        let moved = |it: &Relocation| Relocation {
+            offset: it.offset - range.start as u64 + pruned.bytes.len() as u64,
+            ..*it
+        };
+        pruned.relocations.extend(self.relocations_in(&range).iter().map(moved));
+        pruned.bytes.extend(&self.bytes[range]);
+    }
+
+    /// Each function has a CIE and then an FDE, in DWARF's 64-bit format.
+    fn frames(&self) -> Option<Pruned> {
+        const LENGTH_END: usize = 12;
+        let entry = |start: usize| {
+            let length = self.bytes.get(start..)?.strip_prefix(&[0xff; 4])?.first_chunk()?;
+            let end = usize::try_from(u64::from_le_bytes(*length))
+                .ok()?
+                .checked_add(start + LENGTH_END)?;
+            (end <= self.bytes.len()).then_some(start..end)
+        };
+        let (mut pruned, mut at) = (Pruned::default(), 0);
+        while at < self.bytes.len() {
+            let cie = entry(at)?;
+            let fde = entry(cie.end)?;
+            at = fde.end;
+            if self.relocations_in(&fde).iter().find_map(|it| self.function(it))?.1 {
+                let (start, first) = (pruned.bytes.len(), pruned.relocations.len());
+                let pointer = (start + cie.len() + LENGTH_END) as u64;
+                self.copy(cie.start..fde.end, &mut pruned);
+                pruned.relocations[first..]
+                    .iter_mut()
+                    .filter(|it| it.offset == pointer)
+                    .for_each(|it| it.addend = Some(start as i64));
+            }
+        }
+        pruned.relocations.reverse();
+        Some(pruned)
+    }
+
+    /// One unit, with a sequence for each function that starts by setting the address.
+    fn lines(&self) -> Option<Pruned> {
+        const SET_ADDRESS: [u8; 3] = [0, 9, 2];
+        let length = u32::from_le_bytes(*self.bytes.first_chunk()?);
+        let mut sequences = Vec::new();
+        let mut end = Some(length as usize + 4).filter(|&end| end == self.bytes.len())?;
+        for relocation in self.relocations.iter().rev() {
+            let start = usize::try_from(relocation.offset)
+                .ok()?
+                .checked_sub(SET_ADDRESS.len())
+                .filter(|&it| it >= 4)?;
+            self.bytes.get(start..end)?.strip_prefix(&SET_ADDRESS)?;
+            let (symbol, stays) = self.function(relocation)?;
+            sequences.extend(stays.then_some((self.program.symbol_rank(symbol), start..end)));
+            end = start;
+        }
+        sequences.reverse();
+        sequences.sort_by_key(|&(rank, _)| rank);
+        let mut pruned = Pruned::default();
+        self.copy(0..end, &mut pruned);
+        sequences.into_iter().for_each(|(_, sequence)| self.copy(sequence, &mut pruned));
+        let length = pruned.bytes.len() as u32 - 4;
+        pruned.bytes[..4].copy_from_slice(&length.to_le_bytes());
+        pruned.relocations.reverse();
+        Some(pruned)
+    }
+}

@@ -1,0 +1,401 @@
+//! From files of any kind to the cubins for one architecture.
+//!
+//! A fatbin or a host object offers a module in several forms; we take the nearest cubin or else
+//! have its PTX compiled. As under nvlink, an archive of host objects is linked whole, since any
+//! member may hold a kernel that the host launches. Archives of bare cubins follow ld's rules.
+
+use super::host::{Launches, Module};
+use super::{Options, Ptx, check};
+use crate::input::InputFile;
+use crate::workers::Workers;
+use crate::{Code, Diagnostic, Errors, Report, Result};
+use gpuld_formats::cuda::Arch;
+use gpuld_formats::elf::{Elf, Place};
+use gpuld_formats::fatbin::{self, Entry, Kind};
+use gpuld_formats::{FileKind, offload_binary};
+use object::elf;
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+/// One module, in all the forms that a file has of it.
+struct Offer<'a> {
+    file: InputFile<'a>,
+    id: Option<&'a [u8]>,
+    /// Empty for a bare cubin.
+    entries: Vec<Entry<'a>>,
+    /// The patterns of the kernels that its host code names, if known.
+    kernels: Option<Vec<&'a [u8]>>,
+}
+
+pub struct Selection<'a> {
+    pub cubins: Vec<InputFile<'a>>,
+    /// The architecture that was asked for, or that the fatbins agree on.
+    pub arch: Option<Arch>,
+    /// Each module's id, and the cubin without which it is not part of the link.
+    pub modules: Vec<(&'a [u8], Option<&'a [u8]>)>,
+    /// `None` if every kernel may be launched.
+    pub launches: Option<Launches>,
+}
+
+/// `made` keeps the cubins that are decompressed or compiled.
+pub fn select<'a>(
+    files: Vec<InputFile<'a>>,
+    all_options: &crate::Options,
+    made: &'a elsa::FrozenVec<Vec<u8>>,
+    workers: &Workers,
+    report: &mut Report,
+) -> Result<Selection<'a>> {
+    let (_span, options) = (workers.span("select"), &all_options.cuda);
+    let mut offers = gather(files, options, workers, report)?;
+    let arch = options.arch.map_or_else(|| only_arch(&offers), |arch| Ok(Some(arch)))?;
+    let images = match arch.filter(|_| offers.iter().any(|offer| !offer.entries.is_empty())) {
+        Some(arch) => take_images(&offers, arch, options, workers, report)?,
+        None => offers.iter().map(|offer| Some(offer.file.bytes.into())).collect(),
+    };
+    let launches = launches(&mut offers, options, all_options.no_repair);
+    let mut selection =
+        Selection { cubins: Vec::with_capacity(offers.len()), arch, modules: Vec::new(), launches };
+    for (offer, image) in offers.into_iter().zip(images) {
+        let bytes = image.map(|image| match image {
+            Cow::Borrowed(bytes) => bytes,
+            Cow::Owned(bytes) => made.push_get(bytes),
+        });
+        if bytes.is_some() || !offer.file.on_demand {
+            selection
+                .modules
+                .extend(offer.id.map(|id| (id, bytes.filter(|_| offer.file.on_demand))));
+        }
+        selection.cubins.extend(bytes.map(|bytes| InputFile {
+            bytes,
+            kind: FileKind::Cubin,
+            ..offer.file
+        }));
+    }
+    Ok(selection)
+}
+
+/// The modules of all the files, each once.
+fn gather<'a>(
+    files: Vec<InputFile<'a>>,
+    options: &Options,
+    workers: &Workers,
+    report: &mut Report,
+) -> Result<Vec<Offer<'a>>> {
+    let opened = Errors::gather(workers.map_owned(files, |file| open(file, options)))?;
+    let mut seen: foldhash::HashSet<&[u8]> =
+        opened.iter().flat_map(|(_, linked_ids)| linked_ids.iter().copied()).collect();
+    let mut offers: Vec<_> = opened.into_iter().flat_map(|(offers, _)| offers).collect();
+    offers.retain(|offer| {
+        let is_linked = offer.file.kind == FileKind::Cubin && is_linked(offer.file.bytes);
+        if is_linked {
+            let warning = Diagnostic::warning(
+                Code::Unsupported,
+                format!("{} is already linked, and is left out", offer.file),
+            );
+            report.warn(warning.file(&offer.file).help("compile it with -rdc=true"));
+        }
+        !is_linked && offer.id.is_none_or(|id| seen.insert(id))
+    });
+    Ok(offers)
+}
+
+fn is_linked(cubin: &[u8]) -> bool {
+    cubin.get(16..18) == Some(&elf::ET_EXEC.0.to_le_bytes())
+}
+
+/// A file's modules, and the ids of those that it says are linked already.
+fn open<'a>(file: InputFile<'a>, options: &Options) -> Result<(Vec<Offer<'a>>, Vec<&'a [u8]>)> {
+    let offer = |entries| Offer { file: file.clone(), id: None, entries, kernels: None };
+    let offers = match (file.kind, ptx_target(file.bytes)) {
+        (FileKind::Cubin, _) => vec![offer(Vec::new())],
+        (FileKind::Fatbin, _) => file
+            .blame(fatbin::parse(file.bytes))?
+            .into_iter()
+            .map(|it| it.entries)
+            .filter(|it| !it.is_empty())
+            .map(offer)
+            .collect(),
+        (FileKind::HostElf, _) => return open_host_object(file, options),
+        (FileKind::Other, Some(arch)) => vec![offer(vec![entry(Kind::PTX, arch, file.bytes)])],
+        // Host libraries hold all sorts of things.
+        (FileKind::Other | FileKind::Bitcode, _) if file.member.is_some() => Vec::new(),
+        (kind, _) => {
+            let error = Diagnostic::error(
+                Code::BadInput,
+                format!("{file} is {}, which cannot go into a cubin", kind.describe()),
+            );
+            return Err(error
+                .file(&file)
+                .help("the inputs are cubins, PTX, fatbins, host objects and archives of them")
+                .into());
+        }
+    };
+    Ok((offers, Vec::new()))
+}
+
+fn entry(kind: Kind, arch: Arch, stored: &[u8]) -> Entry<'_> {
+    Entry {
+        kind,
+        arch,
+        version: (0, 0),
+        flags: 0,
+        identifier: &[],
+        options: &[],
+        stored,
+        size: stored.len() as u64,
+    }
+}
+
+/// The `.target` of a text that is PTX.
+fn ptx_target(text: &[u8]) -> Option<Arch> {
+    if FileKind::of(text) != FileKind::Other {
+        return None;
+    }
+    let target = text
+        .split(|&byte| byte == b'\n')
+        .find_map(|line| line.trim_ascii_start().strip_prefix(b".target"))?;
+    std::str::from_utf8(target)
+        .ok()?
+        .split([' ', '\t', ',', '\r'])
+        .find_map(|word| word.parse().ok())
+}
+
+fn open_host_object<'a>(
+    file: InputFile<'a>,
+    options: &Options,
+) -> Result<(Vec<Offer<'a>>, Vec<&'a [u8]>)> {
+    let object = file.blame(Elf::parse(file.bytes))?;
+    let Module { fatbins, ids, linked_ids, kernels } = Module::read(&object);
+    // The device runtime has kernels too, and yet it is linked only if something calls it.
+    let is_runtime =
+        file.member.is_some() && file.path.file_name().is_some_and(|name| name == "libcudadevrt.a");
+    let file = InputFile { on_demand: is_runtime && !options.keep_system_libraries, ..file };
+    let mut offers = Vec::new();
+    let fatbins = if object.header().e_type == elf::ET_REL {
+        file.blame(fatbin::parse(fatbins))?
+    } else {
+        Vec::new()
+    };
+    for (index, fatbin) in
+        fatbins.into_iter().enumerate().filter(|(_, fatbin)| !fatbin.entries.is_empty())
+    {
+        offers.push(Offer {
+            file: file.clone(),
+            id: ids.get(index).copied(),
+            entries: fatbin.entries,
+            kernels: kernels.clone(),
+        });
+    }
+    let from_clang = |image: offload_binary::Entry<'a>| {
+        let kind = match FileKind::of(image.image) {
+            FileKind::Cubin => Kind::CUBIN,
+            FileKind::Bitcode => Kind::LTO_IR,
+            _ => Kind::PTX,
+        };
+        Some(entry(kind, image.arch().parse().ok()?, image.image))
+    };
+    let mut entries =
+        file.blame(offload_binary::in_elf(&object))?.into_iter().filter_map(from_clang).peekable();
+    // An object merged by `ld -r` holds several modules, so an architecture that recurs starts another.
+    while entries.peek().is_some() {
+        let mut archs = BTreeSet::new();
+        let module =
+            std::iter::from_fn(|| entries.next_if(|entry| archs.insert(entry.arch))).collect();
+        offers.push(Offer { file: file.clone(), id: None, entries: module, kernels: None });
+    }
+    Ok((offers, linked_ids))
+}
+
+/// The architecture to link for when none is named: the bare cubins', or the only one on offer.
+fn only_arch(offers: &[Offer]) -> Result<Option<Arch>> {
+    let wanted = || offers.iter().filter(|offer| !offer.file.on_demand || offer.entries.is_empty());
+    if offers.iter().all(|offer| offer.entries.is_empty()) {
+        return Ok(None);
+    }
+    let of_cubin = |offer: &Offer| {
+        Arch::of(&Elf::parse(offer.file.bytes).ok().filter(|_| offer.entries.is_empty())?).ok()
+    };
+    let of_kind = |kind| {
+        wanted()
+            .flat_map(|offer| &offer.entries)
+            .filter(|it| it.kind == kind)
+            .map(|it| it.arch)
+            .collect::<BTreeSet<_>>()
+    };
+    let candidates = [
+        wanted().filter_map(of_cubin).max().into_iter().collect(),
+        of_kind(Kind::CUBIN),
+        of_kind(Kind::PTX),
+        of_kind(Kind::LTO_IR),
+    ];
+    match candidates.into_iter().find(|archs| !archs.is_empty()) {
+        Some(archs) if archs.len() == 1 => Ok(archs.first().copied()),
+        archs => {
+            let error = Diagnostic::error(
+                Code::Usage,
+                "the inputs do not tell which architecture to link for",
+            );
+            Err(error
+                .note(format!(
+                    "they hold code for: {}",
+                    list(archs.into_iter().flatten().map(|it| it.to_string()))
+                ))
+                .help("choose one, as in -arch=sm_80")
+                .into())
+        }
+    }
+}
+
+fn list(names: impl IntoIterator<Item = String>) -> String {
+    let names: indexmap::IndexSet<_> = names.into_iter().collect();
+    if names.is_empty() { "nothing".into() } else { Vec::from_iter(names).join(", ") }
+}
+
+fn forms<'o>(entries: impl Iterator<Item = &'o Entry<'o>>) -> String {
+    let form = |entry: &Entry| match entry.kind {
+        Kind::CUBIN => entry.arch.to_string(),
+        Kind::PTX => format!("PTX for {}", entry.arch),
+        _ => format!("LTO IR for {}", entry.arch),
+    };
+    list(entries.map(form))
+}
+
+/// The form of a module that suits `target` best.
+fn best<'o, 'a>(offer: &'o Offer<'a>, target: Arch) -> Option<&'o Entry<'a>> {
+    let merit = |entry: &Entry| match entry.kind {
+        Kind::CUBIN => entry.arch.links_for(target).then_some(2),
+        Kind::PTX => entry.arch.compiles_for(target).then_some(1),
+        _ => entry.arch.compiles_for(target).then_some(0),
+    };
+    let suitable = offer.entries.iter().rev().filter_map(|entry| Some((merit(entry)?, entry)));
+    suitable
+        .max_by_key(|&(merit, entry)| (merit, entry.arch.sm, entry.arch.variant == target.variant))
+        .map(|(_, entry)| entry)
+}
+
+/// By offer: its cubin, if it has one for `target`.
+fn take_images<'a>(
+    offers: &[Offer<'a>],
+    target: Arch,
+    options: &Options,
+    workers: &Workers,
+    report: &mut Report,
+) -> Result<Vec<Option<Cow<'a, [u8]>>>> {
+    let (misfits, fits): (Vec<_>, Vec<_>) = offers
+        .iter()
+        .filter(|it| !it.file.on_demand || it.entries.is_empty())
+        .partition(|it| !it.entries.is_empty() && best(it, target).is_none());
+    if fits.is_empty() && !misfits.is_empty() {
+        let error =
+            Diagnostic::error(Code::TargetMismatch, format!("no input has code for {target}"));
+        let error = error
+            .note(format!("they hold: {}", forms(misfits.iter().flat_map(|offer| &offer.entries))));
+        return Err(error
+            .help(format!("link for one of those, or compile with -arch={target}"))
+            .into());
+    }
+    for offer in misfits.iter().filter(|_| !options.suppress_arch_warning) {
+        let warning = Diagnostic::warning(
+            Code::TargetMismatch,
+            format!("{} has no code for {target}, and is left out", offer.file),
+        );
+        report.warn(
+            warning.file(&offer.file).note(format!("it holds: {}", forms(offer.entries.iter()))),
+        );
+    }
+    // Compiling PTX takes far longer than its size suggests.
+    let cost = |entry: &Entry| {
+        (entry.size as usize).saturating_mul(if entry.kind == Kind::CUBIN { 1 } else { 1 << 10 })
+    };
+    workers.expect(
+        fits.iter()
+            .filter_map(|offer| best(offer, target))
+            .map(cost)
+            .fold(0, usize::saturating_add),
+    );
+    let is_runtime = |offer: &Offer| offer.file.on_demand && !offer.entries.is_empty();
+    let mut images = Errors::gather(
+        workers
+            .map(offers, |it| if is_runtime(it) { Ok(None) } else { image(it, target, options) }),
+    )?;
+    // Every link that nvcc starts names the runtime, and few need it.
+    if offers.iter().any(is_runtime) && images.iter().flatten().any(|cubin| may_call_runtime(cubin))
+    {
+        for (offer, slot) in offers.iter().zip(&mut images).filter(|(offer, _)| is_runtime(offer)) {
+            *slot = image(offer, target, options)?;
+        }
+    }
+    Ok(images)
+}
+
+fn may_call_runtime(cubin: &[u8]) -> bool {
+    let symbols =
+        Elf::parse(cubin).and_then(|cubin| cubin.symbols(elf::SHT_SYMTAB)).unwrap_or_default();
+    let mut undefined =
+        symbols.iter().filter(|symbol| symbol.place() == Place::Undefined && !symbol.is_weak());
+    undefined.any(|symbol| {
+        symbol.kind() == elf::STT_FUNC
+            && !symbol.name().starts_with(b"_Z")
+            && !check::is_driver_function(symbol.name())
+    })
+}
+
+fn image<'a>(offer: &Offer<'a>, target: Arch, options: &Options) -> Result<Option<Cow<'a, [u8]>>> {
+    let file = &offer.file;
+    let Some(entry) = best(offer, target) else {
+        return Ok(offer.entries.is_empty().then_some(file.bytes.into()));
+    };
+    match (entry.kind, &options.assembler) {
+        (Kind::CUBIN, _) => {
+            Ok(Some(file.blame(entry.contents())?).filter(|cubin| !is_linked(cubin)))
+        }
+        (Kind::PTX, Some(assembler)) => {
+            let (text, options) =
+                (file.blame(entry.contents())?, String::from_utf8_lossy(entry.options));
+            Ok(Some(
+                assembler
+                    .assemble(Ptx {
+                        file: &file.to_string(),
+                        text: &text,
+                        options: &options,
+                        target,
+                    })?
+                    .into(),
+            ))
+        }
+        (Kind::PTX, None) => {
+            let error = Diagnostic::error(
+                Code::Tool,
+                format!(
+                    "{file} has only PTX for {target}, and this link has no ptxas to compile it"
+                ),
+            );
+            Err(error
+                .file(file)
+                .help(format!("compile it with -arch={target}, so that it holds a cubin"))
+                .into())
+        }
+        _ => {
+            let error = Diagnostic::error(
+                Code::Unsupported,
+                format!("{file} has only LTO IR for {target}, which only its compiler can link"),
+            );
+            Err(error
+                .file(file)
+                .help("drop -dlto and code=lto_NN (for clang, -foffload-lto) when compiling it")
+                .into())
+        }
+    }
+}
+
+/// As under nvlink, the host objects' word counts only if all inputs give theirs and some kernel is named.
+fn launches(offers: &mut [Offer], options: &Options, no_repair: bool) -> Option<Launches> {
+    if !options.kernels_used.is_empty() || (no_repair && !options.variables_used.is_empty()) {
+        return Some(Launches::containing(&options.kernels_used));
+    }
+    let named: Option<Vec<_>> = offers.iter_mut().map(|offer| offer.kernels.take()).collect();
+    let named = named.filter(|_| !options.ignore_host_info)?;
+    let is_own =
+        |(offer, patterns): (&Offer, &Vec<&[u8]>)| !offer.file.on_demand && !patterns.is_empty();
+    offers.iter().zip(&named).any(is_own).then(|| Launches::new(named.into_iter().flatten()))
+}

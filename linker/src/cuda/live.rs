@@ -1,0 +1,139 @@
+//! Which functions stay. Data is never collected, since the host may look any variable up by name.
+
+use super::calls::{Calls, is_function};
+use super::host::Launches;
+use super::program::{FunctionId, Program};
+use super::scan::{Part, Role};
+use crate::gc::Live;
+use crate::object::SymbolRef;
+use crate::{Options, Report, explain};
+use gpuld_formats::cuda::callgraph;
+use object::elf;
+
+pub struct Alive {
+    /// By function.
+    pub functions: Vec<bool>,
+    /// In the order of first mention.
+    pub kernels: Vec<FunctionId>,
+    /// By function: its position in `kernels`.
+    positions: Vec<Option<u32>>,
+}
+
+impl Alive {
+    pub fn contains(&self, function: FunctionId) -> bool {
+        self.functions[function as usize]
+    }
+
+    pub fn position(&self, kernel: FunctionId) -> Option<usize> {
+        self.positions[kernel as usize].map(|position| position as usize)
+    }
+}
+
+/// What a script says of a function.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Verdict {
+    #[default]
+    IfReachable,
+    Keep,
+    Discard,
+}
+
+/// `verdicts` is by function.
+pub fn collect(
+    program: &Program,
+    calls: &Calls,
+    launches: Option<&Launches>,
+    verdicts: &[Verdict],
+    options: &Options,
+    report: &mut Report,
+) -> Alive {
+    let mut live = Live::new(program.resolution.section_count());
+    let may_stay =
+        |id: FunctionId| program.chosen_copy(id) == id && verdicts[id as usize] != Verdict::Discard;
+    for (id, reason) in
+        roots(program, calls, launches, verdicts, options).filter(|&(id, _)| may_stay(id))
+    {
+        live.root(program.code(id), reason);
+    }
+    live.propagate(|code, live| {
+        let (object, section) = program.resolution.section(code);
+        let Role::Own(caller, _) = program.role(object.id, section.index()) else { return };
+        let callees = calls
+            .graph
+            .callees(caller)
+            .iter()
+            .filter(|&&it| is_function(program, it) && may_stay(it));
+        callees.for_each(|&callee| live.reach(code, program.code(callee)));
+    });
+    let functions: Vec<_> =
+        program.function_ids().map(|id| live.contains(program.code(id))).collect();
+    if options.explain.gc_sections || !options.explain.why_live.is_empty() {
+        explain_liveness(program, live, options, report);
+    }
+    let mut kernels: Vec<_> = program
+        .function_ids()
+        .filter(|&id| functions[id as usize] && program.function(id).is_kernel)
+        .collect();
+    kernels.sort_by_cached_key(|&id| program.first_mention(program.symbol_of(id)));
+    let mut positions = vec![None; functions.len()];
+    (0..).zip(&kernels).for_each(|(position, &kernel)| positions[kernel as usize] = Some(position));
+    Alive { functions, kernels, positions }
+}
+
+/// The functions that stay even if nothing calls them, each with the reason.
+fn roots<'p>(
+    program: &'p Program,
+    calls: &'p Calls,
+    launches: Option<&'p Launches>,
+    verdicts: &'p [Verdict],
+    options: &'p Options,
+) -> impl Iterator<Item = (FunctionId, &'static str)> {
+    let cuda = &options.cuda;
+    let own_reason = move |id: FunctionId| match launches {
+        _ if verdicts[id as usize] == Verdict::Keep => Some("the script keeps"),
+        _ if options.relocatable => Some("a later link may need"),
+        _ if cuda.debug || cuda.preserve_relocs => Some("stays under -g and --preserve-relocs"),
+        _ if !program.function(id).is_kernel => None,
+        Some(launches) => {
+            launches.include(program.name(id)).then_some("is a kernel that the host uses")
+        }
+        None => Some("is a kernel"),
+    };
+    let address_taken =
+        calls.entries.iter().filter(|entry| entry.part == callgraph::Part::AddressTaken);
+    let address_taken = address_taken.filter_map(|entry| program.function_at(entry.from));
+    let named = |name: &String| -> Option<SymbolRef> {
+        program.resolution.global(program.resolution.find(name.as_bytes())?).symbol
+    };
+    let required =
+        options.undefined.iter().filter_map(move |name| program.function_at(named(name)?));
+    (program.function_ids().filter_map(move |id| Some((id, own_reason(id)?))))
+        .chain(address_taken.map(|id| (id, "has its address taken")))
+        .chain(required.map(|id| (id, "is named by -u")))
+}
+
+fn explain_liveness(program: &Program, mut live: Live, options: &Options, report: &mut Report) {
+    for (object, unit) in program.objects() {
+        for ((id, _), role) in object.sections().zip(&unit.roles) {
+            match *role {
+                Role::Merged(_) | Role::SharedPool => {
+                    live.keep(id, "is data, and a cubin link removes none")
+                }
+                Role::Own(number, Part::Shared) => {
+                    let code = program.code(program.function_id(object.id, number));
+                    if live.contains(code) {
+                        live.reach(code, id);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+    explain::liveness(
+        &program.resolution,
+        &live,
+        |it| it.has(elf::SHF_EXECINSTR),
+        &options.explain,
+        report,
+    );
+}

@@ -1,0 +1,275 @@
+//! The link map of a cubin, and what a script's budgets can see of it.
+
+use super::Analysis;
+use super::calls::is_function;
+use super::memory::Memory;
+use super::merged::{Spot, Whereabouts};
+use super::place::{Container, Content, Placement};
+use super::program::FunctionId;
+use super::resources::UNKNOWN;
+use super::scan::{Part, Role, Space, View};
+use crate::callgraph::Fold;
+use crate::layout::{Layout, OutputSection, PieceId};
+use crate::map::{self, Kernel, Located, Map, Resource};
+use crate::object::SymbolRef;
+use crate::resolve::Location;
+use crate::script::shown;
+use gpuld_formats::cuda::nvinfo;
+use gpuld_formats::elf::Place;
+use object::elf;
+
+/// A longer chain of calls is cut short, so that the map stays linear in the size of the program.
+const LONGEST_PATH: usize = 100;
+
+pub fn build(analysis: &Analysis, memory: &Memory, placement: &Placement) -> Map {
+    let space = |section: &OutputSection| match section
+        .space
+        .and_then(|it| placement.containers.get_index(it))
+    {
+        Some(Container::Section(Space::Global, _)) => "global".into(),
+        Some(Container::Section(Space::Constant(bank), _)) => format!("constant{bank}"),
+        Some(Container::Shared(_)) => "shared".into(),
+        Some(Container::Code(_)) => "code".into(),
+        _ => "none".into(),
+    };
+    let mut sections = map::sections(
+        &placement.layout,
+        &analysis.program.resolution.objects,
+        symbols(analysis, placement),
+        space,
+    );
+    sections.retain(|section| !section.pieces.is_empty() || section.size != 0);
+    // Each function is a section of the file and starts at 0, whatever rule gathered it.
+    let (code, mut sections): (Vec<_>, Vec<_>) =
+        sections.into_iter().partition(|section| section.space == "code");
+    sections.extend(code.into_iter().flat_map(|section| section.pieces).map(|mut piece| {
+        piece.symbols.iter_mut().for_each(|symbol| symbol.address -= piece.address);
+        whole("code", map::Piece { address: 0, ..piece })
+    }));
+    sections.extend(
+        (0..memory.shared.windows.len())
+            .flat_map(|position| kernel_sections(analysis, memory, position)),
+    );
+    Map {
+        target: analysis.target.arch.to_string(),
+        sections,
+        symbols: defined_symbols(analysis, memory),
+        kernels: kernels(analysis, memory),
+    }
+}
+
+fn whole(space: &str, piece: map::Piece) -> map::Section {
+    map::Section {
+        name: piece.name.clone(),
+        space: space.into(),
+        address: 0,
+        size: piece.size,
+        align: piece.align,
+        pieces: vec![piece],
+    }
+}
+
+fn symbols<'a>(analysis: &Analysis<'a>, placement: &Placement) -> Vec<Located<'a>> {
+    let (program, layout) = (&analysis.program, &placement.layout);
+    let pieces: foldhash::HashMap<Content, PieceId> =
+        placement.pieces().map(|(id, content)| (content, id)).collect();
+    let locate = |symbol: SymbolRef| {
+        let entry = program.symbol(symbol);
+        let (content, offset) = match (program.home(symbol), entry.place()) {
+            (Some(Role::Merged(space)), Place::Section(index)) => (
+                Content::Section(program.object(symbol.file).section_id(index), space),
+                entry.value(),
+            ),
+            (Some(Role::Own(function, Part::Code)), _) => (Content::Code(function), entry.value()),
+            (_, Place::Common) => (Content::Common(symbol), 0),
+            _ => (Content::SharedVariable(symbol), 0),
+        };
+        let piece = *pieces.get(&content).filter(|_| program.locate(symbol) != Location::Linker)?;
+        Some(Located {
+            piece,
+            name: entry.name(),
+            address: layout.address(piece)?.wrapping_add(offset),
+            size: entry.size(),
+        })
+    };
+    program
+        .symbols_where(|symbol| symbol.kind() != elf::STT_SECTION)
+        .into_iter()
+        .filter_map(locate)
+        .collect()
+}
+
+/// The symbols that a script or the link has defined.
+fn defined_symbols(analysis: &Analysis, memory: &Memory) -> Vec<map::Symbol> {
+    let program = &analysis.program;
+    let moved =
+        memory.merged.moved.iter().filter(|&(&it, _)| program.locate(it) == Location::Linker);
+    let moved = moved
+        .map(|(&symbol, &at)| (program.symbol(symbol).name(), at, program.symbol(symbol).size()));
+    let describe = |(name, at, size): (&[u8], Whereabouts, u64)| {
+        let (Whereabouts::In(Spot { offset: [address, _], .. })
+        | Whereabouts::Shared(address)
+        | Whereabouts::Absolute(address)) = at;
+        map::Symbol { name: shown(name).into(), address, size }
+    };
+    let mut symbols: Vec<_> = moved
+        .chain(memory.merged.added.iter().map(|it| (it.name, it.at, it.size)))
+        .map(describe)
+        .collect();
+    symbols.sort_by(|a, b| (a.address, &a.name).cmp(&(b.address, &b.name)));
+    symbols
+}
+
+/// The shared memory and the constant banks of the kernel at this position.
+fn kernel_sections(analysis: &Analysis, memory: &Memory, position: usize) -> Vec<map::Section> {
+    let (program, kernel) = (&analysis.program, analysis.alive.kernels[position]);
+    let piece = |symbol: SymbolRef, name: &[u8], address, size, align| {
+        let file = Some(program.object(symbol.file).file.to_string());
+        map::Piece { file, name: shown(name).into(), address, size, align, symbols: Vec::new() }
+    };
+    let bank = |function: FunctionId, part, address| {
+        let section = program.part_in(View::Native, function, part)?;
+        Some(piece(
+            program.symbol_of(function),
+            section.name(),
+            address,
+            section.size(),
+            section.align(),
+        ))
+    };
+    let variable = |it: &super::shared::Variable| {
+        let (name, address) = (program.symbol(it.symbol).name(), it.offset.unwrap_or(0));
+        let symbols = vec![map::Symbol { name: shown(name).into(), address, size: it.size }];
+        map::Piece {
+            symbols,
+            ..piece(it.symbol, &[b".nv.shared.", name].concat(), address, it.size, it.align)
+        }
+    };
+    let mut literals: Vec<_> = memory
+        .literals
+        .of_kernel(&analysis.alive, position)
+        .filter_map(|it| bank(it, Part::Literals, memory.literals.offsets[&it]))
+        .collect();
+    literals.sort_by_key(|piece| piece.address);
+    let pieces = [
+        Vec::from_iter(bank(kernel, Part::Parameters, 0)),
+        literals,
+        memory.shared.of_kernel(position).into_iter().map(variable).collect(),
+    ];
+    let sections = sizes(analysis, memory, position)
+        .into_iter()
+        .zip(pieces)
+        .filter(|((_, size), _)| *size != 0);
+    let describe = |((space, size), pieces): ((&str, u64), Vec<map::Piece>)| map::Section {
+        name: format!(".nv.{space}.{}", shown(program.name(kernel))),
+        space: space.into(),
+        address: 0,
+        size,
+        align: pieces.iter().map(|piece| piece.align).fold(1, u64::max),
+        pieces,
+    };
+    sections.map(describe).collect()
+}
+
+/// The sizes of a kernel's own sections in the file, by address space.
+fn sizes(analysis: &Analysis, memory: &Memory, position: usize) -> [(&'static str, u64); 3] {
+    let parameters = match analysis.program.part_in(
+        View::Native,
+        analysis.alive.kernels[position],
+        Part::Parameters,
+    ) {
+        _ if memory.images.are_in_kernel(position) => memory.images.end_in(View::Native),
+        bank => bank.map_or(0, |it| it.size()),
+    };
+    let window = &memory.shared.windows[position];
+    let shared =
+        if window.align == 0 { 0 } else { window.size + analysis.target.reserved_shared() };
+    [
+        ("constant0", parameters),
+        ("constant2", memory.literals.size(&analysis.program, &analysis.alive, position)),
+        ("shared", shared),
+    ]
+}
+
+/// Lets `SIZEOF` see each kernel's own sections, which are in no step of the layout.
+pub fn add_kernel_sections(analysis: &Analysis, memory: &Memory, layout: &mut Layout) {
+    for position in 0..memory.shared.windows.len() {
+        for (space, size) in sizes(analysis, memory, position) {
+            let name = [
+                b".nv.",
+                space.as_bytes(),
+                b".",
+                analysis.program.name(analysis.alive.kernels[position]),
+            ]
+            .concat();
+            let id = layout.add_section(name.into(), None);
+            layout[id].size = size;
+        }
+    }
+}
+
+pub fn kernels(analysis: &Analysis, memory: &Memory) -> Vec<Kernel> {
+    let Analysis { program, resources, .. } = analysis;
+    let describe = |(position, &kernel): (usize, &FunctionId)| {
+        let (function, needs) = (program.function(kernel), &resources.kernels[position]);
+        let resource = |name, value, declared, fold: Option<&Fold>| {
+            let path = fold
+                .into_iter()
+                .flat_map(|fold| fold.path(kernel))
+                .take(LONGEST_PATH)
+                .filter(|&it| is_function(program, it));
+            Resource {
+                name,
+                value,
+                declared,
+                set_by: path.map(|it| shown(program.name(it)).into()).collect(),
+                note: None,
+            }
+        };
+        let stack = match needs.stack {
+            UNKNOWN => Resource {
+                note: Some("unknown, because of recursion".into()),
+                ..resource(
+                    "stack",
+                    UNKNOWN.into(),
+                    function.frame.into(),
+                    Some(&resources.recursion),
+                )
+            },
+            known => resource("stack", known.into(), function.frame.into(), Some(&resources.stack)),
+        };
+        let own_shared =
+            program.part_in(View::Native, kernel, Part::Shared).map_or(0, |section| section.size());
+        let own_barriers = program
+            .attributes(View::Native, kernel)
+            .find(|it| it.attribute == nvinfo::NUM_BARRIERS)
+            .map_or(0, |it| it.number());
+        let resources = vec![
+            resource(
+                "registers",
+                needs.registers.into(),
+                function.registers.into(),
+                Some(&resources.registers),
+            ),
+            stack,
+            resource(
+                "shared",
+                memory.shared.windows.get(position).map_or(own_shared, |window| window.size),
+                own_shared,
+                None,
+            ),
+            resource(
+                "barriers",
+                resources.barriers.value(kernel),
+                own_barriers.into(),
+                Some(&resources.barriers),
+            ),
+        ];
+        Kernel {
+            name: shown(program.name(kernel)).into(),
+            file: program.object(function.file).file.to_string(),
+            resources,
+        }
+    };
+    analysis.alive.kernels.iter().enumerate().map(describe).collect()
+}

@@ -1,0 +1,266 @@
+//! Gives everything its offset: data by the script's rules, shared memory and literals by kernel.
+
+use super::banks::{ImageSlots, Literals, SLOT_SIZE};
+use super::calls::Calls;
+use super::check::{is_dynamic_shared, is_unified_table};
+use super::constructors::{Array, Bound};
+use super::debug::PrunedSections;
+use super::live::Alive;
+use super::merged::{MergedSections, Spot, Whereabouts};
+use super::place::{Content, Placement};
+use super::program::{FunctionId, Program};
+use super::scan::{Part, Role, Space, View};
+use super::shared::{Pinned, Shared};
+use super::target::Target;
+use super::{Analysis, map};
+use crate::extract::GlobalId;
+use crate::layout::{self, Layout, PieceId, Setting};
+use crate::object::SymbolRef;
+use crate::resolve::{Global, Location};
+use crate::script::Script;
+use crate::script::eval::{Anchor, Sizes, Value};
+use crate::script::symbols::ScriptSymbols;
+use crate::{Errors, Result};
+use gpuld_formats::elf::Place;
+use object::elf;
+
+#[derive(Default)]
+pub struct Memory<'a> {
+    pub merged: MergedSections<'a>,
+    pub shared: Shared,
+    pub literals: Literals,
+    pub images: ImageSlots,
+}
+
+/// What a symbol is worth to a relocation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Address {
+    /// Only the driver or a later link will know. `shift` is how far the symbol's own section has
+    /// moved within the output section, if the symbol stands for the section.
+    Unknown {
+        shift: u64,
+    },
+    Constant {
+        bank: u8,
+        offset: u64,
+    },
+    Shared(u64),
+    /// An offset into a debug section, or a number from a script.
+    Number(u64),
+    /// There are no unified function tables, so offsets into them stay as they are.
+    Unchanged,
+    Removed,
+}
+
+/// The symbols that the script and the linker define.
+pub struct Definitions<'a> {
+    pub script: &'a Script,
+    pub symbols: ScriptSymbols<'a>,
+    pub arrays: Vec<Array>,
+    pub bounds: Vec<Bound<'a>>,
+}
+
+impl<'a> Memory<'a> {
+    /// The layout is complete even if there are errors, so that a map can show what went wrong.
+    pub fn lay_out(
+        analysis: &Analysis<'a>,
+        placement: &mut Placement<'a>,
+        definitions: &mut Definitions<'a>,
+        pruned: &PrunedSections,
+    ) -> (Self, Errors) {
+        let Analysis { program, calls, alive, target, .. } = analysis;
+        placement.remove_dead(program, alive);
+        for (piece, content) in placement.layout.pieces.iter_mut().zip(&placement.contents) {
+            if let Content::Section(id, Space::Debug) = content {
+                piece.size = pruned.get(id).map_or(piece.size, |it| it.bytes.len() as u64);
+            }
+        }
+        let mut assigned = assign(program, placement, definitions, &[]);
+        let mut memory = if target.relocatable {
+            Self::default()
+        } else {
+            Self::per_kernel(program, calls, alive, target, placement)
+        };
+        // Budgets test what depends on the offsets just assigned, so a script takes a second walk.
+        if !definitions.script.is_empty() {
+            map::add_kernel_sections(analysis, &memory, &mut placement.layout);
+            let kernels = if definitions.script.has_budgets() {
+                map::kernels(analysis, &memory)
+            } else {
+                Vec::new()
+            };
+            assigned = assign(program, placement, definitions, &kernels);
+        }
+        memory.merged = MergedSections::gather(program, placement, &definitions.arrays);
+        memory.merged.define_symbols(program, placement, &definitions.symbols, &definitions.bounds);
+        memory.merged.add_reserved_shared(program, target.relocatable);
+        (memory, assigned.err().unwrap_or_default())
+    }
+
+    fn per_kernel(
+        program: &Program,
+        calls: &Calls,
+        alive: &Alive,
+        target: &Target,
+        placement: &Placement,
+    ) -> Self {
+        let pin = |(piece, content)| match content {
+            // Any offset this large is over the limit, and this one cannot overflow.
+            Content::SharedVariable(symbol) => {
+                Some((symbol, placement.layout.address(piece)?.min(1 << 40)))
+            }
+            _ => None,
+        };
+        Self {
+            merged: MergedSections::default(),
+            shared: Shared::lay_out(
+                program,
+                calls,
+                alive,
+                &placement.pieces().filter_map(pin).collect::<Pinned>(),
+            ),
+            literals: Literals::lay_out(program, calls, alive),
+            images: ImageSlots::lay_out(
+                program,
+                calls,
+                alive,
+                if target.has_mercury_layout() { 16 } else { SLOT_SIZE },
+            ),
+        }
+    }
+
+    /// The place of a symbol that lies in a merged section by its object's word.
+    pub fn spot(&self, program: &Program, view: View, symbol: SymbolRef) -> Option<Spot> {
+        let Place::Section(index) = program.symbol(symbol).place() else { return None };
+        let spot = *self.merged.spots.get(&program.object(symbol.file).section_id(index))?;
+        let value = program.symbol_in(view, symbol).value();
+        Some(Spot { offset: spot.offset.map(|offset| offset.wrapping_add(value)), ..spot })
+    }
+
+    /// `symbol` is resolved. `user` is the function whose code refers to it.
+    pub fn address(
+        &self,
+        analysis: &Analysis,
+        view: View,
+        symbol: SymbolRef,
+        user: Option<FunctionId>,
+    ) -> Address {
+        let Analysis { program, alive, target, .. } = analysis;
+        let (entry, unknown) = (program.symbol(symbol), Address::Unknown { shift: 0 });
+        let in_merged = |spot: Spot| {
+            let offset = spot.offset[view as usize];
+            match self.merged.get(spot.section).space {
+                Space::Debug
+                    if !target.keeps_debug_offsets(&self.merged.get(spot.section).name) =>
+                {
+                    Address::Number(offset)
+                }
+                Space::Constant(bank) if !target.keeps_constant_offsets() => {
+                    Address::Constant { bank, offset }
+                }
+                Space::ReservedShared if view == View::Native && !target.relocatable => {
+                    Address::Shared(offset)
+                }
+                _ => Address::Unknown {
+                    shift: if entry.kind() == elf::STT_SECTION { offset } else { 0 },
+                },
+            }
+        };
+        match (self.merged.moved.get(&symbol), program.home(symbol)) {
+            (Some(&Whereabouts::In(spot)), _) => in_merged(spot),
+            (Some(&Whereabouts::Shared(offset)), _) => Address::Shared(offset),
+            (Some(&Whereabouts::Absolute(number)), _) => Address::Number(number),
+            (_, Some(Role::Merged(_))) => {
+                self.spot(program, view, symbol).map_or(Address::Removed, in_merged)
+            }
+            (_, Some(Role::Own(owner, _))) if !alive.contains(owner) => Address::Removed,
+            (_, Some(Role::Table | Role::Own(_, Part::Info))) => Address::Removed,
+            (_, Some(Role::Own(_, Part::Code))) => unknown,
+            (_, None) if entry.place() == Place::Absolute => Address::Number(entry.value()),
+            (_, None) if symbol.index == 0 => Address::Unchanged,
+            _ if target.relocatable => unknown,
+            (_, Some(Role::Own(_, Part::Parameters))) => {
+                Address::Constant { bank: 0, offset: entry.value() }
+            }
+            (_, Some(Role::Own(owner, Part::Literals))) => {
+                let block = self.literals.offsets.get(&owner).copied().unwrap_or(0);
+                Address::Constant { bank: 2, offset: block + entry.value() }
+            }
+            (_, Some(Role::Own(_, Part::Shared) | Role::SharedPool)) => self
+                .shared
+                .variable(symbol)
+                .and_then(|it| it.offset)
+                .map_or(Address::Removed, Address::Shared),
+            (_, None) => self.undefined(analysis, view, symbol, user),
+        }
+    }
+
+    fn undefined(
+        &self,
+        analysis: &Analysis,
+        view: View,
+        symbol: SymbolRef,
+        user: Option<FunctionId>,
+    ) -> Address {
+        let entry = analysis.program.symbol(symbol);
+        match (self.images.references.get_index_of(&symbol), user) {
+            (Some(slot), Some(_)) => Address::Constant {
+                bank: 0,
+                offset: self.images.start_in(view) + slot as u64 * SLOT_SIZE,
+            },
+            _ if analysis.imports(symbol) => Address::Unknown { shift: 0 },
+            _ if is_dynamic_shared(entry) => Address::Shared(
+                user.and_then(|it| self.shared.dynamic_starts.get(&it).copied()).unwrap_or(0),
+            ),
+            _ if is_unified_table(entry) => Address::Unchanged,
+            _ => Address::Removed,
+        }
+    }
+}
+
+fn assign<'a>(
+    program: &Program<'a>,
+    placement: &mut Placement<'a>,
+    definitions: &mut Definitions<'a>,
+    kernels: &[crate::map::Kernel],
+) -> Result<()> {
+    let Definitions { script, symbols, bounds, .. } = definitions;
+    let listed = placement.pieces().filter(|_| !script.is_empty());
+    let pieces: foldhash::HashMap<Content, PieceId> =
+        listed.map(|(id, content)| (content, id)).collect();
+    let value_of = |layout: &Layout, id: GlobalId, global: &Global| {
+        let in_piece = |content, offset: u64| {
+            let piece = *pieces.get(&content)?;
+            Some(Value::anchored(
+                layout.address(piece)?.wrapping_add(offset),
+                Anchor::Section(layout[piece].output?),
+            ))
+        };
+        match (global.location, global.symbol.and_then(|it| program.home(it))) {
+            (Location::Section { section, offset }, Some(Role::Merged(space))) => {
+                in_piece(Content::Section(section, space), offset)
+            }
+            (Location::Section { .. }, _) => in_piece(Content::SharedVariable(global.symbol?), 0),
+            (Location::Common { .. }, _) => in_piece(Content::Common(global.symbol?), 0),
+            (Location::Absolute(number), _) => Some(Value::absolute(number)),
+            _ => {
+                let bound = bounds.iter().find(|bound| bound.symbol == id)?;
+                let section = layout.find(bound.section)?;
+                Some(Value::anchored(
+                    if bound.is_end { layout[section].end() } else { layout[section].address },
+                    Anchor::Section(section),
+                ))
+            }
+        }
+    };
+    let sizes = Sizes { headers: 0, max_page: 1, common_page: 1 };
+    let setting = Setting {
+        script,
+        resolution: &program.resolution,
+        origin: 0,
+        sizes,
+        kernels,
+        value_of: &value_of,
+    };
+    layout::assign(&mut placement.layout, symbols, &setting)
+}

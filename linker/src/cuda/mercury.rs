@@ -1,0 +1,148 @@
+//! The Mercury image: from sm_100, a second encoding from which code for related chips is made.
+//!
+//! It has twins of most sections, and a symbol table with the same indices as the native one. So
+//! symbols are resolved and memory is laid out once, and each decision is applied to both views.
+//! nvlink links this image and generates the machine code from it again; we patch both.
+
+use super::scan::{Part, Role, Unit, check_records};
+use crate::object::Object;
+use gpuld_formats::cuda::reloc::{self, Action};
+use gpuld_formats::cuda::{self, capsule};
+use gpuld_formats::elf::{Place, Relocation, Relocations, SymbolTable};
+use gpuld_formats::reloc::Field;
+use gpuld_formats::{Error, Result};
+use object::elf;
+
+pub struct Mercury<'a> {
+    pub symbols: SymbolTable<'a>,
+    /// By the index of a native section: that of its twin, or 0.
+    twins: Vec<u32>,
+    /// By the index of a native section: the relocations of its twin.
+    relocations: Vec<Relocations<'a>>,
+}
+
+impl<'a> Mercury<'a> {
+    pub fn scan(object: &Object<'a>, unit: &Unit) -> Result<Option<Self>> {
+        let symbols = object.elf.symbols(cuda::SHT_MERCURY_SYMTAB)?;
+        if symbols.is_empty() {
+            return Ok(None);
+        }
+        let count = unit.roles.len();
+        let (mut twins, mut originals) = (vec![0; count], vec![0; count]);
+        for (native, twin) in object.symbols.iter().zip(symbols.iter()) {
+            if let (Place::Section(native), Place::Section(twin)) = (native.place(), twin.place()) {
+                originals[twin as usize] = native;
+                twins[native as usize] = if twin == native { 0 } else { twin };
+            }
+        }
+        let mut relocations = vec![Relocations::default(); count];
+        for section in object.elf.sections().filter(|section| section.has(cuda::SHF_MERCURY)) {
+            let subject = originals.get(section.info() as usize).copied().unwrap_or(0);
+            let native = match (section.kind(), unit.roles[subject as usize]) {
+                (cuda::SHT_MERCURY_RELA, _) => {
+                    let known = symbols.len().min(object.symbols.len());
+                    relocations[subject as usize] = Relocations::parse(section, known)?;
+                    continue;
+                }
+                (cuda::SHT_MERCURY_INFO, role) => {
+                    check_records(section, object.symbols.len())?;
+                    match role {
+                        Role::Own(function, _) => {
+                            unit.functions[function as usize].section(Part::Info)
+                        }
+                        _ => Some(unit.info).filter(|_| section.info() == 0),
+                    }
+                }
+                (elf::SHT_PROGBITS, _) if originals[section.index() as usize] == 0 => {
+                    let name = section.name().strip_prefix(b".nv.merc");
+                    name.and_then(|name| object.elf.section_by_name(name)).map(|it| it.index())
+                }
+                _ => continue,
+            };
+            native
+                .into_iter()
+                .filter(|&it| it != 0)
+                .for_each(|it| twins[it as usize] = section.index());
+        }
+        Ok(Some(Self { symbols, twins, relocations }))
+    }
+
+    pub fn twin(&self, native: u32) -> Option<u32> {
+        Some(self.twins[native as usize]).filter(|&twin| twin != 0)
+    }
+
+    pub fn relocations(&self, native: u32) -> Relocations<'a> {
+        self.relocations[native as usize]
+    }
+
+    /// Whether every part of the object that the native link places has a twin that fits there.
+    pub fn check_twins(&self, object: &Object, unit: &Unit) -> Result<()> {
+        let lacks_twin = |&(index, role): &(u32, &Role)| {
+            let twin = self.twin(index).map(|twin| object.elf.section(twin));
+            match role {
+                Role::Own(_, Part::Code) => {
+                    twin.is_none_or(|it| it.kind() != cuda::SHT_CAPSULE || it.size() < 4)
+                }
+                Role::Own(_, Part::Literals) => {
+                    twin.is_none_or(|it| it.data().len() as u64 != object.elf.section(index).size())
+                }
+                _ => false,
+            }
+        };
+        let misfit = (0..)
+            .zip(&unit.roles)
+            .find(lacks_twin)
+            .map(|(index, _)| object.elf.section(index).name());
+        let unpaired = || {
+            let mut pairs = object.symbols.iter().zip(self.symbols.iter());
+            let differing = pairs.find(|(native, twin)| {
+                native.kind() != elf::STT_SECTION && native.name() != twin.name()
+            });
+            differing.map(|(native, _)| native.name())
+        };
+        match misfit.or_else(unpaired) {
+            Some(name) => Err(Error::malformed(
+                "Mercury image",
+                format!("it has no match for {}", name.escape_ascii()),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Where in a capsule each relocation that is applied to a function goes.
+///
+/// `native` and `twins` are the two views' relocations. Mercury's offsets count in an expansion of
+/// the capsule that only NVIDIA's tools can make, but the two lists correspond in order, and the
+/// capsule tells which record stands for which machine instruction. An instruction without a record
+/// of its own is recovered from the patched machine code, so it needs nothing.
+pub fn place_in_capsule<T>(
+    capsule: &[u8],
+    code_size: u64,
+    mut native: Vec<Relocation>,
+    mut twins: Vec<(Relocation, T)>,
+) -> Result<Vec<(u64, Field, T)>> {
+    let unmatched =
+        || Error::malformed("Mercury image", "its relocations do not match the machine code's");
+    if native.len() != twins.len() {
+        return Err(unmatched());
+    }
+    native.sort_by_key(|relocation| relocation.offset);
+    twins.sort_by_key(|(relocation, _)| relocation.offset);
+    let explicit = capsule::explicit_instructions(capsule, code_size)?;
+    let mut places = Vec::new();
+    for (native, (twin, value)) in native.into_iter().zip(twins) {
+        let Some(Action::Address(field)) =
+            reloc::action(twin.kind).filter(|_| native.symbol == twin.symbol)
+        else {
+            return Err(unmatched());
+        };
+        let next = explicit.partition_point(|instruction| instruction.code.end <= native.offset);
+        if let Some(instruction) = explicit.get(next).filter(|it| it.code.contains(&native.offset))
+        {
+            // Records are multiples of 16 bytes, and an operand lies in the last 16.
+            places.push((instruction.record.end - 16 + twin.offset % 16, field, value));
+        }
+    }
+    Ok(places)
+}

@@ -1,0 +1,237 @@
+//! The linked objects as one program, with dense numbers for its functions and symbols.
+
+use super::scan::{self, Function, Part, Role, Unit, View};
+use crate::object::{FileId, Object, SectionId, SymbolRef};
+use crate::resolve::{Location, Resolution};
+use crate::workers::Workers;
+use crate::{Errors, Result};
+use gpuld_formats::elf::{Place, Section, Symbol};
+use gpuld_formats::names::demangle;
+use std::ops::{Index, IndexMut};
+
+/// A function of any object, losing weak copies included. It is also its node in the call graph.
+pub type FunctionId = u32;
+
+pub struct Program<'a> {
+    pub resolution: Resolution<'a>,
+    /// By `FileId`. Their functions have moved to `functions`.
+    pub units: Vec<Unit<'a>>,
+    pub functions: Vec<Function>,
+    first_function: Vec<FunctionId>,
+    /// By `GlobalId`.
+    first_mentions: Vec<Option<SymbolRef>>,
+}
+
+impl<'a> Program<'a> {
+    pub fn scan(resolution: Resolution<'a>, workers: &Workers) -> Result<Self> {
+        let _span = workers.span("scan");
+        let mut units =
+            Errors::gather(workers.map(&resolution.objects, |it| it.file.blame(scan::scan(it))))?;
+        let mut functions = Vec::with_capacity(units.iter().map(|unit| unit.functions.len()).sum());
+        let mut first_function = Vec::with_capacity(units.len());
+        for unit in &mut units {
+            first_function.push(functions.len() as FunctionId);
+            functions.extend(std::mem::take(&mut unit.functions));
+        }
+        let mut first_mentions = vec![None; resolution.globals.len()];
+        for object in &resolution.objects {
+            for (index, id) in
+                (0..object.symbols.len()).filter_map(|index| Some((index, object.global(index)?)))
+            {
+                first_mentions[id.index()].get_or_insert(SymbolRef { file: object.id, index });
+            }
+        }
+        Ok(Self { resolution, units, functions, first_function, first_mentions })
+    }
+
+    pub fn objects(&self) -> impl DoubleEndedIterator<Item = (&Object<'a>, &Unit<'a>)> + Clone {
+        self.resolution.objects.iter().zip(&self.units)
+    }
+
+    pub fn object(&self, file: FileId) -> &Object<'a> {
+        self.resolution.object(file)
+    }
+
+    pub fn unit(&self, file: FileId) -> &Unit<'a> {
+        &self.units[file.index()]
+    }
+
+    pub fn function(&self, id: FunctionId) -> &Function {
+        &self.functions[id as usize]
+    }
+
+    pub fn function_ids(&self) -> std::ops::Range<FunctionId> {
+        0..self.functions.len() as FunctionId
+    }
+
+    pub fn symbol(&self, symbol: SymbolRef) -> Symbol<'a> {
+        self.resolution.symbol(symbol)
+    }
+
+    /// A symbol as one of the views has it.
+    pub fn symbol_in(&self, view: View, symbol: SymbolRef) -> Symbol<'a> {
+        match (view, &self.unit(symbol.file).mercury) {
+            (View::Mercury, Some(mercury)) if symbol.index < mercury.symbols.len() => {
+                mercury.symbols.get(symbol.index)
+            }
+            _ => self.symbol(symbol),
+        }
+    }
+
+    /// A section, or its twin if the view is Mercury's.
+    pub fn section_in(&self, view: View, file: FileId, index: u32) -> Option<Section<'a>> {
+        let index = match view {
+            View::Native => index,
+            View::Mercury => self.unit(file).mercury.as_ref()?.twin(index)?,
+        };
+        Some(self.object(file).elf.section(index))
+    }
+
+    /// A section's role, with a function's number made its id.
+    pub fn role(&self, file: FileId, section: u32) -> Role {
+        match self.unit(file).roles[section as usize] {
+            Role::Own(number, part) => Role::Own(self.function_id(file, number), part),
+            other => other,
+        }
+    }
+
+    pub fn function_id(&self, file: FileId, number: u32) -> FunctionId {
+        self.first_function[file.index()] + number
+    }
+
+    /// The role of the section in which a symbol lies.
+    pub fn home(&self, symbol: SymbolRef) -> Option<Role> {
+        let Place::Section(section) = self.symbol(symbol).place() else { return None };
+        Some(self.role(symbol.file, section))
+    }
+
+    /// The function in whose code a symbol lies, without regard to resolution.
+    pub fn function_at(&self, symbol: SymbolRef) -> Option<FunctionId> {
+        let number = self.unit(symbol.file).function_at(self.symbol(symbol))?;
+        Some(self.function_id(symbol.file, number))
+    }
+
+    pub fn symbol_of(&self, id: FunctionId) -> SymbolRef {
+        SymbolRef { file: self.function(id).file, index: self.function(id).symbol }
+    }
+
+    pub fn winner(&self, symbol: SymbolRef) -> SymbolRef {
+        self.resolution.winner(self.object(symbol.file), symbol.index)
+    }
+
+    /// Where a symbol's name first occurs. nvlink's orders follow this, not the definitions.
+    pub fn first_mention(&self, symbol: SymbolRef) -> SymbolRef {
+        let global = self.object(symbol.file).global(symbol.index);
+        global.and_then(|id| self.first_mentions[id.index()]).unwrap_or(symbol)
+    }
+
+    /// Whether a symbol stands among the globals of the output, which weak definitions do not.
+    pub fn is_listed_as_global(&self, symbol: SymbolRef) -> bool {
+        let first = self.symbol(self.first_mention(symbol));
+        !first.is_local() && (!first.is_weak() || first.place() == Place::Undefined)
+    }
+
+    /// Orders symbols of one type as the output's table does.
+    pub fn symbol_rank(&self, symbol: SymbolRef) -> (bool, SymbolRef) {
+        (self.is_listed_as_global(symbol), self.first_mention(symbol))
+    }
+
+    /// Every symbol that passes `wanted`, once and resolved, in the order of first mention.
+    pub fn symbols_where(&self, wanted: impl Fn(Symbol) -> bool) -> Vec<SymbolRef> {
+        let mut found = Vec::new();
+        for object in &self.resolution.objects {
+            let mentions = object.symbols.iter().filter(|&symbol| wanted(symbol));
+            let mentions =
+                mentions.map(|symbol| SymbolRef { file: object.id, index: symbol.index() });
+            found.extend(
+                mentions.filter(|&it| self.first_mention(it) == it).map(|it| self.winner(it)),
+            );
+        }
+        found
+    }
+
+    /// What a symbol stands for, which the linker or a script may have changed.
+    pub fn locate(&self, symbol: SymbolRef) -> Location {
+        self.resolution.locate(self.object(symbol.file), symbol.index)
+    }
+
+    /// Pairs of a live function and a shared variable or texture that its code refers to.
+    pub fn uses<'p>(
+        &'p self,
+        is_live: &'p [bool],
+    ) -> impl Iterator<Item = (FunctionId, SymbolRef)> + Clone + 'p {
+        let of_object = move |(object, unit): (&'p Object, &'p Unit)| {
+            let uses = unit
+                .uses
+                .iter()
+                .map(move |&(number, index)| (self.function_id(object.id, number), index));
+            uses.filter(|it| is_live[it.0 as usize])
+                .map(move |(id, index)| (id, self.resolution.winner(object, index)))
+        };
+        self.objects().flat_map(of_object)
+    }
+
+    /// The copy of a function that resolution chose.
+    pub fn chosen_copy(&self, id: FunctionId) -> FunctionId {
+        self.function_at(self.winner(self.symbol_of(id))).unwrap_or(id)
+    }
+
+    pub fn code(&self, id: FunctionId) -> SectionId {
+        let function = self.function(id);
+        self.object(function.file).section_id(function.section(Part::Code).unwrap_or_default())
+    }
+
+    pub fn part_in(&self, view: View, id: FunctionId, part: Part) -> Option<Section<'a>> {
+        self.section_in(view, self.function(id).file, self.function(id).section(part)?)
+    }
+
+    /// The records of a function's own `.nv.info`.
+    pub fn attributes(
+        &self,
+        view: View,
+        id: FunctionId,
+    ) -> impl Iterator<Item = gpuld_formats::cuda::nvinfo::Record<'a>> + use<'a> {
+        scan::records(self.part_in(view, id, Part::Info).map_or(&[], |section| section.data()))
+    }
+
+    pub fn name(&self, id: FunctionId) -> &'a [u8] {
+        self.symbol(self.symbol_of(id)).name()
+    }
+
+    /// Such as `add(int, int) (b.cubin)`.
+    pub fn describe(&self, symbol: SymbolRef) -> String {
+        format!("{} ({})", demangle(self.symbol(symbol).name()), self.object(symbol.file).file)
+    }
+
+    pub fn per_symbol<T: Clone>(&self, initial: T) -> PerSymbol<T> {
+        let mut count = 0;
+        let start = |object: &Object| {
+            count += object.symbols.len() as usize;
+            count - object.symbols.len() as usize
+        };
+        let starts = self.resolution.objects.iter().map(start).collect();
+        PerSymbol { starts, values: vec![initial; count] }
+    }
+}
+
+/// A side table with a value for each entry of each object's symbol table.
+pub struct PerSymbol<T> {
+    starts: Vec<usize>,
+    values: Vec<T>,
+}
+
+impl<T> Index<SymbolRef> for PerSymbol<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, symbol: SymbolRef) -> &T {
+        &self.values[self.starts[symbol.file.index()] + symbol.index as usize]
+    }
+}
+
+impl<T> IndexMut<SymbolRef> for PerSymbol<T> {
+    #[inline]
+    fn index_mut(&mut self, symbol: SymbolRef) -> &mut T {
+        &mut self.values[self.starts[symbol.file.index()] + symbol.index as usize]
+    }
+}

@@ -1,0 +1,409 @@
+//! Decides for each relocation whether the link applies it, leaves it to the driver, or drops it.
+//!
+//! Everything that can go wrong is found here, before the output is sized. Writing then only
+//! copies bytes and stores [`Patch`]es.
+
+use super::Analysis;
+use super::debug::{PrunedSections, describes_code};
+use super::memory::{Address, Memory};
+use super::mercury::place_in_capsule;
+use super::program::FunctionId;
+use super::scan::{Part, Role, Space, View};
+use crate::describe::Describer;
+use crate::object::{FileId, Object, SectionId, SymbolRef};
+use crate::workers::Workers;
+use crate::{Code, Diagnostic, Errors, Result};
+use gpuld_formats::cuda::reloc::{self, Action, BANK};
+use gpuld_formats::elf::Relocation;
+use gpuld_formats::names::demangle;
+use gpuld_formats::reloc::{Field, FieldError};
+use std::ops::Range;
+
+/// A value for a field, at an offset into its input section.
+#[derive(Clone, Copy)]
+pub struct Patch {
+    pub offset: u32,
+    pub field: Field,
+    pub value: i64,
+}
+
+/// The kind of table that a relocation is listed in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Listing {
+    Rel,
+    Rela,
+    /// Applied, and listed for `--preserve-relocs`.
+    Resolved,
+}
+
+/// A relocation of the output, at an offset into its input section.
+#[derive(Clone, Copy)]
+pub struct Listed {
+    pub offset: u32,
+    pub kind: u32,
+    /// An index into the object's symbols.
+    pub symbol: u32,
+    pub listing: Listing,
+    pub addend: i64,
+}
+
+/// What is to be done to one object in one view.
+#[derive(Default)]
+pub struct Fixups {
+    patches: Vec<Patch>,
+    listed: Vec<Listed>,
+    /// By the index of a native section: where its patches and its relocations end.
+    ends: Vec<[u32; 2]>,
+}
+
+impl Fixups {
+    fn range(&self, section: u32, list: usize) -> Range<usize> {
+        let end = |section: usize| self.ends.get(section).map_or(0, |ends| ends[list] as usize);
+        end((section as usize).wrapping_sub(1))..end(section as usize)
+    }
+
+    pub fn patches(&self, section: u32) -> &[Patch] {
+        &self.patches[self.range(section, 0)]
+    }
+
+    pub fn listed(&self, section: u32) -> &[Listed] {
+        &self.listed[self.range(section, 1)]
+    }
+}
+
+enum Problem {
+    UnknownType,
+    Removed,
+    WrongSpace,
+    Field(FieldError),
+    Capsule(gpuld_formats::Error),
+}
+
+struct Failure {
+    section: SectionId,
+    relocation: Relocation,
+    problem: Problem,
+}
+
+/// Returns the fixups by `FileId`.
+pub fn plan(
+    analysis: &Analysis,
+    memory: &Memory,
+    pruned: &PrunedSections,
+    view: View,
+    workers: &Workers,
+) -> Result<Vec<Fixups>> {
+    let _span = workers.span("relocate");
+    let resolution = &analysis.program.resolution;
+    let planned = workers.map(&resolution.objects, |object| {
+        let mut planner = Planner {
+            analysis,
+            memory,
+            pruned,
+            view,
+            object,
+            fixups: Fixups::default(),
+            failures: Vec::new(),
+        };
+        planner.fixups.ends.reserve_exact(object.elf.section_count() as usize);
+        (0..object.elf.section_count()).for_each(|section| planner.section(section));
+        planner.fixups.listed.shrink_to_fit();
+        (planner.fixups, planner.failures)
+    });
+    let (fixups, failures): (Vec<_>, Vec<_>) = planned.into_iter().unzip();
+    let mut describer = Describer::new(resolution);
+    Errors(
+        failures
+            .into_iter()
+            .flatten()
+            .map(|failure| describe(analysis, &mut describer, failure))
+            .collect(),
+    )
+    .check()?;
+    Ok(fixups)
+}
+
+struct Planner<'p, 'a> {
+    analysis: &'p Analysis<'a>,
+    memory: &'p Memory<'a>,
+    pruned: &'p PrunedSections,
+    view: View,
+    object: &'p Object<'a>,
+    fixups: Fixups,
+    failures: Vec<Failure>,
+}
+
+/// The section that is being relocated.
+struct Site<'s> {
+    bytes: &'s [u8],
+    /// Set for code.
+    function: Option<FunctionId>,
+    is_debug: bool,
+    describes_code: bool,
+    /// Its offsets count in a capsule's expansion, so its patches wait for [`place_in_capsule`].
+    is_capsule: bool,
+}
+
+impl Planner<'_, '_> {
+    fn section(&mut self, index: u32) {
+        let (program, id) = (&self.analysis.program, self.object.section_id(index));
+        let role = program.role(self.object.id, index);
+        let stays = match role {
+            Role::Own(function, Part::Code | Part::Literals | Part::Parameters) => {
+                self.analysis.alive.contains(function)
+            }
+            Role::Merged(_) => self.memory.merged.spots.contains_key(&id),
+            _ => false,
+        };
+        if let Some(section) =
+            program.section_in(self.view, self.object.id, index).filter(|_| stays)
+        {
+            let function =
+                if let Role::Own(function, Part::Code) = role { Some(function) } else { None };
+            let is_debug = role == Role::Merged(Space::Debug);
+            let describes_code = is_debug && describes_code(self.object.elf.section(index).name());
+            let site = Site {
+                bytes: section.data(),
+                function,
+                is_debug,
+                describes_code,
+                is_capsule: false,
+            };
+            match (self.view, &program.unit(self.object.id).mercury, self.pruned.get(&id)) {
+                (View::Mercury, Some(mercury), _) if function.is_some() => {
+                    self.capsule(index, site, mercury.relocations(index).iter())
+                }
+                (View::Mercury, Some(mercury), _) => {
+                    self.all(id, &site, mercury.relocations(index).iter())
+                }
+                (_, _, Some(pruned)) => self.all(
+                    id,
+                    &Site { bytes: &pruned.bytes, ..site },
+                    pruned.relocations.iter().copied(),
+                ),
+                _ => self.all(id, &site, self.object.relocations(index)),
+            }
+        }
+        self.fixups.ends.push([self.fixups.patches.len() as u32, self.fixups.listed.len() as u32]);
+    }
+
+    fn all(
+        &mut self,
+        section: SectionId,
+        site: &Site,
+        relocations: impl Iterator<Item = Relocation>,
+    ) {
+        for relocation in relocations {
+            if let Err(problem) = self.one(site, relocation) {
+                // One error is enough for a section.
+                return self.failures.push(Failure { section, relocation, problem });
+            }
+        }
+    }
+
+    fn address(&self, view: View, site: &Site, relocation: Relocation) -> Address {
+        let symbol = self.analysis.program.resolution.winner(self.object, relocation.symbol);
+        self.memory.address(self.analysis, view, symbol, site.function)
+    }
+
+    fn one(&mut self, site: &Site, mut relocation: Relocation) -> std::result::Result<(), Problem> {
+        let mut action = reloc::action(relocation.kind).ok_or(Problem::UnknownType)?;
+        if let (Action::Unified(kind), false) = (action, self.analysis.target.relocatable) {
+            (relocation.kind, action) = (kind, reloc::action(kind).ok_or(Problem::UnknownType)?);
+        }
+        if !site.is_capsule && relocation.offset >= site.bytes.len() as u64 {
+            return Err(Problem::Field(FieldError::OutsideSection));
+        }
+        if site.describes_code && self.is_rejected_copy(relocation.symbol) {
+            return Ok(());
+        }
+        match (action, self.address(self.view, site, relocation)) {
+            (Action::Hint, _) | (_, Address::Unchanged) => {}
+            (Action::ClearIfUnused(field), Address::Removed) => {
+                self.patch(site, relocation.offset, field, 0)?
+            }
+            (Action::ClearIfUnused(_), _) => {}
+            (_, Address::Removed) if site.is_debug => {}
+            (_, Address::Removed) => return Err(Problem::Removed),
+            (Action::Operand(field), Address::Constant { bank, offset }) => {
+                self.apply(site, relocation, field, offset)?;
+                self.patch(site, relocation.offset, BANK, bank.into())?;
+            }
+            (Action::Operand(_), _) if !self.analysis.target.relocatable => {
+                return Err(Problem::WrongSpace);
+            }
+            (
+                Action::Address(field),
+                Address::Constant { offset, .. }
+                | Address::Shared(offset)
+                | Address::Number(offset),
+            ) => {
+                self.apply(site, relocation, field, offset)?;
+            }
+            (_, Address::Shared(_)) => return Err(Problem::WrongSpace),
+            (_, Address::Unknown { shift }) => self.leave(site, relocation, action, shift)?,
+            (_, Address::Constant { offset, .. } | Address::Number(offset)) => {
+                let is_section =
+                    self.object.symbols.get(relocation.symbol).kind() == object::elf::STT_SECTION;
+                self.leave(site, relocation, action, if is_section { offset } else { 0 })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the symbol is this object's copy of a weak function, and an earlier one was better.
+    fn is_rejected_copy(&self, index: u32) -> bool {
+        let copy = self.analysis.program.function_at(SymbolRef { file: self.object.id, index });
+        copy.is_some_and(|copy| !self.analysis.calls.was_chosen[copy as usize])
+    }
+
+    fn patch(
+        &mut self,
+        site: &Site,
+        offset: u64,
+        field: Field,
+        value: i64,
+    ) -> std::result::Result<(), Problem> {
+        if !site.is_capsule {
+            // A trial on a scratch word checks the value, and a read checks the place.
+            field
+                .write(&mut [0; 32], 0, value)
+                .and(field.read(site.bytes, offset))
+                .map_err(Problem::Field)?;
+        }
+        self.fixups.patches.push(Patch { offset: narrow(offset)?, field, value });
+        Ok(())
+    }
+
+    fn apply(
+        &mut self,
+        site: &Site,
+        relocation: Relocation,
+        field: Field,
+        target: u64,
+    ) -> std::result::Result<(), Problem> {
+        let addend = relocation
+            .addend
+            .map_or_else(|| field.read(site.bytes, relocation.offset), Ok)
+            .map_err(Problem::Field)?;
+        self.patch(site, relocation.offset, field, addend.wrapping_add_unsigned(target))?;
+        let symbol = self.analysis.program.resolution.winner(self.object, relocation.symbol);
+        if self.analysis.options.preserve_relocs
+            && self.view == View::Native
+            && super::symbols::outlives_layout(self.analysis, symbol)
+        {
+            let shift = self.memory.spot(&self.analysis.program, self.view, symbol).filter(|_| {
+                self.object.symbols.get(relocation.symbol).kind() == object::elf::STT_SECTION
+            });
+            let addend = relocation
+                .addend
+                .unwrap_or(0)
+                .wrapping_add_unsigned(shift.map_or(0, |spot| spot.offset[0]));
+            self.list(relocation, Listing::Resolved, addend)?;
+        }
+        Ok(())
+    }
+
+    fn leave(
+        &mut self,
+        site: &Site,
+        relocation: Relocation,
+        action: Action,
+        shift: u64,
+    ) -> std::result::Result<(), Problem> {
+        match (relocation.addend, action) {
+            (Some(addend), _) => {
+                self.list(relocation, Listing::Rela, addend.wrapping_add_unsigned(shift))
+            }
+            (None, _) if shift == 0 => self.list(relocation, Listing::Rel, 0),
+            (None, Action::Address(field) | Action::Operand(field)) => {
+                self.apply(site, relocation, field, shift)?;
+                self.list(relocation, Listing::Rel, 0)
+            }
+            (None, _) => Err(Problem::WrongSpace),
+        }
+    }
+
+    fn list(
+        &mut self,
+        relocation: Relocation,
+        listing: Listing,
+        addend: i64,
+    ) -> std::result::Result<(), Problem> {
+        let Relocation { offset, symbol, kind, .. } = relocation;
+        self.fixups.listed.push(Listed { offset: narrow(offset)?, kind, symbol, listing, addend });
+        Ok(())
+    }
+
+    /// Relocates a function's Mercury code.
+    fn capsule(&mut self, index: u32, site: Site, relocations: impl Iterator<Item = Relocation>) {
+        let (section, expansion) =
+            (self.object.section_id(index), Site { is_capsule: true, ..site });
+        let mut applied = Vec::new();
+        for relocation in relocations {
+            let before = self.fixups.patches.len();
+            self.all(section, &expansion, [relocation].into_iter());
+            applied
+                .extend(self.fixups.patches.drain(before..).map(|patch| (relocation, patch.value)));
+        }
+        let Some(&(first, _)) = applied.first() else { return };
+        let has_offset = |it: &Relocation| {
+            let is_known = matches!(
+                self.address(View::Mercury, &site, *it),
+                Address::Constant { .. } | Address::Shared(_) | Address::Number(_)
+            );
+            is_known
+                && matches!(reloc::action(it.kind), Some(Action::Address(_) | Action::Operand(_)))
+        };
+        let native = self.object.relocations(index).filter(has_offset).collect();
+        let places =
+            place_in_capsule(site.bytes, self.object.elf.section(index).size(), native, applied)
+                .map_err(Problem::Capsule);
+        let patched = places.and_then(|it| {
+            it.into_iter()
+                .try_for_each(|(offset, field, value)| self.patch(&site, offset, field, value))
+        });
+        self.failures.extend(patched.err().map(|problem| Failure {
+            section,
+            relocation: first,
+            problem,
+        }));
+    }
+}
+
+fn narrow(offset: u64) -> std::result::Result<u32, Problem> {
+    offset.try_into().map_err(|_| Problem::Field(FieldError::OutsideSection))
+}
+
+fn describe(analysis: &Analysis, describer: &mut Describer, failure: Failure) -> Diagnostic {
+    let Failure { section, relocation, problem } = failure;
+    let object = analysis.program.resolution.section(section).0;
+    let name = object.symbol_name(relocation.symbol);
+    let kind = reloc::name(relocation.kind)
+        .map_or_else(|| format!("of type {}", relocation.kind), String::from);
+    let subject = format!("relocation {kind} against {}", demangle(name));
+    let error = |message: String| Diagnostic::error(Code::Relocation, message);
+    let error = match problem {
+        Problem::UnknownType => error(format!("unknown {subject}"))
+            .help("the object is damaged, or from a newer toolkit than gpuld knows"),
+        Problem::Removed => error(format!("{} is used, but is not in the output", demangle(name)))
+            .help("take it out of the script's /DISCARD/, or discard its users too"),
+        Problem::WrongSpace => error(format!("{subject} needs it in another memory space"))
+            .help("declare it in the space where it is defined"),
+        Problem::Field(cause) => error(format!("{subject} cannot be applied: {cause}")),
+        Problem::Capsule(cause) => error(cause.to_string()),
+    };
+    error
+        .symbol(name)
+        .file(&object.file)
+        .note(format!("in {}", describer.place(section, relocation.offset)))
+}
+
+/// The fixups of all objects, by view.
+pub struct AllFixups(pub [Vec<Fixups>; 2]);
+
+impl AllFixups {
+    pub fn of(&self, view: View, file: FileId) -> &Fixups {
+        &self.0[view as usize][file.index()]
+    }
+}

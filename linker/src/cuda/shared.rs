@@ -1,0 +1,310 @@
+//! Shared memory, which each kernel has to itself.
+//!
+//! A callee's code exists once, so a variable has one offset in all the kernels that reach it.
+//! Variables that no kernel has in common are overlaid. The steps are nvlink's:
+//!
+//! 1. From the largest down, each variable that has not exactly one kernel joins the first group
+//!    with which it shares no kernel. The groups are laid out one after another.
+//! 2. Each kernel's remaining variables follow the last of those that it uses.
+//! 3. Dynamic memory starts after that, at the same offset in all kernels that share code using it.
+
+use super::calls::Calls;
+use super::check::is_dynamic_shared;
+use super::live::Alive;
+use super::program::{FunctionId, Program};
+use super::reach::Reach;
+use super::scan::{Role, is_shared};
+use super::sort::{Tie, deal_sort};
+use crate::object::SymbolRef;
+use crate::resolve::Location;
+use foldhash::HashMap;
+use std::cmp::Reverse;
+
+pub const DYNAMIC_ALIGN: u64 = 16;
+
+#[derive(Clone, Copy)]
+pub struct Variable {
+    pub symbol: SymbolRef,
+    pub size: u64,
+    /// Its own, or that of its group.
+    pub align: u64,
+    /// `None` only while the layout is under way.
+    pub offset: Option<u64>,
+    /// The position of a kernel that uses it.
+    pub kernel: Option<u32>,
+}
+
+/// One kernel's shared memory.
+#[derive(Clone, Default)]
+pub struct Window {
+    /// Up to the start of dynamic memory, if the kernel uses that.
+    pub size: u64,
+    /// 0 if the kernel has no shared memory.
+    pub align: u64,
+    /// The variables that only the kernel's own code uses.
+    private: Vec<u32>,
+}
+
+impl Variable {
+    pub fn end(&self) -> u64 {
+        self.offset.map_or(0, |offset| offset.saturating_add(self.size))
+    }
+}
+
+impl Window {
+    fn cover(&mut self, variable: &Variable) {
+        if variable.offset.is_some() {
+            (self.size, self.align) =
+                (self.size.max(variable.end()), self.align.max(variable.align));
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Shared {
+    pub variables: Vec<Variable>,
+    /// By position among the kernels.
+    pub windows: Vec<Window>,
+    /// The start of dynamic memory in each function that uses it.
+    pub dynamic_starts: HashMap<FunctionId, u64>,
+    numbers: HashMap<SymbolRef, u32>,
+    reach: Reach,
+}
+
+/// The offsets that a script has given to variables. The others are laid out after those.
+pub type Pinned = HashMap<SymbolRef, u64>;
+
+impl Shared {
+    pub fn lay_out(program: &Program, calls: &Calls, alive: &Alive, pinned: &Pinned) -> Self {
+        let mut shared =
+            Self { windows: vec![Window::default(); alive.kernels.len()], ..Self::default() };
+        shared.list_variables(program, alive);
+        let user_counts = shared.find_users(program, calls, alive);
+        let all: Vec<u32> = (0..shared.variables.len() as u32).collect();
+        let (mut overlaid, mut single) = (Vec::new(), vec![Vec::new(); alive.kernels.len()]);
+        for number in deal_sort(&all, Tie::Odd, &|it| Reverse(shared.variables[it as usize].size)) {
+            let variable = &mut shared.variables[number as usize];
+            match (pinned.get(&variable.symbol), variable.kernel) {
+                (Some(&offset), _) => variable.offset = Some(offset),
+                (None, Some(kernel)) if user_counts[number as usize] == 1 => {
+                    single[kernel as usize].push(number)
+                }
+                (None, _) => overlaid.push(number),
+            }
+        }
+        shared.measure_windows();
+        shared.overlay(&overlaid);
+        shared.measure_windows();
+        single.iter().enumerate().for_each(|(kernel, numbers)| shared.append(kernel, numbers));
+        shared.place_dynamic(program, calls, alive);
+        shared
+    }
+
+    pub fn variable(&self, symbol: SymbolRef) -> Option<&Variable> {
+        self.numbers.get(&symbol).map(|&number| &self.variables[number as usize])
+    }
+
+    /// The variables of the kernel at this position, by offset.
+    pub fn of_kernel(&self, kernel: usize) -> Vec<&Variable> {
+        let numbers = self.reach.of(kernel).iter().chain(&self.windows[kernel].private);
+        let mut variables: Vec<_> =
+            numbers.map(|&number| &self.variables[number as usize]).collect();
+        variables.sort_by_key(|variable| (variable.offset, variable.symbol));
+        variables
+    }
+
+    fn list_variables(&mut self, program: &Program, alive: &Alive) {
+        for symbol in program.symbols_where(is_shared) {
+            let exists = match program.home(symbol) {
+                Some(Role::Own(kernel, _)) => alive.contains(kernel),
+                home => home.is_some(),
+            };
+            if exists {
+                let (size, align) =
+                    (program.symbol(symbol).size(), program.symbol(symbol).value().max(1));
+                self.numbers.insert(symbol, self.variables.len() as u32);
+                self.variables.push(Variable { symbol, size, align, offset: None, kernel: None });
+            }
+        }
+    }
+
+    /// Returns the number of kernels that use each variable.
+    fn find_users(&mut self, program: &Program, calls: &Calls, alive: &Alive) -> Vec<usize> {
+        let mut uses: Vec<_> = program
+            .uses(&alive.functions)
+            .filter_map(|(id, it)| Some((id, *self.numbers.get(&it)?)))
+            .collect();
+        uses.sort_unstable_by_key(|&(function, number)| (number, function));
+        uses.dedup();
+        // Most variables are used by one kernel's own code alone. Leaving those out of the search
+        // lets kernels that call the same library share its result.
+        let mut counts = vec![0; self.variables.len()];
+        let mut searched = Vec::new();
+        for users in uses.chunk_by(|a, b| a.1 == b.1) {
+            match (users, alive.position(users[0].0)) {
+                (&[(_, number)], Some(kernel)) => {
+                    (self.variables[number as usize].kernel, counts[number as usize]) =
+                        (Some(kernel as u32), 1);
+                    self.windows[kernel].private.push(number);
+                }
+                _ => searched.extend(users),
+            }
+        }
+        self.reach = Reach::new(&calls.graph, &alive.kernels, searched);
+        let mut members = vec![(0, 0); self.reach.sets.len()];
+        (0..)
+            .zip(&self.reach.set_of)
+            .for_each(|(kernel, &set)| members[set] = (members[set].0 + 1, kernel));
+        for (set, &(count, kernel)) in self.reach.sets.iter().zip(&members) {
+            for &number in set {
+                counts[number as usize] += count;
+                self.variables[number as usize].kernel =
+                    self.variables[number as usize].kernel.max(Some(kernel));
+            }
+        }
+        counts
+    }
+
+    /// Makes each window cover the kernel's variables that have their offsets.
+    fn measure_windows(&mut self) {
+        let covering = |mut window: Window, numbers: &[u32]| {
+            numbers.iter().for_each(|&number| window.cover(&self.variables[number as usize]));
+            window
+        };
+        let of_sets: Vec<_> =
+            self.reach.sets.iter().map(|set| covering(Window::default(), set)).collect();
+        for (window, &set) in self.windows.iter_mut().zip(&self.reach.set_of) {
+            let Window { size, align, .. } = covering(of_sets[set].clone(), &window.private);
+            (window.size, window.align) = (size, align);
+        }
+    }
+
+    /// Step 1.
+    fn overlay(&mut self, overlaid: &[u32]) {
+        let holders = self.reach.holders(self.variables.len());
+        let mut taken = vec![Taken::default(); self.reach.sets.len()];
+        let mut groups: Vec<Vec<u32>> = Vec::new();
+        for &number in overlaid {
+            let group = Taken::first_free(&mut taken, &holders[number as usize]);
+            groups.resize_with(groups.len().max(group + 1), Vec::new);
+            groups[group].push(number);
+        }
+        let in_groups =
+            self.windows.iter().zip(&self.reach.set_of).filter(|&(_, &set)| !taken[set].is_empty());
+        let mut end = in_groups.map(|(pinned, _)| pinned.size).fold(0, u64::max);
+        for members in groups {
+            let largest = |of: fn(&Variable) -> u64| {
+                members.iter().map(|&it| of(&self.variables[it as usize])).fold(0, u64::max)
+            };
+            let (size, align) = (largest(|it| it.size), largest(|it| it.align));
+            let offset = end.next_multiple_of(align);
+            for variable in members.iter().map(|&number| number as usize) {
+                (self.variables[variable].offset, self.variables[variable].align) =
+                    (Some(offset), align);
+            }
+            end = offset + size;
+        }
+    }
+
+    /// Step 2, for one kernel.
+    fn append(&mut self, kernel: usize, numbers: &[u32]) {
+        let order = |number: u32| {
+            (Reverse(self.variables[number as usize].align), self.variables[number as usize].size)
+        };
+        for number in deal_sort(numbers, Tie::Even, &order) {
+            let variable = &mut self.variables[number as usize];
+            variable.offset = Some(self.windows[kernel].size.next_multiple_of(variable.align));
+            self.windows[kernel].cover(variable);
+        }
+    }
+
+    /// Step 3.
+    fn place_dynamic(&mut self, program: &Program, calls: &Calls, alive: &Alive) {
+        let is_dynamic = |it: SymbolRef| {
+            program.locate(it) == Location::Undefined && is_dynamic_shared(program.symbol(it))
+        };
+        let users: Vec<_> = program
+            .uses(&alive.functions)
+            .filter(|it| is_dynamic(it.1))
+            .map(|(id, _)| (id, id))
+            .collect();
+        if users.is_empty() {
+            return;
+        }
+        self.dynamic_starts = users.iter().map(|&(id, _)| (id, 0)).collect();
+        let reach = Reach::new(&calls.graph, &alive.kernels, users);
+        let holders = reach.holders(program.functions.len());
+        let mut ends = vec![0; reach.sets.len()];
+        self.windows
+            .iter()
+            .zip(&reach.set_of)
+            .for_each(|(window, &set)| ends[set] = window.size.max(ends[set]));
+        // From the highest end down, each spreads to all that is connected with it.
+        let mut by_end: Vec<_> =
+            (0..reach.sets.len()).filter(|&set| !reach.sets[set].is_empty()).collect();
+        by_end.sort_by_key(|&set| Reverse(ends[set]));
+        let (mut starts, mut is_placed) =
+            (vec![None; reach.sets.len()], vec![false; program.functions.len()]);
+        for first in by_end {
+            let (start, mut pending) =
+                (ends[first].next_multiple_of(DYNAMIC_ALIGN), vec![first as u32]);
+            while let Some(set) = pending.pop() {
+                if starts[set as usize].is_none() {
+                    starts[set as usize] = Some(start);
+                    for &user in reach.sets[set as usize]
+                        .iter()
+                        .filter(|&&it| !std::mem::replace(&mut is_placed[it as usize], true))
+                    {
+                        self.dynamic_starts.insert(user, start);
+                        pending.extend(&holders[user as usize]);
+                    }
+                }
+            }
+        }
+        for (window, start) in self
+            .windows
+            .iter_mut()
+            .zip(&reach.set_of)
+            .filter_map(|(window, &set)| Some((window, starts[set]?)))
+        {
+            (window.size, window.align) = (start, window.align.max(DYNAMIC_ALIGN));
+        }
+    }
+}
+
+/// The groups in which some kernels already have a variable, as a bitmap.
+#[derive(Clone, Default)]
+struct Taken {
+    /// How many words at the start are full. They are not stored.
+    full: usize,
+    words: std::collections::VecDeque<u64>,
+}
+
+impl Taken {
+    fn is_empty(&self) -> bool {
+        self.full == 0 && self.words.is_empty()
+    }
+
+    /// Finds the first group that none of `sets` has taken, and takes it for them all.
+    fn first_free(all: &mut [Self], sets: &[u32]) -> usize {
+        let word_of =
+            |taken: &Self, word: usize| taken.words.get(word - taken.full).copied().unwrap_or(0);
+        let mut word = sets.iter().map(|&set| all[set as usize].full).max().unwrap_or(0);
+        let bit = loop {
+            match sets.iter().fold(0, |bits, &set| bits | word_of(&all[set as usize], word)) {
+                u64::MAX => word += 1,
+                bits => break bits.trailing_ones() as usize,
+            }
+        };
+        for &set in sets {
+            let taken = &mut all[set as usize];
+            taken.words.resize(taken.words.len().max(word - taken.full + 1), 0);
+            taken.words[word - taken.full] |= 1 << bit;
+            while taken.words.front() == Some(&u64::MAX) {
+                taken.words.pop_front();
+                taken.full += 1;
+            }
+        }
+        word * 64 + bit
+    }
+}

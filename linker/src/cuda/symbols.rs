@@ -1,0 +1,236 @@
+//! Which symbols the output keeps, and their entries in either view's table.
+
+use super::Analysis;
+use super::merged::{Spot, Whereabouts};
+use super::outline::Outline;
+use super::scan::{Part, Role, View, is_shared};
+use super::slot::{Key, Linked, Table};
+use crate::object::SymbolRef;
+use crate::resolve::Location;
+use gpuld_formats::cuda;
+use gpuld_formats::elf::Place;
+use object::elf::{self, SymbolBind, SymbolType};
+
+pub const ENTRY_SIZE: u64 = 24;
+
+#[derive(Clone, Copy)]
+pub enum OutputSymbol {
+    Section(Key),
+    /// A resolved symbol.
+    Input(SymbolRef),
+    /// An index into the symbols that the link adds.
+    Added(usize),
+}
+
+/// Whether a resolved symbol other than a section's is in the output.
+pub fn is_kept(linked: &Linked, symbol: SymbolRef) -> bool {
+    let Analysis { program, alive, target, options, .. } = linked.analysis;
+    let entry = program.symbol(symbol);
+    if linked.memory.merged.moved.contains_key(&symbol) {
+        return true;
+    }
+    let exists = match program.home(symbol) {
+        Some(Role::Own(owner, _)) => alive.contains(owner),
+        Some(Role::Merged(_)) => linked.memory.spot(program, View::Native, symbol).is_some(),
+        Some(home) => home == Role::SharedPool,
+        None => entry.place() != Place::Undefined || linked.analysis.imports(symbol),
+    };
+    exists
+        && match () {
+            () if target.relocatable => true,
+            () if options.preserve_relocs => outlives_layout(linked.analysis, symbol),
+            () if is_shared(entry) => options.debug,
+            () => {
+                entry.other().0 & cuda::STO_INTERNAL == 0
+                    && outlives_layout(linked.analysis, symbol)
+            }
+        }
+}
+
+/// False for the symbols that have no one place: a callee's literals, and dynamic shared memory.
+pub fn outlives_layout(analysis: &Analysis, symbol: SymbolRef) -> bool {
+    match analysis.program.home(symbol) {
+        Some(Role::Own(owner, Part::Literals)) => analysis.program.function(owner).is_kernel,
+        None => analysis.program.locate(symbol) != Location::Undefined || analysis.imports(symbol),
+        _ => true,
+    }
+}
+
+struct Entry {
+    binding: SymbolBind,
+    kind: SymbolType,
+    other: u8,
+    place: Place,
+    value: u64,
+    size: u64,
+}
+
+/// The table of symbols, and that of their section indices, for files with too many sections.
+pub struct SymbolTables {
+    pub symbols: Vec<u8>,
+    pub indices: Vec<u8>,
+    /// One past the last local symbol.
+    pub locals_end: u32,
+}
+
+pub fn write(linked: &Linked, outline: &Outline, view: View) -> SymbolTables {
+    let count =
+        if view == View::Native { outline.symbols.len() } else { outline.mercury_symbol_count };
+    let mut tables =
+        SymbolTables { symbols: vec![0; ENTRY_SIZE as usize], indices: vec![0; 4], locals_end: 1 };
+    tables.symbols.reserve(count * ENTRY_SIZE as usize);
+    let writer = Writer { linked, outline, view };
+    for (index, &(symbol, names)) in (1..).zip(&outline.symbols[..count]) {
+        let Entry { binding, kind, other, place, value, size } = writer.entry(symbol);
+        let (short, long) = match place {
+            Place::Section(index) if index < elf::SHN_LORESERVE.into() => (index as u16, index),
+            Place::Section(index) => (elf::SHN_XINDEX.0, index),
+            Place::Absolute => (elf::SHN_ABS.0, 0),
+            Place::Common => (elf::SHN_COMMON.0, 0),
+            Place::Undefined | Place::Special(_) => (0, 0),
+        };
+        let [low, high] = short.to_le_bytes();
+        tables.symbols.extend(names[view as usize].to_le_bytes());
+        tables.symbols.extend([binding.0 << 4 | kind.0, other, low, high]);
+        tables.symbols.extend([value, size].map(u64::to_le_bytes).as_flattened());
+        tables.indices.extend(long.to_le_bytes());
+        tables.locals_end = if binding == elf::STB_LOCAL { index + 1 } else { tables.locals_end };
+    }
+    tables
+}
+
+struct Writer<'w, 'l, 'a> {
+    linked: &'w Linked<'l, 'a>,
+    outline: &'w Outline,
+    view: View,
+}
+
+impl Writer<'_, '_, '_> {
+    fn section(&self, key: Key) -> Place {
+        match self.outline.section_index(self.linked, key.in_view(self.view)) {
+            0 => Place::Absolute,
+            index => Place::Section(index),
+        }
+    }
+
+    fn entry(&self, symbol: OutputSymbol) -> Entry {
+        let entry = match symbol {
+            OutputSymbol::Section(key) => Entry {
+                binding: elf::STB_LOCAL,
+                kind: elf::STT_SECTION,
+                other: 0,
+                place: self.section(key),
+                value: 0,
+                size: 0,
+            },
+            OutputSymbol::Input(symbol) => self.input(symbol),
+            OutputSymbol::Added(index) => {
+                let added = &self.linked.memory.merged.added[index];
+                let (place, value) = self.whereabouts(added.at);
+                Entry {
+                    binding: elf::STB_GLOBAL,
+                    kind: cuda::STT_VARIABLE,
+                    other: self.space_of(added.at),
+                    place,
+                    value,
+                    size: added.size,
+                }
+            }
+        };
+        self.finish(entry)
+    }
+
+    /// A linked cubin's variables are plain objects. Mercury's and an object's keep their space.
+    fn finish(&self, entry: Entry) -> Entry {
+        let Analysis { target, options, .. } = self.linked.analysis;
+        if entry.place == Place::Undefined
+            && entry.binding == elf::STB_WEAK
+            && entry.other == 0
+            && entry.kind != elf::STT_FUNC
+        {
+            let keeps_type = target.has_mercury_layout() || target.relocatable;
+            return Entry {
+                binding: elf::STB_GLOBAL,
+                kind: if keeps_type { cuda::STT_VARIABLE } else { elf::STT_OBJECT },
+                ..entry
+            };
+        }
+        if self.view == View::Mercury || target.relocatable || entry.kind != cuda::STT_VARIABLE {
+            return entry;
+        }
+        let is_internal = entry.other & cuda::STO_SPACE == cuda::STO_SHARED
+            && options.preserve_relocs
+            && !options.debug;
+        Entry {
+            kind: elf::STT_OBJECT,
+            other: entry.other & !cuda::STO_SPACE | u8::from(is_internal),
+            ..entry
+        }
+    }
+
+    fn space_of(&self, at: Whereabouts) -> u8 {
+        match at {
+            Whereabouts::In(spot) => {
+                self.linked.memory.merged.get(spot.section).space.symbol_bits()
+            }
+            Whereabouts::Shared(_) => cuda::STO_SHARED,
+            Whereabouts::Absolute(_) => 0,
+        }
+    }
+
+    fn whereabouts(&self, at: Whereabouts) -> (Place, u64) {
+        match at {
+            Whereabouts::In(Spot { section, offset }) => {
+                (self.section(Key::Merged(section)), offset[self.view as usize])
+            }
+            Whereabouts::Shared(number) | Whereabouts::Absolute(number) => {
+                (Place::Absolute, number)
+            }
+        }
+    }
+
+    fn input(&self, symbol: SymbolRef) -> Entry {
+        let (Analysis { program, target, .. }, memory) = (self.linked.analysis, self.linked.memory);
+        let own = program.symbol_in(self.view, symbol);
+        let (place, value) = match (memory.merged.moved.get(&symbol), program.home(symbol)) {
+            (Some(&at), _) => self.whereabouts(at),
+            (_, Some(Role::Merged(_))) => memory
+                .spot(program, self.view, symbol)
+                .map_or((Place::Undefined, 0), |it| self.whereabouts(Whereabouts::In(it))),
+            (_, Some(Role::SharedPool | Role::Own(_, Part::Shared))) if !target.relocatable => {
+                self.shared_variable(symbol)
+            }
+            (_, Some(Role::Own(owner, part))) => (self.section(Key::Own(owner, part)), own.value()),
+            (_, Some(_)) => (self.section(Key::Table(Table::SharedPool)), own.value()),
+            (_, None) => match program.locate(symbol) {
+                Location::Common { align } => (Place::Common, align),
+                _ => (own.place(), own.value()),
+            },
+        };
+        Entry {
+            binding: own.binding(),
+            kind: own.kind(),
+            other: own.other().0,
+            place,
+            value,
+            size: own.size(),
+        }
+    }
+
+    /// For debuggers: a shared variable lies in the section of one of its kernels.
+    fn shared_variable(&self, symbol: SymbolRef) -> (Place, u64) {
+        let Analysis { alive, target, .. } = self.linked.analysis;
+        let Some(variable) = self.linked.memory.shared.variable(symbol) else {
+            return (Place::Undefined, 0);
+        };
+        let key = variable.kernel.map_or(Key::Table(Table::SharedPool), |it| {
+            Key::Own(alive.kernels[it as usize], Part::Shared)
+        });
+        let reserved = if self.view == View::Native && target.has_mercury_layout() {
+            target.reserved_shared()
+        } else {
+            0
+        };
+        (self.section(key), variable.offset.unwrap_or(0) + reserved)
+    }
+}

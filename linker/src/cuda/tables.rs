@@ -1,0 +1,280 @@
+//! The contents of the tables that the link writes: attributes, the call graph and relocations.
+
+use super::calls::Subject;
+use super::merged::Pointee;
+use super::outline::Outline;
+use super::program::FunctionId;
+use super::relocate::Listing;
+use super::resources::{Inherited, Needs};
+use super::scan::{Part, Unit, View, records};
+use super::slot::{Key, Linked};
+use crate::object::{FileId, Object, SymbolRef};
+use gpuld_formats::cuda::nvinfo::{self, Record};
+use gpuld_formats::cuda::{self, callgraph, reloc};
+
+pub struct Tables<'t, 'l, 'a> {
+    pub linked: &'t Linked<'l, 'a>,
+    pub outline: &'t Outline,
+}
+
+/// The records of an object's `.nv.info` that are still about something in the output.
+pub fn module_records<'a>(
+    linked: &Linked<'_, 'a>,
+    view: View,
+    object: &Object,
+    unit: &Unit,
+) -> Vec<Record<'a>> {
+    let analysis = linked.analysis;
+    let section = analysis.program.section_in(view, object.id, unit.info);
+    let stays = |record: &Record| {
+        let subject = record.words().take(record.symbol_words()).next();
+        let function = subject
+            .and_then(|index| analysis.program.function_at(SymbolRef { file: object.id, index }));
+        let is_recomputed =
+            matches!(record.attribute, nvinfo::MAX_STACK_SIZE | nvinfo::MIN_STACK_SIZE)
+                && !analysis.target.relocatable;
+        !is_recomputed && function.is_none_or(|function| analysis.alive.contains(function))
+    };
+    records(section.map_or(&[], |section| section.data())).filter(stays).collect()
+}
+
+/// The functions that `.nv.prototype` lists, each with its prototype.
+pub fn prototypes(linked: &Linked) -> Vec<(SymbolRef, u32)> {
+    let (program, calls) = (&linked.analysis.program, &linked.analysis.calls);
+    let mut is_listed = program.per_symbol(false);
+    calls
+        .entries
+        .iter()
+        .filter(|entry| entry.part == callgraph::Part::AddressTaken)
+        .for_each(|entry| is_listed[entry.from] = true);
+    let declared = calls.declarations.iter().map(|it| (program.winner(it.symbol), it.prototype));
+    let mut listed: Vec<_> = declared
+        .filter(|&(it, _)| {
+            !std::mem::replace(&mut is_listed[it], true) && super::symbols::is_kept(linked, it)
+        })
+        .collect();
+    listed.sort_by_cached_key(|&(symbol, _)| program.first_mention(symbol));
+    listed
+}
+
+impl Tables<'_, '_, '_> {
+    fn index(&self, symbol: SymbolRef) -> u32 {
+        self.outline.symbol_index(self.linked, symbol)
+    }
+
+    fn needs(&self, function: FunctionId) -> Option<&Needs> {
+        let analysis = self.linked.analysis;
+        analysis
+            .alive
+            .position(function)
+            .filter(|_| !analysis.target.relocatable)
+            .map(|it| &analysis.resources.kernels[it])
+    }
+
+    /// Appends a record with the output's symbol indices.
+    fn translate(&self, file: FileId, record: Record, out: &mut Vec<u8>) {
+        let payload = out.len() + 4;
+        record.write(out);
+        for (word, index) in out[payload..]
+            .as_chunks_mut()
+            .0
+            .iter_mut()
+            .zip(record.words().take(record.symbol_words()))
+        {
+            *word = self.index(SymbolRef { file, index }).to_le_bytes();
+        }
+    }
+
+    /// `.nv.info`. Like all of nvlink's lists it comes out reversed.
+    pub fn module_info(&self, view: View) -> Vec<u8> {
+        let (program, alive) = (&self.linked.analysis.program, &self.linked.analysis.alive);
+        let mut out = Vec::new();
+        for (object, unit) in program.objects().rev() {
+            for record in module_records(self.linked, view, object, unit).into_iter().rev() {
+                let subject =
+                    record.words().next().filter(|_| record.attribute == nvinfo::REGCOUNT);
+                let subject = subject.map(|index| SymbolRef { file: object.id, index });
+                match subject
+                    .and_then(|symbol| Some((symbol, self.needs(program.function_at(symbol)?)?)))
+                {
+                    Some((kernel, needs)) => nvinfo::write_words(
+                        &mut out,
+                        nvinfo::REGCOUNT,
+                        &[self.index(kernel), needs.registers],
+                    ),
+                    None => self.translate(object.id, record, &mut out),
+                }
+            }
+        }
+        let stack = |&kernel: &FunctionId| {
+            Some([self.index(program.symbol_of(kernel)), self.needs(kernel)?.stack])
+        };
+        let mut stacks: Vec<_> = alive.kernels.iter().filter_map(stack).collect();
+        stacks.sort_unstable();
+        stacks
+            .iter()
+            .for_each(|words| nvinfo::write_words(&mut out, nvinfo::MIN_STACK_SIZE, words));
+        out
+    }
+
+    /// `.nv.info.FUNCTION`: the function's own records and then, for a kernel, what it inherits.
+    pub fn function_info(&self, view: View, function: FunctionId, out: &mut Vec<u8>) {
+        let (program, target) = (&self.linked.analysis.program, &self.linked.analysis.target);
+        let (file, needs) = (program.function(function).file, self.needs(function));
+        let inherited = needs.map_or(&[][..], |needs| &needs.inherited);
+        // From sm_100, what only machine code has is added after the link.
+        let is_late = |it: &Record| {
+            target.has_mercury_layout()
+                && matches!(
+                    it.attribute,
+                    nvinfo::CBANK_PARAM_SIZE | nvinfo::PARAM_CBANK | nvinfo::SW_WAR
+                )
+        };
+        let own: Vec<_> = program.attributes(view, function).collect();
+        for &record in own.iter().rev().filter(|it| !is_late(it)) {
+            match (record.attribute, inherited.iter().find(|it| it.attribute == record.attribute)) {
+                (_, Some(raised)) => write_inherited(raised, out),
+                (nvinfo::EXTERNS, _) if needs.is_none() => self.own_externs(file, record, out),
+                (nvinfo::EXTERNS | nvinfo::AT_ENTRY_FRAGMENTS, _) if !target.relocatable => {}
+                _ => self.translate(file, record, out),
+            }
+        }
+        inherited
+            .iter()
+            .filter(|it| own.iter().all(|record| record.attribute != it.attribute))
+            .for_each(|it| write_inherited(it, out));
+        if let Some(needs) = needs {
+            let mut externs: Vec<_> = needs
+                .externs
+                .iter()
+                .map(|&symbol| self.index(symbol))
+                .filter(|&it| it != 0)
+                .collect();
+            externs.sort_unstable_by(|a, b| b.cmp(a));
+            nvinfo::write_words(out, nvinfo::EXTERNS, &externs);
+            nvinfo::write_words(out, nvinfo::AT_ENTRY_FRAGMENTS, &needs.entry_fragments);
+        }
+        own.iter().filter(|it| is_late(it)).for_each(|&record| self.translate(file, record, out));
+        if view == View::Native
+            && target.has_mercury_layout()
+            && self.linked.has_image_slots(Key::Own(function, Part::Parameters))
+        {
+            for bank in [nvinfo::BINDLESS_TEXTURE_BANK, nvinfo::BINDLESS_SURFACE_BANK] {
+                Record::immediate(nvinfo::FORMAT_BYTE, bank, 0).write(out);
+            }
+        }
+    }
+
+    /// Cuts a function's list of undefined symbols down to those that still are.
+    fn own_externs(&self, file: FileId, record: Record, out: &mut Vec<u8>) {
+        let analysis = self.linked.analysis;
+        let symbols =
+            record.words().map(|index| analysis.program.winner(SymbolRef { file, index }));
+        let externs: Vec<_> = symbols
+            .filter(|&symbol| analysis.imports(symbol))
+            .map(|symbol| self.index(symbol))
+            .collect();
+        nvinfo::write_words(out, nvinfo::EXTERNS, &externs);
+    }
+
+    pub fn call_graph(&self) -> Vec<u8> {
+        let (program, calls) = (&self.linked.analysis.program, &self.linked.analysis.calls);
+        let pair = |entry: &super::calls::Entry| {
+            let to = match entry.to {
+                Subject::Function(symbol) => {
+                    Some(self.index(symbol)).filter(|&index| index != 0)?
+                }
+                Subject::Prototype(prototype) => self.outline.prototypes[prototype as usize],
+            };
+            let from = Some(self.index(entry.from)).filter(|&index| index != 0)?;
+            Some((entry.part as u8, program.first_mention(entry.from), [from, to]))
+        };
+        let mut pairs: Vec<_> = calls.entries.iter().rev().filter_map(pair).collect();
+        pairs.sort_by_key(|&(part, first_mention, _)| (part, first_mention));
+        let mut out = Vec::new();
+        for part in callgraph::Part::ALL {
+            callgraph::write_pair(&mut out, part.marker());
+            pairs
+                .iter()
+                .filter(|it| it.0 == part as u8)
+                .for_each(|it| callgraph::write_pair(&mut out, it.2));
+        }
+        out
+    }
+
+    pub fn prototype_table(&self, listed: &[(SymbolRef, u32)]) -> Vec<u8> {
+        let mut out = Vec::new();
+        for &(symbol, prototype) in listed {
+            callgraph::write_pair(
+                &mut out,
+                [self.index(symbol), self.outline.prototypes[prototype as usize]],
+            );
+        }
+        out
+    }
+
+    pub fn relocations(&self, key: Key, view: View, listing: Listing, out: &mut Vec<u8>) {
+        let mut write = |offset: u64, kind: u32, symbol: u32, addend: i64| {
+            out.extend(
+                [offset, u64::from(symbol) << 32 | u64::from(kind)]
+                    .map(u64::to_le_bytes)
+                    .as_flattened(),
+            );
+            out.extend(&addend.to_le_bytes()[..if listing == Listing::Rel { 0 } else { 8 }]);
+        };
+        for piece in self.linked.pieces(key, view).rev() {
+            for listed in self
+                .linked
+                .fixups
+                .of(view, piece.file)
+                .listed(piece.section)
+                .iter()
+                .rev()
+                .filter(|it| it.listing == listing)
+            {
+                let symbol = self.index(SymbolRef { file: piece.file, index: listed.symbol });
+                write(piece.offset + u64::from(listed.offset), listed.kind, symbol, listed.addend);
+            }
+        }
+        if listing == self.linked.listing_for_added(key) {
+            let in_view = |kind| if view == View::Native { kind } else { reloc::in_mercury(kind) };
+            self.added_relocations(key, view, |offset, kind, symbol, addend| {
+                write(offset, in_view(kind), symbol, addend)
+            });
+        }
+    }
+
+    fn added_relocations(&self, key: Key, view: View, mut write: impl FnMut(u64, u32, u32, i64)) {
+        let memory = self.linked.memory;
+        if let Key::Merged(id) = key {
+            for pointer in &memory.merged.get(id).pointers {
+                let symbol = match pointer.target {
+                    Pointee::Input(symbol) => self.index(symbol),
+                    Pointee::Added(index) => self.outline.added_symbol_index(index),
+                };
+                write(pointer.offset, reloc::ABS64, symbol, pointer.addend as i64);
+            }
+        } else if self.linked.has_image_slots(key) {
+            for (slot, &symbol) in memory.images.references.iter().enumerate().rev() {
+                let kind = match self.linked.analysis.program.symbol(symbol).kind() {
+                    cuda::STT_TEXTURE => reloc::TEXTURE_HEADER,
+                    cuda::STT_SAMPLER => reloc::SAMPLER_HEADER,
+                    _ => reloc::SURFACE_HEADER,
+                };
+                write(
+                    memory.images.start_in(view) + slot as u64 * super::banks::SLOT_SIZE,
+                    kind,
+                    self.index(symbol),
+                    0,
+                );
+            }
+        }
+    }
+}
+
+fn write_inherited(&Inherited { attribute, format, value }: &Inherited, out: &mut Vec<u8>) {
+    match format {
+        nvinfo::FORMAT_SIZED => nvinfo::write_words(out, attribute, &[value]),
+        _ => Record::immediate(format, attribute, value.try_into().unwrap_or(u16::MAX)).write(out),
+    }
+}

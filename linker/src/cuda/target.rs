@@ -1,0 +1,225 @@
+//! What the output says of itself: its architecture, ABI version, notes and `.nv.compat`.
+//!
+//! The output has the format of its newest input, as if that toolkit's nvlink had written it.
+
+use super::program::Program;
+use super::scan::records;
+use crate::object::Object;
+use crate::{Code, Diagnostic, Errors, Options, Result};
+use gpuld_formats::cuda::arch::{EF_SPECIFIC_ABI7, EF_SPECIFIC_ABI8};
+use gpuld_formats::cuda::nvinfo::{self, Record, compat};
+use gpuld_formats::cuda::{Arch, Variant, note};
+use indexmap::IndexMap;
+
+/// From sm_90 the system keeps the start of each kernel's shared memory.
+const RESERVED_SHARED: u64 = 0x400;
+
+pub struct Target<'a> {
+    pub arch: Arch,
+    pub relocatable: bool,
+    no_repair: bool,
+    /// `None` in ABI 7, which has no notes.
+    pub note: Option<note::Target<'a>>,
+    /// ABI 7 keeps these two in the ELF header.
+    toolkit: u32,
+    virtual_sm: u16,
+}
+
+/// Checks that the objects can be linked for `requested`, or else picks an architecture that suits all.
+pub fn choose_arch(objects: &[Object], requested: Option<Arch>) -> Result<Arch> {
+    let archs =
+        Errors::gather(objects.iter().map(|object| object.file.blame(Arch::of(&object.elf))))?;
+    let no_input = || {
+        Diagnostic::error(Code::Usage, "there is no device code to tell the architecture from")
+            .help("name it, as in -arch=sm_80")
+    };
+    let target = requested.or(archs.iter().copied().max()).ok_or_else(no_input)?;
+    if target.sm < 70 {
+        let error = Diagnostic::error(Code::Unsupported, format!("{target} is not supported"));
+        return Err(error.help("gpuld links the 128-bit instructions of sm_70 and later").into());
+    }
+    let misfits = objects
+        .iter()
+        .zip(archs)
+        .filter(|(object, arch)| !object.file.on_demand && !arch.links_for(target));
+    Errors(misfits.map(|(object, arch)| mismatch(object, arch, target)).collect())
+        .check()
+        .map(|()| target)
+}
+
+fn mismatch(object: &Object, arch: Arch, target: Arch) -> Diagnostic {
+    let message = format!("{} is for {arch}, which cannot be linked for {target}", object.file);
+    Diagnostic::error(Code::TargetMismatch, message)
+        .file(&object.file)
+        .help(format!("compile it for {target}, or link with -arch={arch}"))
+}
+
+impl<'a> Target<'a> {
+    pub fn new(program: &Program<'a>, arch: Arch, options: &Options) -> Result<Self> {
+        for object in program.resolution.objects.iter().filter(|object| object.file.on_demand) {
+            let own = object.file.blame(Arch::of(&object.elf))?;
+            own.links_for(arch).then_some(()).ok_or_else(|| mismatch(object, own, arch))?;
+        }
+        let virtual_sm = |(object, unit): (&Object, &super::scan::Unit)| {
+            unit.target_note
+                .map_or((object.elf.header().e_flags.0 >> 16 & 0xff) as u16, |note| note.virtual_sm)
+        };
+        let virtual_sm = program.objects().map(virtual_sm).min().unwrap_or(arch.sm);
+        let is_abi7 = |object: &Object| object.elf.header().abi_version == 7;
+        let needs_abi8 =
+            program.units.is_empty() || !program.resolution.objects.iter().all(is_abi7);
+        let cuda_13 = note::Target { version: 2, virtual_sm, rest: &[130, 0, 0, 0] };
+        let newest = program
+            .units
+            .iter()
+            .filter_map(|unit| unit.target_note)
+            .max_by_key(|it| (it.version, it.rest));
+        Ok(Self {
+            arch,
+            relocatable: options.relocatable,
+            no_repair: options.no_repair,
+            note: needs_abi8.then(|| note::Target { virtual_sm, ..newest.unwrap_or(cuda_13) }),
+            toolkit: program
+                .resolution
+                .objects
+                .iter()
+                .map(|object| object.elf.version())
+                .fold(1, u32::max),
+            virtual_sm,
+        })
+    }
+
+    /// From sm_100 the file is arranged as the generator of machine code from Mercury leaves it.
+    pub fn has_mercury_layout(&self) -> bool {
+        self.arch.sm >= 100
+    }
+
+    /// nvlink's `-r` applies offsets that a later link will move. We leave them to that link.
+    pub fn keeps_constant_offsets(&self) -> bool {
+        self.relocatable && !self.no_repair
+    }
+
+    /// The same for debug sections. Every object has frames, whose offsets ptxas itself gets wrong,
+    /// so there we follow nvlink.
+    pub fn keeps_debug_offsets(&self, section: &[u8]) -> bool {
+        self.keeps_constant_offsets() && section != b".debug_frame"
+    }
+
+    pub fn reserved_shared(&self) -> u64 {
+        if self.arch.sm >= 90 { RESERVED_SHARED } else { 0 }
+    }
+
+    /// The most static shared memory that a kernel may have.
+    pub fn shared_limit(&self) -> u64 {
+        match (self.arch.variant, self.arch.sm) {
+            (Variant::Specific, 120..) => 99 << 10,
+            (Variant::Specific, _) => 227 << 10,
+            _ => 48 << 10,
+        }
+    }
+
+    fn is_cuda_13(&self) -> bool {
+        self.note.is_some_and(|note| note.version >= 2)
+    }
+
+    pub fn note_name(&self) -> &'static [u8] {
+        if self.is_cuda_13() { b".note.nv.cuinfo" } else { b".note.nv.cuver" }
+    }
+
+    /// The OS ABI, the ABI version, `e_version` and `e_flags`, which holds the index of the note.
+    pub fn header_fields(&self, note_index: u32) -> (u8, u8, u32, u32) {
+        let (sm, is_specific) = (u32::from(self.arch.sm), self.arch.variant == Variant::Specific);
+        if self.note.is_none() {
+            let specific = if is_specific { EF_SPECIFIC_ABI7 } else { 0 };
+            return (
+                0x33,
+                7,
+                self.toolkit,
+                u32::from(self.virtual_sm) << 16 | 0x500 | specific | sm,
+            );
+        }
+        let specific = if is_specific && !self.is_cuda_13() { EF_SPECIFIC_ABI8 } else { 0 };
+        (
+            0x41,
+            8,
+            1,
+            note_index.min(0xff) << 24
+                | sm << 8
+                | specific
+                | if self.has_mercury_layout() { 2 } else { 4 },
+        )
+    }
+
+    /// Our own note, and then those of the inputs.
+    pub fn tool_notes(&self, program: &Program) -> Vec<u8> {
+        let mut notes = Vec::new();
+        note::write_tool(
+            &mut notes,
+            "gpuld",
+            concat!("gpuld ", env!("CARGO_PKG_VERSION")),
+            &format!("-arch {}", self.arch),
+        );
+        program.units.iter().for_each(|unit| notes.extend(unit.tool_notes));
+        notes
+    }
+
+    /// The contents of `.nv.compat`: what a chip must offer to run the code, or to have it remade.
+    pub fn compat(&self, program: &Program) -> Vec<u8> {
+        let mut out = Vec::new();
+        if self.note.is_none() || self.arch.sm < 90 {
+            return out;
+        }
+        let mut united: IndexMap<u8, Record> = IndexMap::new();
+        for record in program.units.iter().flat_map(|unit| records(unit.compat)) {
+            let so_far = united.entry(record.attribute).or_insert(record);
+            so_far.value = if so_far.format == nvinfo::FORMAT_SIZED {
+                so_far.value
+            } else {
+                unite(record.attribute, so_far.value, record.value)
+            };
+        }
+        if self.is_cuda_13() {
+            let specific = u16::from(self.arch.variant == Variant::Specific);
+            united.shift_insert(
+                0,
+                compat::ACCELERATOR_TARGET,
+                Record::immediate(nvinfo::FORMAT_BYTE, compat::ACCELERATOR_TARGET, specific),
+            );
+            united.shift_remove(&compat::CAN_FASTPATH_FINALIZE);
+        }
+        united.values().for_each(|record| record.write(&mut out));
+        if self.is_cuda_13() && self.has_mercury_layout() {
+            nvinfo::write_words(&mut out, compat::CAN_FASTPATH_FINALIZE, &self.fast_paths(program));
+        }
+        out
+    }
+
+    /// The other chips that can run the machine code as it is: those that every object allows.
+    fn fast_paths(&self, program: &Program) -> [u32; 2] {
+        let of_object = |(object, unit): (&Object, &super::scan::Unit)| {
+            let record = records(unit.compat)
+                .find(|record| record.attribute == compat::CAN_FASTPATH_FINALIZE);
+            let mut words = record.into_iter().flat_map(|record| record.words());
+            match Arch::of(&object.elf) {
+                Ok(own) if own.sm == self.arch.sm => {
+                    record.map(|_| [(); 2].map(|()| words.next().unwrap_or(0)))
+                }
+                _ => Some([0; 2]),
+            }
+        };
+        program
+            .objects()
+            .filter_map(of_object)
+            .reduce(|a, b| [a[0] & b[0], a[1] & b[1]])
+            .unwrap_or([0; 2])
+    }
+}
+
+fn unite(attribute: u8, a: u16, b: u16) -> u16 {
+    match attribute {
+        compat::INST_TENSORMAP => a | b,
+        // 0 says that the code is tied to its chip, which no other object can undo.
+        compat::ISA_CLASS | compat::INST_TCGEN05_MMA if a == 0 || b == 0 => 0,
+        _ => a.max(b),
+    }
+}
