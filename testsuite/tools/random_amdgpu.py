@@ -74,7 +74,7 @@ class Object:
         if symbol.visibility != "default":
             self.lines.append(f".{symbol.visibility} {name}")
         if symbol.kind == "common":
-            self.lines.append(f".comm {name}, {random.randint(1, 40)}, {1 << random.randint(0, 5)}")
+            self.lines.append(f".comm {name}, {random.randint(1, 40)}, {random.randint(0, 5)}")
         elif symbol.kind == "absolute":
             self.lines.append(f"{name} = {random.randint(0, 0xffff)}")
         else:

@@ -1,2 +1,2 @@
-	.comm three, 16, 8
-	.comm only_common, 4, 4
+	.comm three, 16, 3
+	.comm only_common, 4, 2

@@ -42,6 +42,6 @@ in_group: .long 7
 	.long 11
 	.section .debug_info,"",@progbits
 	.quad pong, referenced
-	.comm live_common, 4, 4
-	.comm dead_common, 4, 4
+	.comm live_common, 4, 2
+	.comm dead_common, 4, 2
 	.hidden dead_common

@@ -17,10 +17,10 @@
 	define internal_default, globl, 4
 	.protected protected_hidden
 	.internal internal_default
-	.comm common_larger, 4, 16
-	.comm common_smaller, 32, 4
-	.comm common_weak, 8, 8
-	.comm common_strong, 8, 8
+	.comm common_larger, 4, 4
+	.comm common_smaller, 32, 2
+	.comm common_weak, 8, 3
+	.comm common_strong, 8, 3
 	.weak weakref_weakref, weakref_strongref, hidden_weakref
 	.hidden hidden_weakref
 	.globl absolute, hidden_absolute

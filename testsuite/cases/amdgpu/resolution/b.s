@@ -6,10 +6,10 @@ strong_weak: .quad 2
 weak_weak: .quad 3
 common_weak: .quad 4
 common_strong: .quad 5
-	.comm weak_common, 12, 4
-	.comm strong_common, 12, 4
-	.comm common_larger, 24, 4
-	.comm common_smaller, 8, 64
+	.comm weak_common, 12, 2
+	.comm strong_common, 12, 2
+	.comm common_larger, 24, 2
+	.comm common_smaller, 8, 6
 	.hidden default_hidden, protected_hidden
 	.protected default_protected
 local:	.quad default_hidden, default_protected, protected_hidden, internal_default, local

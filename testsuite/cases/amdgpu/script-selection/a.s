@@ -8,4 +8,4 @@
 	put .item.20, 2, 0xa3
 	put .other, 0, 0xa4
 	put .variable, 0, 0xa5, aw
-	.comm shared_common, 8, 8
+	.comm shared_common, 8, 3
