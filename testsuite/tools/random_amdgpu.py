@@ -61,7 +61,7 @@ class Object:
             if random.random() < 0.1:
                 self.lines += [f'.section ordered,"ao",@progbits,{name}{number},unique,{number}', f".byte {number}"]
         if random.random() < 0.1:
-            self.lines += ['.section .note.mark,"a",@note', f".balign {random.choice([4, 8])}", ".long 0, 4, 1, 7"]
+            self.lines += ['.section .note.mark,"a",@note', f".balign {random.choice([4, 8])}", ".long 4, 8, 1, 7, 7, 7"]
         for symbol in random.sample(everyone, len(everyone)):
             if name in symbol.homes:
                 self.define(symbol)
