@@ -55,6 +55,8 @@ pub struct Object<'a> {
     pub file: InputFile<'a>,
     pub elf: Elf<'a>,
     pub symbols: SymbolTable<'a>,
+    /// Some name has an `@`. That is rare, and one search spares looking at each.
+    pub may_have_versions: bool,
     // The rest is filled in only once the object is known to be linked.
     pub id: FileId,
     pub groups: Vec<Group<'a>>,
@@ -66,6 +68,12 @@ pub struct Object<'a> {
 }
 
 const LOCAL: GlobalId = GlobalId(u32::MAX);
+
+/// A symbol's name up to the first `@`, and what follows that.
+#[inline]
+pub fn split_version(name: &[u8]) -> (&[u8], Option<&[u8]>) {
+    memchr::memchr(b'@', name).map_or((name, None), |at| (&name[..at], Some(&name[at + 1..])))
+}
 
 impl<'a> Object<'a> {
     /// Reads as much as it takes to decide whether the object is linked.
@@ -83,6 +91,7 @@ impl<'a> Object<'a> {
             file,
             elf,
             symbols,
+            may_have_versions: memchr::memchr(b'@', symbols.strings()).is_some(),
             id: FileId(0),
             groups: Vec::new(),
             first_section: 0,
@@ -98,7 +107,11 @@ impl<'a> Object<'a> {
                 Place::Undefined => Role::Reference,
                 _ => Role::Definition,
             };
-            Mention::new(symbol.name(), role)
+            // The default version of a name answers to the plain name.
+            match self.may_have_versions.then(|| split_version(symbol.name())) {
+                Some((plain, Some([b'@', ..]))) => Mention::new(plain, role),
+                _ => Mention::new(symbol.name(), role),
+            }
         };
         let mut mentions =
             Vec::with_capacity(self.symbols.iter().filter(|symbol| !symbol.is_local()).count());
@@ -123,6 +136,9 @@ impl<'a> Object<'a> {
         for section in self.elf.sections().skip(1) {
             let indexed = match section.kind() {
                 elf::SHT_REL | elf::SHT_RELA => self.index_relocations(section),
+                elf::SHT_CREL => {
+                    Err(Error::unsupported("relocation format", "CREL; assemble without --crel"))
+                }
                 elf::SHT_GROUP => self.group(section).map(|group| self.groups.push(group)),
                 _ => continue,
             };

@@ -16,7 +16,7 @@ pub use symbol::{Place, Symbol, SymbolTable};
 use crate::{Error, Result};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64, SectionType};
-use object::read::elf::FileHeader as _;
+use object::read::elf::{FileHeader as _, SectionHeader as _};
 use object::write::elf::{Encoder, FileHeader, ProgramHeader};
 
 /// Writes ELF records of the one class and byte order that we use.
@@ -53,6 +53,12 @@ impl<'a> Elf<'a> {
         }
         file.sections().try_for_each(|section| section.check())?;
         Ok(file)
+    }
+
+    /// The bytes of the first section of this type, without checking the rest of the file.
+    pub fn peek(bytes: &'a [u8], kind: SectionType) -> Option<&'a [u8]> {
+        let sections = FileHeader64::<LE>::parse(bytes).ok()?.section_headers(LE, bytes).ok()?;
+        sections.iter().find(|section| section.sh_type.get(LE) == kind)?.data(LE, bytes).ok()
     }
 
     pub fn bytes(&self) -> &'a [u8] {

@@ -89,7 +89,7 @@ pub fn arrange(image: &mut Image) -> Result<()> {
         if !config.script.replaces_layout {
             let mut steps = std::mem::take(&mut image.sections.layout.steps);
             steps.sort_by_cached_key(|step| {
-                section_of(step).map(|id| Rank::of(&image.sections, id, config)).ok_or(())
+                step.section().map(|id| Rank::of(&image.sections, id, config)).ok_or(())
             });
             image.sections.layout.steps = steps;
         }
@@ -114,16 +114,9 @@ pub fn arrange(image: &mut Image) -> Result<()> {
     choose_regions(layout, &order, config.script)
 }
 
-fn section_of(step: &Step) -> Option<OutputId> {
-    if let Step::Section(id) = step { Some(*id) } else { None }
-}
-
 fn insert(layout: &mut Layout, insertion: &Insertion, script: &Script) -> Result<()> {
     let position = |layout: &Layout, name: &[u8]| {
-        layout
-            .steps
-            .iter()
-            .position(|it| section_of(it).is_some_and(|id| *layout[id].name == *name))
+        layout.steps.iter().position(|it| it.section().is_some_and(|id| *layout[id].name == *name))
     };
     let moved: Vec<_> = insertion
         .sections
@@ -159,7 +152,7 @@ fn drop_empty(image: &mut Image) {
     let (mut flags_before, mut has_relro) = (elf::SHF_ALLOC, false);
     let mut steps = std::mem::take(&mut sections.layout.steps);
     steps.retain(|step| {
-        let Some(id) = section_of(step) else { return true };
+        let Some(id) = step.section() else { return true };
         let section = &mut sections.layout[id];
         if Some(id) == padding && !has_relro {
             let pieces = section.pieces().collect();
@@ -193,10 +186,10 @@ fn seat_orphans(sections: &mut Sections, config: &Config) {
     let rank = |id| Rank::of(sections_ref, id, config);
     let first_orphan = steps
         .iter()
-        .position(|step| section_of(step).is_some_and(|id| sections.layout[id].is_orphan));
+        .position(|step| step.section().is_some_and(|id| sections.layout[id].is_orphan));
     let mut orphans: Vec<_> = steps
         .drain(first_orphan.unwrap_or(steps.len())..)
-        .filter_map(|step| section_of(&step))
+        .filter_map(|step| step.section())
         .collect();
     orphans.sort_by_cached_key(|&id| rank(id));
 
@@ -212,7 +205,7 @@ fn seat_orphans(sections: &mut Sections, config: &Config) {
             Some(at) => Some(at),
             None => {
                 let anchor =
-                    |step| section_of(step).filter(|&id| sections.layout[id].had_pieces).map(rank);
+                    |step: &Step| step.section().filter(|&id| sections.layout[id].had_pieces).map(rank);
                 let anchors: Vec<_> = steps
                     .iter()
                     .enumerate()

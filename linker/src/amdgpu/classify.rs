@@ -47,6 +47,7 @@ pub fn is_content(section: Section, config: &Config) -> bool {
             false
         }
         elf::SHT_GROUP => config.keeps_groups(),
+        elf::SHT_LLVM_DEPENDENT_LIBRARIES => config.relocatable,
         elf::SHT_STRTAB => {
             config.relocatable && config.repair && section.name() == b".amdgpu.strtab"
         }

@@ -157,10 +157,10 @@ impl<'a> Survey<'a> {
         let kind = |index| kinds[object.section_id(index).index()];
         let mut is_grouped = vec![false; object.elf.section_count() as usize];
         for group in &object.groups {
-            let members = group
-                .members()
-                .chain([group.section])
-                .filter(|&index| kind(index) != Kind::Dropped);
+            // lld keeps a dead group's own section, whose signature then suppresses live copies later.
+            let header = config.repair.then_some(group.section);
+            let members =
+                group.members().chain(header).filter(|&index| kind(index) != Kind::Dropped);
             if members.clone().any(|index| object.elf.section(index).has(elf::SHF_ALLOC)) {
                 members.clone().for_each(|index| is_grouped[index as usize] = true);
                 let ring =

@@ -93,7 +93,7 @@ impl<'a> Config<'a> {
     }
 
     pub fn has_relro(&self) -> bool {
-        !self.segments.no_relro && self.segments.paging != Paging::OneSegment
+        !self.segments.no_relro && self.segments.paging == Paging::Paged
     }
 
     pub fn image_base(&self) -> u64 {

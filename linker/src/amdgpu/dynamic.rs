@@ -1,7 +1,7 @@
 //! The tables that a loader reads: dynamic symbols with their hash and version tables, the GOT,
 //! dynamic relocations, and `.dynamic`, which points to them all.
 
-use super::exports::{FIRST_NAMED_VERSION, refuse_versioned_name};
+use super::exports::FIRST_NAMED_VERSION;
 use super::image::{Binding, Image};
 use super::relocate::Action;
 use super::scan::{Deferred, Needs, SLOT_SIZE};
@@ -36,16 +36,19 @@ impl Dynamic {
         }
         let mut dynamic = Self::default();
         let mut names = vec![0];
-        let hashes = dynamic.list_symbols(image, &mut names)?;
+        let hashes = dynamic.list_symbols(image, &mut names);
         dynamic.hash_tables(image, &hashes);
-        dynamic.version_tables(image, &mut names);
+        let mut known = foldhash::HashMap::default();
+        let mut intern =
+            |name: &[u8]| *known.entry(name.to_vec()).or_insert_with(|| add_name(&mut names, name));
+        dynamic.version_tables(image, &mut intern);
         let options = image.config.dynamic;
         let path_tag = if options.old_run_path_tag { elf::DT_RPATH } else { elf::DT_RUNPATH };
         let run_path = Some(options.run_paths.join(":")).filter(|path| !path.is_empty());
         for (tag, name) in [(path_tag, &run_path), (elf::DT_SONAME, &options.soname)] {
-            dynamic.named_tags.extend(
-                name.as_ref().map(|name| (tag, add_name(&mut names, name.as_bytes()).into())),
-            );
+            dynamic
+                .named_tags
+                .extend(name.as_ref().map(|name| (tag, intern(name.as_bytes()).into())));
         }
         image.sections.set_table(Table::DynamicNames, names);
         image.sections.reserve(Table::DynamicSymbols, (1 + dynamic.symbols.len()) * SYMBOL_SIZE);
@@ -53,7 +56,7 @@ impl Dynamic {
     }
 
     /// Returns the symbols' GNU and System V hashes, in table order.
-    fn list_symbols(&mut self, image: &Image, names: &mut Vec<u8>) -> Result<Vec<(u32, u32)>> {
+    fn list_symbols(&mut self, image: &Image, names: &mut Vec<u8>) -> Vec<(u32, u32)> {
         let resolution = &image.resolution;
         let is_dynamic = |&id: &GlobalId| {
             let bound = image.globals[id.index()];
@@ -64,11 +67,10 @@ impl Dynamic {
         let ids: Vec<_> = resolution.global_ids().filter(is_dynamic).collect();
         let hashes = image
             .workers
-            .map(&ids, |&id| (elf::gnu_hash(resolution.name(id)), elf::hash(resolution.name(id))));
+            .map(&ids, |&id| (elf::gnu_hash(image.name(id)), elf::hash(image.name(id))));
         let mut listed = Vec::with_capacity(ids.len());
         for (id, hashes) in ids.into_iter().zip(hashes) {
-            refuse_versioned_name(resolution.name(id))?;
-            listed.push(((id, add_name(names, resolution.name(id))), hashes));
+            listed.push(((id, add_name(names, image.name(id))), hashes));
         }
         // The GNU table wants the undefined symbols first, and the others grouped by bucket.
         if image.sections.table(Table::GnuHash).is_some() {
@@ -80,7 +82,7 @@ impl Dynamic {
         }
         let hashes;
         (self.symbols, hashes) = listed.into_iter().unzip();
-        Ok(hashes)
+        hashes
     }
 
     fn hash_tables(&self, image: &mut Image, hashes: &[(u32, u32)]) {
@@ -106,7 +108,7 @@ impl Dynamic {
         image.sections.set_table(Table::Hash, sysv);
     }
 
-    fn version_tables(&mut self, image: &mut Image, names: &mut Vec<u8>) {
+    fn version_tables(&mut self, image: &mut Image, mut intern: impl FnMut(&[u8]) -> u32) {
         let (options, versions) = (image.config.dynamic, &image.config.script.versions);
         let mut named: Vec<&[u8]> =
             versions.iter().filter_map(|version| version.name.as_deref()).collect();
@@ -126,7 +128,7 @@ impl Dynamic {
                 },
                 index: elf::VersionIndex(index),
                 aux_count: 1,
-                name: add_name(names, name),
+                name: intern(name),
                 hash: elf::hash(name),
             };
             encoder(elf::EM_AMDGPU).gnu_verdef(
@@ -282,7 +284,9 @@ fn slot_action(image: &Image, symbol: crate::object::SymbolRef) -> Option<Action
 }
 
 fn plan_got(image: &mut Image, needs: &mut Needs) -> Result<()> {
-    image.sections.reserve(Table::Got, needs.slots.len() * SLOT_SIZE as usize);
+    if !needs.slots.is_empty() || !image.definitions.markers.marks_got {
+        image.sections.reserve(Table::Got, needs.slots.len() * SLOT_SIZE as usize);
+    }
     let got = image.sections.table(Table::Got);
     if let Some(piece) = got {
         let slots = needs.slots.iter().zip((0..).step_by(SLOT_SIZE as usize));

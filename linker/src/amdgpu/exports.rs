@@ -4,8 +4,9 @@ use super::Symbolic;
 use super::config::Config;
 use crate::extract::GlobalId;
 use crate::glob::{Glob, GlobIndex};
+use crate::object::split_version;
 use crate::resolve::{Location, Resolution};
-use crate::script::ast::SymbolPattern;
+use crate::script::ast::{Statement, SymbolPattern};
 use crate::script::shown;
 use crate::{Code, Diagnostic, Errors, Report, Result};
 use gpuld_formats::names::demangle;
@@ -15,6 +16,8 @@ use std::os::unix::ffi::OsStrExt;
 const LOCAL: u16 = 0;
 const GLOBAL: u16 = 1;
 pub const FIRST_NAMED_VERSION: u16 = 2;
+/// Added to a version that only a reference naming it can reach.
+const NOT_DEFAULT: u16 = 0x8000;
 
 pub struct Exports<'a> {
     config: &'a Config<'a>,
@@ -22,6 +25,8 @@ pub struct Exports<'a> {
     versions: Vec<u16>,
     /// By `GlobalId`: a dynamic list or `--export-dynamic-symbol` names it.
     listed: Vec<bool>,
+    /// Defined in `OVERWRITE_SECTIONS`, which lld reads only after it has chosen the exports.
+    late: foldhash::HashSet<GlobalId>,
 }
 
 impl<'a> Exports<'a> {
@@ -31,10 +36,21 @@ impl<'a> Exports<'a> {
         report: &mut Report,
     ) -> Result<Self> {
         let count = resolution.globals.len();
+        let assigned = config
+            .script
+            .overwrites
+            .iter()
+            .flat_map(|rule| rule.statements())
+            .filter_map(Statement::target);
+        let late = assigned
+            .filter_map(|name| resolution.find(name))
+            .filter(|&id| resolution.global(id).location == Location::Linker)
+            .collect();
         let mut exports =
-            Self { config, versions: vec![GLOBAL; count], listed: vec![false; count] };
+            Self { config, versions: vec![GLOBAL; count], listed: vec![false; count], late };
         if !config.relocatable {
             exports.assign_versions(resolution, report)?;
+            exports.read_versions_in_names(resolution)?;
             exports.exclude_libraries(resolution);
             let given: Vec<_> =
                 config.exports.patterns.iter().map(|it| Glob::new(it.as_bytes())).collect();
@@ -107,6 +123,50 @@ impl<'a> Exports<'a> {
         Errors(errors.collect()).check()
     }
 
+    /// `.symver` gives a definition a name such as `f@V1`, or `f@@V1` for the default version.
+    fn read_versions_in_names(&mut self, resolution: &Resolution) -> Result<()> {
+        let mut errors = Errors::default();
+        for object in resolution.objects.iter().filter(|object| object.may_have_versions) {
+            for symbol in object.symbols.iter() {
+                let Some(id) =
+                    object.global(symbol.index()).filter(|&id| resolution.global(id).is_defined())
+                else {
+                    continue;
+                };
+                let (_, Some(suffix)) = split_version(symbol.name()) else { continue };
+                let (name, flag) =
+                    suffix.strip_prefix(b"@").map_or((suffix, NOT_DEFAULT), |name| (name, 0));
+                match self
+                    .config
+                    .script
+                    .versions
+                    .iter()
+                    .position(|it| it.name.as_deref() == Some(name))
+                {
+                    Some(index) => {
+                        self.versions[id.index()] =
+                            FIRST_NAMED_VERSION.saturating_add(index as u16) | flag
+                    }
+                    None if self.config.is_shared() && self.version(id) != LOCAL => {
+                        let message = format!(
+                            "{}: symbol {} has undefined version {}",
+                            object.file,
+                            shown(symbol.name()),
+                            shown(name)
+                        );
+                        errors.push(
+                            Diagnostic::error(Code::Script, message)
+                                .file(&object.file)
+                                .help("declare it in a version script"),
+                        );
+                    }
+                    None => {}
+                }
+            }
+        }
+        errors.check()
+    }
+
     fn exclude_libraries(&mut self, resolution: &Resolution) {
         let libraries = &self.config.exports.excluded_libraries;
         for (global, version) in
@@ -150,6 +210,7 @@ impl<'a> Exports<'a> {
         let exports_all = self.config.is_shared() || self.config.exports.export_dynamic;
         resolution.global(id).is_defined()
             && (exports_all || self.is_listed(id))
+            && !self.late.contains(&id)
             && !self.is_local(resolution, id)
     }
 
@@ -186,7 +247,7 @@ impl<'a> Exports<'a> {
             Symbolic::NonWeakFunctions => kind == elf::STT_FUNC && !global.weak,
         };
         config.is_shared()
-            && !self.is_local(resolution, id)
+            && self.is_exported(resolution, id)
             && !is_lost_on_loader
             && (!is_bound || self.is_listed(id))
     }
@@ -217,19 +278,4 @@ fn for_each_match(
             });
         }
     }
-}
-
-/// Symbol versions in names (`.symver`) serve to replace functions of shared libraries.
-pub fn refuse_versioned_name(name: &[u8]) -> Result<()> {
-    if !name.contains(&b'@') {
-        return Ok(());
-    }
-    let error = Diagnostic::error(
-        Code::Unsupported,
-        format!("symbol {} has a version in its name", shown(name)),
-    );
-    Err(error
-        .symbol(name)
-        .help("AMD's loader knows no versions; remove the .symver directive")
-        .into())
 }

@@ -10,7 +10,7 @@ use super::sections::{Fate, Sections, value_at};
 use crate::extract::GlobalId;
 use crate::gc::Live;
 use crate::layout::{self, Layout, OutputId, Setting};
-use crate::object::{Object, SectionId, SymbolRef};
+use crate::object::{Object, SectionId, SymbolRef, split_version};
 use crate::resolve::{Global, Location, Resolution};
 use crate::script::eval::{Anchor, Sizes, Value};
 use crate::workers::Workers;
@@ -159,8 +159,13 @@ impl<'a> Image<'a> {
             );
         }
         if !self.config.script.is_empty() {
-            // A trial shows which script symbols are absolute. Its errors mean nothing yet.
-            let _ = self.assign(0, kernels);
+            // A trial shows which script symbols are absolute; its errors mean nothing yet. lld's has one
+            // round, so it takes an alias of a later symbol for absolute and leaves out its relocations.
+            let _ = self.walk(
+                if self.config.repair { layout::assign } else { layout::try_once },
+                0,
+                kernels,
+            );
         }
         self.globals = self.workers.map_indices(self.resolution.globals.len(), |index| {
             let id = GlobalId(index as u32);
@@ -197,6 +202,15 @@ impl<'a> Image<'a> {
 
     /// Gives every piece and script symbol an address.
     pub fn assign(&mut self, headers_size: u64, kernels: &[map::Kernel]) -> Result<()> {
+        self.walk(layout::assign, headers_size, kernels)
+    }
+
+    fn walk(
+        &mut self,
+        walk: layout::Walker,
+        headers_size: u64,
+        kernels: &[map::Kernel],
+    ) -> Result<()> {
         let config = self.config;
         let (places, markers) = (&self.sections.places, &self.definitions.markers);
         let value_of = |layout: &Layout, id, global: &Global| match global.location {
@@ -224,7 +238,7 @@ impl<'a> Image<'a> {
             kernels,
             value_of: &value_of,
         };
-        layout::assign(&mut self.sections.layout, &mut self.definitions.script, &setting)
+        walk(&mut self.sections.layout, &mut self.definitions.script, &setting)
     }
 
     /// Records each global's value, once addresses are final.
@@ -245,6 +259,24 @@ impl<'a> Image<'a> {
         }
     }
 
+    /// A global's name in the output, where a version is no part of it.
+    #[inline]
+    pub fn name(&self, id: GlobalId) -> &'a [u8] {
+        match self.resolution.global(id).symbol {
+            Some(symbol) if self.resolution.object(symbol.file).may_have_versions => {
+                let spelling = Some(self.resolution.symbol(symbol).name())
+                    .filter(|_| self.resolution.global(id).is_defined());
+                let name = self.resolution.name(id);
+                if self.config.relocatable {
+                    spelling.filter(|it| it.starts_with(name)).unwrap_or(name)
+                } else {
+                    split_version(name).0
+                }
+            }
+            _ => self.resolution.name(id),
+        }
+    }
+
     fn script_value(&self, id: GlobalId) -> Option<Value> {
         self.definitions.script.get(self.resolution.name(id)).map(|symbol| symbol.value)
     }
@@ -255,9 +287,14 @@ impl<'a> Image<'a> {
             Global { location: Location::Linker, .. } => {
                 self.script_value(id).map_or(elf::STT_NOTYPE, |value| value.kind)
             }
-            global => global
-                .symbol
-                .map_or(elf::STT_NOTYPE, |symbol| self.resolution.symbol(symbol).kind()),
+            Global { symbol: None, .. } => elf::STT_NOTYPE,
+            // An undefined wrapper has only the references of the name that it wraps.
+            global @ &Global { symbol: Some(symbol), .. } => match self.resolution.symbol(symbol) {
+                symbol if global.is_defined() || symbol.name() == self.resolution.name(id) => {
+                    symbol.kind()
+                }
+                _ => elf::STT_NOTYPE,
+            },
         }
     }
 

@@ -22,8 +22,10 @@ enum Marker {
     EndOfImage,
 }
 
+const GOT: &str = "_GLOBAL_OFFSET_TABLE_";
+
 const STANDARD: &[(&str, Marker, SymbolVisibility)] = &[
-    ("_GLOBAL_OFFSET_TABLE_", Marker::Start(".got"), elf::STV_HIDDEN),
+    (GOT, Marker::Start(".got"), elf::STV_HIDDEN),
     ("__ehdr_start", Marker::Header, elf::STV_HIDDEN),
     ("__executable_start", Marker::Header, elf::STV_HIDDEN),
     ("__dso_handle", Marker::Header, elf::STV_HIDDEN),
@@ -47,6 +49,8 @@ pub struct Markers {
     by_symbol: foldhash::HashMap<GlobalId, Marker>,
     /// Where the ELF header is loaded.
     pub header_address: u64,
+    /// The GOT has to exist, even with no slots.
+    pub marks_got: bool,
 }
 
 impl<'a> Definitions<'a> {
@@ -57,6 +61,8 @@ impl<'a> Definitions<'a> {
         for &(name, marker, visibility) in if config.relocatable { &[] } else { STANDARD } {
             markers.offer(resolution, name.as_bytes(), marker, visibility);
         }
+        markers.marks_got =
+            resolution.find(GOT.as_bytes()).is_some_and(|id| markers.by_symbol.contains_key(&id));
         Self { script, markers }
     }
 }

@@ -30,6 +30,7 @@ pub struct SymbolOptions {
     /// `--undefined-glob`
     pub undefined_patterns: Vec<String>,
     pub wraps: Vec<Wrap>,
+    pub ignore_dependent_libraries: bool,
     pub allow_multiple_definition: bool,
     /// Whether undefined symbols are reported; by default they are, but not in a shared object.
     pub report_undefined: Option<bool>,

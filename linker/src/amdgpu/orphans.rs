@@ -1,8 +1,9 @@
 //! The output section for each piece that no rule of a script takes. Without a script, that is all.
 
 use super::config::Config;
-use super::sections::{Fate, Made, Sections};
+use super::sections::{Fate, Made, Sections, Table};
 use crate::layout::{Home, Origin, OutputId, Piece, PieceId, Rules};
+use crate::object::SectionId;
 use crate::resolve::Resolution;
 use crate::script::shown;
 use crate::workers::Workers;
@@ -15,14 +16,17 @@ const TEXT_PREFIXES: [&str; 6] =
 
 pub fn adopt<'a>(
     sections: &mut Sections<'a>,
-    orphans: &[PieceId],
+    mut orphans: Vec<PieceId>,
     resolution: &Resolution,
     rules: &Rules<'a>,
     config: &Config,
     workers: &Workers,
     report: &mut Report,
 ) -> Result<()> {
-    let names = workers.map(orphans, |&piece| output_name(&sections.layout[piece], rules, config));
+    if config.copies_relocations() {
+        orphans.sort_by_cached_key(|&piece| arrival(sections, piece, resolution, config));
+    }
+    let names = workers.map(&orphans, |&piece| output_name(&sections.layout[piece], rules, config));
     let listed_steps = sections.layout.steps.len();
     let mut errors = Errors::default();
     // Under -r, what describes a section stays apart as long as that section does.
@@ -73,6 +77,34 @@ pub fn adopt<'a>(
         sections.layout.steps.rotate_left(listed_steps);
     }
     errors.check()
+}
+
+/// When relocations are copied, lld meets two kinds of orphan early: `.eh_frame` through its first
+/// input's relocations, and under `-r` an `SHF_LINK_ORDER` section right after its subject.
+fn arrival(
+    sections: &Sections,
+    piece: PieceId,
+    resolution: &Resolution,
+    config: &Config,
+) -> (SectionId, bool) {
+    const LAST: SectionId = SectionId(u32::MAX);
+    match sections.layout[piece].origin {
+        Origin::Input(id)
+            if config.relocatable && sections.layout[piece].has(elf::SHF_LINK_ORDER) =>
+        {
+            let (object, section) = resolution.section(id);
+            (object.section_id(section.link()), true)
+        }
+        Origin::Input(id) => (id, false),
+        _ if sections.made(piece) == Some(Made::Table(Table::EhFrame)) => {
+            let mut inputs = resolution.objects.iter().flat_map(|object| object.sections());
+            (
+                inputs.find(|(_, it)| it.name() == b".rela.eh_frame").map_or(LAST, |(id, _)| id),
+                false,
+            )
+        }
+        Origin::Made(_) => (LAST, false),
+    }
 }
 
 fn output_name<'a>(piece: &Piece<'a>, rules: &Rules<'a>, config: &Config) -> &'a [u8] {

@@ -5,7 +5,7 @@ use super::image::{Binding, Image};
 use super::relocate::{Reference, relocations};
 use super::sections::{Made, Table};
 use super::symtab::{Entry, SymbolTable};
-use crate::layout::{Home, Origin, OutputId, Piece, PieceId};
+use crate::layout::{Home, Layout, Origin, OutputId, Piece, PieceId, Step};
 use crate::object::{Object, SectionId, SymbolRef};
 use crate::script::eval::Anchor;
 use gpuld_formats::amdgpu::reloc;
@@ -48,11 +48,25 @@ impl Carried {
                 carried.relocations.insert(target, piece);
             }
         }
+        if image.config.relocatable {
+            carried.follow_targets(&mut image.sections.layout);
+        }
         for (piece, section) in groups(image) {
             image.sections.layout[piece].size =
                 4 + 4 * carried.members(image, section).len() as u64;
         }
         carried
+    }
+
+    /// Moves each relocation section up to just after the section that it is for.
+    fn follow_targets(&self, layout: &mut Layout) {
+        let mut steps = std::mem::take(&mut layout.steps);
+        steps.truncate(steps.len() - self.relocations.len());
+        for step in steps {
+            let table =
+                step.section().and_then(|target| layout[*self.relocations.get(&target)?].output);
+            layout.steps.extend([step].into_iter().chain(table.map(Step::Section)));
+        }
     }
 
     pub fn index_symbols(&mut self, image: &Image, symbols: &SymbolTable) {
@@ -116,8 +130,7 @@ impl Carried {
         };
         let target =
             self.symbol_index(object, symbol).map(|index| (index, addend)).or_else(through_section);
-        let is_dead = image.binding(object, symbol) == Binding::Discarded
-            && object.symbols.get(symbol).kind() == elf::STT_SECTION;
+        let is_dead = is_dead(image, object, symbol);
         let (r_sym, r_addend) = target.unwrap_or((0, addend));
         let r_offset = image.layout().address(piece).unwrap_or(0).wrapping_add(offset);
         Rel {
@@ -144,6 +157,12 @@ impl Carried {
         });
         outputs.collect()
     }
+}
+
+/// Whether a relocation's target is gone, so that it is copied as `R_AMDGPU_NONE`.
+pub fn is_dead(image: &Image, object: &Object, symbol: u32) -> bool {
+    image.binding(object, symbol) == Binding::Discarded
+        && object.symbols.get(symbol).kind() == elf::STT_SECTION
 }
 
 fn groups(image: &Image) -> Vec<(PieceId, SectionId)> {

@@ -419,7 +419,8 @@ pub fn place<'a>(
     let _span = workers.span("place");
     let mut sections = Sections::default();
     sections.add_inputs(resolution, kinds, collected, config, workers)?;
-    if !config.relocatable {
+    // Under -r commons stay common. lld gives them a section all the same, which is wasted space.
+    if !config.relocatable || !config.repair {
         sections.add_commons(resolution, collected)?;
     }
     sections.add_tables(config);
@@ -428,6 +429,6 @@ pub fn place<'a>(
         rules.place(std::mem::take(&mut sections.layout.pieces), config.sections.sort, workers);
     sections.layout = placed.layout;
     sections.discard(&placed.discarded, resolution, collected)?;
-    orphans::adopt(&mut sections, &placed.orphans, resolution, rules, config, workers, report)?;
+    orphans::adopt(&mut sections, placed.orphans, resolution, rules, config, workers, report)?;
     Ok(sections)
 }

@@ -153,6 +153,7 @@ fn locals(image: &Image, object: &Object) -> Vec<Entry> {
                 image.resolution.section(section).1.has(elf::SHF_MERGE)
             }
             Location::Absolute(_) => false,
+            _ if is_stray_signature(image, object, *symbol) => false,
             Location::Special { .. } if image.config.relocatable => false,
             _ => return false,
         };
@@ -180,6 +181,12 @@ fn locals(image: &Image, object: &Object) -> Vec<Entry> {
     own.map(|symbol| Entry::Local(here(symbol))).chain(hidden.map(Entry::Global)).collect()
 }
 
+/// The name of a group that is gone. Under `-r` lld keeps it, as an absolute symbol.
+fn is_stray_signature(image: &Image, object: &Object, symbol: Symbol) -> bool {
+    let is_group = |index| object.elf.section(index).kind() == elf::SHT_GROUP;
+    image.config.relocatable && matches!(symbol.place(), Place::Section(index) if is_group(index))
+}
+
 /// Whether a copied relocation may need the section's symbol.
 fn can_be_referred_to(image: &Image, id: OutputId) -> bool {
     image.layout()[id].pieces().any(|piece| match image.layout()[piece].origin {
@@ -197,7 +204,7 @@ fn name<'a>(image: &Image<'a>, entry: Entry) -> Option<&'a [u8]> {
         Entry::Null => Some(b""),
         Entry::Section(_) => None,
         Entry::Local(symbol) => Some(image.resolution.symbol(symbol).name()),
-        Entry::Global(id) => Some(image.resolution.name(id)),
+        Entry::Global(id) => Some(image.name(id)),
     }
 }
 
@@ -216,7 +223,8 @@ fn symbol(image: &Image, entry: Entry, name: u32) -> Sym {
         Entry::Local(local) => {
             let (object, symbol) =
                 (image.resolution.object(local.file), image.resolution.symbol(local));
-            let mut entry = placed(image, image.value(object, local.index, 0), name);
+            let value = image.value(object, local.index, 0).unwrap_or_default();
+            let mut entry = placed(image, Some(value), name);
             if let Place::Special(index) = symbol.place()
                 && image.config.repair
             {

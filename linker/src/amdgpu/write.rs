@@ -5,7 +5,8 @@ use super::BuildId;
 use super::classify::is_debug;
 use super::file::{File, size_in_file};
 use super::image::Image;
-use super::relocate::{self, Failure, Relocator, relocations};
+use super::relocatable::is_dead;
+use super::relocate::{self, Failure, Reference, Relocator, relocations};
 use super::sections::{BUILD_ID_OFFSET, Made, Table};
 use super::symtab::Run;
 use super::tables::Tables;
@@ -164,7 +165,21 @@ fn write_piece(
     bytes[..contents.len()].copy_from_slice(contents);
     let mut failures = Vec::new();
     match image.layout()[piece].origin {
-        _ if image.config.relocatable => {}
+        // No later link will see these relocations, so they get their tombstones now.
+        Origin::Input(id) if image.config.relocatable => {
+            let (object, section) = image.resolution.section(id);
+            let is_due = |it: &Reference| {
+                !section.has(elf::SHF_ALLOC)
+                    && is_debug(section.name())
+                    && is_dead(image, object, it.symbol)
+            };
+            relocator.apply(
+                (piece, bytes),
+                id,
+                relocations(object, section).filter(is_due),
+                &mut failures,
+            );
+        }
         Origin::Input(id) => {
             let (object, section) = image.resolution.section(id);
             relocator.apply((piece, bytes), id, relocations(object, section), &mut failures);

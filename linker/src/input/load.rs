@@ -4,7 +4,7 @@ use super::{Extraction, Files, Input, InputFile, Source, Vendor};
 use crate::script::{Grammar, Host, NoHost, Request, Script, Text};
 use crate::workers::Workers;
 use crate::{Code, Diagnostic, Errors, Options, Result, text};
-use gpuld_formats::{FileKind, archive};
+use gpuld_formats::{FileKind, archive, elf::Elf};
 use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
@@ -47,6 +47,9 @@ pub fn load<'a>(
         errors.keep(loader.add(input, contents, &mut script));
     }
     errors.check()?;
+    if !options.relocatable && !options.amdgpu.symbols.ignore_dependent_libraries {
+        loader.add_dependent_libraries(workers)?;
+    }
 
     let Loader { loaded: files, missing_libraries, .. } = loader;
     for text in &options.amdgpu.exports.version_scripts {
@@ -160,6 +163,35 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
+    /// The libraries that objects ask for with `#pragma comment(lib, ...)`. One that is missing is an
+    /// error only for an object that is sure to be linked.
+    fn add_dependent_libraries(&mut self, workers: &Workers) -> Result<()> {
+        let (mut seen, mut done) = (foldhash::HashSet::default(), 0);
+        self.extraction = Extraction::Usual;
+        while done < self.loaded.len() {
+            let lists = workers
+                .map(&self.loaded[done..], |file| (dependent_libraries(file), file.on_demand));
+            done = self.loaded.len();
+            for (list, on_demand) in lists {
+                for name in list
+                    .split(|&byte| byte == 0)
+                    .filter(|name| !name.is_empty() && seen.insert(*name))
+                {
+                    let (name, missing) = (OsStr::from_bytes(name), self.missing_libraries.len());
+                    match self.search(Path::new(name), None) {
+                        Some(path) => read(&path, self.files)
+                            .and_then(|bytes| self.add_file(path.into(), bytes))?,
+                        None => self.add_library(name)?,
+                    }
+                    if on_demand {
+                        self.missing_libraries.truncate(missing);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Looks in `first`, in the current folder, and along the search paths.
     fn search(&self, name: &Path, first: Option<&Path>) -> Option<PathBuf> {
         let folders = first
@@ -197,6 +229,14 @@ impl Host for Loader<'_> {
         }
         Ok(())
     }
+}
+
+fn dependent_libraries<'a>(file: &InputFile<'a>) -> &'a [u8] {
+    let is_amdgpu = file.kind == FileKind::AmdgpuElf;
+    is_amdgpu
+        .then(|| Elf::peek(file.bytes, object::elf::SHT_LLVM_DEPENDENT_LIBRARIES))
+        .flatten()
+        .unwrap_or_default()
 }
 
 fn is_text(bytes: &[u8]) -> bool {

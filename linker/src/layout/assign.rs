@@ -27,22 +27,27 @@ pub struct Setting<'s, 'a> {
     pub value_of: &'s dyn Fn(&Layout, GlobalId, &Global) -> Option<Value>,
 }
 
+pub type Walker =
+    for<'a> fn(&mut Layout<'a>, &mut ScriptSymbols<'a>, &Setting<'_, 'a>) -> Result<()>;
+
+/// One round, in which whatever the walk has not reached yet is 0.
+pub fn try_once<'a>(
+    layout: &mut Layout<'a>,
+    symbols: &mut ScriptSymbols<'a>,
+    setting: &Setting<'_, 'a>,
+) -> Result<()> {
+    let mut walk = Walk::new(layout, symbols, setting);
+    walk.round();
+    walk.errors().check()
+}
+
 /// On errors the layout is still complete, so that a map can show what went wrong.
 pub fn assign<'a>(
     layout: &mut Layout<'a>,
     symbols: &mut ScriptSymbols<'a>,
     setting: &Setting<'_, 'a>,
 ) -> Result<()> {
-    let mut walk = Walk {
-        assigned: vec![false; symbols.len()],
-        regions: vec![RegionState::default(); setting.script.regions.len()],
-        layout,
-        symbols,
-        setting,
-        dot: Value::default(),
-        previous: None,
-        failures: Vec::new(),
-    };
+    let mut walk = Walk::new(layout, symbols, setting);
     let mut last = Vec::new();
     for _ in 0..MAX_ROUNDS {
         walk.round();
@@ -79,7 +84,28 @@ pub(super) struct Walk<'w, 'a> {
     failures: Vec<Failure>,
 }
 
-impl<'a> Walk<'_, 'a> {
+impl<'w, 'a> Walk<'w, 'a> {
+    fn new(
+        layout: &'w mut Layout<'a>,
+        symbols: &'w mut ScriptSymbols<'a>,
+        setting: &'w Setting<'w, 'a>,
+    ) -> Self {
+        let (assigned, regions) = (
+            vec![false; symbols.len()],
+            vec![RegionState::default(); setting.script.regions.len()],
+        );
+        Self {
+            layout,
+            symbols,
+            setting,
+            assigned,
+            regions,
+            dot: Value::default(),
+            previous: None,
+            failures: Vec::new(),
+        }
+    }
+
     fn round(&mut self) {
         self.failures.clear();
         (self.dot, self.previous) = (Value::anchored(self.setting.origin, Anchor::Start), None);
@@ -113,8 +139,7 @@ impl<'a> Walk<'_, 'a> {
     /// Whose location counter each step sees. Between sections, a move is meant for the section
     /// that follows, and a symbol for the one before.
     fn spaces(&self, steps: &[Step]) -> Vec<Option<usize>> {
-        let space_of =
-            |step: &Step| if let Step::Section(id) = step { self.layout[*id].space } else { None };
+        let space_of = |step: &Step| self.layout[step.section()?].space;
         let mut following = vec![None; steps.len() + 1];
         for (index, step) in steps.iter().enumerate().rev() {
             following[index] = space_of(step).or(following[index + 1]);

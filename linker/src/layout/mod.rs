@@ -11,7 +11,7 @@ mod matcher;
 mod place;
 mod scope;
 
-pub use assign::{Setting, assign};
+pub use assign::{Setting, Walker, assign, try_once};
 pub use place::{Home, Placed, Rules, init_priority};
 
 use crate::object::{FileId, SectionId};
@@ -105,12 +105,24 @@ pub enum Item<'a> {
     },
 }
 
+impl Item<'_> {
+    pub fn pieces(&self) -> &[PieceId] {
+        if let Self::Pieces(pieces) = self { pieces } else { &[] }
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub enum Step<'a> {
     Section(OutputId),
     Statement(&'a Statement),
     /// Marks the place of `DATA_SEGMENT_RELRO_END`.
     RelroEnd,
+}
+
+impl Step<'_> {
+    pub fn section(&self) -> Option<OutputId> {
+        if let Self::Section(id) = self { Some(*id) } else { None }
+    }
 }
 
 /// What the back end wants of a section's address. Only `At` overrides an address in a script.
@@ -161,10 +173,7 @@ pub struct OutputSection<'a> {
 
 impl OutputSection<'_> {
     pub fn pieces(&self) -> impl DoubleEndedIterator<Item = PieceId> + Clone {
-        self.items.iter().flat_map(|item| match item {
-            Item::Pieces(pieces) => pieces.iter().copied(),
-            _ => [].iter().copied(),
-        })
+        self.items.iter().flat_map(Item::pieces).copied()
     }
 
     /// The runs of pieces, each of which one input rule gathered.
@@ -200,10 +209,7 @@ pub struct Layout<'a> {
 impl<'a> Layout<'a> {
     /// The sections of the output, in order.
     pub fn order(&self) -> impl DoubleEndedIterator<Item = OutputId> + Clone {
-        self.steps.iter().filter_map(|step| match step {
-            Step::Section(id) => Some(*id),
-            _ => None,
-        })
+        self.steps.iter().filter_map(Step::section)
     }
 
     pub fn find(&self, name: &[u8]) -> Option<OutputId> {

@@ -101,9 +101,13 @@ impl<'a> Rules<'a> {
 
         let mut gathered = gathered.into_iter();
         let mut outputs = Vec::new();
+        let mut classes: indexmap::IndexMap<&[u8], Vec<PieceId>> = Default::default();
         for (&rule, is_refused) in self.sections.iter().zip(refused) {
             let items = rule.contents.iter().map(|content| match content {
                 Content::Statement(statement) => Item::Statement(statement),
+                Content::Class(name) => {
+                    Item::Pieces(classes.shift_remove(&**name).unwrap_or_default())
+                }
                 Content::Data { size, value } => {
                     Item::Data { size: *size, value, offset: 0, number: 0 }
                 }
@@ -111,9 +115,13 @@ impl<'a> Rules<'a> {
                     Item::Pieces(arrange(input, &mut gathered, sort, &placed.layout))
                 }
             });
-            let items = items.collect();
-            outputs.push(placed.add(rule, items, is_refused));
+            let items: Vec<_> = items.collect();
+            if rule.is_class {
+                classes.insert(&rule.name, items.iter().flat_map(Item::pieces).copied().collect());
+            }
+            outputs.push((!rule.is_class).then(|| placed.add(rule, items, is_refused)).flatten());
         }
+        placed.orphans.extend(classes.into_values().flatten());
         self.list_steps(&mut placed.layout, &outputs);
         placed
     }
@@ -175,15 +183,13 @@ impl<'a> Placed<'a> {
         items: Vec<Item<'a>>,
         is_refused: bool,
     ) -> Option<OutputId> {
-        let runs = items
-            .iter()
-            .filter_map(|item| if let Item::Pieces(run) = item { Some(run) } else { None });
+        let pieces = items.iter().flat_map(Item::pieces);
         if rule.is_discard() || is_refused {
-            self.discarded.extend(runs.flatten());
+            self.discarded.extend(pieces);
             return None;
         }
         let output = self.layout.add_section(Cow::Borrowed(&rule.name), Some(rule));
-        runs.flatten().for_each(|&piece| self.layout[piece].output = Some(output));
+        pieces.for_each(|&piece| self.layout[piece].output = Some(output));
         self.layout[output].items = items;
         Some(output)
     }

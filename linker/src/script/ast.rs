@@ -140,6 +140,8 @@ pub struct SectionRule {
     pub region: Option<Reference>,
     pub load_region: Option<Reference>,
     pub segments: Vec<Reference>,
+    /// `CLASS(name) { ... }` gathers like an output section, for others to take from.
+    pub is_class: bool,
     pub in_overlay: bool,
     /// It stands between `DATA_SEGMENT_ALIGN` and `DATA_SEGMENT_RELRO_END`.
     pub in_relro: bool,
@@ -149,6 +151,8 @@ pub struct SectionRule {
 pub enum Content {
     Statement(Statement),
     Inputs(InputRule),
+    /// `CLASS(name)`: what that class gathered, unless an earlier mention took it.
+    Class(Name),
     /// `BYTE`, `SHORT`, `LONG` or `QUAD`.
     Data {
         size: u64,
@@ -271,6 +275,11 @@ impl Expression {
 }
 
 impl Statement {
+    /// The symbol that it assigns to.
+    pub fn target(&self) -> Option<&[u8]> {
+        if let Self::Assign(assignment) = self { Some(&assignment.name) } else { None }
+    }
+
     pub fn expression(&self) -> &Expression {
         match self {
             Self::Assign(Assignment { value, .. }) | Self::Move(value) | Self::Check(value) => {

@@ -95,7 +95,7 @@ pub fn evaluate(expression: &Expression, scope: &dyn Scope) -> Result<Value, Fai
                 notes,
             });
         }
-        Term::Assert(..) => scope.dot(),
+        Term::Assert(..) => Value::absolute(scope.dot().number),
         Term::Apply(operator, operands) => operate(*operator, operands, expression.span, scope)?,
     })
 }

@@ -59,6 +59,15 @@ impl Parser<'_> {
             self.include(Self::sections_item)
         } else if self.eat_keyword("OVERLAY") {
             self.overlay()
+        } else if self.eat_keyword("CLASS") {
+            let Reference { name, span } =
+                self.parenthesized(|parser| parser.reference("a class"))?;
+            let mut rule = SectionRule { name, span, is_class: true, ..SectionRule::default() };
+            self.braces(|parser| {
+                parser.input_rule().map(|input| rule.contents.push(Content::Inputs(input)))
+            })?;
+            self.script.commands.push(Command::Section(Box::new(rule)));
+            Ok(())
         } else if self.eat_keyword("ENTRY") {
             self.argument().map(|name| self.script.entry = Some(name))
         } else {
@@ -148,6 +157,15 @@ impl Parser<'_> {
                 .push(Content::Data { size, value: self.parenthesized(Self::expression)? });
         } else if let Some(fill) = self.attribute("FILL")? {
             rule.fill = Some(fill);
+        } else if self.eat_keyword("CLASS") {
+            let class = self.parenthesized(|parser| parser.reference("a class"))?;
+            if !self.script.sections().any(|rule| rule.is_class && rule.name == class.name) {
+                return Err(self
+                    .script
+                    .error(class.span, "no section class of this name comes before")
+                    .into());
+            }
+            rule.contents.push(Content::Class(class.name));
         } else if self.eat_keyword("INCLUDE") {
             self.include(|parser| parser.content(rule))?;
         } else {

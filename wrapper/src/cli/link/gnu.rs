@@ -20,6 +20,8 @@ pub const ROWS: &[Row] = &[
     valued("e entry", "SYMBOL", |r, v| done(r.options.amdgpu.symbols.entry.insert(v.text()?))),
     valued("undefined-glob", "PATTERN", |r, v| v.text().map(|it| r.options.amdgpu.symbols.undefined_patterns.push(it))),
     valued("wrap", "SYMBOL", |r, v| v.text().map(|it| r.options.amdgpu.symbols.wraps.push(Wrap::new(&it)))),
+    flag("dependent-libraries", |r| r.options.amdgpu.symbols.ignore_dependent_libraries = false),
+    flag("no-dependent-libraries", |r| r.options.amdgpu.symbols.ignore_dependent_libraries = true),
     flag("allow-multiple-definition", |r| r.options.amdgpu.symbols.allow_multiple_definition = true),
     flag("no-allow-multiple-definition", |r| r.options.amdgpu.symbols.allow_multiple_definition = false),
     flag("no-undefined", |r| r.options.amdgpu.symbols.report_undefined = Some(true))
