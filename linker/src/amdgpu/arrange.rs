@@ -204,8 +204,9 @@ fn seat_orphans(sections: &mut Sections, config: &Config) {
             _ if !sections.layout[alike[0]].has(elf::SHF_ALLOC) => None,
             Some(at) => Some(at),
             None => {
-                let anchor =
-                    |step: &Step| step.section().filter(|&id| sections.layout[id].had_pieces).map(rank);
+                let anchor = |step: &Step| {
+                    step.section().filter(|&id| sections.layout[id].had_pieces).map(rank)
+                };
                 let anchors: Vec<_> = steps
                     .iter()
                     .enumerate()

@@ -181,7 +181,7 @@ impl<'a> Image<'a> {
             let is_present = match global.location {
                 Location::Undefined => global.symbol.is_some() && collected.is_used(id),
                 Location::Special { .. } => self.config.relocatable,
-                Location::Common { .. } if self.config.relocatable => true,
+                Location::Common { .. } if self.config.relocatable && self.config.repair => true,
                 _ => value.is_some(),
             };
             let is_absolute = binding == Binding::Absolute;

@@ -276,9 +276,14 @@ pub fn open<'a>(
     }
     let folder = file.path.parent().unwrap_or(Path::new(""));
     Errors::gather(file.blame(archive::members(bytes))?.into_iter().map(|member| {
-        let bytes = member
-            .bytes
-            .map_or_else(|| read(&folder.join(OsStr::from_bytes(member.name)), files), Ok)?;
+        let read_thin = || {
+            let path = folder.join(OsStr::from_bytes(member.name));
+            files.read(&path).map_err(|error| {
+                Diagnostic::io("open", &path, error)
+                    .note(format!("it is a member of the thin archive {file}"))
+            })
+        };
+        let bytes = member.bytes.map_or_else(read_thin, Ok)?;
         let on_demand = extraction != Extraction::Always;
         Ok(InputFile {
             path: file.path.clone(),
