@@ -1,5 +1,35 @@
-//! A GPU device linker and offload wrapper for AMDGPU and NVIDIA code.
+//! A GPU device linker and offload wrapper for AMDGPU and NVIDIA code, from memory to memory.
+//!
+//! | Function | Takes | Gives |
+//! |---|---|---|
+//! | [`link`] | Relocatable AMDGPU objects or cubins, and archives of them | A code object or a cubin that a runtime can load |
+//! | [`bundle`] | Linked code objects | An offload bundle, as the HIP runtime reads it |
+//! | [`fatbin`] | Cubins and PTX | A fat binary, as the CUDA driver reads it |
+//! | [`wrap`] | Host objects that clang has put device code in | The host object that registers that code, linked |
+//!
+//! No function opens a file, prints, starts a process, exits or keeps state, and any number of
+//! threads may call them at once. The bytes of a result depend on the inputs and options alone.
+//!
+//! ```
+//! use gpuld::{Input, Options};
+//!
+//! # let kernel = include_bytes!("../examples/saxpy/kernel.o");
+//! # let scale = include_bytes!("../examples/saxpy/scale.o");
+//! let options = Options::new().flags(["--no-undefined", "--gc-sections"])?;
+//! let inputs = [Input::new("kernel.o", kernel), Input::new("scale.o", scale)];
+//! let output = gpuld::link(&inputs, &options)?;
+//! assert!(output.bytes().starts_with(b"\x7fELF"));
+//!
+//! let error = gpuld::link(&inputs[..1], &options).unwrap_err();
+//! assert_eq!(error.diagnostics()[0].code(), gpuld::Code::UndefinedSymbol);
+//! assert_eq!(error.diagnostics()[0].symbol(), Some("scale"));
+//! # Ok::<(), gpuld::Error>(())
+//! ```
 
+#![deny(missing_docs)]
+
+mod api;
+// For the executable and the generator of its manual. It is no part of the interface.
 #[doc(hidden)]
 pub mod cli;
 mod files;
@@ -7,3 +37,6 @@ mod inspect;
 mod interrupt;
 mod jobs;
 mod offload;
+
+pub use api::{Diagnostic, Error, Input, Map, Options, Output, bundle, fatbin, link, wrap};
+pub use gpuld_linker::{Code, Severity};

@@ -21,12 +21,17 @@ pub fn parse<T: clap::Parser>(args: Vec<OsString>, disk: &Disk) -> Result<Option
 
 /// As `parse`, for a caller that has read the response files and needs the options' order.
 pub fn matches(command: clap::Command, args: Vec<OsString>) -> Result<Option<clap::ArgMatches>> {
-    let args = double_dashes(&command, args);
-    match command.no_binary_name(true).args_override_self(true).try_get_matches_from(args) {
+    match split(command, args) {
         Ok(matches) => Ok(Some(matches)),
         Err(error) if error.use_stderr() => Err(usage_error(error).into()),
         Err(help) => console::print(help.to_string()).map(|()| None),
     }
+}
+
+/// As `matches`, but prints nothing: a request for help comes back as clap's error.
+pub fn split(command: clap::Command, args: Vec<OsString>) -> clap::error::Result<clap::ArgMatches> {
+    let args = double_dashes(&command, args);
+    command.no_binary_name(true).args_override_self(true).try_get_matches_from(args)
 }
 
 pub fn usage_error(error: clap::Error) -> Diagnostic {

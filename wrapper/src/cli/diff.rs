@@ -11,7 +11,7 @@ const TROUBLE: i32 = 2;
 /// Compare the device code of two files by meaning; exit with 0 if equal, 1 if not, 2 on trouble
 #[derive(clap::Parser)]
 #[command(name = "gpuld diff", after_help = "Example:\n  gpuld diff old.cubin new.cubin")]
-struct Args {
+pub struct Args {
     /// A code object or a cubin, or any file that holds some. What only it has is marked -
     a: PathBuf,
     /// Another. What only it has is marked +

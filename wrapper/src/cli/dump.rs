@@ -7,7 +7,7 @@ use std::path::PathBuf;
 /// Print device code as canonical text: files that are equal by meaning print alike
 #[derive(clap::Parser)]
 #[command(name = "gpuld dump", after_help = "Example:\n  gpuld dump kernels.hsaco > kernels.snap")]
-struct Args {
+pub struct Args {
     /// A code object or a cubin, or any file that holds some
     file: PathBuf,
     #[command(flatten)]

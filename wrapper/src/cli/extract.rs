@@ -14,7 +14,7 @@ const MAX_PART: usize = 80;
     name = "gpuld extract",
     after_help = "Example:\n  gpuld extract app --arch sm_80 -o images"
 )]
-struct Args {
+pub struct Args {
     /// Any file that gpuld inspect reads
     file: PathBuf,
     /// The folder to write to; it is made if it is missing

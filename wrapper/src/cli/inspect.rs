@@ -10,7 +10,7 @@ use std::path::PathBuf;
     name = "gpuld inspect",
     after_help = "Examples:\n  gpuld inspect libkernels.so\n  gpuld inspect --html libkernels.so -o sizes.html"
 )]
-struct Args {
+pub struct Args {
     /// An executable, library, archive, object, bundle, offload binary, fatbin or bare image
     file: PathBuf,
     /// Write JSON

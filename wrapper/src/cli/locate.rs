@@ -20,7 +20,7 @@ const EXAMPLES: &str = "Examples:
 /// Turn an address into a section, a symbol, a source line and the functions inlined there
 #[derive(clap::Parser)]
 #[command(name = "gpuld where", override_usage = USAGE, after_help = EXAMPLES)]
-struct Args {
+pub struct Args {
     /// A file, then places such as 0x1e04 or NAME+0x20; with none or -, standard input has them
     #[arg(value_name = "FILE, PLACE", required_unless_present_any = ["maps", "pid"])]
     words: Vec<OsString>,

@@ -12,18 +12,22 @@ mod fatbin;
 mod image_option;
 mod input_file;
 mod inspect;
-mod link;
+pub(crate) mod link;
 mod locate;
 mod package;
 mod script;
 mod shims;
-mod targets;
+pub(crate) mod targets;
 mod wrap;
 
+use clap::CommandFactory;
 use gpuld_linker::{Code, Diagnostic, Result};
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
+
+const ABOUT: &str = "A GPU device linker and offload wrapper";
+const EXAMPLE: &str = "Example:\n  gpuld link -shared a.o b.o -o kernels.hsaco";
 
 /// The words that a command was started with.
 struct Invocation {
@@ -39,36 +43,37 @@ struct Command {
     aliases: &'static [&'static str],
     summary: &'static str,
     run: fn(Invocation) -> Result<()>,
+    definition: fn() -> clap::Command,
 }
 
 #[rustfmt::skip]
 const COMMANDS: &[Command] = &[
     Command { name: "link", aliases: &["ld.lld", "lld", "nvlink", "clang-nvlink-wrapper"], run: link::run,
-              summary: "Link AMDGPU or NVIDIA device code" },
+              definition: link::command, summary: "Link AMDGPU or NVIDIA device code" },
     Command { name: "wrap", aliases: &["clang-linker-wrapper"], run: wrap::run,
-              summary: "Link the device code of host objects, register it, and run the host linker" },
+              definition: wrap::Options::command, summary: "Link the device code of host objects, register it, and run the host linker" },
     Command { name: "dlink", aliases: &[], run: dlink::run,
-              summary: "Do what nvcc -dlink does, without a toolkit" },
+              definition: dlink::Options::command, summary: "Do what nvcc -dlink does, without a toolkit" },
     Command { name: "bundle", aliases: &["clang-offload-bundler"], run: bundle::run,
-              summary: "Make, list and open offload bundles" },
+              definition: bundle::Options::command, summary: "Make, list and open offload bundles" },
     Command { name: "fatbin", aliases: &["fatbinary"], run: fatbin::run,
-              summary: "Make a CUDA fat binary" },
+              definition: fatbin::Options::command, summary: "Make a CUDA fat binary" },
     Command { name: "package", aliases: &["llvm-offload-binary", "clang-offload-packager"], run: package::run,
-              summary: "Make and open offload binaries" },
+              definition: package::Options::command, summary: "Make and open offload binaries" },
     Command { name: "shims", aliases: &[], run: shims::run,
-              summary: "Fill a folder with links under the replaced tools' names, for clang -B" },
+              definition: shims::Options::command, summary: "Fill a folder with links under the replaced tools' names, for clang -B" },
     Command { name: "inspect", aliases: &[], run: inspect::run,
-              summary: "List the images, kernels and sizes in any file" },
+              definition: inspect::Args::command, summary: "List the images, kernels and sizes in any file" },
     Command { name: "extract", aliases: &[], run: extract::run,
-              summary: "Take the device images out of any file" },
+              definition: extract::Args::command, summary: "Take the device images out of any file" },
     Command { name: "dump", aliases: &[], run: dump::run,
-              summary: "Print a device file as canonical text" },
+              definition: dump::Args::command, summary: "Print a device file as canonical text" },
     Command { name: "diff", aliases: &[], run: diff::run,
-              summary: "Compare two device files by meaning" },
+              definition: diff::Args::command, summary: "Compare two device files by meaning" },
     Command { name: "where", aliases: &[], run: locate::run,
-              summary: "Turn an address into a section, a symbol and a source line" },
+              definition: locate::Args::command, summary: "Turn an address into a section, a symbol and a source line" },
     Command { name: "script", aliases: &[], run: script::run,
-              summary: "Print the default linker script" },
+              definition: || clap::Command::new("gpuld script"), summary: "Print the default linker script" },
 ];
 
 pub fn main() -> ExitCode {
@@ -105,11 +110,20 @@ fn dispatch(mut words: std::env::ArgsOs) -> Result<()> {
     }
 }
 
+/// All commands as one tree, from which the man pages and the shell completions are generated.
+pub fn definition() -> clap::Command {
+    let commands = COMMANDS.iter().map(|it| (it.definition)().name(it.name).about(it.summary));
+    clap::Command::new("gpuld")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(ABOUT)
+        .after_help(EXAMPLE)
+        .subcommand_required(true)
+        .disable_help_subcommand(true)
+        .subcommands(commands)
+}
+
 fn usage() -> String {
     let commands: String =
         COMMANDS.iter().map(|it| format!("  {:<9}{}\n", it.name, it.summary)).collect();
-    format!(
-        "A GPU device linker and offload wrapper\n\nUsage: gpuld COMMAND [OPTIONS]\n\nCommands:\n{commands}\n\
-         Example:\n  gpuld link -shared a.o b.o -o kernels.hsaco\n"
-    )
+    format!("{ABOUT}\n\nUsage: gpuld COMMAND [OPTIONS]\n\nCommands:\n{commands}\n{EXAMPLE}\n")
 }

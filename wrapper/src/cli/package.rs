@@ -23,7 +23,7 @@ const FIRST_LLVM_WITH_KIND_BITS: u32 = 21;
 /// Make and open offload binaries
 #[derive(clap::Parser)]
 #[command(name = "gpuld package", version, after_help = EXAMPLE)]
-struct Options {
+pub struct Options {
     /// Take images out of this offload binary, host object or archive
     #[arg(required_unless_present = "output")]
     input: Option<PathBuf>,

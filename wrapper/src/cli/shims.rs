@@ -19,7 +19,7 @@ const OVERLAY_MARK: &str = ".gpuld-overlay";
     after_help = "Examples:\n  gpuld shims shims && clang++ -B shims -x hip app.cpp\n  \
                   gpuld shims --cuda-overlay=/usr/local/cuda cuda && cuda/bin/nvcc -rdc=true app.cu"
 )]
-struct Options {
+pub struct Options {
     /// Make DIR a view of this CUDA toolkit, in which nvcc uses gpuld
     #[arg(long, value_name = "TOOLKIT")]
     cuda_overlay: Option<PathBuf>,

@@ -129,8 +129,15 @@ pub fn outcome<T>(value: T, report: Report) -> Outcome<T> {
     if report.failed() { Err(Errors(report.diagnostics)) } else { Ok((value, report.diagnostics)) }
 }
 
-/// Reports the warnings of all links and returns their values. What several targets say alike is said once.
+/// Reports the warnings of all links and returns their values.
 pub fn conclude<T>(outcomes: impl IntoIterator<Item = (Target, Outcome<T>)>) -> Result<Vec<T>> {
+    let (values, warnings) = combine(outcomes)?;
+    console::report(&warnings);
+    Ok(values)
+}
+
+/// The outcome of all links together. What several targets say alike is said once.
+pub fn combine<T>(outcomes: impl IntoIterator<Item = (Target, Outcome<T>)>) -> Outcome<Vec<T>> {
     let mut values = Vec::new();
     let mut said = indexmap::IndexMap::<_, (Diagnostic, Vec<String>)>::new();
     for (target, outcome) in outcomes {
@@ -155,6 +162,5 @@ pub fn conclude<T>(outcomes: impl IntoIterator<Item = (Target, Outcome<T>)>) -> 
     if diagnostics.iter().any(|it| it.severity == Severity::Error) {
         return Err(Errors(diagnostics));
     }
-    console::report(&diagnostics);
-    Ok(values)
+    Ok((values, diagnostics))
 }

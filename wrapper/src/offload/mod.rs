@@ -21,7 +21,7 @@ mod target;
 pub use host::{Host, Object};
 pub use jobs::Job;
 pub use members::{HostInputs, mentions};
-pub use pack::Container;
+pub use pack::{Container, hip_bundle};
 pub use plan::{Options, Plan};
 pub use register::pin;
 pub use scan::is_shared_library;

@@ -68,8 +68,16 @@ pub fn bundle<'a>(
     compression: Option<bundle::Compression>,
 ) -> Result<Parts<'a>> {
     let id = |job: &Job| format!("hip-{}--{}", job.triple.trim_end_matches('-'), job.arch);
+    hip_bundle(images.iter().map(|&(job, image)| (id(job), image)), compression)
+}
+
+/// Takes each image with its entry's ID.
+pub fn hip_bundle<'a>(
+    images: impl Iterator<Item = (String, &'a [u8])>,
+    compression: Option<bundle::Compression>,
+) -> Result<Parts<'a>> {
     let mut entries = vec![(BUNDLE_HOST.to_owned(), &[][..])];
-    entries.extend(images.iter().map(|&(job, image)| (id(job), image)));
+    entries.extend(images);
     let plain = bundle::write(&entries, BUNDLE_ALIGN);
     match compression {
         Some(how) => bundle::compress(&plain, how),

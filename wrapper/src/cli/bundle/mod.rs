@@ -12,7 +12,8 @@ use gpuld_formats::bundle::{self, EntryId};
 use gpuld_formats::elf::Elf;
 use gpuld_formats::{FileKind, Parts};
 use gpuld_linker::{Diagnostic, Errors, Result};
-use options::{FileType, Options, usage};
+pub use options::Options;
+use options::{FileType, usage};
 use std::io::Write;
 
 pub fn run(invocation: Invocation) -> Result<()> {

@@ -14,7 +14,7 @@ use gpuld_linker::input::{self, InputFile};
 use gpuld_linker::workers::Workers;
 use gpuld_linker::{Code, Diagnostic, Errors, Result};
 use indexmap::IndexSet;
-use options::Options;
+pub use options::Options;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;

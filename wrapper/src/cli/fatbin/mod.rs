@@ -28,7 +28,7 @@ enum Mode {
 /// Make a CUDA fat binary
 #[derive(clap::Parser)]
 #[command(name = "gpuld fatbin", version, after_help = EXAMPLE)]
-struct Options {
+pub struct Options {
     /// An image of kind elf, ptx or nvvm
     #[arg(long, alias = "image", value_name = "kind=KIND,sm=SM,file=FILE")]
     image3: Vec<OsString>,

@@ -6,7 +6,7 @@ use gpuld_formats::compress::Method;
 use gpuld_linker::amdgpu::{BuildId, Discard, Icf, Kind, Merging, Paging, Symbolic};
 use gpuld_linker::resolve::Wrap;
 use gpuld_linker::script::{Text, ast::Sort};
-use gpuld_linker::{Code, Diagnostic, Files, Result, Severity};
+use gpuld_linker::{Code, Diagnostic, Result, Severity};
 
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
@@ -143,9 +143,10 @@ fn read(request: &Request, value: &Value) -> Result<Text> {
     let in_library_paths =
         request.options.library_paths.iter().map(|folder| folder.join(value.path()));
     let found =
-        [value.path()].into_iter().chain(in_library_paths).find(|path| value.disk.exists(path));
+        [value.path()].into_iter().chain(in_library_paths).find(|path| value.files.exists(path));
     let path = found.unwrap_or_else(|| value.path());
-    Ok(Text { name: path.display().to_string(), bytes: value.disk.open(&path)?.to_vec() })
+    let bytes = value.files.read(&path).map_err(|error| Diagnostic::io("open", &path, error))?;
+    Ok(Text { name: path.display().to_string(), bytes: bytes.to_vec() })
 }
 
 fn dynamic_list(request: &mut Request, value: Value) -> Result<()> {

@@ -1,6 +1,7 @@
 //! `gpuld link`, also as `ld.lld`, `lld -flavor gnu`, `nvlink` and `clang-nvlink-wrapper`.
 
 mod common;
+mod embedded;
 mod gnu;
 mod host;
 mod keywords;
@@ -10,11 +11,14 @@ mod ptxas;
 pub(super) mod reports;
 mod table;
 
+pub use embedded::Flags;
+pub use table::command;
+
 use super::{Invocation, args, console};
 use crate::files::{Disk, OutputFile, write_file};
 use gpuld_linker::input::{self, Vendor};
 use gpuld_linker::{
-    Code, Diagnostic, Errors, Extraction, Input, Options, Output, Report, Result, Source,
+    Code, Diagnostic, Errors, Extraction, Files, Input, Options, Output, Report, Result, Source,
 };
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -68,21 +72,11 @@ impl Request {
         request.options.vendor =
             alias.map(|alias| if alias.contains("nvlink") { Vendor::Cuda } else { Vendor::Amdgpu });
         let args = nvlink::expand_option_files(args::expand_response_files(args, disk)?, disk)?;
-        if !table::apply(
-            &[common::ROWS, gnu::ROWS, nvlink::ROWS, lto::ROWS],
-            args,
-            &mut request,
-            disk,
-        )? {
-            return Ok(None);
-        }
-        let has_script =
-            request.inputs.iter().any(|input| matches!(input.source, Source::Script(_)));
-        if let Some(script) = request.default_script.take().filter(|_| !has_script) {
-            request.add(Source::Script(script));
-        }
+        let args = if args == ["-h"] { vec!["--help".into()] } else { args };
+        let Some(matches) = args::matches(command(), args)? else { return Ok(None) };
+        table::apply(matches, &mut request, disk)?;
+        request.complete();
         let output = request.output.as_deref().unwrap_or(Path::new("a.out"));
-        request.options.amdgpu.dynamic.output_name = output.to_string_lossy().into_owned();
         if let Some(trace) =
             request.reports.time_trace.as_mut().filter(|path| path.as_os_str().is_empty())
         {
@@ -90,6 +84,16 @@ impl Request {
         }
         nvlink::finish(&mut request)?;
         Ok(Some(request))
+    }
+
+    /// Fills in what the whole line has left open.
+    fn complete(&mut self) {
+        let has_script = self.inputs.iter().any(|input| matches!(input.source, Source::Script(_)));
+        if let Some(script) = self.default_script.take().filter(|_| !has_script) {
+            self.add(Source::Script(script));
+        }
+        let output = self.output.as_deref().unwrap_or(Path::new("a.out"));
+        self.options.amdgpu.dynamic.output_name = output.to_string_lossy().into_owned();
     }
 
     fn add(&mut self, source: Source<'static>) {
@@ -140,7 +144,7 @@ impl Request {
 struct Value<'v> {
     option: &'static str,
     raw: OsString,
-    disk: &'v Disk,
+    files: &'v dyn Files,
 }
 
 impl Value<'_> {

@@ -3,11 +3,9 @@
 //! Most options have an opposite and some change the meaning of the inputs after them, so clap only
 //! splits the line. The effects then run in command-line order, and the last word wins.
 
-use super::{Request, Value};
-use crate::cli::args;
-use crate::files::Disk;
-use clap::{Arg, ArgAction, Command, builder::ValueParser};
-use gpuld_linker::{Result, Source};
+use super::{Request, Value, common, gnu, lto, nvlink};
+use clap::{Arg, ArgAction, ArgMatches, Command, builder::ValueParser};
+use gpuld_linker::{Files, Result, Source};
 use std::ffi::OsString;
 
 const INPUTS: &str = "FILE";
@@ -79,15 +77,12 @@ impl Row {
     }
 }
 
-/// Runs the effects of `args`. Returns false if help was printed instead.
-pub(super) fn apply(
-    tables: &[&'static [Row]],
-    args: Vec<OsString>,
-    request: &mut Request,
-    disk: &Disk,
-) -> Result<bool> {
-    let rows = || tables.iter().copied().flatten();
-    let command = Command::new("gpuld link")
+fn rows() -> impl Iterator<Item = &'static Row> {
+    [common::ROWS, gnu::ROWS, nvlink::ROWS, lto::ROWS].into_iter().flatten()
+}
+
+pub fn command() -> Command {
+    Command::new("gpuld link")
         .about("Link AMDGPU or NVIDIA device code. The inputs decide which")
         .after_help(
             "Most other options of ld.lld and nvlink work too; docs/link.md lists them.\n\n\
@@ -96,10 +91,15 @@ pub(super) fn apply(
         .disable_help_flag(true)
         .arg(Arg::new(INPUTS).action(ArgAction::Append).num_args(1..).value_parser(ValueParser::os_string()))
         .args(rows().map(Row::arg))
-        .arg(Arg::new("help").long("help").action(ArgAction::Help).hide(true));
-    let args = if args == ["-h"] { vec!["--help".into()] } else { args };
-    let Some(mut matches) = args::matches(command, args)? else { return Ok(false) };
+        .arg(Arg::new("help").long("help").action(ArgAction::Help).hide(true))
+}
 
+/// Runs the effects of a line that [`command`] has split.
+pub(super) fn apply(
+    mut matches: ArgMatches,
+    request: &mut Request,
+    files: &dyn Files,
+) -> Result<()> {
     let mut words = Vec::new();
     let ids: Vec<_> = matches.ids().cloned().collect();
     for id in ids {
@@ -116,9 +116,9 @@ pub(super) fn apply(
             None => request.add(Source::Path(raw.into())),
             Some((_, Effect::Flag(effect))) => effect(request),
             Some((option, Effect::Valued(_, effect))) => {
-                effect(request, Value { option, raw, disk })?
+                effect(request, Value { option, raw, files })?
             }
         }
     }
-    Ok(true)
+    Ok(())
 }

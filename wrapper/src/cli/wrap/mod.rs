@@ -17,7 +17,7 @@ use gpuld_linker::workers::Workers;
 use gpuld_linker::{Code, Diagnostic, Result};
 use host_linker::{HostLinker, keeping_old_output};
 use line::HostLine;
-use options::Options;
+pub use options::Options;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};

@@ -1,0 +1,1 @@
+float scale(float factor, float value) { return factor * value; }

@@ -1,0 +1,1 @@
+extern "C" __device__ float scale(float factor, float value) { return factor * value; }

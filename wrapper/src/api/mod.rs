@@ -1,0 +1,59 @@
+//! The library's interface. Its types are opaque, so that all behind them is free to change.
+
+mod diagnostic;
+mod options;
+mod output;
+mod pack;
+mod wrap;
+
+pub use diagnostic::{Diagnostic, Error};
+pub use options::Options;
+pub use output::{Map, Output};
+pub use pack::{bundle, fatbin};
+pub use wrap::wrap;
+
+use gpuld_linker::Source;
+use std::fmt;
+
+/// The contents of a file. Its kind is told from the bytes.
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    name: &'a str,
+    bytes: &'a [u8],
+}
+
+impl<'a> Input<'a> {
+    /// `name` is what diagnostics and the map call this input. The bytes need no alignment.
+    pub fn new(name: &'a str, bytes: &'a [u8]) -> Self {
+        Self { name, bytes }
+    }
+
+    fn source(&self) -> Source<'a> {
+        Source::Bytes { name: self.name.to_owned(), bytes: self.bytes }
+    }
+}
+
+impl fmt::Debug for Input<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Input").field("name", &self.name).field("size", &self.bytes.len()).finish()
+    }
+}
+
+/// Links device code, as `gpuld link -shared FLAGS INPUTS` does. The inputs decide the vendor and
+/// the processor.
+///
+/// They may be AMDGPU objects; cubins, fat binaries and objects from `nvcc -dc`; archives of these;
+/// and linker scripts. LLVM bitcode and PTX need a compiler, and are errors.
+pub fn link(inputs: &[Input], options: &Options) -> Result<Output, Error> {
+    let inputs = options.flags.inputs(inputs.iter().map(Input::source));
+    require_any(&inputs).map_err(Error::new)?;
+    let mut image = Vec::new();
+    let mut report = gpuld_linker::link(&inputs, &options.linker(), &options.files, &mut image);
+    options.flags.grade(&mut report.diagnostics);
+    Output::conclude(image, report.diagnostics, report.map)
+}
+
+fn require_any<T>(inputs: &[T]) -> gpuld_linker::Result<()> {
+    let error = || gpuld_linker::Diagnostic::error(crate::Code::Usage, "no inputs").into();
+    if inputs.is_empty() { Err(error()) } else { Ok(()) }
+}

@@ -1,0 +1,100 @@
+use super::Error;
+use crate::cli::link::Flags;
+use gpuld_linker::Files;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
+
+/// How to link and to pack. Make it once, and use it for any number of calls on any threads.
+///
+/// ```
+/// let options = gpuld::Options::new()
+///     .file("exports.map", "{ global: saxpy*; local: *; };")
+///     .flags(["--version-script", "exports.map", "--gc-sections"])?
+///     .map(true);
+/// # Ok::<(), gpuld::Error>(())
+/// ```
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Options {
+    /// What `flags` was parsed from.
+    words: Vec<OsString>,
+    pub(super) flags: Flags,
+    pub(super) files: MemoryFiles,
+    map: bool,
+    pub(super) compress: bool,
+}
+
+impl Options {
+    /// No flags, no files, no map and no compression.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds options of `gpuld link`, one word each, for [`link`](super::link) and for the device
+    /// links of [`wrap`](super::wrap()). A file that they name must have been given to
+    /// [`file`](Self::file) before.
+    ///
+    /// It is an error if one is unknown, lacks its value, or would print, write a file or start a
+    /// compiler.
+    pub fn flags(mut self, flags: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Self, Error> {
+        self.words.extend(flags.into_iter().map(|flag| flag.as_ref().to_owned()));
+        self.flags = Flags::parse(self.words.clone(), &self.files).map_err(Error::new)?;
+        Ok(self)
+    }
+
+    /// Makes `contents` the file called `name`, for the flags and scripts that name it: `-T`,
+    /// `--version-script`, `-l`, `INCLUDE` and the like. They see no other files.
+    pub fn file(mut self, name: impl AsRef<Path>, contents: impl Into<Vec<u8>>) -> Self {
+        self.files.0.insert(plain(name.as_ref()), Arc::new(contents.into()));
+        self
+    }
+
+    /// Whether [`link`](super::link) also makes a [`Map`](super::Map).
+    pub fn map(self, map: bool) -> Self {
+        Self { map, ..self }
+    }
+
+    /// Whether [`bundle`](super::bundle), [`fatbin`](super::fatbin) and [`wrap`](super::wrap())
+    /// compress the device code.
+    pub fn compress(self, compress: bool) -> Self {
+        Self { compress, ..self }
+    }
+
+    pub(super) fn linker(&self) -> Cow<'_, gpuld_linker::Options> {
+        let mut options = Cow::Borrowed(&self.flags.options);
+        if self.map {
+            options.to_mut().explain.map = true;
+        }
+        options
+    }
+}
+
+/// All the file system that a link sees.
+#[derive(Clone, Default)]
+pub(super) struct MemoryFiles(BTreeMap<PathBuf, Arc<Vec<u8>>>);
+
+impl Files for MemoryFiles {
+    fn read(&self, path: &Path) -> io::Result<&[u8]> {
+        let missing = || io::Error::new(io::ErrorKind::NotFound, "the options hold no such file");
+        self.0.get(&plain(path)).map(|bytes| &bytes[..]).ok_or_else(missing)
+    }
+
+    fn exists(&self, path: &Path) -> bool {
+        self.0.contains_key(&plain(path))
+    }
+}
+
+impl fmt::Debug for MemoryFiles {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.keys()).finish()
+    }
+}
+
+/// Drops a leading `./`, so that `-L. -lm` finds `libm.a`.
+fn plain(path: &Path) -> PathBuf {
+    path.components().filter(|part| *part != Component::CurDir).collect()
+}

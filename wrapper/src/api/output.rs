@@ -1,0 +1,74 @@
+use super::{Diagnostic, Error};
+use crate::Severity;
+use std::fmt;
+
+/// What a call has made, with its warnings.
+#[derive(Clone)]
+pub struct Output {
+    bytes: Vec<u8>,
+    diagnostics: Vec<Diagnostic>,
+    map: Option<Map>,
+}
+
+impl Output {
+    /// The image, the container or the host object.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Takes the bytes without copying them.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+
+    /// The warnings.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
+    }
+
+    /// The map of a [`link`](super::link), if the options [ask for it](super::Options::map).
+    pub fn map(&self) -> Option<&Map> {
+        self.map.as_ref()
+    }
+
+    /// The bytes leave the library only if no diagnostic is an error.
+    pub(super) fn conclude(
+        bytes: Vec<u8>,
+        diagnostics: Vec<gpuld_linker::Diagnostic>,
+        map: Option<gpuld_linker::map::Map>,
+    ) -> Result<Self, Error> {
+        let diagnostics: Vec<_> = diagnostics.into_iter().map(Diagnostic).collect();
+        let map = map.map(|map| Map(Box::new(map)));
+        if diagnostics.iter().any(|it| it.severity() == Severity::Error) {
+            return Err(Error { diagnostics, map });
+        }
+        Ok(Self { bytes, diagnostics, map })
+    }
+}
+
+impl fmt::Debug for Output {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Output")
+            .field("size", &self.bytes.len())
+            .field("diagnostics", &self.diagnostics)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Where each section and symbol went, and what each kernel needs. It displays as the text that
+/// `gpuld link -Map` writes.
+#[derive(Debug, Clone)]
+pub struct Map(Box<gpuld_linker::map::Map>);
+
+impl Map {
+    /// The map for programs to read, as `gpuld link -Map=FILE.json` writes it.
+    pub fn to_json(&self) -> String {
+        self.0.to_json()
+    }
+}
+
+impl fmt::Display for Map {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
