@@ -76,7 +76,7 @@ pub fn allocate(link: &Link, graph: &Graph, kernels: &[Kernel]) -> Result<Lds> {
 }
 
 impl Variable {
-    fn of(link: &Link, symbol: SymbolRef) -> std::result::Result<Self, Diagnostic> {
+    fn of(link: &Link, symbol: SymbolRef) -> Result<Self> {
         let (object, entry) = (link.resolution.object(symbol.file), link.resolution.symbol(symbol));
         let refuse = |code, problem: &str| {
             let message = format!("{}: {} {problem}", object.file, demangle(entry.name()));
@@ -89,9 +89,9 @@ impl Variable {
         if entry.name().starts_with(NAMED_BARRIER_PREFIX) {
             let error =
                 refuse(Code::Unsupported, "is a named barrier, which gpuld cannot allocate");
-            Err(error.help("compile the files that use it without -amdgpu-enable-object-linking"))
+            Err(error.help("compile the files that use it without -amdgpu-enable-object-linking").into())
         } else if !align.is_power_of_two() || align.max(entry.size()) > u32::MAX.into() {
-            Err(refuse(Code::BadInput, "has a size or alignment that no LDS variable can have"))
+            Err(refuse(Code::BadInput, "has a size or alignment that no LDS variable can have").into())
         } else {
             Ok(Self { symbol, size: entry.size(), align })
         }

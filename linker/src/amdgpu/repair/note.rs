@@ -32,7 +32,7 @@ struct ObjectNotes<'a> {
 
 impl<'a> Notes<'a> {
     pub fn read(link: &Link<'_, 'a>) -> Result<Self> {
-        let read = |object: &Object<'a>| Ok(object.file.blame(ObjectNotes::read(link, object))?);
+        let read = |object: &Object<'a>| object.file.blame(ObjectNotes::read(link, object));
         Ok(Self { objects: Errors::gather(link.workers.map(&link.resolution.objects, read))? })
     }
 
