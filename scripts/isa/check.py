@@ -85,7 +85,7 @@ def compiled(clang: Path, source: Path, level: str, processor: str, lanes: int) 
         # The host's C library serves for its declarations; it takes the GPU for a 32-bit machine.
         (assembly.parent / "gnu").mkdir(parents=True, exist_ok=True)
         (assembly.parent / "gnu" / "stubs-32.h").touch()
-        flags = [*level.split(), "-DZSTD_NO_INTRINSICS", "-DZSTD_DISABLE_ASM", "-fno-exceptions", f"-I{assembly.parent}"]
+        flags = [*level.split(), "-DZSTD_NO_INTRINSICS", "-DZSTD_DISABLE_ASM", "-fno-exceptions", "-fmath-errno", f"-I{assembly.parent}"]
         flags += [f"-cxx-isystem/usr/include/{folder}" for folder in HOST_HEADERS[0]]
         flags += [f"-idirafter/usr/include/{folder}" for folder in HOST_HEADERS[1]]
         flags += ["-include", str(HERE / "corpus" / "host.h")]

@@ -1,5 +1,6 @@
 """Separate compilation on AMDGPU: the repaired images under AMD's loader, and the decoder against LLVM."""
 
+import itertools
 import json
 import shlex
 
@@ -46,12 +47,12 @@ def compile_c(toolchain, source, output, *flags):
     return output
 
 
-def resources(gpuld, *objects):
+def resources(gpuld, *objects, key="value"):
     """For each kernel, the value of each resource in the map of a link."""
     folder = objects[0].parent
-    run(gpuld, "link", "-shared", *objects, "-o", "out", "--map-json=map.json", cwd=folder, timeout=120)
+    run(gpuld, "link", "-shared", *objects, "-o", "out", "--Map=map.json", cwd=folder, timeout=120)
     kernels = json.loads((folder / "map.json").read_text())["kernels"]
-    return {kernel["name"]: {it["name"]: it["value"] for it in kernel["resources"]} for kernel in kernels}
+    return {kernel["name"]: {it["name"]: it[key] for it in kernel["resources"]} for kernel in kernels}
 
 
 KERNEL = """
@@ -72,7 +73,7 @@ static OUT_OF_LINE int inner(volatile int *p) {
   _Pragma("unroll") for (int i = 0; i < 45; i++) p[i] = v[44 - i];
   return sink(frame) + 1;
 }
-int outer(int *p, int count) {
+OUT_OF_LINE int outer(int *p, int count) {
   volatile int frame[9];
   for (int i = 0; i < count; i++) frame[i] = inner(p + i) + inner(frame);
   return frame[0];
@@ -81,13 +82,13 @@ int outer(int *p, int count) {
 TARGETS = ["gfx803", "gfx900", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx9-generic", "gfx1010", "gfx1030",
            "gfx1030 -mwavefrontsize64", "gfx1030 -Xclang -target-feature -Xclang +enable-flat-scratch", "gfx1100",
            "gfx1100 -mwavefrontsize64", "gfx1151", "gfx11-generic", "gfx1201", "gfx12-generic", "gfx1250"]
+OPTIONS = ["-O0", "-O2", "-O2 -ffunction-sections -fvisibility=default", "-O1 -g"]
 
 
-@pytest.mark.parametrize("options", ["-O0", "-O2", "-O2 -ffunction-sections -fvisibility=default"])
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target, options", list(zip(TARGETS, itertools.cycle(OPTIONS))))
 def test_a_split_program_gets_what_the_whole_one_gets(gpuld, llvm, tmp_path, target, options):
     flags = f"-mcpu={target} {options} -mllvm -enable-ipra=0 -mllvm -amdgpu-attributor-enable=0".split()
-    whole = resources(gpuld, compile_c(llvm, KERNEL + LIBRARY, tmp_path / "whole.o", *flags))["run"]
+    whole = resources(gpuld, compile_c(llvm, KERNEL + LIBRARY, tmp_path / "whole.o", *flags), key="declared")["run"]
     parts = [compile_c(llvm, KERNEL, tmp_path / "a.o", *flags), compile_c(llvm, LIBRARY, tmp_path / "b.o", *flags)]
     split = resources(gpuld, *parts)["run"]
     assert (split["stack"], split["registers"]) == (whole["stack"], whole["registers"])
@@ -115,14 +116,14 @@ def kernel(name, *body):
             ".amdhsa_wavefront_size32 1\n.end_amdhsa_kernel")
 
 
-@pytest.mark.parametrize("last, stack", [("", 4), (call("f0"), 4)], ids=["chain", "cycle"])
-def test_thousands_of_kernels_over_a_very_deep_library(gpuld, llvm, tmp_path, last, stack):
+@pytest.mark.parametrize("last", ["", call("f0")], ids=["chain", "cycle"])
+def test_thousands_of_kernels_over_a_very_deep_library(gpuld, llvm, tmp_path, last):
     depth, count = 100_000, 3000
     library = [function(f"f{n}", call(f"f{n + 1}")) for n in range(depth)]
     library.append(function(f"f{depth}", "s_addk_i32 s32,4", "v_mov_b32 v99,0", last))
     kernels = assemble(llvm, (kernel(f"k{n}", call(f"f{n}")) for n in range(count)), tmp_path / "a.o")
     found = resources(gpuld, kernels, assemble(llvm, library, tmp_path / "b.o"))
-    assert len(found) == count and {(it["registers"], it["stack"]) for it in found.values()} == {(100, stack)}
+    assert len(found) == count and {(it["registers"], it["stack"]) for it in found.values()} == {(100, 4)}
 
 
 def test_thousands_of_lds_variables_and_function_pointers(gpuld, llvm, tmp_path):

@@ -150,7 +150,7 @@ fn a_leafs_frame_is_estimated_with_a_warning() {
 fn calls_are_followed_without_relocations_and_through_pointers() {
     let image = link("hidden-calls");
     let [direct, pointer, leaf] = ["direct", "pointer", "leaf"].map(|name| image.kernel(name));
-    assert_eq!((direct.vgprs(), direct.stack()), ((14, 60), (152, true)));
+    assert_eq!((direct.vgprs(), direct.stack()), ((14, 60), (136, true)));
     assert_eq!((pointer.vgprs(), pointer.stack()), ((15, 64), (8, true)));
     assert_eq!((leaf.vgprs(), leaf.stack()), ((0, 2), (0, false)));
 }

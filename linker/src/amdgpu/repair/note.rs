@@ -150,7 +150,7 @@ fn printf_clash(link: &Link, formats: [(&[u8], FileId); 2]) -> Diagnostic {
         format!("{first} and {second} give the number {number} to different printf formats");
     let mut error = Diagnostic::error(Code::Metadata, message).file(second);
     for (file, (format, _)) in [first, second].into_iter().zip(formats) {
-        error = error.note(format!("{file} has {}", format.escape_ascii()));
+        error = error.note(format!("{file} has {}", String::from_utf8_lossy(format)));
     }
     error.help("the numbers are fixed in the code: keep all printf calls in one file, or compile with -flto")
 }

@@ -1,2 +1,2 @@
 int printf(constant const char *, ...);
-kernel void second(int x) { printf("first %d\n", x); printf("then %d\n", x); }
+kernel void second(int x) { printf("then %d\n", x); printf("first %d\n", x); }
