@@ -14,7 +14,8 @@ struct Case {
 impl Case {
     fn new(name: &str) -> Self {
         let sandbox = Sandbox::copy_of(format!("amdgpu-beyond/{name}"));
-        let object = |path: &std::path::PathBuf| format!("objects/{} ", path.file_name().unwrap().display());
+        let object =
+            |path: &std::path::PathBuf| format!("objects/{} ", path.file_name().unwrap().display());
         let objects = entries(&sandbox.path("objects")).iter().map(object).collect();
         Self { sandbox, objects }
     }
@@ -95,7 +96,10 @@ impl Image {
 
     fn kernel(&self, name: &str) -> Kernel {
         let entry = self.entries().into_iter().find(|entry| entry[".name"] == name.into());
-        Kernel { descriptor: self.contents(&format!("{name}.kd")).into(), entry: entry.expect(name) }
+        Kernel {
+            descriptor: self.contents(&format!("{name}.kd")).into(),
+            entry: entry.expect(name),
+        }
     }
 }
 
@@ -143,7 +147,16 @@ fn agprs_start_after_the_callees_vgprs() {
 fn a_leafs_frame_is_estimated_with_a_warning() {
     let image = Case::new("stack-undercount").link("");
     assert_eq!(image.kernel("run").stack(), (20004, true));
-    assert!(image.warnings.contains("cannot read the stack frame size of deep"), "{}", image.warnings);
+    assert!(
+        image.warnings.contains("cannot read the stack frame size of deep"),
+        "{}",
+        image.warnings
+    );
+}
+
+#[test]
+fn a_stated_frame_size_needs_no_estimate() {
+    assert_eq!(link("stack-size-section").kernel("run").stack(), (404, true));
 }
 
 #[test]
@@ -165,7 +178,12 @@ fn unreadable_code_gets_all_the_registers_that_fit() {
 #[test]
 fn too_many_vgprs_are_an_error_with_the_call_path() {
     let case = Case::new("too-many-vgprs");
-    let parts = ["kernel large needs 100 VGPRs", "allows 64", "large -> middle -> greedy", "greedy in objects/b.o uses 100"];
+    let parts = [
+        "kernel large needs 100 VGPRs",
+        "allows 64",
+        "large -> middle -> greedy",
+        "greedy in objects/b.o uses 100",
+    ];
     let message = case.attempt("").fails_with(&parts);
     assert!(!message.contains("kernel small") && !case.sandbox.path("out").exists());
     case.attempt("--no-repair").succeeds();
@@ -211,13 +229,21 @@ fn lds_variables_merge_and_do_not_overlap() {
 #[test]
 fn dynamic_lds_starts_after_the_variables_of_all_its_kernels() {
     let image = link("object-linking-dynamic-lds");
-    assert_eq!(["with_left", "with_right", "apart"].map(|name| image.kernel(name).lds()), [112, 112, 8]);
+    assert_eq!(
+        ["with_left", "with_right", "apart"].map(|name| image.kernel(name).lds()),
+        [112, 112, 8]
+    );
     assert!(image.words("from_rest").contains(&112));
 }
 
 #[test]
 fn too_much_lds_is_an_error_with_the_largest_variables() {
-    let parts = ["kernel run needs 68000 bytes of LDS", "run -> lookup", "far in objects/b.o takes 36000", "near in"];
+    let parts = [
+        "kernel run needs 68000 bytes of LDS",
+        "run -> lookup",
+        "far in objects/b.o takes 36000",
+        "near in",
+    ];
     Case::new("object-linking-too-much-lds").attempt("").fails_with(&parts);
 }
 
@@ -285,7 +311,8 @@ fn an_image_above_address_zero_gets_a_segment_there() {
 fn script_symbols_are_bound_in_the_image() {
     let image = link("script-symbol-notype");
     let table = image.section(".table").0 as i64;
-    let mut slots: Vec<_> = image.dynamic_relocations().iter().map(|it| (it.kind, it.addend)).collect();
+    let mut slots: Vec<_> =
+        image.dynamic_relocations().iter().map(|it| (it.kind, it.addend)).collect();
     slots.sort();
     assert_eq!(slots, [(reloc::RELATIVE64, Some(table)), (reloc::RELATIVE64, Some(table + 12))]);
 }

@@ -1,6 +1,7 @@
 //! Cuts the live code into functions, which are the nodes of the call graph.
 
 use super::Link;
+use super::frame_sizes::{self, FrameSizes};
 use super::info::{self, Info};
 use crate::callgraph::Node;
 use crate::object::{FileId, Object, SectionId};
@@ -10,11 +11,12 @@ use gpuld_formats::amdgpu::reloc;
 use gpuld_formats::elf::{Place, Relocation, Section};
 use gpuld_formats::names::demangle;
 use object::elf;
+use std::sync::OnceLock;
 
 /// `s_nop`, `s_code_end` and zeros.
 const PADDING: [u32; 3] = [0xbf80_0000, 0xbf9f_0000, 0];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct CodePlace {
     pub section: SectionId,
     pub offset: u64,
@@ -44,6 +46,7 @@ pub struct Code<'a> {
     /// Sorted; without those for the high half of an address.
     relocations: Vec<(SectionId, Relocation)>,
     pub info: Info<'a>,
+    frame_sizes: OnceLock<FrameSizes>,
     /// Some of it refers to another object.
     pub is_open: bool,
     pub is_gcc: bool,
@@ -120,6 +123,13 @@ impl<'r, 'a> Functions<'r, 'a> {
         self.at(CodePlace::of(self.resolution.locate(object, relocation.symbol), addend)?)
     }
 
+    /// The size of a function's frame, if its object happens to state it.
+    pub fn stated_frame(&self, node: Node) -> Option<u32> {
+        let file = self.file(node);
+        let read = || frame_sizes::read(self.resolution.object(file));
+        self.objects[file.index()].frame_sizes.get_or_init(read).get(&self.get(node).start).copied()
+    }
+
     pub fn bytes(&self, node: Node) -> &'a [u8] {
         let Function { start, end, .. } = self.get(node);
         &self.resolution.section(start.section).1.data()[start.offset as usize..end as usize]
@@ -160,6 +170,7 @@ impl<'a> Code<'a> {
             functions: Vec::new(),
             relocations: Vec::new(),
             info,
+            frame_sizes: OnceLock::new(),
             is_open: false,
             is_gcc: false,
             names_lds,

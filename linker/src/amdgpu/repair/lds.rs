@@ -89,9 +89,12 @@ impl Variable {
         if entry.name().starts_with(NAMED_BARRIER_PREFIX) {
             let error =
                 refuse(Code::Unsupported, "is a named barrier, which gpuld cannot allocate");
-            Err(error.help("compile the files that use it without -amdgpu-enable-object-linking").into())
+            Err(error
+                .help("compile the files that use it without -amdgpu-enable-object-linking")
+                .into())
         } else if !align.is_power_of_two() || align.max(entry.size()) > u32::MAX.into() {
-            Err(refuse(Code::BadInput, "has a size or alignment that no LDS variable can have").into())
+            Err(refuse(Code::BadInput, "has a size or alignment that no LDS variable can have")
+                .into())
         } else {
             Ok(Self { symbol, size: entry.size(), align })
         }

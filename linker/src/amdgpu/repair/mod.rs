@@ -8,6 +8,7 @@
 //! This runs after garbage collection and before layout, since it changes the size of the note.
 
 mod explain;
+mod frame_sizes;
 mod functions;
 mod grant;
 mod graph;

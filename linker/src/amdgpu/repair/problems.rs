@@ -241,7 +241,7 @@ impl Explainer<'_, '_> {
         Some(
             warning
                 .note(format!("their kernels get the estimate and {}", self.unknown_stack()))
-                .help(RECORD_NEEDS),
+                .help("compile with -fstack-size-section, which makes the object state it"),
         )
     }
 

@@ -79,7 +79,7 @@ impl<'r, 'a> Reader<'r, 'a> {
     /// `kernel` is the kernel whose code this is, if any.
     pub fn read(&self, node: Node, kernel: Option<&Kernel>) -> Own<'a> {
         let mut own = match (self.records(node), kernel) {
-            ([], None) => self.decode(node, Convention::Function),
+            ([], None) => self.decode_function(node),
             ([], Some(kernel)) => self.decode_kernel(node, kernel),
             (records, _) => self.gather(self.object(node), records),
         };
@@ -125,6 +125,17 @@ impl<'r, 'a> Reader<'r, 'a> {
             own.indirect_calls.extend(&record.indirect_calls);
             own.lds
                 .extend(record.lds.iter().filter_map(|&symbol| self.lds_variable(object, symbol)));
+        }
+        own
+    }
+
+    fn decode_function(&self, node: Node) -> Own<'a> {
+        let mut own = self.decode(node, Convention::Function);
+        if own.frame.certainty == Certainty::Estimated
+            && own.unreadable.is_none()
+            && let Some(size) = self.functions.stated_frame(node)
+        {
+            own.frame = Frame { size, ..Frame::default() };
         }
         own
     }
