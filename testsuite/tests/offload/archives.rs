@@ -1,0 +1,111 @@
+use crate::project::{MAIN, Project, kernels};
+
+const USES_F: &str = "void f(void); int main(void) { f(); }";
+
+fn defines_f(kernel: &str) -> String {
+    format!("KERNEL({kernel}); void f(void) {{}}")
+}
+
+#[test]
+fn a_member_that_the_host_takes_brings_its_code_and_others_cannot_break_the_link() {
+    let project = Project::new();
+    project.hip("main", USES_F, &[]);
+    project.hip("used", &defines_f("k"), &["gfx90a +k helper"]);
+    project.hip("helper", "VARIABLE(helper, 0, 0);", &["gfx90a +helper"]);
+    project.hip(
+        "unused",
+        "KERNEL(orphan);",
+        &["gfx90a +orphan missing", "gfx1100 +orphan missing"],
+    );
+    project.write("junk.images", b"\x10\xff\x10\xad and no more");
+    project.hip("damaged", "DEVICE_CODE(\"junk.images\");", &[]);
+    project
+        .sh("ar rc libx.a damaged.o unused.o helper.o used.o; ar rcT libthin.a helper.o used.o")
+        .succeeds();
+    for library in ["-lx", "-l:libthin.a", "libx.a"] {
+        assert_eq!(kernels(&project.run(&format!("main.o -L. {library}"))), ["0 k"]);
+        assert_eq!(project.bundled("app"), ["gfx90a helper k"]);
+    }
+    project
+        .wrap("--emit-object main.o --whole-archive libx.a -o out")
+        .fails_with(&["libx.a(damaged.o)"]);
+}
+
+#[test]
+fn a_library_adds_only_the_targets_that_are_needed_or_requested() {
+    let project = Project::new();
+    project.hip("main", USES_F, &["gfx90a +m"]);
+    project.hip("member", &defines_f("k"), &["gfx90a +k", "gfx1100 +k", "gfx942 +k"]);
+    project.sh("ar rc libx.a member.o").succeeds();
+    project.wrap("--emit-object main.o libx.a -o out").succeeds();
+    assert_eq!(project.bundled("out"), ["gfx90a k m"]);
+    project.wrap("--emit-object --should-extract=gfx1100 main.o libx.a -o out").succeeds();
+    assert_eq!(project.bundled("out"), ["gfx1100 k", "gfx90a k m"]);
+}
+
+/// Two libraries that both define `f`, each with a kernel of its own name.
+fn rivals() -> Project {
+    let project = Project::new();
+    project.hip("main", USES_F, &[]);
+    for name in ["a", "b"] {
+        project.hip(name, &defines_f(name), &[&format!("gfx90a +{name}")]);
+        project.sh(&format!("ar rc lib{name}.a {name}.o")).succeeds();
+    }
+    project
+}
+
+#[track_caller]
+fn assert_takes(project: &Project, line: &str, expected: &[&str]) {
+    project.gpuld(&format!("wrap --emit-object {line} -o out")).succeeds();
+    let has_bundle = project.read("out").windows(11).any(|it| it == b".hip_fatbin");
+    let found = if has_bundle { project.bundled("out") } else { Vec::new() };
+    assert_eq!(found, expected, "{line}");
+}
+
+#[test]
+fn members_are_chosen_by_the_host_linkers_own_rule() {
+    let project = rivals();
+    assert_takes(&project, "--linker-path=ld.bfd liba.a main.o libb.a", &["gfx90a b"]);
+    assert_takes(&project, "--linker-path=ld.bfd -( liba.a main.o -) libb.a", &["gfx90a a"]);
+    assert_takes(&project, "--linker-path=ld.lld liba.a main.o libb.a", &["gfx90a a"]);
+    assert_takes(&project, "-u f libb.a", &["gfx90a b"]);
+    assert_takes(&project, "--wrap=f main.o libb.a", &[]);
+    assert_takes(&project, "main.o --start-lib b.o a.o --end-lib", &["gfx90a b"]);
+    assert_takes(&project, "--push-state --whole-archive liba.a --pop-state libb.a", &["gfx90a a"]);
+}
+
+#[test]
+fn libraries_are_found_as_the_host_linker_finds_them() {
+    let project = rivals();
+    project.write("plain.c", "void f(void) {}");
+    project.write("libscript.so", "/* a script */ GROUP ( libb.a AS_NEEDED ( -la ) )");
+    project
+        .sh("cc -shared plain.c -o liba.so; mkdir -p root/lib; cp libb.a root/lib/libc.a")
+        .succeeds();
+    assert_takes(&project, "main.o -la -lb -L.", &[]);
+    assert_takes(&project, "main.o -L. -Bstatic -la -Bdynamic", &["gfx90a a"]);
+    assert_takes(&project, "main.o -L. -lscript", &["gfx90a b"]);
+    assert_takes(&project, "main.o --sysroot=root -L=/lib -lc", &["gfx90a b"]);
+}
+
+#[test]
+fn references_from_shared_libraries_and_gcc_lto_objects_take_members() {
+    let project = rivals();
+    project.sh("cc -shared -fPIC main.c -o libuser.so; cc -flto -c main.c -o lto.o").succeeds();
+    assert_takes(&project, "libuser.so libb.a", &["gfx90a b"]);
+    assert_takes(&project, "lto.o libb.a", &["gfx90a b"]);
+}
+
+#[test]
+fn a_missing_or_truncated_input_is_an_error() {
+    let project = Project::new();
+    project.hip("a", MAIN, &["gfx90a +k"]);
+    let wrap = |line: &str| project.gpuld(&format!("wrap --linker-path=true {line} -o app"));
+    wrap("a.o gone.o").fails_with(&["gone.o"]);
+    wrap("a.o -lgone").fails_with(&["-lgone"]);
+    wrap("--newfangled gone a.o").succeeds();
+    for length in [3, 40, 700] {
+        project.write("cut.o", &project.read("a.o")[..length]);
+        wrap("cut.o").fails_with(&["cut.o"]);
+    }
+}

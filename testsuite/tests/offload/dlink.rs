@@ -1,0 +1,57 @@
+use crate::project::Project;
+
+#[test]
+fn the_program_logs_what_it_logs_after_nvccs_device_link() {
+    let project = Project::recorded("nvcc");
+    project.write("objects.txt", "main.o\r\nutil.o\r\n");
+    let lines = [
+        "-arch=sm_80 main.o util.o -L. -lx",
+        "main.o util.o libx.a libx.a",
+        "-forward-unknown-to-host-compiler -O3 -DNDEBUG '--generate-code=arch=compute_80,code=[compute_80,sm_80]' \
+         -Xcompiler=-fPIC -Wno-deprecated-gpu-targets -shared -dlink --options-file objects.txt libx.a -lrt",
+    ];
+    for line in lines {
+        project.gpuld(&format!("dlink {line} -o dlink.o")).succeeds();
+        let log = project
+            .sh("cc dlink.o main.o util.o libx.a ./rt.so -Wl,--gc-sections; ./a.out")
+            .succeeds();
+        assert_eq!(log.as_bytes(), project.read("log"), "{line}");
+    }
+}
+
+#[test]
+fn the_object_goes_into_a_shared_library_and_is_not_linked_twice() {
+    let project = Project::recorded("nvcc");
+    let link = "gpuld dlink -arch=sm_80 util.o -o first.o
+                cc -shared util.o first.o ./rt.so -o util.so
+                gpuld dlink -arch=sm_80 util.o first.o lib_unused.o -o second.o
+                echo 'int main(void) {}' > empty.c
+                cc empty.c lib_unused.o second.o -Wl,--no-as-needed ./util.so ./rt.so; ./a.out";
+    assert_eq!(project.sh(link).succeeds().matches("prelinked=1").count(), 2);
+}
+
+#[test]
+fn scripts_and_maps_are_per_architecture() {
+    let project = Project::recorded("nvcc");
+    project.write("budget.ld", "ASSERT(0, \"over budget\")");
+    let line = "dlink -arch=sm_80,sm_86 main.o util.o libx.a -o dlink.o";
+    project
+        .gpuld(&format!("{line} -T sm_86=budget.ld"))
+        .fails_with(&["over budget", "link for sm_86\n"]);
+    project.gpuld(&format!("{line} -Map app.map --dependency-file=deps --save-temps")).succeeds();
+    let listing = project.listing();
+    for file in ["app.sm_80.map", "app.sm_86.map", "dlink.sm_86.cubin", "dlink.fatbin"] {
+        assert!(listing.contains(file), "{listing}");
+    }
+    assert!(project.read("deps").starts_with(b"dlink.o: \\\n libx.a \\\n main.o"));
+}
+
+#[test]
+fn what_cannot_be_linked_is_refused() {
+    let project = Project::recorded("nvcc");
+    project.gpuld("dlink -arch=sm_80 main.o -o out").fails_with(&["undefined", "scale(int)"]);
+    project.gpuld("dlink -arch=sm_75 util.o -o out").fails_with(&["sm_75", "sm_80"]);
+    project.gpuld("dlink -arch=compute_80 util.o -o out").fails_with(&["compute_80", "sm_80"]);
+    project.gpuld("dlink -dlto util.o -o out").fails_with(&["drop -dlto"]);
+    assert!(!project.path("out").exists());
+}

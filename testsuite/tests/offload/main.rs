@@ -1,0 +1,11 @@
+//! `gpuld wrap`, `dlink` and `shims`, with programs that really run on a runtime that only logs.
+#![cfg(target_arch = "x86_64")]
+
+mod archives;
+mod build_systems;
+mod composition;
+mod dlink;
+mod pinning;
+mod project;
+mod registration;
+mod targets;
