@@ -11,7 +11,7 @@ use gpuld_linker::input::InputFile;
 use gpuld_linker::{Diagnostic, Result};
 use std::collections::BTreeSet;
 
-pub use super::pack::fatbin;
+pub use super::pack::{FatbinStyle, fatbin};
 
 /// The object's place in the host link is unknown, so padding could end up amid a pinned section.
 const PIN_ALIGN: u64 = 1;

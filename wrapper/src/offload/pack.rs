@@ -85,10 +85,25 @@ pub fn hip_bundle<'a>(
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct FatbinStyle {
+    pub is_compressed: bool,
+    /// Tells debuggers that the cubins have debug information.
+    pub is_debug: bool,
+}
+
 /// Takes each cubin's architecture, since its header cannot tell `sm_100f` from `sm_100`.
-pub fn fatbin<'a>(cubins: impl IntoIterator<Item = (Arch, &'a [u8])>) -> Result<Parts<'a>> {
-    let images = cubins.into_iter().map(|(arch, cubin)| fatbin::Image::cubin(arch, cubin));
-    fatbin::write(images.collect::<Result<Vec<_>>>()?)
+pub fn fatbin<'a>(
+    cubins: impl IntoIterator<Item = (Arch, &'a [u8])>,
+    style: FatbinStyle,
+) -> Result<Parts<'a>> {
+    let entry = |(arch, cubin)| {
+        let mut image = fatbin::Image::cubin(arch, cubin)?;
+        image.compression = style.is_compressed.then(|| image.usual_compression());
+        image.flags |= if style.is_debug { fatbin::flags::DEBUG } else { 0 };
+        Ok(image)
+    };
+    fatbin::write(cubins.into_iter().map(entry).collect::<Result<Vec<_>>>()?)
 }
 
 /// libomptarget needs only the ELF files. The offload binaries around them are for tools.

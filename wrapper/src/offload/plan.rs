@@ -33,7 +33,7 @@ pub struct Options {
     pub skips_device_links: bool,
     /// Host sections to page-lock.
     pub pin: Vec<String>,
-    /// For HIP's bundle.
+    /// How to compress HIP's bundle. With any value, CUDA's cubins are compressed too.
     pub compression: Option<bundle::Compression>,
 }
 
@@ -168,7 +168,11 @@ impl<'a> Plan<'a> {
                     Target::Nvptx(arch) => Some((arch?, cubin)),
                     _ => None,
                 });
-                pack::fatbin(cubins).map(Container::Cuda)
+                let style = pack::FatbinStyle {
+                    is_compressed: self.options.compression.is_some(),
+                    is_debug: false,
+                };
+                pack::fatbin(cubins, style).map(Container::Cuda)
             }
             Language::Hip => pack::bundle(linked, self.options.compression).map(Container::Hip),
         }

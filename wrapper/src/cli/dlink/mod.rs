@@ -7,7 +7,7 @@ use super::link::{Request, reports};
 use super::targets::{self, Image, Schedule, words_for};
 use super::{Invocation, console};
 use crate::files::{Disk, write_file};
-use crate::offload::dlink::{self, Registration};
+use crate::offload::dlink::{self, FatbinStyle, Registration};
 use crate::offload::{Host, Target};
 use gpuld_formats::cuda::Arch;
 use gpuld_linker::input::{self, InputFile};
@@ -47,7 +47,8 @@ pub fn run(invocation: Invocation) -> Result<()> {
     }
 
     let cubins = link_all(lines, &files, &disk)?;
-    let fatbin = dlink::fatbin(cubins.iter().map(|cubin| (cubin.arch, &*cubin.image)));
+    let style = FatbinStyle { is_compressed: options.compress, is_debug: options.device_debug };
+    let fatbin = dlink::fatbin(cubins.iter().map(|cubin| (cubin.arch, &*cubin.image)), style);
     let fatbin = fatbin.map_err(|error| Diagnostic::bad_input("the linked image", error))?;
     if options.save_temps {
         let save =

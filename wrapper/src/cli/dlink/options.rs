@@ -2,6 +2,7 @@
 
 use crate::cli::args;
 use crate::cli::child::joined;
+use crate::cli::fatbin::as_response_files;
 use crate::files::Disk;
 use clap::{CommandFactory, FromArgMatches};
 use gpuld_formats::cuda::Arch;
@@ -48,6 +49,9 @@ pub struct Options {
     /// Keep what a debugger needs
     #[arg(short = 'G', long)]
     pub device_debug: bool,
+    /// Compress the cubins
+    #[arg(long)]
+    pub compress: bool,
     /// Page-lock this host section while the program runs
     #[arg(long, value_name = "SECTION")]
     pub pin: Vec<String>,
@@ -151,25 +155,4 @@ impl Options {
             .flat_map(|it| it.as_bytes().split(|byte| b", ".contains(byte)));
         words.filter(|word| !word.is_empty()).map(|word| OsStr::from_bytes(word).to_owned())
     }
-}
-
-/// Turns `--options-file a,b` into `@a @b`.
-fn as_response_files(words: Vec<OsString>) -> Vec<OsString> {
-    let mut converted = Vec::new();
-    let mut words = words.into_iter();
-    while let Some(word) = words.next() {
-        let mut parts = word.as_bytes().splitn(2, |&byte| byte == b'=');
-        if !matches!(parts.next(), Some(b"--options-file" | b"-optf")) {
-            converted.push(word);
-            continue;
-        }
-        let list = parts.next().map(|it| OsStr::from_bytes(it).to_owned()).or_else(|| words.next());
-        let list = list.unwrap_or_default();
-        converted.extend(
-            list.as_bytes()
-                .split(|&byte| byte == b',')
-                .map(|it| joined("@", OsStr::from_bytes(it))),
-        );
-    }
-    converted
 }

@@ -42,7 +42,7 @@ pub struct Options {
     /// Page-lock this host section while the program runs
     #[arg(long, value_name = "SECTION")]
     pub pin: Vec<String>,
-    /// Compress the HIP bundle
+    /// Compress the bundle or the cubins
     #[arg(long)]
     pub compress: bool,
     /// Link at most this many targets at once

@@ -1,0 +1,2 @@
+#include "shared.h"
+extern "C" PROTECTED int on_request(int x) { return x; }

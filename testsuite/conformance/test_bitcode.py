@@ -1,0 +1,85 @@
+"""Links of bitcode, whose code the user's LLVM generates, against lld's and clang-nvlink-wrapper's."""
+
+import pytest
+import references
+from offload import CASE, GPU_SOURCES, HIP, Build, exports_and_resources, images
+from support import run
+
+PLAIN = sorted(CASE.glob("plain/*.c"))
+AMDGPU = ["--target=amdgcn-amd-amdhsa", "-mcpu=gfx90a", "-nogpulib", "-O2"]
+
+
+def both(tmp_path, shims):
+    return Build(tmp_path / "reference"), Build(tmp_path / "gpuld", shims)
+
+
+@pytest.mark.parametrize("version", ["llvm", "llvm19"])
+@pytest.mark.parametrize("lto", ["-flto", "-flto=thin"])
+def test_plain_amdgpu_equals_lld(request, shims, tmp_path, version, lto):
+    clang = request.getfixturevalue(version)
+    reference, ours = both(tmp_path, shims)
+    reference.clang(clang, *AMDGPU, lto, "-x", "c", *PLAIN)
+    ours.clang(clang, *AMDGPU, lto, "-Wl,--no-repair", "-x", "c", *PLAIN)
+    assert exports_and_resources(ours.folder / "a.out") == exports_and_resources(reference.folder / "a.out")
+    assert ours.replaced_tools() == []
+    if version == "llvm":
+        run(references.TOOLS / "hsaco-diff", reference.folder / "a.out", ours.folder / "a.out")
+
+
+@pytest.fixture(scope="module")
+def modules(llvm, tmp_path_factory):
+    """Bitcode with every kind of symbol, a machine-code object, and archives of both."""
+    build = Build(tmp_path_factory.mktemp("modules"))
+    sources = CASE / "bitcode"
+    build.clang(llvm, *AMDGPU, "-flto", "-fvisibility=default", "-c", *sorted(sources.glob("*.cpp")))
+    build.clang(llvm, *AMDGPU, "-c", sources / "machine.cpp")
+    run(llvm / "bin/llvm-ar", "rc", "libmembers.a", "member.o", "unused.o", "machine.o", cwd=build.folder)
+    return build.folder
+
+
+@pytest.mark.parametrize("compiler", ["llvm-lto2", "clang"])
+@pytest.mark.parametrize("options", [[], ["-u", "on_request"], ["-plugin-opt=O3", "--gc-sections"]])
+def test_symbols_resolve_as_in_lld(llvm, gpuld, modules, tmp_path, compiler, options):
+    line = ["-shared", "--no-undefined", "-plugin-opt=mcpu=gfx90a", *options, "main.o", "other.o", "libmembers.a"]
+    run(llvm / "bin/ld.lld", *line, "-o", tmp_path / "lld", cwd=modules)
+    run(gpuld, "link", "--no-repair", f"--llvm={llvm / 'bin' / compiler}", *line, "-o", tmp_path / "ours", cwd=modules)
+    assert exports_and_resources(tmp_path / "ours") == exports_and_resources(tmp_path / "lld")
+    if compiler == "llvm-lto2":
+        run(references.TOOLS / "hsaco-diff", tmp_path / "lld", tmp_path / "ours")
+
+
+@pytest.mark.parametrize("compiler", ["llvm-lto2", "clang"])
+def test_hip_has_the_exports_and_resources_of_the_reference(llvm, gpuld, shims, tmp_path, compiler):
+    target = ["--offload-arch=gfx90a,gfx1100", "-fgpu-rdc", "--offload-new-driver", "-O2"]
+    reference, ours = both(tmp_path, shims)
+    reference.clang(llvm, *HIP, *target, "-c", *GPU_SOURCES)
+    results = []
+    for build in (reference, ours):
+        build.clang(llvm, *target, "--hip-link", "-no-hip-rt", *sorted(reference.folder.glob("*.o")), build.mock(),
+                    env={"GPULD_LLVM": llvm / "bin" / compiler})
+        results.append([exports_and_resources(image) for image in images(gpuld, build.folder / "a.out")])
+    assert len(results[0]) == 2 and results[0] == results[1]
+
+
+@pytest.mark.parametrize("lto", ["-fno-lto", "-flto"])
+def test_plain_nvptx_equals_the_reference(llvm, cuda_classic, shims, tmp_path, lto):
+    builds = both(tmp_path, shims)
+    for build in builds:
+        build.clang(llvm, "--target=nvptx64-nvidia-cuda", "-march=sm_80", f"--cuda-path={cuda_classic}", "-w", "-O2",
+                    lto, "-x", "c", *PLAIN)
+    run(references.TOOLS / "cubin-diff", *(build.folder / "a.out" for build in builds))
+    assert builds[1].replaced_tools() == []
+
+
+def test_errors_name_the_bitcode_and_the_compiler(llvm, llvm19, gpuld, modules, tmp_path):
+    def error(*line, path=str(llvm / "bin")):
+        link = [gpuld, "link", "-shared", "--no-undefined", *line, "-o", tmp_path / "out"]
+        return run(*link, cwd=modules, env={"PATH": path}, status=1).stderr
+
+    assert "main.o is LLVM 22 bitcode" in error("main.o", path="") and "--llvm" in error("main.o", path="")
+    assert "too old: version 19" in error("main.o", path=str(llvm19 / "bin"))
+    assert "too old: version 19" in error("main.o", f"--llvm={llvm19 / 'bin/llvm-lto2'}")
+    assert "duplicate symbol" in error("main.o", "main.o")
+    undefined = error("main.o", "other.o", "-plugin-opt=mcpu=gfx90a")
+    assert "from_member" in undefined and "main.o" in undefined
+    assert not (tmp_path / "out").exists()
