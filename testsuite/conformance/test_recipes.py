@@ -1,0 +1,35 @@
+"""docs/recipes.md, run as written."""
+
+import os
+
+import pytest
+from offload import CASE, Build
+from support import require, shell_blocks
+
+LAUNCHED = "launch _Z5entryPi"
+
+
+@pytest.mark.parametrize(("heading", "toolkit", "prints"), [
+    ("HIP with clang", None, LAUNCHED),
+    ("CUDA with clang", "cuda_classic", LAUNCHED),
+    ("OpenMP", None, "121\n"),
+    ("nvcc", "cuda13", LAUNCHED),
+    ("CMake", "cuda13", "Built target app"),
+    ("GCC for amdgcn", None, "4950\n"),
+    ("A build system that runs the host link itself", None, LAUNCHED),
+])
+def test_recipe(request, gpuld, llvm, tmp_path, heading, toolkit, prints):
+    if heading.startswith("GCC"):
+        require("x86_64-linux-gnu-accel-amdgcn-amdhsa-gcc-12")
+    build = Build(tmp_path, shims=tmp_path / "shims")
+    variables = {
+        "PATH": f"{gpuld.parent}:{llvm / 'bin'}:{os.environ['PATH']}",
+        "SRC": CASE,
+        "CUDA": request.getfixturevalue(toolkit) if toolkit else "",
+        "RUNTIME": build.mock(),
+    }
+    done = build.run("bash", "-euxc", "".join(shell_blocks("docs/recipes.md", heading)), env=variables)
+    assert prints in done.stdout
+    assert build.replaced_tools() == []
+    assert any(path.name != "gpuld" and path.resolve() == gpuld.resolve() for path in build.started) or (
+        "--emit-object" in done.stderr)
