@@ -1,10 +1,11 @@
 """Whole programs, built once with the reference tools and once through the shims."""
 
 import os
+import re
 
 import pytest
 import references
-from offload import CASE, GPU_SOURCES, HIP, OMP_RUNTIME, Build, assert_same_log, comgr_finds, images
+from offload import CASE, GPU_SOURCES, HIP, OMP_RUNTIME, Build, assert_same_log, comgr_finds, exports_and_resources, images
 from support import hsa_load, require, run
 
 OMP = ["-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu", "-O1"]
@@ -146,6 +147,21 @@ def test_clang_23(clang23, gpuld, shims, tmp_path, payload):
     hsa_load(image)
     compilers = [path for path in build.started[1:] if path.name.startswith(("clang-2", "llvm-lto2"))]
     assert bool(compilers) == (payload == ["-fgpu-rdc"])
+
+
+def test_clang_23_machine_code_gets_the_resources_of_its_callees(clang23, gpuld, shims, tmp_path):
+    def resources(name, payload):
+        build = Build(tmp_path / name, shims)
+        build.clang(clang23, *HIP, "--offload-arch=gfx90a", *payload, "-c", *sorted(CASE.glob("separate/*.cu")))
+        build.clang(clang23, *HIP_LINK, "-nostdlib++", "--offload-arch=gfx90a", "kernel.o", "callee.o", build.mock())
+        [image] = images(gpuld, build.folder / "a.out")
+        hsa_load(image)
+        return {key: int(value) for key, value in re.findall(r"\.(\w+): +(\d+)", exports_and_resources(image)[-1])}
+
+    separate, whole = resources("separate", MACHINE_CODE), resources("whole", ["-fgpu-rdc"])
+    assert separate["group_segment_fixed_size"] == whole["group_segment_fixed_size"] == 64 + 256
+    assert separate["vgpr_count"] == whole["vgpr_count"] == 101
+    assert separate["private_segment_fixed_size"] >= 256
 
 
 @pytest.mark.parametrize("lto", [[], ["-foffload-lto"]])

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+import references
 from offload import CASE, Build
 from support import require, shell_blocks
 
@@ -11,6 +12,7 @@ LAUNCHED = "launch _Z5entryPi"
 
 @pytest.mark.parametrize(("heading", "toolkit", "prints"), [
     ("HIP with clang", None, LAUNCHED),
+    ("HIP without code generation at link time", "clang23", LAUNCHED),
     ("CUDA with clang", "cuda_classic", LAUNCHED),
     ("OpenMP", None, "121\n"),
     ("nvcc", "cuda13", LAUNCHED),
@@ -25,11 +27,12 @@ def test_recipe(request, gpuld, llvm, tmp_path, heading, toolkit, prints):
     variables = {
         "PATH": f"{gpuld.parent}:{llvm / 'bin'}:{os.environ['PATH']}",
         "SRC": CASE,
+        "CLANG_23": references.CLANG_23 / "bin/clang",
         "CUDA": request.getfixturevalue(toolkit) if toolkit else "",
         "RUNTIME": build.mock(),
     }
     done = build.run("bash", "-euxc", "".join(shell_blocks("docs/recipes.md", heading)), env=variables)
     assert prints in done.stdout
     assert build.replaced_tools() == []
-    assert any(path.name != "gpuld" and path.resolve() == gpuld.resolve() for path in build.started) or (
-        "--emit-object" in done.stderr)
+    calls = [path for path in build.started if path.resolve() == gpuld.resolve()]
+    assert len(calls) > 1, "gpuld only made the shims"

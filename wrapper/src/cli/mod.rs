@@ -48,7 +48,7 @@ struct Command {
 
 #[rustfmt::skip]
 const COMMANDS: &[Command] = &[
-    Command { name: "link", aliases: &["ld.lld", "lld", "nvlink", "clang-nvlink-wrapper"], run: link::run,
+    Command { name: "link", aliases: &["ld.lld", "lld", "amdgcn-amdhsa-ld.lld", "nvlink", "clang-nvlink-wrapper"], run: link::run,
               definition: link::command, summary: "Link AMDGPU or NVIDIA device code" },
     Command { name: "wrap", aliases: &["clang-linker-wrapper"], run: wrap::run,
               definition: wrap::Options::command, summary: "Link the device code of host objects, register it, and run the host linker" },
