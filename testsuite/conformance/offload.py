@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import shutil
 from pathlib import Path
 
 import references
@@ -45,16 +46,24 @@ class Build:
 
     def log(self, *program) -> str:
         """What a program prints, less the hashes that the compiler makes of its command line."""
-        output = run(*program, cwd=self.folder, env={"OMP_TARGET_OFFLOAD": "MANDATORY"}).stdout
-        return re.sub(r"[0-9a-f]{10,}(_[0-9a-f]+)?|(?<=__)[0-9a-f]{8}", "HASH", output)
+        return without_hashes(run(*program, cwd=self.folder, env={"OMP_TARGET_OFFLOAD": "MANDATORY"}).stdout)
 
     def replaced_tools(self) -> list[Path]:
         return [path for path in self.started if REPLACED.fullmatch(path.name) and path.resolve().name != "gpuld"]
 
 
-def assert_same_log(flow, tmp_path: Path, shims: Path) -> Build:
-    """`flow` builds and runs a program in a Build, and returns its log."""
+def without_hashes(log: str) -> str:
+    return re.sub(r"[0-9a-f]{10,}(_[0-9a-f]+)?|(?<=__)[0-9a-f]{8}", "HASH", log)
+
+
+def assert_same_log(flow, tmp_path: Path, shims: Path, compile_once=None) -> Build:
+    """`flow` builds and runs a program in a Build, and returns its log. `compile_once` does the slow
+    part through the shims alone, and the reference link gets a copy of its objects."""
     ours = Build(tmp_path / "gpuld", shims)
+    if compile_once:
+        compile_once(ours)
+        ours.archive()
+        shutil.copytree(ours.folder, tmp_path / "reference")
     expected, log = flow(Build(tmp_path / "reference")), flow(ours)
     assert log == expected
     assert "UNREGISTERED" not in log

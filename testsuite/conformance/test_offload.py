@@ -5,7 +5,8 @@ import re
 
 import pytest
 import references
-from offload import CASE, GPU_SOURCES, HIP, OMP_RUNTIME, Build, assert_same_log, comgr_finds, exports_and_resources, images
+from offload import (CASE, GPU_SOURCES, HIP, OMP_RUNTIME, Build, assert_same_log, comgr_finds, exports_and_resources,
+                     images, without_hashes)
 from support import hsa_load, require, run
 
 OMP = ["-fopenmp", "-fopenmp-targets=x86_64-pc-linux-gnu", "-O1"]
@@ -168,14 +169,15 @@ def test_clang_23_machine_code_gets_the_resources_of_its_callees(clang23, gpuld,
 def test_cuda_with_clang(llvm, cuda_classic, gpuld, shims, tmp_path, lto):
     toolkit = [f"--cuda-path={cuda_classic}", "-Wno-unknown-cuda-version", "-O1", *lto]
 
-    def flow(build):
+    def objects(build):
         build.clang(llvm, *toolkit, "--offload-arch=sm_80", "-fgpu-rdc", "-c", *GPU_SOURCES)
-        build.archive()
+
+    def flow(build):
         build.clang(llvm, *toolkit, "--offload-link", *OBJECTS, build.mock(), "-o", "app",
                     env={"PATH": f"{cuda_classic / 'bin'}:{os.environ['PATH']}"})
         return build.log("./app")
 
-    program = assert_same_log(flow, tmp_path, shims).folder / "app"
+    program = assert_same_log(flow, tmp_path, shims, objects).folder / "app"
     assert "sm_80.cubin" in run(cuda_classic / "bin/cuobjdump", "-lelf", program).stdout
 
 
@@ -184,9 +186,10 @@ def test_cuda_with_clang_19(llvm19, cuda_classic, gpuld, shims, tmp_path, driver
     toolkit = [f"--cuda-path={cuda_classic}", "-Wno-unknown-cuda-version"]
     path = {"PATH": f"{cuda_classic / 'bin'}:{os.environ['PATH']}"}
 
-    def flow(build):
+    def objects(build):
         build.clang(llvm19, *toolkit, "--offload-arch=sm_80", "-O1", "-fgpu-rdc", driver, "-c", *GPU_SOURCES)
-        build.archive()
+
+    def flow(build):
         if driver == "--offload-new-driver":
             build.clang(llvm19, *toolkit, "--offload-link", *OBJECTS, build.mock(), "-o", "app", env=path)
         else:
@@ -195,7 +198,7 @@ def test_cuda_with_clang_19(llvm19, cuda_classic, gpuld, shims, tmp_path, driver
             build.run("c++", "dlink.o", *OBJECTS, build.mock(), "-o", "app")
         return build.log("./app")
 
-    assert_same_log(flow, tmp_path, shims)
+    assert_same_log(flow, tmp_path, shims, objects)
 
 
 @pytest.mark.parametrize("arch", ["sm_80", "gfx90a"])
@@ -228,13 +231,10 @@ def test_nvcc_in_an_overlay_and_dlink(toolkits, gpuld, shims, tmp_path):
         build.run("c++", "main.o", "util.o", "dlink.o", "libx.a", build.mock(), "-o", "app")
         return build.log("./app")
 
-    def flow(build):
-        nvcc = toolkits(build) / "bin/nvcc"
-        build.run(nvcc, "-arch=sm_80", "-dc", *GPU_SOURCES)
-        build.archive()
-        return link(build, nvcc, "-dlink")
+    def objects(build):
+        build.run(toolkits(build) / "bin/nvcc", "-arch=sm_80", "-dc", *GPU_SOURCES)
 
-    build = assert_same_log(flow, tmp_path, shims)
+    build = assert_same_log(lambda it: link(it, toolkits(it) / "bin/nvcc", "-dlink"), tmp_path, shims, objects)
     expected = build.log("./app")
     assert link(build, gpuld, "dlink") == expected
     [ours], [theirs] = (images(gpuld, tmp_path / side / "dlink.o") for side in ("gpuld", "reference"))
@@ -254,15 +254,10 @@ def test_dlink_for_an_aarch64_host(llvm, cuda_classic, gpuld, tmp_path):
 
 def test_cmake_in_an_overlay(cuda13, gpuld, shims, tmp_path):
     run(gpuld, "shims", f"--cuda-overlay={cuda13}", tmp_path / "overlay")
-
-    def flow(build):
-        nvcc = (tmp_path / "overlay" if build.shims else cuda13) / "bin/nvcc"
-        settings = [f"COMPILER={nvcc}", "ARCHITECTURES=80", "RUNTIME_LIBRARY=None",
-                    f"STANDARD_LIBRARIES={build.mock()}"]
-        build.run(require("cmake"), "-S", CASE / "gpu", "-B", ".", *(f"-DCMAKE_CUDA_{it}" for it in settings))
-        build.run("cmake", "--build", ".")
-        log = build.log("./app")
-        assert "prelinked=4" in log
-        return log
-
-    assert_same_log(flow, tmp_path, shims)
+    build = Build(tmp_path / "build", shims)
+    settings = [f"COMPILER={tmp_path}/overlay/bin/nvcc", "ARCHITECTURES=80", "RUNTIME_LIBRARY=None",
+                f"STANDARD_LIBRARIES={build.mock()}"]
+    build.run(require("cmake"), "-S", CASE / "gpu", "-B", ".", *(f"-DCMAKE_CUDA_{it}" for it in settings))
+    build.run("cmake", "--build", ".")
+    assert build.log("./app") == without_hashes((CASE / "recorded/nvcc/log").read_text())
+    assert build.replaced_tools() == []

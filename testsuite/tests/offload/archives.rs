@@ -40,7 +40,7 @@ fn a_library_adds_only_the_targets_that_are_needed_or_requested() {
     project.wrap("--emit-object main.o libx.a -o out").succeeds();
     assert_eq!(project.bundled("out"), ["gfx90a k m"]);
     project.wrap("--emit-object --should-extract=gfx1100 main.o libx.a -o out").succeeds();
-    assert_eq!(project.bundled("out"), ["gfx1100 k", "gfx90a k m"]);
+    assert_eq!(project.bundled("out"), ["gfx90a k m", "gfx1100 k"]);
 }
 
 /// Two libraries that both define `f`, each with a kernel of its own name.

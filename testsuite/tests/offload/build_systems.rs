@@ -17,7 +17,7 @@ fn a_dry_run_shows_the_steps_and_writes_nothing() {
         .stderr;
     let [first, second, host] = steps.lines().collect::<Vec<_>>()[..] else { panic!("{steps}") };
     assert!(
-        first.contains("gfx1100") && second.contains("gfx90a") && host.contains("cc-link"),
+        first.contains("gfx90a") && second.contains("gfx1100") && host.contains("cc-link"),
         "{steps}"
     );
     assert_eq!(project.listing(), before);
@@ -60,7 +60,7 @@ fn an_object_is_written_for_another_host() {
 fn the_bundle_is_compressed_on_request() {
     let project = two_targets();
     assert!(project.run("--compress a.o").contains("head=43434f42"));
-    assert_eq!(project.bundled("app"), ["gfx1100 k", "gfx90a k"]);
+    assert_eq!(project.bundled("app"), ["gfx90a k", "gfx1100 k"]);
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn scripts_and_maps_are_per_target() {
     project.write("extra.ld", "extra = k;");
     let scoped = "--device-linker=gfx90a=extra.ld --device-linker=nvptx64-nvidia-cuda=--unheard-of";
     project.run(&format!("a.o {scoped} --device-linker=amdgcn-amd-amdhsa=-Map=app.json"));
-    assert_eq!(project.bundled("app"), ["gfx1100 k", "gfx90a extra k"]);
+    assert_eq!(project.bundled("app"), ["gfx90a extra k", "gfx1100 k"]);
     for map in ["app.gfx90a.json", "app.gfx1100.json"] {
         assert!(serde_json::from_slice::<serde_json::Value>(&project.read(map)).is_ok());
     }

@@ -24,7 +24,7 @@ fn assert_links(objects: &[&[&str]], expected: &[&str]) {
 fn code_for_any_setting_joins_each_variant() {
     let objects: &[&[&str]] =
         &[&["gfx90a +any"], &["gfx90a:xnack+ +on any"], &["gfx90a:xnack- +off any"]];
-    assert_links(objects, &["gfx90a:xnack+ any on", "gfx90a:xnack- any off"]);
+    assert_links(objects, &["gfx90a:xnack- any off", "gfx90a:xnack+ any on"]);
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn each_object_gives_only_its_best_image() {
 
 #[test]
 fn generic_processors_stay_apart() {
-    assert_links(&[&["gfx900 +a", "gfx9-generic +b"]], &["gfx9-generic b", "gfx900 a"]);
+    assert_links(&[&["gfx900 +a", "gfx9-generic +b"]], &["gfx900 a", "gfx9-generic b"]);
 }
 
 #[test]

@@ -59,13 +59,16 @@ impl<'a> Job<'a> {
     }
 }
 
-/// The links, later processors and narrower targets first, since runtimes take the first that fits.
+/// The links in descending order of name. That puts a target before those that it narrows, which
+/// matters because runtimes take the first image that fits.
 /// `requested` are targets that the user has named.
 pub fn jobs<'a>(carriers: &[Carrier<'_, 'a>], requested: &[Target]) -> Result<Vec<Job<'a>>> {
     let taken: Vec<_> = carriers.iter().filter(|carrier| carrier.is_taken).collect();
     let targets = settle_features(named_targets(&taken, requested)?, &taken);
-    let jobs = targets.into_iter().rev().map(|target| job(target, carriers));
-    Ok(jobs.filter(|job| !job.languages.is_empty()).collect())
+    let jobs = targets.into_iter().map(|target| job(target, carriers));
+    let mut jobs: Vec<_> = jobs.filter(|job| !job.languages.is_empty()).collect();
+    jobs.sort_by(|a, b| b.arch.cmp(&a.arch));
+    Ok(jobs)
 }
 
 /// The targets of the plain objects. A library is often built for many more, so a member adds its own
@@ -100,11 +103,11 @@ fn named_targets(taken: &[&Carrier], requested: &[Target]) -> Result<BTreeSet<Ta
 }
 
 /// Code for `gfx90a` can join code for `gfx90a:xnack+`, and both can join `gfx90a:sramecc+` in a
-/// link for `gfx90a:sramecc+:xnack+`. A target gives way to a narrower one that serves more files.
+/// link for `gfx90a:sramecc+:xnack+`. A target gives way to a narrower one that serves more sources.
 fn settle_features(named: BTreeSet<Target>, taken: &[&Carrier]) -> BTreeSet<Target> {
     let merged = named.iter().flat_map(|a| named.iter().filter_map(|&b| a.merge(b)));
     let candidates: BTreeSet<_> = merged.chain(named.iter().copied()).collect();
-    let served = |target| taken.iter().filter(|it| it.best_fit(target).is_some()).count();
+    let served = |target| taken.iter().map(|it| it.images_for(target).len()).sum::<usize>();
     let candidates: Vec<_> = candidates.into_iter().map(|it| (it, served(it))).collect();
     let is_wanted = |&&(target, count): &&(Target, usize)| {
         candidates.iter().all(|&(other, others)| {
