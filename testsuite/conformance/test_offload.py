@@ -63,6 +63,14 @@ def test_sealed_objects_a_library_and_a_plug_in_share_a_process(llvm, shims, tmp
     assert build.log("./a.out") == "1 2 3 4 5\n"
 
 
+def test_openmp_device_code_in_a_shared_library_is_out_of_reach(llvm, shims, tmp_path):
+    build = Build(tmp_path, shims)
+    compile_openmp(build, llvm, "-fPIC")
+    build.clang(llvm, *OMP, "-shared", "lib_used.o", *OMP_RUNTIME, "-o", "libused.so")
+    error = build.clang(llvm, *OMP, "main.o", "util.o", "-L.", "-lused", *OMP_RUNTIME, status=1).stderr
+    assert "from_lib" in error and "only in the shared library ./libused.so" in error
+
+
 @pytest.mark.parametrize("driver", [[], ["--offload-new-driver"], ["--offload-compress"]])
 def test_hip_in_one_file(clang, shims, tmp_path, driver):
     def flow(build):

@@ -103,6 +103,7 @@ fn a_missing_or_truncated_input_is_an_error() {
     let wrap = |line: &str| project.gpuld(&format!("wrap --linker-path=true {line} -o app"));
     wrap("a.o gone.o").fails_with(&["gone.o"]);
     wrap("a.o -lgone").fails_with(&["-lgone"]);
+    wrap("a.o -lm -lgcc").succeeds();
     wrap("--newfangled gone a.o").succeeds();
     for length in [3, 40, 700] {
         project.write("cut.o", &project.read("a.o")[..length]);

@@ -67,7 +67,7 @@ fn link_all(plan: &Plan, options: &Options) -> Outcome<Vec<Vec<u8>>> {
     let bytes = plan.jobs.iter().flat_map(|job| &job.files).map(|file| file.bytes.len()).sum();
     let schedule = Schedule { at_once: None, threads: options.flags.options.threads, bytes };
     targets::combine(schedule.run(plan.jobs.iter().collect(), |job: &Job, threads| {
-        (job.target, link(job, options, threads).map_err(|errors| plan.explain(errors)))
+        (job.target, link(job, options, threads).map_err(|errors| plan.explain(job, errors)))
     }))
 }
 

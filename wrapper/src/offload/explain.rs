@@ -3,7 +3,8 @@
 use super::Job;
 use super::members::mentions;
 use super::scan::is_shared_library;
-use gpuld_formats::elf::Elf;
+use foldhash::HashSet;
+use gpuld_formats::{FileKind, elf::Elf, names::demangle, offload_binary};
 use gpuld_linker::extract::Role;
 use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Errors, Severity};
@@ -21,11 +22,11 @@ pub fn left_out(job: &Job) -> Option<Diagnostic> {
     Some(warning.help(format!("compile with --offload-arch={target}, if it is to run there")))
 }
 
-pub fn failure(errors: Errors, files: &[InputFile], unreadable: &Errors) -> Errors {
+pub fn failure(job: &Job, errors: Errors, files: &[InputFile], unreadable: &Errors) -> Errors {
     let mut explained = Errors::default();
     for (index, mut error) in errors.into_iter().enumerate() {
         if error.code == Code::UndefinedSymbol && index < MAX_EXPLAINED {
-            error = undefined_symbol(error, files);
+            error = name_definers(name_referrers(error, job), files);
         }
         explained.push(error);
     }
@@ -39,15 +40,63 @@ pub fn failure(errors: Errors, files: &[InputFile], unreadable: &Errors) -> Erro
     explained
 }
 
-fn undefined_symbol(error: Diagnostic, files: &[InputFile]) -> Diagnostic {
+/// The linker saw only the code that was generated from all the bitcode together.
+fn name_referrers(error: Diagnostic, job: &Job) -> Diagnostic {
+    let Some(name) = &error.symbol else { return error };
+    let refers = |file: &&InputFile| {
+        file.kind == FileKind::Bitcode
+            && names(file, Role::Reference).any(|it| it == name.as_bytes())
+    };
+    let referrers: Vec<_> = job.files.iter().filter(refers).map(InputFile::to_string).collect();
+    if referrers.is_empty() {
+        error
+    } else {
+        error.note(format!("named in the bitcode of {}", list(&referrers)))
+    }
+}
+
+fn names<'a>(file: &InputFile<'a>, role: Role) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+    let mentions = mentions(file).unwrap_or_default().into_iter();
+    mentions.filter(move |mention| mention.role == role).map(|mention| mention.name)
+}
+
+/// An error for each symbol that `objects` lack and that an OpenMP image of an earlier link defines.
+pub fn uses_of_other_links(objects: &[&InputFile], files: &[InputFile]) -> Errors {
+    let mut elsewhere = HashSet::default();
+    for file in files {
+        let binaries =
+            linked_images(file).filter_map(|section| offload_binary::parse(section).ok());
+        for binary in binaries.flatten() {
+            let image =
+                InputFile { bytes: binary.image, kind: FileKind::of(binary.image), ..file.clone() };
+            elsewhere.extend(names(&image, Role::Definition));
+        }
+    }
+    let mut errors = Errors::default();
+    if elsewhere.is_empty() {
+        return errors;
+    }
+    for name in objects.iter().flat_map(|object| names(object, Role::Definition)) {
+        elsewhere.remove(name);
+    }
+    for object in objects {
+        for name in names(object, Role::Reference).filter(|it| elsewhere.remove(it)) {
+            let error = Diagnostic::error(
+                Code::UndefinedSymbol,
+                format!("undefined symbol: {}", demangle(name)),
+            );
+            errors.push(error.note(format!("referenced by {object}")).file(object).symbol(name));
+        }
+    }
+    errors
+}
+
+fn name_definers(error: Diagnostic, files: &[InputFile]) -> Diagnostic {
     let Some(name) = error.symbol.clone() else { return error };
     let quoted = [b"\0", name.as_bytes(), b"\0"].concat();
     let is_in_image =
         |file| linked_images(file).any(|images| memchr::memmem::find(images, &quoted).is_some());
-    let is_in_host = |file| {
-        let mut mentions = mentions(file).unwrap_or_default().into_iter();
-        mentions.any(|it| it.role == Role::Definition && it.name == name.as_bytes())
-    };
+    let is_in_host = |file| names(file, Role::Definition).any(|it| it == name.as_bytes());
     let (closed, open): (Vec<_>, Vec<_>) =
         files.iter().partition(|file| linked_images(file).next().is_some());
     let definer = closed.iter().find(|&&file| is_in_image(file) || is_in_host(file));
@@ -64,7 +113,7 @@ fn undefined_symbol(error: Diagnostic, files: &[InputFile]) -> Diagnostic {
     };
     error.note(note).help(
         "one device link cannot refer to another; \
-         link the object or static library that defines it, compiled with -fgpu-rdc",
+         link the object or static library that defines it (for HIP and CUDA, compiled with -fgpu-rdc)",
     )
 }
 

@@ -6,10 +6,11 @@ use super::register::fatbin::{self, Runtime};
 use super::register::program::{Program, Section};
 use super::register::table::Table;
 use super::register::{openmp, pin};
-use super::scan::{self, Contents, Image};
+use super::scan::{self, Contents};
 use super::{Host, HostInputs, Job, Language, Object, Target, explain, host};
 use crate::files::Disk;
 use gpuld_formats::bundle;
+use gpuld_formats::offload_binary::OffloadKind;
 use gpuld_linker::input::InputFile;
 use gpuld_linker::workers::Workers;
 use gpuld_linker::{Code, Diagnostic, Errors, Result};
@@ -47,8 +48,9 @@ pub struct Plan<'a> {
     pub has_nameless_table: bool,
     inputs: &'a HostInputs<'a>,
     options: &'a Options,
-    /// Each layout in the link, with a file that has it.
-    tables: BTreeMap<Table, &'a InputFile<'a>>,
+    tables: BTreeSet<Table>,
+    /// The tables of the files with OpenMP code, each with one such file.
+    openmp_tables: BTreeMap<Table, &'a InputFile<'a>>,
     roots: Vec<&'a [u8]>,
     pinned: Vec<Section>,
     /// Problems of members that the host link leaves alone. They matter only if a device link fails.
@@ -63,33 +65,8 @@ impl<'a> Plan<'a> {
         arena: &'a Disk,
         workers: &Workers,
     ) -> Result<Self> {
-        let scanned = workers.map(&inputs.files, |file| scan::scan(file, arena));
-        // Most links have no device code in archives, and need not read a single host symbol.
-        let is_plain = |it: &Contents| it.images.is_empty() && it.tables.is_empty();
-        let is_open_question = |(file, contents): (&InputFile, &Result<Contents>)| {
-            file.on_demand && !contents.as_ref().is_ok_and(is_plain)
-        };
-        let taken = match inputs.files.iter().zip(&scanned).any(is_open_question) {
-            true => inputs.taken(workers),
-            false => inputs.files.iter().map(|file| !file.on_demand).collect(),
-        };
-
         let mut plan = Self::empty(inputs, options);
-        let mut errors = Errors::default();
-        let mut carriers = Vec::new();
-        for ((file, contents), is_taken) in inputs.files.iter().zip(scanned).zip(taken) {
-            let images = contents.and_then(|contents| {
-                if is_taken {
-                    plan.note_taken(file, &contents)?;
-                }
-                file.blame(contents.images.iter().map(Image::new).collect())
-            });
-            let errors = if is_taken { &mut errors } else { &mut plan.unreadable };
-            let images = errors.keep(images).filter(|images: &Vec<_>| !images.is_empty());
-            carriers.extend(images.map(|images| Carrier { file, is_taken, images }));
-        }
-        errors.check()?;
-
+        let carriers = plan.read_inputs(arena, workers)?;
         plan.host = plan.host.or(options.host);
         if !options.skips_device_links {
             plan.jobs = jobs(&carriers, &options.requested)?;
@@ -112,17 +89,51 @@ impl<'a> Plan<'a> {
             has_nameless_table: false,
             inputs,
             options,
-            tables: BTreeMap::new(),
+            tables: BTreeSet::new(),
+            openmp_tables: BTreeMap::new(),
             roots: Vec::new(),
             pinned: Vec::new(),
             unreadable: Errors::default(),
         }
     }
 
+    fn read_inputs(&mut self, arena: &'a Disk, workers: &Workers) -> Result<Vec<Carrier<'a, 'a>>> {
+        let files = &self.inputs.files;
+        let scanned = workers.map(files, |file| scan::scan(file, arena));
+        // Most links have no device code in archives, and need not read a single host symbol.
+        let is_plain = |it: &Contents| it.images.is_empty() && it.tables.is_empty();
+        let is_open_question = |(file, contents): (&InputFile, &Result<Contents>)| {
+            file.on_demand && !contents.as_ref().is_ok_and(is_plain)
+        };
+        let taken = match files.iter().zip(&scanned).any(is_open_question) {
+            true => self.inputs.taken(workers),
+            false => files.iter().map(|file| !file.on_demand).collect(),
+        };
+
+        let mut errors = Errors::default();
+        let mut carriers = Vec::new();
+        for ((file, contents), is_taken) in files.iter().zip(scanned).zip(taken) {
+            let images = contents.and_then(|contents| {
+                if is_taken {
+                    self.note_taken(file, &contents)?;
+                }
+                contents.usable_images(file)
+            });
+            let errors = if is_taken { &mut errors } else { &mut self.unreadable };
+            let images = errors.keep(images).filter(|images| !images.is_empty());
+            carriers.extend(images.map(|images| Carrier { file, is_taken, images }));
+        }
+        errors.check().map(|()| carriers)
+    }
+
     fn note_taken(&mut self, file: &'a InputFile<'a>, contents: &Contents) -> Result<()> {
         self.host = self.host.or(contents.host);
+        let has_openmp = contents.images.iter().any(|it| it.offload_kind == OffloadKind::OpenMp);
         for &table in &contents.tables {
-            self.tables.entry(table).or_insert(file);
+            self.tables.insert(table);
+            if has_openmp {
+                self.openmp_tables.entry(table).or_insert(file);
+            }
         }
         if self.options.collects_garbage && !contents.tables.is_empty() {
             let entries = scan::entry_symbols(file)?;
@@ -140,8 +151,14 @@ impl<'a> Plan<'a> {
     }
 
     /// Adds what the wrapper knows to the errors of a failed job.
-    pub fn explain(&self, errors: Errors) -> Errors {
-        explain::failure(errors, &self.inputs.files, &self.unreadable)
+    pub fn explain(&self, job: &Job, errors: Errors) -> Errors {
+        explain::failure(job, errors, &self.inputs.files, &self.unreadable)
+    }
+
+    /// For the objects of a link whose device is the host. That link sees the host's libraries, and
+    /// would quietly take from them the host's copy of a device function or variable.
+    pub fn check_self_contained(&self, objects: &[&InputFile]) -> Result<()> {
+        explain::uses_of_other_links(objects, &self.inputs.files).check()
     }
 
     /// The container of each language, given the result of each job.
@@ -205,34 +222,34 @@ impl<'a> Plan<'a> {
             Container::Cuda(contents) => (Runtime::Cuda, Language::Cuda, contents),
             Container::Hip(contents) => (Runtime::Hip, Language::Hip, contents),
             Container::OpenMp(binaries) => {
-                openmp::register(
-                    program,
-                    binaries,
-                    self.tables_of(Language::OpenMp)?[0],
-                    self.seal,
-                );
+                openmp::register(program, binaries, self.openmp_table()?, self.seal);
                 return Ok(());
             }
         };
-        fatbin::register(program, runtime, contents, &self.tables_of(language)?, self.seal);
+        fatbin::register(program, runtime, contents, &self.tables_of(language), self.seal);
         Ok(())
     }
 
-    fn tables_of(&self, language: Language) -> Result<Vec<Table>> {
-        let separate = Table::Separate(language);
-        match (self.tables.get(&separate), self.tables.get(&Table::Shared)) {
-            (None, _) => Ok(vec![Table::Shared]),
-            (Some(_), None) => Ok(vec![separate]),
-            // libomptarget reads the table itself, and takes one.
-            (Some(old), Some(new)) if language == Language::OpenMp => {
-                let message = "OpenMP objects of two clang versions cannot be registered together";
-                let error = Diagnostic::error(Code::Unsupported, message)
-                    .note(format!("{old} has the entry layout of clang 19 and older"))
-                    .note(format!("{new} has the newer one"));
-                Err(error.help("compile all of them with one version").into())
-            }
-            _ => Ok(vec![separate, Table::Shared]),
+    /// The tables that may have entries of a language. With none, an empty one stands in.
+    fn tables_of(&self, language: Language) -> Vec<Table> {
+        let mut tables = vec![Table::Separate(language), Table::Shared];
+        tables.retain(|table| self.tables.contains(table));
+        if tables.is_empty() { vec![Table::Shared] } else { tables }
+    }
+
+    /// libomptarget reads the table itself, and takes only one.
+    fn openmp_table(&self) -> Result<Table> {
+        let user_of = |table| self.openmp_tables.get(&table);
+        if let (Some(old), Some(new)) =
+            (user_of(Table::Separate(Language::OpenMp)), user_of(Table::Shared))
+        {
+            let message = "OpenMP objects of two clang versions cannot be registered together";
+            let error = Diagnostic::error(Code::Unsupported, message)
+                .note(format!("{old} has the entry layout of clang 19 and older"))
+                .note(format!("{new} has the newer one"));
+            return Err(error.help("compile all of them with one version").into());
         }
+        Ok(self.tables_of(Language::OpenMp)[0])
     }
 
     /// The runtimes of the GPUs in the link. With none, the program may still have either.

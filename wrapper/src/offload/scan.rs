@@ -92,8 +92,19 @@ fn scan_bitcode<'a>(bytes: &'a [u8], arena: &'a Disk) -> gpuld_formats::Result<C
     Ok(contents)
 }
 
+impl<'a> Contents<'a> {
+    /// A library may also be built for targets that we do not know, which must not stop the others.
+    pub fn usable_images(&self, file: &InputFile) -> Result<Vec<Image<'a>>> {
+        let mut images: Vec<_> = self.images.iter().map(Image::new).collect();
+        if file.on_demand && images.iter().any(|image| image.is_ok()) {
+            images.retain(|image| image.is_ok());
+        }
+        file.blame(images.into_iter().collect())
+    }
+}
+
 impl<'a> Image<'a> {
-    pub fn new(entry: &Entry<'a>) -> gpuld_formats::Result<Self> {
+    fn new(entry: &Entry<'a>) -> gpuld_formats::Result<Self> {
         let language = match entry.offload_kind {
             OffloadKind::None => None,
             OffloadKind::OpenMp => Some(Language::OpenMp),

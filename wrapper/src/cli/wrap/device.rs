@@ -50,7 +50,7 @@ pub fn link_all(
     };
     targets::conclude(schedule.run(links, |mut link, threads| {
         link.request.options.threads.get_or_insert(threads);
-        (link.job.target, link.run(wrap).map_err(|errors| plan.explain(errors)))
+        (link.job.target, link.run(wrap, plan).map_err(|errors| plan.explain(link.job, errors)))
     }))
 }
 
@@ -119,7 +119,7 @@ impl<'p> Link<'p> {
         tool.show();
     }
 
-    fn run(&self, wrap: &Wrap) -> Outcome<Image> {
+    fn run(&self, wrap: &Wrap, plan: &Plan) -> Outcome<Image> {
         let Job { target, files, .. } = self.job;
         let stem = image_name(self.job);
         for (index, file) in files.iter().enumerate().filter(|_| wrap.options.save_temps) {
@@ -127,7 +127,7 @@ impl<'p> Link<'p> {
             wrap.save(&format!("{stem}.input{index}.{extension}"), &[file.bytes])?;
         }
         let (image, warnings) = match *target {
-            Target::Host(host) => (Image::Small(self.link_for_host(wrap, host)?), Vec::new()),
+            Target::Host(host) => (Image::Small(self.link_for_host(wrap, plan, host)?), Vec::new()),
             _ => self.link_for_gpu(wrap)?,
         };
         wrap.save(&stem, &[&image])?;
@@ -147,7 +147,7 @@ impl<'p> Link<'p> {
     }
 
     /// GNU ld has no way to take single objects on demand, so they are chosen here.
-    fn link_for_host(&self, wrap: &Wrap, host: Host) -> Result<Vec<u8>> {
+    fn link_for_host(&self, wrap: &Wrap, plan: &Plan, host: Host) -> Result<Vec<u8>> {
         if let Some(file) = wrap
             .inputs
             .files
@@ -161,11 +161,13 @@ impl<'p> Link<'p> {
         let loaded =
             Loaded { vendor: Vendor::Amdgpu, files, script, missing_libraries: Vec::new() };
         let loaded = lto::lower(&self.request, loaded, wrap.disk)?;
+        let chosen = lto::select(&loaded, &self.request.options)?;
+        let chosen: Vec<_> = chosen.into_iter().map(|index| &loaded.files[index]).collect();
+        plan.check_self_contained(&chosen)?;
         let scratch = Scratch::new()?;
         let mut objects = Vec::new();
-        for index in lto::select(&loaded, &self.request.options)? {
+        for (index, file) in chosen.iter().enumerate() {
             // The host linker's messages name the copy, so it keeps the name of its origin.
-            let file = &loaded.files[index];
             let name =
                 Path::new(file.member.map_or(file.path.as_os_str(), OsStr::from_bytes)).file_name();
             let name = joined(

@@ -8,10 +8,11 @@ use crate::offload::{Host, Object, Plan, is_shared_library, pin};
 use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Result};
 use indexmap::IndexSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::{fs, process};
+use std::{env, fs, process};
 
 /// Large payloads start here, above all that the host's code can reach.
 const FAR_ADDRESS: u64 = 1 << 31;
@@ -59,12 +60,25 @@ impl HostLinker {
         Self { path: "ld".into(), family: Family::Unknown }
     }
 
-    /// The folders that GNU ld searches without `-L`. The other linkers have none.
+    /// The folders that are searched without `-L`. lld and mold have none. A linker that we do not
+    /// know may be a script around ld, or a compiler driver.
     pub fn default_folders(&self) -> Vec<PathBuf> {
-        let ask = || process::Command::new(&self.path).arg("--verbose").output();
-        let asked = (self.family == Family::Gnu).then(ask);
-        let script = asked.and_then(|answer| answer.ok()).map(|answer| answer.stdout);
-        HostScript::parse(&script.unwrap_or_default()).library_paths
+        let ask = |program: &Path, question| {
+            let answer = process::Command::new(program).arg(question).env("LC_ALL", "C").output();
+            answer.map(|answer| answer.stdout).unwrap_or_default()
+        };
+        let of_ld = |program| HostScript::parse(&ask(program, "--verbose")).library_paths;
+        match self.family {
+            Family::Gnu => of_ld(&self.path),
+            Family::Lld | Family::Mold => Vec::new(),
+            Family::Unknown => {
+                let answer = ask("cc".as_ref(), "-print-search-dirs");
+                let mut lines = answer.split(|&byte| byte == b'\n');
+                let list =
+                    lines.find_map(|line| line.strip_prefix(b"libraries: =")).unwrap_or_default();
+                env::split_paths(OsStr::from_bytes(list)).chain(of_ld("ld".as_ref())).collect()
+            }
+        }
     }
 
     /// The user's link, with `added` before its inputs.

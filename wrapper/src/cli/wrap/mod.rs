@@ -42,7 +42,7 @@ pub fn run(invocation: Invocation) -> Result<()> {
     let wrap = Wrap::new(options, HostLine::parse(host), &disk)?;
 
     let mut threads = None;
-    let _tokens = crate::jobs::claim(&mut threads);
+    let tokens = crate::jobs::claim(&mut threads);
     let workers = Workers::new(threads);
     let plan_options = wrap.plan_options();
     let plan = Plan::new(&wrap.inputs, &plan_options, &disk, &workers)?;
@@ -53,6 +53,8 @@ pub fn run(invocation: Invocation) -> Result<()> {
         return Ok(());
     }
     let images = device::link_all(&wrap, &plan, links, threads)?;
+    // The host linker may have a use for them.
+    drop(tokens);
     let containers = match &wrap.options.override_image[..] {
         [] => plan.containers(&images.iter().map(|image| &**image).collect::<Vec<_>>())?,
         given => given.iter().map(|word| wrap.ready_made(word)).collect::<Result<_>>()?,
