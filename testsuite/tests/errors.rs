@@ -62,7 +62,7 @@ fn a_relocation_out_of_range_gives_its_place_and_the_range() {
     let sandbox = Sandbox::of_case("amdgpu/relocations", "gfx1100");
     sandbox
         .gpuld("link branch.o -Ttext=0x40000 --section-start=.target=0x60004 -o out")
-        .fails_with(&["branch.o", ".text", "target", "32768", "32767"]);
+        .fails_with(&["branch.o", ".text", "target", "131072", "131071"]);
 }
 
 #[test]
@@ -97,6 +97,12 @@ fn a_file_that_is_no_input_at_all_is_named() {
     sandbox.write("picture.o", b"\x89PNG\r\n\x1a\n\0\0\0\0");
     sandbox.gpuld("link -shared clamp.o picture.o -o out").fails_with(&["picture.o"]);
     sandbox.gpuld("link -shared clamp.o . -o out").fails_with(&["directory"]);
+}
+
+#[test]
+fn compact_relocations_are_refused_rather_than_ignored() {
+    let sandbox = Sandbox::of_case("amdgpu/rarities", "gfx1100");
+    sandbox.gpuld("link -shared compact.o -o out").fails_with(&["compact.o", "CREL"]);
 }
 
 #[test]

@@ -48,11 +48,10 @@ def symbols(random: Random) -> list[Symbol]:
 class Object:
     """The assembly of one object, in `lines`."""
 
-    def __init__(self, random: Random, name: str, everyone: list[Symbol]) -> None:
-        self.random, self.everyone = random, everyone
+    def __init__(self, random: Random, name: str, everyone: list[Symbol], has_frames: bool) -> None:
+        self.random, self.everyone, self.has_frames = random, everyone, has_frames
         self.lines: list[str] = [".cfi_sections .eh_frame"]
         self.locals: list[str] = []
-        self.has_frames = random.random() < 0.3
         for number in range(random.randint(0, 2)):
             self.add_mergeable(f".Lmerged{number}")
         for number in range(random.randint(0, 4)):
@@ -137,8 +136,8 @@ class Object:
 
 def program(random: Random) -> dict[str, list[str]]:
     """The lines of each object's source."""
-    everyone = symbols(random)
-    return {f"{name}.s": Object(random, name, everyone).lines for name in OBJECTS}
+    everyone, has_frames = symbols(random), random.random() < 0.4
+    return {f"{name}.s": Object(random, name, everyone, has_frames).lines for name in OBJECTS}
 
 
 def inputs(random: Random) -> list[str]:

@@ -1,4 +1,7 @@
-"""Random linker scripts for the programs of random_amdgpu."""
+"""Random linker scripts for the programs of random_amdgpu.
+
+There is no ONLY_IF_RO or ONLY_IF_RW: when one does not hold, lld often crashes or reorders what follows.
+"""
 
 from random import Random
 
@@ -50,7 +53,6 @@ def output_section(random: Random, name: str, placed: list[str], suffix: str) ->
     kind = "".join(some(random, 0.1 if name in (".bss", ".unused") else 0, ["(NOLOAD) "]))
     load = some(random, 0.04, [f"AT({0x1000000 * (len(placed) + 1):#x})"]) if "AT>" not in suffix else []
     attributes = load + some(random, 0.07, ["ALIGN(128)|ALIGN(0x1000)", "SUBALIGN(8)"])
-    attributes += some(random, 0.01, ["ONLY_IF_RO|ONLY_IF_RW"])  # lld often crashes when one does not hold.
     return [f"{name} {address}{kind}: {' '.join(attributes)} {{", *body, f"}} {suffix}"]
 
 

@@ -209,6 +209,7 @@ impl<'a> Exports<'a> {
     pub fn is_exported(&self, resolution: &Resolution, id: GlobalId) -> bool {
         let exports_all = self.config.is_shared() || self.config.exports.export_dynamic;
         resolution.global(id).is_defined()
+            && self.config.is_pic()
             && (exports_all || self.is_listed(id))
             && !self.late.contains(&id)
             && !self.is_local(resolution, id)

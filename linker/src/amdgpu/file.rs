@@ -224,10 +224,23 @@ fn program_headers(
         ProgramHeader { p_type, p_flags, p_offset, p_vaddr, p_paddr, p_filesz, p_memsz, p_align }
     };
     let mut headers: Vec<_> = segments.list.iter().map(header).collect();
+    pad_last_code(&mut headers, image);
     if image.config.repair {
         order_loads(&mut headers, segments.starts_at_zero, image.config.max_page);
     }
     headers
+}
+
+/// With separated code, an image that ends in code owns the rest of that page, as the file does.
+fn pad_last_code(headers: &mut [ProgramHeader], image: &Image) {
+    if image.config.segments.separation != Separation::None
+        && let Some(last) = headers.iter_mut().rfind(|it| it.p_type == elf::PT_LOAD)
+        && last.p_flags & elf::PF_X == elf::PF_X
+    {
+        let end = align_up(last.p_offset + last.p_filesz, image.config.max_page);
+        last.p_filesz = end - last.p_offset;
+        last.p_memsz = last.p_memsz.max(last.p_filesz);
+    }
 }
 
 /// AMD's loader sizes its block by the first and the last `PT_LOAD`.

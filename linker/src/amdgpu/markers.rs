@@ -29,6 +29,10 @@ const STANDARD: &[(&str, Marker, SymbolVisibility)] = &[
     ("__ehdr_start", Marker::Header, elf::STV_HIDDEN),
     ("__executable_start", Marker::Header, elf::STV_HIDDEN),
     ("__dso_handle", Marker::Header, elf::STV_HIDDEN),
+];
+
+/// A script that lays out the image is expected to define these itself.
+const OF_DEFAULT_LAYOUT: &[(&str, Marker, SymbolVisibility)] = &[
     ("__bss_start", Marker::Start(".bss"), elf::STV_DEFAULT),
     ("end", Marker::EndOfImage, elf::STV_DEFAULT),
     ("_end", Marker::EndOfImage, elf::STV_DEFAULT),
@@ -58,7 +62,9 @@ impl<'a> Definitions<'a> {
     pub fn declare(resolution: &mut Resolution<'a>, config: &Config<'a>) -> Self {
         let script = config.script.declare(resolution);
         let mut markers = Markers::default();
-        for &(name, marker, visibility) in if config.relocatable { &[] } else { STANDARD } {
+        let of_layout = OF_DEFAULT_LAYOUT.iter().filter(|_| !config.script.replaces_layout);
+        let offered = STANDARD.iter().chain(of_layout).filter(|_| !config.relocatable);
+        for &(name, marker, visibility) in offered {
             markers.offer(resolution, name.as_bytes(), marker, visibility);
         }
         markers.marks_got =

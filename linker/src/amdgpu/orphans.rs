@@ -81,7 +81,7 @@ pub fn adopt<'a>(
 
 /// When relocations are copied, lld meets two kinds of orphan early: `.eh_frame` through its first
 /// input's relocations, and under `-r` an `SHF_LINK_ORDER` section right after its subject.
-fn arrival(
+pub fn arrival(
     sections: &Sections,
     piece: PieceId,
     resolution: &Resolution,
@@ -97,12 +97,15 @@ fn arrival(
         }
         Origin::Input(id) => (id, false),
         _ if sections.made(piece) == Some(Made::Table(Table::EhFrame)) => {
-            let mut inputs = resolution.objects.iter().flat_map(|object| object.sections());
+            // Collection drops those relocations.
+            let objects = resolution.objects.iter().filter(|_| !config.sections.gc);
+            let mut inputs = objects.flat_map(|object| object.sections());
             (
                 inputs.find(|(_, it)| it.name() == b".rela.eh_frame").map_or(LAST, |(id, _)| id),
                 false,
             )
         }
+        _ if sections.layout[piece].name == b"COMMON" => (SectionId(0), false),
         Origin::Made(_) => (LAST, false),
     }
 }

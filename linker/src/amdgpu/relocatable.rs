@@ -2,10 +2,11 @@
 
 use super::dynamic::RELOCATION_SIZE;
 use super::image::{Binding, Image};
+use super::orphans;
 use super::relocate::{Reference, relocations};
-use super::sections::{Made, Table};
+use super::sections::{Fate, Made, Table};
 use super::symtab::{Entry, SymbolTable};
-use crate::layout::{Home, Layout, Origin, OutputId, Piece, PieceId, Step};
+use crate::layout::{Home, Origin, OutputId, Piece, PieceId};
 use crate::object::{Object, SectionId, SymbolRef};
 use crate::script::eval::Anchor;
 use gpuld_formats::amdgpu::reloc;
@@ -49,24 +50,13 @@ impl Carried {
             }
         }
         if image.config.relocatable {
-            carried.follow_targets(&mut image.sections.layout);
+            restore_input_order(image);
         }
         for (piece, section) in groups(image) {
             image.sections.layout[piece].size =
                 4 + 4 * carried.members(image, section).len() as u64;
         }
         carried
-    }
-
-    /// Moves each relocation section up to just after the section that it is for.
-    fn follow_targets(&self, layout: &mut Layout) {
-        let mut steps = std::mem::take(&mut layout.steps);
-        steps.truncate(steps.len() - self.relocations.len());
-        for step in steps {
-            let table =
-                step.section().and_then(|target| layout[*self.relocations.get(&target)?].output);
-            layout.steps.extend([step].into_iter().chain(table.map(Step::Section)));
-        }
     }
 
     pub fn index_symbols(&mut self, image: &Image, symbols: &SymbolTable) {
@@ -165,6 +155,37 @@ pub fn is_dead(image: &Image, object: &Object, symbol: u32) -> bool {
         && object.symbols.get(symbol).kind() == elf::STT_SECTION
 }
 
+/// Moves each relocation section to where its first input stood among the other inputs. The
+/// order shows in the groups, which list their members by index.
+fn restore_input_order(image: &mut Image) {
+    let mut steps = std::mem::take(&mut image.sections.layout.steps);
+    let (sections, resolution) = (&image.sections, &image.resolution);
+    let first_table = |target: OutputId| {
+        sections.layout[target].pieces().find_map(|piece| {
+            let Origin::Input(id) = sections.layout[piece].origin else { return None };
+            let (object, section) = resolution.section(id);
+            let table = object.relocation_sections(section.index()).next()?;
+            Some((object.section_id(table.index()), false))
+        })
+    };
+    let mut first_merged = foldhash::HashMap::default();
+    for (fate, id) in sections.places.fates.iter().zip((0..).map(SectionId)) {
+        if let &Fate::Split(index) = fate {
+            first_merged.entry(sections.places.splits[index as usize].host).or_insert((id, false));
+        }
+    }
+    steps.sort_by_cached_key(|step| {
+        let section = &sections.layout[step.section()?];
+        let piece = section.pieces().next().filter(|_| section.rule.is_none())?;
+        match sections.made(piece) {
+            Some(Made::Relocations(target)) => first_table(target),
+            _ if first_merged.contains_key(&piece) => Some(first_merged[&piece]),
+            _ => Some(orphans::arrival(sections, piece, resolution, image.config)),
+        }
+    });
+    image.sections.layout.steps = steps;
+}
+
 fn groups(image: &Image) -> Vec<(PieceId, SectionId)> {
     let pieces = image
         .layout()
@@ -193,7 +214,9 @@ fn references<'i, 'a>(
         let own = input
             .into_iter()
             .flat_map(|(object, section)| relocations(object, section).map(move |it| (object, it)));
-        let is_eh_frame = image.sections.made(piece) == Some(Made::Table(Table::EhFrame));
+        // lld's collection does not reach the relocations of `.eh_frame`.
+        let is_eh_frame = image.sections.made(piece) == Some(Made::Table(Table::EhFrame))
+            && !image.config.sections.gc;
         let combined = image.eh_frame.relocations.iter().take_while(move |_| is_eh_frame);
         own.chain(combined.map(|&(section, it)| (image.resolution.section(section).0, it)))
             .map(move |(object, it)| (piece, object, it))

@@ -327,7 +327,7 @@ fn place_headers(image: &mut Image, segments: &mut Segments) -> Result<()> {
         .filter(|&id| layout[id].has(elf::SHF_ALLOC))
         .map(|id| layout[id].address)
         .min();
-    let lowest = lowest.unwrap_or(u64::MAX);
+    let lowest = lowest.unwrap_or(0);
     let are_asked_for =
         config.script.segments.iter().any(|rule| rule.has_file_header || rule.has_program_headers);
     let room = if are_asked_for { lowest } else { lowest % config.max_page };

@@ -174,11 +174,14 @@ impl<'w, 'a> Walk<'w, 'a> {
         let rule = self.layout[id].rule;
         let input_align = self.alignment(rule.and_then(|rule| rule.input_align.as_ref()));
         let least_align = self.alignment(rule.and_then(|rule| rule.align.as_ref()));
-        let section = &mut self.layout[id];
-        section.align = input_align
-            .filter(|_| section.had_pieces)
-            .unwrap_or(section.input_align)
-            .max(least_align.unwrap_or(1));
+        let section = &self.layout[id];
+        let of_pieces = input_align.map_or(section.input_align, |align| {
+            let (listed, adopted) = section.items.split_at(section.subaligned_items());
+            let listed = listed.iter().flat_map(Item::pieces).map(|_| align);
+            let adopted = adopted.iter().flat_map(Item::pieces).map(|&it| self.layout[it].align);
+            listed.chain(adopted).fold(1, u64::max)
+        });
+        self.layout[id].align = of_pieces.max(least_align.unwrap_or(1));
 
         self.begin(id);
         self.contents(id, input_align);
@@ -241,8 +244,10 @@ impl<'w, 'a> Walk<'w, 'a> {
 
     fn contents(&mut self, id: OutputId, input_align: Option<u64>) {
         let start = self.dot.number;
+        let subaligned = self.layout[id].subaligned_items();
         let mut items = std::mem::take(&mut self.layout[id].items);
-        for item in &mut items {
+        for (index, item) in items.iter_mut().enumerate() {
+            let input_align = input_align.filter(|_| index < subaligned);
             let before = self.dot.number;
             self.layout[id].size = before.wrapping_sub(start);
             match item {

@@ -88,17 +88,26 @@ impl<'a> Matcher<'a> {
     /// The first entry that matches the piece, among those that `accept` lets through.
     #[inline]
     pub fn first(&self, piece: &Piece, accept: impl Fn(&Entry) -> bool) -> Option<usize> {
+        self.first_even_if_excluded(piece, |entry, is_excluded| !is_excluded && accept(entry))
+    }
+
+    /// As `first`, but it is left to `accept` to heed `EXCLUDE_FILE`.
+    #[inline]
+    pub fn first_even_if_excluded(
+        &self,
+        piece: &Piece,
+        accept: impl Fn(&Entry, bool) -> bool,
+    ) -> Option<usize> {
         let file =
             piece.file.and_then(|file| self.files.get(file.index())).unwrap_or(&self.no_file);
         let mut first = None;
         let mut consider = |index: usize| {
             let entry @ Entry { input, pattern, .. } = &self.entries[index];
             if first.is_none_or(|first| index < first)
-                && accept(entry)
                 && piece.flags & input.required_flags == input.required_flags
                 && !piece.has(input.forbidden_flags)
                 && pattern.names.iter().any(|name| name.matches(piece.name))
-                && !pattern.excluded_files.iter().any(|excluded| file.matches(excluded))
+                && accept(entry, pattern.excluded_files.iter().any(|it| file.matches(it)))
             {
                 first = Some(index);
             }

@@ -188,6 +188,11 @@ impl OutputSection<'_> {
         self.flags.0 & flags.0 != 0
     }
 
+    /// How many of its items `SUBALIGN` governs: those of its rule, but not the orphans after them.
+    fn subaligned_items(&self) -> usize {
+        self.rule.filter(|rule| rule.input_align.is_some()).map_or(0, |rule| rule.contents.len())
+    }
+
     pub fn end(&self) -> u64 {
         self.address.wrapping_add(self.size)
     }

@@ -4,7 +4,7 @@ use super::matcher::Matcher;
 use super::{Item, Layout, OutputId, Piece, PieceId, Step};
 use crate::object::Object;
 use crate::script::Script;
-use crate::script::ast::{Command, Content, InputRule, SectionRule, Sort};
+use crate::script::ast::{Command, Content, Expression, InputRule, SectionRule, Sort, Term};
 use crate::workers::Workers;
 use object::elf;
 use std::borrow::Cow;
@@ -70,8 +70,9 @@ impl<'a> Rules<'a> {
         self.has_keep
     }
 
+    /// As in lld, `EXCLUDE_FILE` says where a piece does not go, not that it may be collected.
     pub fn keeps(&self, piece: &Piece) -> bool {
-        self.matcher.first(piece, |entry| entry.input.keep).is_some()
+        self.matcher.first_even_if_excluded(piece, |entry, _| entry.input.keep).is_some()
     }
 
     /// The output section that the default script gives the piece to.
@@ -189,7 +190,17 @@ impl<'a> Placed<'a> {
             return None;
         }
         let output = self.layout.add_section(Cow::Borrowed(&rule.name), Some(rule));
-        pieces.for_each(|&piece| self.layout[piece].output = Some(output));
+        for &piece in pieces {
+            let piece = &mut self.layout[piece];
+            piece.output = Some(output);
+            // `SUBALIGN` holds for each merged string too, and merging comes before expressions.
+            if let Some(Expression { term: Term::Number(align), .. }) = rule.input_align
+                && piece.has(elf::SHF_MERGE)
+                && align.is_power_of_two()
+            {
+                piece.align = align;
+            }
+        }
         self.layout[output].items = items;
         Some(output)
     }
@@ -204,7 +215,12 @@ impl<'a> Layout<'a> {
             Home::Alone(name) => Err(name),
         };
         let output = output.unwrap_or_else(|name| {
+            // A group's member stays on its own, so its name must not lead later pieces to it.
+            let is_private = self[piece].has(elf::SHF_GROUP) && self.find(&name).is_none();
             let output = self.add_section(name, None);
+            if is_private {
+                self.by_name.remove(&self.sections[output.0 as usize].name);
+            }
             self.steps.push(Step::Section(output));
             output
         });
@@ -215,8 +231,9 @@ impl<'a> Layout<'a> {
     #[inline]
     pub fn append(&mut self, piece: PieceId, output: OutputId) {
         self[piece].output = Some(output);
+        let is_apart = self[output].items.len() == self[output].subaligned_items();
         match self[output].items.last_mut() {
-            Some(Item::Pieces(run)) => run.push(piece),
+            Some(Item::Pieces(run)) if !is_apart => run.push(piece),
             _ => self[output].items.push(Item::Pieces(vec![piece])),
         }
     }

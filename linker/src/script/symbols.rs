@@ -1,7 +1,7 @@
 //! The symbols that a script reads and those that it defines.
 
 use super::Script;
-use super::ast::{Assignment, Expression, Statement, Term};
+use super::ast::{Assignment, Expression, Span, Statement, Term};
 use super::eval::Value;
 use crate::extract::GlobalId;
 use crate::resolve::{Global, Location, Resolution, Rules};
@@ -11,8 +11,8 @@ pub struct ScriptSymbol {
     pub global: GlobalId,
     /// What the objects made of the name. An expression sees that until the first assignment.
     pub replaced: Global,
-    /// `PROVIDE`s of this name take effect.
-    pub is_provided: bool,
+    /// The `PROVIDE` of this name that takes effect, by its expression's place.
+    provision: Option<Span>,
     /// Set by [`crate::layout::assign`].
     pub value: Value,
 }
@@ -49,7 +49,7 @@ impl Script {
     pub fn declare<'a>(&'a self, resolution: &mut Resolution<'a>) -> ScriptSymbols<'a> {
         let mut symbols = ScriptSymbols::default();
         for statement in self.statements() {
-            let Statement::Assign(Assignment { name, provide, hidden, .. }) = statement else {
+            let Statement::Assign(Assignment { name, value, provide, hidden }) = statement else {
                 continue;
             };
             let before = resolution.find(name).map(|id| *resolution.global(id));
@@ -65,7 +65,7 @@ impl Script {
             symbols.entry(name).or_insert(ScriptSymbol {
                 global,
                 replaced,
-                is_provided: *provide,
+                provision: provide.then_some(value.span),
                 value: Value::default(),
             });
         }
@@ -83,8 +83,8 @@ impl Script {
 /// False for a `PROVIDE` of a symbol that is not needed or is defined elsewhere.
 pub fn takes_effect(statement: &Statement, symbols: &ScriptSymbols) -> bool {
     match statement {
-        Statement::Assign(Assignment { name, provide: true, .. }) => {
-            symbols.get(&**name).is_some_and(|it| it.is_provided)
+        Statement::Assign(Assignment { name, value, provide: true, .. }) => {
+            symbols.get(&**name).is_some_and(|it| it.provision == Some(value.span))
         }
         _ => true,
     }
