@@ -4,7 +4,7 @@ use super::Job;
 use super::members::mentions;
 use super::scan::is_shared_library;
 use foldhash::HashSet;
-use gpuld_formats::{FileKind, elf::Elf, names::demangle, offload_binary};
+use gpuld_formats::{FileKind, elf::Elf, elf::Place, names::demangle, offload_binary};
 use gpuld_linker::extract::Role;
 use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Errors, Severity};
@@ -66,10 +66,16 @@ pub fn uses_of_other_links(objects: &[&InputFile], files: &[InputFile]) -> Error
     for file in files {
         let binaries =
             linked_images(file).filter_map(|section| offload_binary::parse(section).ok());
-        for binary in binaries.flatten() {
-            let image =
-                InputFile { bytes: binary.image, kind: FileKind::of(binary.image), ..file.clone() };
-            elsewhere.extend(names(&image, Role::Definition));
+        // An image hides its functions, so its local symbols count. Those of its start-up files are
+        // told apart by the host side not exporting them.
+        let tables = binaries
+            .flatten()
+            .filter_map(|it| Elf::parse(it.image).ok()?.symbols(elf::SHT_SYMTAB).ok());
+        let symbols =
+            tables.flat_map(|table| table.iter()).filter(|it| it.place() != Place::Undefined);
+        let in_images: HashSet<_> = symbols.map(|symbol| symbol.name()).collect();
+        if !in_images.is_empty() {
+            elsewhere.extend(names(file, Role::Definition).filter(|name| in_images.contains(name)));
         }
     }
     let mut errors = Errors::default();
