@@ -1,11 +1,11 @@
 //! Running other programs: the host linker, and the user's compiler.
 
 use super::console;
-use crate::files::write_file;
 use crate::interrupt;
 use gpuld_linker::{Code, Diagnostic, Result};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use std::ffi::{OsStr, OsString};
+use std::io::Write;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{self, Path, PathBuf};
@@ -24,17 +24,19 @@ pub struct Scratch {
 impl Scratch {
     pub fn new() -> Result<Self> {
         let parent = env::temp_dir();
-        Ok(Self::under(&parent).map_err(|it| Diagnostic::io("make a folder in", &parent, it))?)
-    }
-
-    pub fn under(parent: &Path) -> io::Result<Self> {
-        let (folder, _cleanup) = interrupt::guard(|| {
-            let folder = tempfile::Builder::new().prefix(".gpuld").tempdir_in(parent)?;
+        let made = interrupt::guard(|| {
+            let private = fs::Permissions::from_mode(0o700);
+            let folder = tempfile::Builder::new()
+                .prefix(".gpuld")
+                .permissions(private)
+                .tempdir_in(&parent)?;
             let path = folder.path().to_owned();
             Ok((folder, move || drop(fs::remove_dir_all(path))))
-        })
+        });
         // The crate's message names the temporary folder, which means nothing to the user.
-        .map_err(|error| error.kind())?;
+        let failed =
+            |error: io::Error| Diagnostic::io("make a folder in", &parent, error.kind().into());
+        let (folder, _cleanup) = made.map_err(failed)?;
         Ok(Self { folder, _cleanup })
     }
 
@@ -44,7 +46,12 @@ impl Scratch {
 
     pub fn write(&self, name: impl AsRef<Path>, parts: &[&[u8]]) -> Result<PathBuf> {
         let path = self.path(name);
-        write_file(&path, parts).map(|()| path)
+        let written = fs::File::create(&path)
+            .and_then(|mut file| parts.iter().try_for_each(|it| file.write_all(it)));
+        written.map_err(|error| {
+            Diagnostic::io("write a temporary file in", &env::temp_dir(), error)
+        })?;
+        Ok(path)
     }
 }
 

@@ -2,17 +2,15 @@
 
 use super::host_script::HostScript;
 use super::line::HostLine;
-use crate::cli::child::{Scratch, Tool, find_program, is_gpuld, joined, real_program};
-use crate::interrupt;
+use crate::cli::child::{Tool, find_program, is_gpuld, joined, real_program};
 use crate::offload::{Host, Object, Plan, is_shared_library, pin};
 use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Result};
 use indexmap::IndexSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs, process};
+use std::{env, process};
 
 /// Large payloads start here, above all that the host's code can reach.
 const FAR_ADDRESS: u64 = 1 << 31;
@@ -158,44 +156,4 @@ impl HostLinker {
 
 fn is_start_up_file(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"crt"))
-}
-
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    let identity = |path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
-    identity(a).is_some_and(|a| Some(a) == identity(b))
-}
-
-/// Runs `replace`, and puts the old `output` back unless it succeeds. Host linkers remove or
-/// overwrite it long before they know that they can finish.
-pub fn keeping_old_output(
-    output: &Path,
-    inputs: &[InputFile],
-    replace: impl FnOnce() -> Result<()>,
-) -> Result<()> {
-    let is_input =
-        || inputs.iter().any(|file| file.member.is_none() && is_same_file(output, &file.path));
-    let (old, folder) = (fs::symlink_metadata(output), output.parent().unwrap_or(Path::new(".")));
-    let aside = match old {
-        Err(_) => None,
-        Ok(old) if !old.is_file() || is_input() => return replace(),
-        Ok(_) => match Scratch::under(folder) {
-            Ok(scratch) => Some(scratch),
-            Err(_) => return replace(),
-        },
-    };
-    let (target, backup) = (output.to_owned(), aside.as_ref().map(|it| it.path("old")));
-    let restore = move || match &backup {
-        Some(backup) => drop(fs::rename(backup, &target)),
-        None => drop(fs::remove_file(&target)),
-    };
-    let guarded = interrupt::guard(|| {
-        aside.iter().try_for_each(|it| fs::rename(output, it.path("old")))?;
-        Ok(((), restore.clone()))
-    });
-    let _guard = guarded.map_err(|error| Diagnostic::io("replace", output, error))?;
-    let replaced = replace();
-    if replaced.is_err() || !output.exists() {
-        restore();
-    }
-    replaced
 }

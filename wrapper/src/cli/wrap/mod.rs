@@ -5,6 +5,7 @@ mod device;
 mod host_linker;
 mod host_script;
 mod line;
+mod old_output;
 mod options;
 mod search;
 
@@ -15,7 +16,7 @@ use crate::offload::{self, Container, Host, HostInputs, Object, Plan, Target};
 use gpuld_formats::bundle;
 use gpuld_linker::workers::Workers;
 use gpuld_linker::{Code, Diagnostic, Result};
-use host_linker::{HostLinker, keeping_old_output};
+use host_linker::HostLinker;
 use line::HostLine;
 pub use options::Options;
 use std::ffi::OsStr;
@@ -152,7 +153,7 @@ impl<'a> Wrap<'a> {
             link.show();
         }
         let output = &self.line.output;
-        keeping_old_output(output, &self.inputs.files, || {
+        old_output::protect(output, &self.inputs.files, || {
             link.run()?;
             plan.seal.filter(|_| output.is_file()).map_or(Ok(()), |seal| seal_file(output, seal))
         })

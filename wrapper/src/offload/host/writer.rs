@@ -89,6 +89,8 @@ impl Writer {
     }
 
     fn describe(&mut self, program: &Program) -> write::Result<()> {
+        // Without it, GNU ld would put the object's own file name into the program.
+        self.object.add_file_symbol(b"gpuld-registration".into());
         for payload in &program.payloads {
             let section = self.section(&payload.section);
             self.define(&payload.symbol, SymbolKind::Data, section, 0, payload.contents.size());
