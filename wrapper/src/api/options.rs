@@ -1,5 +1,5 @@
 use super::Error;
-use crate::cli::link::Flags;
+use crate::cli::Flags;
 use gpuld_linker::Files;
 use std::borrow::Cow;
 use std::collections::BTreeMap;

@@ -1,7 +1,7 @@
 //! The offload pipeline with every step in memory.
 
 use super::{Error, Input, Options, Output, require_any};
-use crate::cli::targets::{self, Outcome, Schedule};
+use crate::cli::{Outcome, Schedule, combine, outcome};
 use crate::files::Disk;
 use crate::offload::{self, HostInputs, Job, Plan, Target};
 use gpuld_formats::{FileKind, bundle};
@@ -66,7 +66,7 @@ fn refuse_nvcc_objects(files: &[InputFile]) -> Result<()> {
 fn link_all(plan: &Plan, options: &Options) -> Outcome<Vec<Vec<u8>>> {
     let bytes = plan.jobs.iter().flat_map(|job| &job.files).map(|file| file.bytes.len()).sum();
     let schedule = Schedule { at_once: None, threads: options.flags.options.threads, bytes };
-    targets::combine(schedule.run(plan.jobs.iter().collect(), |job: &Job, threads| {
+    combine(schedule.run(plan.jobs.iter().collect(), |job: &Job, threads| {
         (job.target, link(job, options, threads).map_err(|errors| plan.explain(job, errors)))
     }))
 }
@@ -87,7 +87,7 @@ fn link(job: &Job, options: &Options, threads: NonZeroUsize) -> Outcome<Vec<u8>>
     let inputs: Vec<_> = job.inputs().chain(options.flags.inputs(std::iter::empty())).collect();
     let mut image = Vec::new();
     let report = gpuld_linker::link(&inputs, &linker, &options.files, &mut image);
-    let linked = targets::outcome(image, report)?;
+    let linked = outcome(image, report)?;
     job.check(&linked.0)?;
     Ok(linked)
 }

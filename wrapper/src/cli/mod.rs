@@ -12,13 +12,16 @@ mod fatbin;
 mod image_option;
 mod input_file;
 mod inspect;
-pub(crate) mod link;
+mod link;
 mod locate;
 mod package;
 mod script;
 mod shims;
-pub(crate) mod targets;
+mod targets;
 mod wrap;
+
+pub(crate) use link::Flags;
+pub(crate) use targets::{Outcome, Schedule, combine, outcome};
 
 use clap::CommandFactory;
 use gpuld_linker::{Code, Diagnostic, Result};
@@ -73,7 +76,7 @@ const COMMANDS: &[Command] = &[
     Command { name: "where", aliases: &[], run: locate::run,
               definition: locate::Args::command, summary: "Turn an address into a section, a symbol and a source line" },
     Command { name: "script", aliases: &[], run: script::run,
-              definition: || clap::Command::new("gpuld script"), summary: "Print the default linker script" },
+              definition: script::Arguments::command, summary: "Print the default linker script" },
 ];
 
 pub fn main() -> ExitCode {

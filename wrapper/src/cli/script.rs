@@ -10,7 +10,7 @@ use gpuld_linker::Result;
     name = "gpuld script",
     after_help = "Example:\n  gpuld script --target amdgpu > device.ld\n  gpuld link -shared -T device.ld a.o -o a.hsaco"
 )]
-struct Arguments {
+pub struct Arguments {
     /// Whose script
     #[arg(long)]
     target: Target,
