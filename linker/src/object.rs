@@ -57,6 +57,8 @@ pub struct Object<'a> {
     pub symbols: SymbolTable<'a>,
     /// Some name has an `@`. That is rare, and one search spares looking at each.
     pub may_have_versions: bool,
+    /// Listed while the symbols are in the cache, and taken by resolution.
+    mentions: Vec<Mention<'a>>,
     // The rest is filled in only once the object is known to be linked.
     pub id: FileId,
     pub groups: Vec<Group<'a>>,
@@ -75,6 +77,24 @@ pub fn split_version(name: &[u8]) -> (&[u8], Option<&[u8]>) {
     memchr::memchr(b'@', name).map_or((name, None), |at| (&name[..at], Some(&name[at + 1..])))
 }
 
+fn mentions(symbols: SymbolTable<'_>, may_have_versions: bool) -> Vec<Mention<'_>> {
+    let globals = || symbols.iter().filter(|symbol| !symbol.is_local());
+    let mut mentions = Vec::with_capacity(globals().count());
+    mentions.extend(globals().map(|symbol| {
+        let role = match symbol.place() {
+            Place::Undefined if symbol.is_weak() => Role::WeakReference,
+            Place::Undefined => Role::Reference,
+            _ => Role::Definition,
+        };
+        // The default version of a name answers to the plain name.
+        match may_have_versions.then(|| split_version(symbol.name())) {
+            Some((plain, Some([b'@', ..]))) => Mention::new(plain, role),
+            _ => Mention::new(symbol.name(), role),
+        }
+    }));
+    mentions
+}
+
 impl<'a> Object<'a> {
     /// Reads as much as it takes to decide whether the object is linked.
     pub fn parse(file: InputFile<'a>) -> Result<Self> {
@@ -87,11 +107,13 @@ impl<'a> Object<'a> {
                 .into());
         }
         let symbols = file.blame(elf.symbols(elf::SHT_SYMTAB))?;
+        let may_have_versions = memchr::memchr(b'@', symbols.strings()).is_some();
         Ok(Self {
             file,
             elf,
             symbols,
-            may_have_versions: memchr::memchr(b'@', symbols.strings()).is_some(),
+            may_have_versions,
+            mentions: mentions(symbols, may_have_versions),
             id: FileId(0),
             groups: Vec::new(),
             first_section: 0,
@@ -100,27 +122,12 @@ impl<'a> Object<'a> {
         })
     }
 
-    pub(crate) fn candidate(&self) -> Candidate<'a> {
-        let mention = |symbol: gpuld_formats::elf::Symbol<'a>| {
-            let role = match symbol.place() {
-                Place::Undefined if symbol.is_weak() => Role::WeakReference,
-                Place::Undefined => Role::Reference,
-                _ => Role::Definition,
-            };
-            // The default version of a name answers to the plain name.
-            match self.may_have_versions.then(|| split_version(symbol.name())) {
-                Some((plain, Some([b'@', ..]))) => Mention::new(plain, role),
-                _ => Mention::new(symbol.name(), role),
-            }
-        };
-        let mut mentions =
-            Vec::with_capacity(self.symbols.iter().filter(|symbol| !symbol.is_local()).count());
-        mentions.extend(self.symbols.iter().filter(|symbol| !symbol.is_local()).map(mention));
-        Candidate { mentions, on_demand: self.file.on_demand }
+    pub(crate) fn take_candidate(&mut self) -> Candidate<'a> {
+        Candidate { mentions: std::mem::take(&mut self.mentions), on_demand: self.file.on_demand }
     }
 
     /// Gives the object its place in the link, and checks the tables that only a linked object
-    /// needs. `ids` are those of the [candidate](Self::candidate)'s mentions.
+    /// needs. `ids` are those of the [candidate](Self::take_candidate)'s mentions.
     pub(crate) fn enter(
         mut self,
         id: FileId,
@@ -213,11 +220,22 @@ impl<'a> Object<'a> {
     /// A section's relocations, whose symbol indices are known to be valid.
     #[inline]
     pub fn relocations(&self, section: u32) -> impl Iterator<Item = Relocation> + Clone + use<'a> {
-        let [first, second] = self.relocation_sections[section as usize].map(|index| match index {
+        let [first, second] = self.relocation_sections[section as usize].map(|it| self.table(it));
+        first.iter().chain(second.iter())
+    }
+
+    /// As `relocations`, and faster, for a target whose sections have at most one table.
+    #[inline]
+    pub fn first_relocations(&self, section: u32) -> Relocations<'a> {
+        self.table(self.relocation_sections[section as usize][0])
+    }
+
+    #[inline]
+    fn table(&self, index: u32) -> Relocations<'a> {
+        match index {
             0 => Relocations::default(),
             _ => Relocations::unchecked(self.elf.section(index)).unwrap_or_default(),
-        });
-        first.iter().chain(second.iter())
+        }
     }
 
     /// A symbol's name, or its section's if it is a section symbol.

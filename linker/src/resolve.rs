@@ -8,7 +8,7 @@ use crate::object::{FileId, Object, SectionId, SymbolRef};
 use crate::workers::Workers;
 use crate::{Errors, Result};
 use gpuld_formats::elf::{Place, Section, Symbol};
-use object::elf::{self, SymbolVisibility};
+use object::elf::{self, SymbolInfo, SymbolOther, SymbolVisibility};
 
 /// What differs between links, as plain data.
 #[derive(Default)]
@@ -82,6 +82,11 @@ pub struct Global {
     pub weak: bool,
     /// The most restrictive that any object gave.
     pub visibility: SymbolVisibility,
+    // Copied from `symbol`. Tables are written in another order than the inputs', where going back
+    // to each symbol's own entry would miss the cache every time.
+    pub info: SymbolInfo,
+    pub other: SymbolOther,
+    pub size: u64,
 }
 
 impl Global {
@@ -90,6 +95,9 @@ impl Global {
         symbol: None,
         weak: false,
         visibility: elf::STV_DEFAULT,
+        info: SymbolInfo(0),
+        other: SymbolOther(0),
+        size: 0,
     };
 
     pub fn is_defined(&self) -> bool {
@@ -133,12 +141,12 @@ pub fn parse<'a>(files: Vec<InputFile<'a>>, workers: &Workers) -> Result<Vec<Obj
 }
 
 pub fn resolve<'a>(
-    objects: Vec<Object<'a>>,
+    mut objects: Vec<Object<'a>>,
     rules: &Rules<'a, '_>,
     workers: &Workers,
 ) -> Result<Resolution<'a>> {
     let _span = workers.span("resolve");
-    let candidates = workers.map(&objects, Object::candidate);
+    let candidates: Vec<_> = objects.iter_mut().map(Object::take_candidate).collect();
     let mut selection = Selection::new(&candidates);
     select(&mut selection, rules);
     let mut resolution = Resolution::enter(objects, selection, workers)?;
@@ -260,7 +268,15 @@ impl<'a> Resolution<'a> {
                 };
                 let mut global = self.globals[id.index()];
                 global.restrict(symbol.visibility());
-                let new = Global { location, symbol: Some(this), weak: symbol.is_weak(), ..global };
+                let new = Global {
+                    location,
+                    symbol: Some(this),
+                    weak: symbol.is_weak(),
+                    visibility: global.visibility,
+                    info: SymbolInfo::new(symbol.binding(), symbol.kind()),
+                    other: symbol.other(),
+                    size: symbol.size(),
+                };
                 match self.prefer(global, new, rules) {
                     Some(winner) => global = winner,
                     None => clashes.extend(global.symbol.map(|first| (first, this))),
@@ -279,7 +295,7 @@ impl<'a> Resolution<'a> {
             return Some(new);
         };
         let larger = || {
-            if self.symbol(new_symbol).size() > self.symbol(old_symbol).size() { new } else { old }
+            if new.size > old.size { new } else { old }
         };
         let cost = |symbol: SymbolRef| {
             rules.weak_cost.map(|cost| cost(self.object(symbol.file), self.symbol(symbol)))
@@ -345,7 +361,12 @@ impl<'a> Resolution<'a> {
             self.globals.push(Global::UNMENTIONED);
         }
         let global = &mut self.globals[id.index()];
-        (global.location, global.weak) = (Location::Linker, false);
+        *global = Global {
+            location: Location::Linker,
+            symbol: global.symbol,
+            visibility: global.visibility,
+            ..Global::UNMENTIONED
+        };
         id
     }
 
@@ -382,8 +403,13 @@ impl<'a> Resolution<'a> {
     }
 
     #[inline]
+    pub fn owner(&self, id: SectionId) -> FileId {
+        self.owners[id.index()]
+    }
+
+    #[inline]
     pub fn section(&self, id: SectionId) -> (&Object<'a>, Section<'a>) {
-        let object = self.object(self.owners[id.index()]);
+        let object = self.object(self.owner(id));
         (object, object.elf.section(object.section_index(id)))
     }
 

@@ -133,6 +133,7 @@ pub fn string_at(table: &[u8], offset: u32) -> &[u8] {
 }
 
 /// A section's bytes as an array of records.
+#[inline]
 fn records<'a, T: object::Pod>(section: Section<'a>, what: &'static str) -> Result<&'a [T]> {
     object::pod::slice_from_all_bytes(section.data()).map_err(|()| {
         Error::malformed(what, format!("section {} ends within an entry", section.index()))

@@ -30,6 +30,7 @@ impl<'a> Section<'a> {
         }
     }
 
+    #[inline]
     pub(super) fn check(&self) -> Result<()> {
         let malformed = |problem| {
             Error::malformed("section header", format!("section {} {problem}", self.index))
@@ -54,6 +55,14 @@ impl<'a> Section<'a> {
     #[inline]
     pub fn name(&self) -> &'a [u8] {
         string_at(self.names, self.raw.sh_name.get(LE))
+    }
+
+    /// As `name().starts_with`, without looking for the name's end. A NUL in `prefix` matches that end.
+    #[inline]
+    pub fn name_starts_with(&self, prefix: &[u8]) -> bool {
+        self.names
+            .get(self.raw.sh_name.get(LE) as usize..)
+            .is_some_and(|name| name.starts_with(prefix))
     }
 
     #[inline]
@@ -126,10 +135,15 @@ impl<'a> Section<'a> {
     }
 
     /// The bytes and their alignment, after undoing `SHF_COMPRESSED`.
+    #[inline]
     pub fn decompressed(&self) -> Result<(Cow<'a, [u8]>, u64)> {
         if !self.has(elf::SHF_COMPRESSED) {
             return Ok((Cow::Borrowed(self.data()), self.align()));
         }
+        self.decompress()
+    }
+
+    fn decompress(&self) -> Result<(Cow<'a, [u8]>, u64)> {
         let (header, stream) =
             object::pod::from_bytes::<CompressionHeader64<LE>>(self.data()).map_err(|()| {
                 Error::Truncated { what: "a compression header", offset: self.file_offset() }

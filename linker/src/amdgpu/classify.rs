@@ -89,10 +89,13 @@ fn kind_of(object: &Object, section: Section, config: &Config) -> Result<Kind> {
     if section.has(elf::SHF_COMPRESSED) && (section.has(elf::SHF_ALLOC) || !section.has_bytes()) {
         return malformed("is compressed, and either loaded or empty");
     }
+    if object.relocation_sections(section.index()).nth(1).is_some() {
+        return malformed("has more than one relocation table");
+    }
     if !section.has(elf::SHF_MERGE) {
         let is_eh_frame = !config.relocatable
             && !section.has(elf::SHF_EXECINSTR)
-            && section.name() == b".eh_frame";
+            && section.name_starts_with(b".eh_frame\0");
         return Ok(if is_eh_frame { Kind::EhFrame } else { Kind::Plain });
     }
     let merges = config.sections.merging != Merging::None || config.relocatable;

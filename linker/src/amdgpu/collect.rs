@@ -5,7 +5,7 @@ use super::config::Config;
 use super::eh_frame;
 use super::exports::Exports;
 use super::markers::{Definitions, is_c_identifier};
-use super::relocate::relocations;
+use super::relocate::{Reference, relocations};
 use crate::extract::GlobalId;
 use crate::gc::Live;
 use crate::glob::Glob;
@@ -18,7 +18,8 @@ use object::elf;
 
 pub struct Collected {
     pub live: Live,
-    /// By `GlobalId`: a live section or a root refers to it. `None` if nothing is collected.
+    /// By `GlobalId`, for symbols outside input sections: a live section or a root refers to it.
+    /// `None` if nothing is collected.
     used: Option<Vec<bool>>,
     /// The places in loaded mergeable sections that are referred to, sorted.
     constants: Vec<(SectionId, u64)>,
@@ -58,8 +59,8 @@ pub fn collect(
         return Collected { live, used: None, constants: Vec::new() };
     }
 
-    let surveys =
-        workers.map(&resolution.objects, |object| Survey::of(object, kinds, rules, config));
+    let surveys = workers
+        .map(&resolution.objects, |object| Survey::of(resolution, object, kinds, rules, config));
     let mut walk = Walk {
         resolution,
         kinds,
@@ -72,14 +73,12 @@ pub fn collect(
     for (id, reason) in named_roots(resolution, definitions, config) {
         walk.root_symbol(&mut live, id, reason);
     }
-    let mut companions = Vec::new();
     let mut by_marker: foldhash::HashMap<GlobalId, Vec<SectionId>> = Default::default();
-    for (object, survey) in resolution.objects.iter().zip(surveys) {
-        survey.unloaded.into_iter().for_each(|id| live.keep(id, "is not loaded"));
-        survey.roots.into_iter().for_each(|(id, reason)| walk.root(&mut live, id, 0, reason));
-        survey.unwinding.into_iter().for_each(|id| walk.root_unwinding(&mut live, object, id));
-        companions.extend(survey.companions);
-        for (id, name) in survey.marked {
+    for (object, survey) in resolution.objects.iter().zip(&surveys) {
+        survey.unloaded.iter().for_each(|&id| live.keep(id, "is not loaded"));
+        survey.roots.iter().for_each(|&(id, reason)| walk.root(&mut live, id, 0, reason));
+        survey.unwinding.iter().for_each(|&id| walk.root_unwinding(&mut live, object, id));
+        for &(id, name) in &survey.marked {
             let markers = [&b"__start_"[..], b"__stop_"]
                 .map(|prefix| resolution.find(&[prefix, name].concat()));
             markers
@@ -88,23 +87,18 @@ pub fn collect(
                 .for_each(|marker| by_marker.entry(marker).or_default().push(id));
         }
     }
-    companions.sort_unstable();
 
     live.propagate(|from, live| {
-        let (object, section) = resolution.section(from);
-        for relocation in relocations(object, section) {
-            if let Some(to) = walk.target(object, relocation.symbol, relocation.addend) {
-                live.reach(from, to);
-            } else if !by_marker.is_empty()
-                && let Some(sections) =
-                    object.global(relocation.symbol).and_then(|id| by_marker.remove(&id))
-            {
-                sections.into_iter().for_each(|to| live.reach(from, to));
+        let edges = &surveys[resolution.owner(from).index()].edges;
+        let first = edges.partition_point(|&(section, _)| section < from);
+        for &(_, edge) in edges[first..].iter().take_while(|&&(section, _)| section == from) {
+            match (walk.follow(edge), edge) {
+                (Some(to), _) => live.reach(from, to),
+                (None, Edge::Symbol(id)) => {
+                    by_marker.remove(&id).into_iter().flatten().for_each(|to| live.reach(from, to))
+                }
+                (None, _) => {}
             }
-        }
-        let first = companions.partition_point(|&(owner, _)| owner < from);
-        for &(_, to) in companions[first..].iter().take_while(|&&(owner, _)| owner == from) {
-            walk.note_use(to, 0).into_iter().for_each(|to| live.reach(from, to));
         }
     });
     walk.constants.sort_unstable();
@@ -138,22 +132,32 @@ fn named_roots(
     roots
 }
 
-/// What one object's section headers say about liveness.
+/// What one object says about liveness. Reading each object front to back, in parallel, is faster
+/// than following edges through the inputs themselves.
 #[derive(Default)]
 struct Survey<'a> {
     roots: Vec<(SectionId, &'static str)>,
     /// Kept, but they keep nothing: debug information must not hold code alive.
     unloaded: Vec<SectionId>,
     unwinding: Vec<SectionId>,
-    /// Edges that no relocation shows: around a group, and to `SHF_LINK_ORDER` sections.
-    companions: Vec<(SectionId, SectionId)>,
+    /// Sorted. Besides relocations, edges run around each group and to `SHF_LINK_ORDER` sections.
+    edges: Vec<(SectionId, Edge)>,
     /// Sections that a reference to their `__start_` or `__stop_` symbol keeps.
     marked: Vec<(SectionId, &'a [u8])>,
 }
 
 impl<'a> Survey<'a> {
-    fn of(object: &Object<'a>, kinds: &[Kind], rules: &Rules, config: &Config) -> Self {
+    fn of(
+        resolution: &Resolution,
+        object: &Object<'a>,
+        kinds: &[Kind],
+        rules: &Rules,
+        config: &Config,
+    ) -> Self {
         let mut survey = Self::default();
+        let companion = |(from, to)| {
+            Some((object.section_id(from), Edge::to_place(kinds, object.section_id(to), 0)?))
+        };
         let kind = |index| kinds[object.section_id(index).index()];
         let mut is_grouped = vec![false; object.elf.section_count() as usize];
         for group in &object.groups {
@@ -165,9 +169,7 @@ impl<'a> Survey<'a> {
                 members.clone().for_each(|index| is_grouped[index as usize] = true);
                 let ring =
                     members.clone().zip(members.cycle().skip(1)).filter(|(from, to)| from != to);
-                survey.companions.extend(
-                    ring.map(|(from, to)| (object.section_id(from), object.section_id(to))),
-                );
+                survey.edges.extend(ring.filter_map(companion));
             }
         }
         for (id, section) in object.sections().filter(|(id, _)| kinds[id.index()] != Kind::Dropped)
@@ -175,20 +177,31 @@ impl<'a> Survey<'a> {
             let is_grouped = is_grouped[section.index() as usize];
             if kinds[id.index()] == Kind::EhFrame {
                 survey.unwinding.push(id);
+                continue;
             } else if section.has(elf::SHF_GNU_RETAIN) {
                 survey.roots.push((id, "is marked to be retained"));
             } else if section.has(elf::SHF_LINK_ORDER) {
-                survey.companions.push((object.section_id(section.link()), id));
+                survey.edges.extend(companion((section.link(), section.index())));
             } else if rules.has_keep() && rules.keeps(&Piece::input(object.id, id, section)) {
                 survey.roots.push((id, "is under KEEP in the script"));
             } else if let Some(reason) = reserved(section, is_grouped) {
                 survey.roots.push((id, reason));
             } else if !section.has(elf::SHF_ALLOC) && !is_grouped {
                 survey.unloaded.push(id);
+                continue;
             } else if config.sections.start_stop_keeps && is_c_identifier(section.name()) {
                 survey.marked.push((id, section.name()));
             }
+            for edge in relocations(object, section)
+                .filter_map(|it| Edge::of(resolution, kinds, object, it))
+            {
+                // Most references take two relocations, one for each half of the address.
+                if survey.edges.last() != Some(&(id, edge)) {
+                    survey.edges.push((id, edge));
+                }
+            }
         }
+        survey.edges.sort_by_key(|&(from, _)| from);
         survey
     }
 }
@@ -201,12 +214,54 @@ fn reserved(section: Section, is_grouped: bool) -> Option<&'static str> {
         elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY => Some(CONSTRUCTORS),
         elf::SHT_NOTE => (!is_grouped).then_some("is a note"),
         _ => {
-            let name = section.name();
-            let is_array = [&b".init_array"[..], b".ctors", b".dtors"]
-                .iter()
-                .any(|prefix| name.starts_with(prefix));
-            (is_array || matches!(name, b".init" | b".fini" | b".jcr")).then_some(CONSTRUCTORS)
+            const NAMES: [&[u8]; 6] =
+                [b".init_array", b".ctors", b".dtors", b".init\0", b".fini\0", b".jcr\0"];
+            NAMES.iter().any(|name| section.name_starts_with(name)).then_some(CONSTRUCTORS)
         }
+    }
+}
+
+/// What a relocation keeps alive.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Edge {
+    Section(SectionId),
+    /// One string or constant of a mergeable section.
+    Constant(SectionId, u32),
+    /// A symbol that lies in no input section.
+    Symbol(GlobalId),
+}
+
+impl Edge {
+    /// `None` if the section can never be live.
+    #[inline]
+    fn to_place(kinds: &[Kind], section: SectionId, offset: u64) -> Option<Self> {
+        match kinds[section.index()] {
+            Kind::Dropped | Kind::EhFrame => None,
+            Kind::Mergeable => Some(Self::Constant(section, offset.try_into().unwrap_or(u32::MAX))),
+            Kind::Plain => Some(Self::Section(section)),
+        }
+    }
+
+    #[inline]
+    fn of(
+        resolution: &Resolution,
+        kinds: &[Kind],
+        object: &Object,
+        reference: Reference,
+    ) -> Option<Self> {
+        let global = object.global(reference.symbol);
+        let Location::Section { section, offset } = resolution.locate(object, reference.symbol)
+        else {
+            return global.map(Self::Symbol);
+        };
+        // Only a section symbol's addend picks a constant; any other's points into the symbol's own.
+        let picks =
+            global.is_none() && object.symbols.get(reference.symbol).kind() == elf::STT_SECTION;
+        Self::to_place(
+            kinds,
+            section,
+            if picks { offset.wrapping_add_signed(reference.addend) } else { offset },
+        )
     }
 }
 
@@ -218,32 +273,26 @@ struct Walk<'w> {
 }
 
 impl Walk<'_> {
-    /// The section, unless it can never be live.
+    /// Notes the use, and returns the section that it needs.
     #[inline]
-    fn note_use(&mut self, section: SectionId, offset: u64) -> Option<SectionId> {
-        match self.kinds[section.index()] {
-            Kind::Dropped | Kind::EhFrame => return None,
-            Kind::Mergeable => self.constants.push((section, offset)),
-            Kind::Plain => {}
+    fn follow(&mut self, edge: Edge) -> Option<SectionId> {
+        match edge {
+            Edge::Section(section) => return Some(section),
+            Edge::Constant(section, offset) => {
+                self.constants.push((section, offset.into()));
+                return Some(section);
+            }
+            Edge::Symbol(id) => self.used[id.index()] = true,
         }
-        Some(section)
-    }
-
-    /// The section that a relocation leads to.
-    #[inline]
-    fn target(&mut self, object: &Object, symbol: u32, addend: i64) -> Option<SectionId> {
-        let global = object.global(symbol);
-        global.into_iter().for_each(|id| self.used[id.index()] = true);
-        let Location::Section { section, offset } = self.resolution.locate(object, symbol) else {
-            return None;
-        };
-        // Only a section symbol's addend picks a constant; any other's points into the symbol's own.
-        let picks = global.is_none() && object.symbols.get(symbol).kind() == elf::STT_SECTION;
-        self.note_use(section, if picks { offset.wrapping_add_signed(addend) } else { offset })
+        None
     }
 
     fn root(&mut self, live: &mut Live, section: SectionId, offset: u64, reason: &'static str) {
-        self.note_use(section, offset).into_iter().for_each(|section| live.root(section, reason));
+        if let Some(section) =
+            Edge::to_place(self.kinds, section, offset).and_then(|edge| self.follow(edge))
+        {
+            live.root(section, reason);
+        }
     }
 
     fn root_symbol(&mut self, live: &mut Live, id: GlobalId, reason: &'static str) {
@@ -262,7 +311,8 @@ impl Walk<'_> {
             .unwrap_or_default()
         {
             for relocation in &record.relocations {
-                let Some(target) = self.target(object, relocation.symbol, relocation.addend) else {
+                let edge = Edge::of(self.resolution, self.kinds, object, *relocation);
+                let Some(target) = edge.and_then(|edge| self.follow(edge)) else {
                     continue;
                 };
                 let follows_code = elf::SHF_EXECINSTR | elf::SHF_LINK_ORDER | elf::SHF_GROUP;

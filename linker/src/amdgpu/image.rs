@@ -66,6 +66,7 @@ pub struct Image<'a> {
     /// By `OutputId`, once the sections are arranged; 0 for one that is left out.
     pub section_indices: Vec<u32>,
     lds_offsets: foldhash::HashMap<SymbolRef, u32>,
+    may_have_versions: bool,
 }
 
 impl<'a> Image<'a> {
@@ -80,6 +81,7 @@ impl<'a> Image<'a> {
     ) -> Self {
         let (eh_frame, globals, section_indices, lds_offsets) = Default::default();
         Self {
+            may_have_versions: resolution.objects.iter().any(|object| object.may_have_versions),
             config,
             workers,
             header,
@@ -217,7 +219,7 @@ impl<'a> Image<'a> {
             Location::Absolute(number) => Some(Value::absolute(number)),
             Location::Linker => markers.value(id, layout),
             location => {
-                let kind = self.resolution.symbol(global.symbol?).kind();
+                let kind = global.info.st_type();
                 Some(Value { kind, ..value_at(layout, places.of_global(id, location)?)? })
             }
         };
@@ -263,7 +265,7 @@ impl<'a> Image<'a> {
     #[inline]
     pub fn name(&self, id: GlobalId) -> &'a [u8] {
         match self.resolution.global(id).symbol {
-            Some(symbol) if self.resolution.object(symbol.file).may_have_versions => {
+            Some(symbol) if self.may_have_versions => {
                 let spelling = Some(self.resolution.symbol(symbol).name())
                     .filter(|_| self.resolution.global(id).is_defined());
                 let name = self.resolution.name(id);
@@ -287,19 +289,12 @@ impl<'a> Image<'a> {
             Global { location: Location::Linker, .. } => {
                 self.script_value(id).map_or(elf::STT_NOTYPE, |value| value.kind)
             }
-            Global { symbol: None, .. } => elf::STT_NOTYPE,
-            // An undefined wrapper has only the references of the name that it wraps.
-            global @ &Global { symbol: Some(symbol), .. } => match self.resolution.symbol(symbol) {
-                symbol if global.is_defined() || symbol.name() == self.resolution.name(id) => {
-                    symbol.kind()
-                }
-                _ => elf::STT_NOTYPE,
-            },
+            global => global.info.st_type(),
         }
     }
 
     /// How a reference to one of an object's symbols is satisfied.
-    #[inline]
+    #[inline(always)]
     pub fn binding(&self, object: &Object, symbol: u32) -> Binding {
         if let Some(id) = object.global(symbol) {
             return self.globals[id.index()].binding;

@@ -31,13 +31,8 @@ pub fn map(image: &Image, kernels: Vec<Kernel>) -> Map {
         let Some(address) = image.globals[id.index()].value.map(|value| value.number) else {
             continue;
         };
-        match places.of_global(id, global.location).zip(global.symbol) {
-            Some(((piece, _), symbol)) => located.push(Located {
-                piece,
-                name,
-                address,
-                size: resolution.symbol(symbol).size(),
-            }),
+        match places.of_global(id, global.location) {
+            Some((piece, _)) => located.push(Located { piece, name, address, size: global.size }),
             None => symbols.push(Symbol { name: shown(name).into(), address, size: 0 }),
         }
     }

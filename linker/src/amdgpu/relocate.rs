@@ -3,7 +3,7 @@
 use super::classify::is_debug;
 use super::image::{Binding, Image};
 use super::scan::{Needs, Slot};
-use super::sections::{Fate, Table};
+use super::sections::{Fate, Split, Table};
 use crate::describe::Describer;
 use crate::glob::Glob;
 use crate::layout::PieceId;
@@ -11,7 +11,7 @@ use crate::object::{Object, SectionId};
 use crate::resolve::Location;
 use crate::{Code, Diagnostic};
 use gpuld_formats::amdgpu::reloc::{self, Formula, Row};
-use gpuld_formats::elf::Section;
+use gpuld_formats::elf::{Place, Section};
 use gpuld_formats::names::demangle;
 use gpuld_formats::reloc::{Field, FieldError, Range};
 use object::elf;
@@ -31,7 +31,7 @@ pub fn relocations<'a>(
     object: &Object<'a>,
     section: Section<'a>,
 ) -> impl Iterator<Item = Reference> + use<'a> {
-    object.relocations(section.index()).map(move |it| {
+    object.first_relocations(section.index()).iter().map(move |it| {
         let stored = || {
             let field = Field::new(0, reloc::row(it.kind)?.field.width, Range::Signed);
             field.read(section.data(), it.offset).ok()
@@ -73,7 +73,7 @@ pub struct Failure {
     pub problem: Problem,
 }
 
-#[inline]
+#[inline(always)]
 pub fn decide(
     image: &Image,
     object: &Object,
@@ -100,6 +100,46 @@ pub fn decide(
             }
         }
         _ => Ok(Action::Apply),
+    }
+}
+
+/// Debug information refers to one section symbol many times in a row, so the last one is kept.
+#[derive(Default)]
+struct Recent<'i> {
+    symbol: u32,
+    /// If it is a live section's symbol: the address of its piece, and the parts if it has any.
+    start: Option<(u64, Option<&'i Split>)>,
+}
+
+impl<'i> Recent<'i> {
+    /// S + A, in the common cases.
+    #[inline]
+    fn value(&mut self, image: &'i Image, object: &Object, reference: Reference) -> Option<u64> {
+        if self.symbol != reference.symbol {
+            *self = Self {
+                symbol: reference.symbol,
+                start: Self::start(image, object, reference.symbol),
+            };
+        }
+        let (start, split) = self.start?;
+        let offset = reference.addend as u64;
+        Some(start.wrapping_add(split.map_or(Some(offset), |split| split.find(offset))?))
+    }
+
+    fn start(image: &'i Image, object: &Object, symbol: u32) -> Option<(u64, Option<&'i Split>)> {
+        let (symbol, places) = (object.symbols.get(symbol), &image.sections.places);
+        let Place::Section(index) = symbol.place() else { return None };
+        let (piece, split) = match places.fates[object.section_id(index).index()] {
+            _ if symbol.kind() != elf::STT_SECTION || !symbol.is_local() || symbol.value() != 0 => {
+                return None;
+            }
+            Fate::Piece(piece) => (piece, None),
+            Fate::Split(index) => {
+                (places.splits[index as usize].host, Some(&places.splits[index as usize]))
+            }
+            Fate::Dropped | Fate::Folded(_) => return None,
+        };
+        Some((image.layout().address(piece)?, split))
     }
 }
 
@@ -141,19 +181,27 @@ impl<'r, 'a> Relocator<'r, 'a> {
         failures: &mut Vec<Failure>,
     ) {
         let (image, header) = (self.image, &self.image.layout()[piece]);
+        let mut recent = Recent::default();
         let object = image.resolution.section(section).0;
         let address = image.layout().address(piece).unwrap_or(0);
         let tombstone = if header.has(elf::SHF_ALLOC) { None } else { self.tombstone(header.name) };
-        references.filter(|it| it.kind != reloc::NONE).for_each(|reference| {
-            let row = reloc::row(reference.kind).ok_or(Problem::UnknownType);
-            let applied = row.and_then(|row| match header.has(elf::SHF_ALLOC) {
-                true => self.apply_loaded(object, reference, row, address, bytes),
-                false => self.apply_unloaded(object, reference, row, tombstone, piece, bytes),
-            });
+        let is_loaded = header.has(elf::SHF_ALLOC);
+        for reference in references.filter(|it| it.kind != reloc::NONE) {
+            let applied = match reloc::row(reference.kind) {
+                None => Err(Problem::UnknownType),
+                Some(row) if is_loaded => self.apply_loaded(object, reference, row, address, bytes),
+                Some(row) => match recent
+                    .value(image, object, reference)
+                    .filter(|_| row.formula == Formula::Absolute)
+                {
+                    Some(value) => store(row, value, 0, bytes, reference.offset),
+                    None => self.apply_unloaded(object, reference, row, tombstone, piece, bytes),
+                },
+            };
             if let Err(problem) = applied {
                 failures.push(Failure { section, reference, problem });
             }
-        });
+        }
     }
 
     #[inline]

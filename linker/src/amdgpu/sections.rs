@@ -77,6 +77,15 @@ pub struct Split {
 
 impl Split {
     pub const DEAD: u32 = u32::MAX;
+
+    /// Where an offset of the input went in `host`.
+    #[inline]
+    pub fn find(&self, offset: u64) -> Option<u64> {
+        let part =
+            self.starts.partition_point(|&start| u64::from(start) <= offset).checked_sub(1)?;
+        let within = offset - u64::from(self.starts[part]);
+        (self.offsets[part] != Self::DEAD).then(|| within.wrapping_add(self.offsets[part].into()))
+    }
 }
 
 /// Leads from places in the inputs to pieces.
@@ -95,12 +104,8 @@ impl Places {
             Fate::Dropped => None,
             Fate::Piece(piece) | Fate::Folded(piece) => Some((piece, offset)),
             Fate::Split(index) => {
-                let Split { host, starts, offsets } = &self.splits[index as usize];
-                let part =
-                    starts.partition_point(|&start| u64::from(start) <= offset).checked_sub(1)?;
-                let within = offset - u64::from(starts[part]);
-                (offsets[part] != Split::DEAD)
-                    .then(|| (*host, within.wrapping_add(offsets[part].into())))
+                let split = &self.splits[index as usize];
+                Some((split.host, split.find(offset)?))
             }
         }
     }
@@ -264,11 +269,7 @@ impl<'a> Sections<'a> {
                     elf::SHF_ALLOC | elf::SHF_WRITE,
                     align,
                 );
-                let piece = Piece {
-                    file: Some(symbol.file),
-                    size: resolution.symbol(symbol).size(),
-                    ..piece
-                };
+                let piece = Piece { file: Some(symbol.file), size: global.size, ..piece };
                 let piece = self.add(Made::Bytes, piece);
                 self.places.commons.insert(id, piece);
             }
@@ -287,9 +288,9 @@ impl<'a> Sections<'a> {
         );
         let (script, linked, pic) = (config.script, !config.relocatable, config.is_pic());
         let is_versioned = pic && script.versions.iter().any(|version| version.name.is_some());
-        let is_scripted = script.replaces_layout || !script.segments.is_empty();
-        let pads_relro =
-            !is_scripted || script.commands.iter().any(|it| matches!(it, Command::RelroEnd));
+        let is_scripted = !script.commands.is_empty() || script.replaces_layout;
+        let pads_relro = (!script.replaces_layout && script.segments.is_empty())
+            || script.commands.iter().any(|it| matches!(it, Command::RelroEnd));
         let has_symbols = !config.strips_symbols() || config.repair;
         let of = Made::Table;
         #[rustfmt::skip]
@@ -297,6 +298,7 @@ impl<'a> Sections<'a> {
             (linked,                                  of(Comment), ".comment", elf::SHT_PROGBITS, elf::SHF_MERGE | elf::SHF_STRINGS, 1, 1),
             (linked && !config.is_shared() && config.segments.interpreter.is_some(), of(Interpreter), ".interp", elf::SHT_PROGBITS, r, 1, 0),
             (linked && is_scripted,                   Unused, ".bss", elf::SHT_NOBITS, rw, 1, 0),
+            (linked && is_scripted,                   Unused, ".bss.rel.ro", elf::SHT_NOBITS, rw, 1, 0),
             (config.sections.build_id.is_some(),      of(BuildId), ".note.gnu.build-id", elf::SHT_NOTE, r, 4, 0),
             (pic,                                     of(DynamicSymbols), ".dynsym", elf::SHT_DYNSYM, r, 8, 24),
             (is_versioned,                            of(Versions), ".gnu.version", elf::SHT_GNU_VERSYM, r, 2, 2),
@@ -418,11 +420,11 @@ pub fn place<'a>(
 ) -> Result<Sections<'a>> {
     let _span = workers.span("place");
     let mut sections = Sections::default();
-    sections.add_inputs(resolution, kinds, collected, config, workers)?;
     // Under -r commons stay common. lld gives them a section all the same, which is wasted space.
     if !config.relocatable || !config.repair {
         sections.add_commons(resolution, collected)?;
     }
+    sections.add_inputs(resolution, kinds, collected, config, workers)?;
     sections.add_tables(config);
 
     let placed =

@@ -6,7 +6,7 @@ use super::relocate::relocations;
 use super::sections::{Fate, Made};
 use crate::extract::GlobalId;
 use crate::layout::{Origin, OutputId};
-use crate::object::{Object, SymbolRef};
+use crate::object::{FileId, Object, SymbolRef};
 use crate::resolve::{Location, own_location};
 use crate::script::eval::{Anchor, Value};
 use gpuld_formats::elf::{Place, Symbol, encoder};
@@ -14,6 +14,7 @@ use object::elf::{self, SymbolInfo, SymbolSection};
 use object::write::elf::Sym;
 
 pub const SYMBOL_SIZE: usize = 24;
+const SHN_AMDGPU_LDS: SymbolSection = SymbolSection(0xff00);
 /// How many global symbols one thread writes at a time.
 const RUN_LENGTH: usize = 2048;
 
@@ -46,7 +47,14 @@ impl SymbolTable {
         let present = resolution.global_ids().filter(|id| image.globals[id.index()].is_present);
         let (mut hidden, globals): (Vec<_>, Vec<_>) =
             present.partition(|&id| image.exports.is_local(resolution, id));
-        hidden.retain(|&id| !stripped && home(image, id).is_none());
+        hidden.truncate(if stripped { 0 } else { hidden.len() });
+        let mut hidden: Vec<_> = hidden.into_iter().map(|id| (home(image, id), id)).collect();
+        hidden.sort_by_key(|&(home, _)| home);
+        let hidden_of = |file| {
+            let first = hidden.partition_point(|&(home, _)| home < file);
+            let own = hidden[first..].iter().take_while(move |&&(home, _)| home == file);
+            own.map(|&(_, id)| Entry::Global(id))
+        };
 
         let mut first = vec![Entry::Null];
         if image.config.copies_relocations() {
@@ -58,15 +66,16 @@ impl SymbolTable {
                     .map(Entry::Section),
             );
         }
+        first.extend(hidden_of(None));
         let mut runs = vec![Run::new(image, first)];
         if !stripped {
-            runs.extend(
-                image
-                    .workers
-                    .map(&resolution.objects, |object| Run::new(image, locals(image, object))),
-            );
+            runs.extend(image.workers.map(&resolution.objects, |object| {
+                let mut entries = locals(image, object);
+                entries.extend(hidden_of(Some(object.id)));
+                Run::new(image, entries)
+            }));
         }
-        runs.push(Run::new(image, hidden.into_iter().map(Entry::Global).collect()));
+
         let local_count = runs.iter().map(|run| run.entries.len() as u32).sum();
         let chunks: Vec<_> = globals.chunks(RUN_LENGTH).collect();
         runs.extend(
@@ -129,9 +138,9 @@ impl Run {
 }
 
 /// The object that defines a global, or first refers to it.
-fn home(image: &Image, id: GlobalId) -> Option<SymbolRef> {
+fn home(image: &Image, id: GlobalId) -> Option<FileId> {
     let global = image.resolution.global(id);
-    global.symbol.filter(|_| global.location != Location::Linker)
+    global.symbol.filter(|_| global.location != Location::Linker).map(|symbol| symbol.file)
 }
 
 fn locals(image: &Image, object: &Object) -> Vec<Entry> {
@@ -171,14 +180,7 @@ fn locals(image: &Image, object: &Object) -> Vec<Entry> {
         .symbols
         .iter()
         .filter(|it| it.is_local() && it.kind() != elf::STT_SECTION && is_kept(it));
-    let hidden = object.symbols.iter().filter_map(|symbol| {
-        let id = object.global(symbol.index())?;
-        (home(image, id) == Some(here(symbol))
-            && image.globals[id.index()].is_present
-            && image.exports.is_local(&image.resolution, id))
-        .then_some(id)
-    });
-    own.map(|symbol| Entry::Local(here(symbol))).chain(hidden.map(Entry::Global)).collect()
+    own.map(|symbol| Entry::Local(here(symbol))).collect()
 }
 
 /// The name of a group that is gone. Under `-r` lld keeps it, as an absolute symbol.
@@ -265,21 +267,18 @@ fn placed(image: &Image, value: Option<Value>, st_name: u32) -> Sym {
 #[inline]
 pub fn global(image: &Image, id: GlobalId, name: u32) -> Sym {
     let global = image.resolution.global(id);
-    let source = home(image, id).map(|symbol| image.resolution.symbol(symbol));
     let mut entry = placed(image, image.globals[id.index()].value, name);
-    match (global.location, source.map(|symbol| symbol.place())) {
-        (Location::Common { align }, _) if image.config.relocatable => {
+    match global.location {
+        Location::Common { align } if image.config.relocatable => {
             (entry.st_shndx, entry.st_value) = (elf::SHN_COMMON, align)
         }
-        (Location::Special { align }, Some(Place::Special(index))) => {
-            (entry.st_shndx, entry.st_value) = (SymbolSection(index), align)
-        }
+        Location::Special { align } => (entry.st_shndx, entry.st_value) = (SHN_AMDGPU_LDS, align),
         _ => {}
     }
-    let binding = match source.map(|symbol| symbol.binding()) {
+    let binding = match global.info.st_bind() {
         _ if image.exports.is_local(&image.resolution, id) => elf::STB_LOCAL,
         _ if global.weak => elf::STB_WEAK,
-        Some(elf::STB_GNU_UNIQUE) => elf::STB_GNU_UNIQUE,
+        elf::STB_GNU_UNIQUE => elf::STB_GNU_UNIQUE,
         _ => elf::STB_GLOBAL,
     };
     // AMD's loader takes any typed symbol for an address in this file: it crashes on an absolute
@@ -292,9 +291,7 @@ pub fn global(image: &Image, id: GlobalId, name: u32) -> Sym {
         binding,
         if misleads_loader { elf::STT_NOTYPE } else { image.symbol_type(id) },
     );
-    entry.st_other = source
-        .map_or(elf::SymbolOther(0), |symbol| symbol.other())
-        .with_visibility(global.visibility);
-    entry.st_size = source.filter(|_| global.is_defined()).map_or(0, |symbol| symbol.size());
+    entry.st_other = global.other.with_visibility(global.visibility);
+    entry.st_size = if global.is_defined() { global.size } else { 0 };
     entry
 }
