@@ -4,16 +4,19 @@ import itertools
 import json
 import shlex
 
+import gcc_amdgcn
 import pytest
 import references
-from support import hsa_load, run
+from support import hsa_load, require, run
 
 CASES = references.CASES / "amdgpu-beyond"
 ISA = references.ROOT / "scripts" / "isa"
 REFUSED = {"printf-two-objects", "script-misaligned-kernel", "too-many-vgprs", "object-linking-too-much-lds"}
 # The loader of ROCm 6.3 does not know this processor.
 TOO_NEW = {"gfx1250-got-below-code"}
-LOADABLE = sorted({case.name for case in CASES.iterdir()} - REFUSED - TOO_NEW)
+# The offline tests give it the options that it needs.
+INCOMPLETE = {"aliased-callee"}
+LOADABLE = sorted({case.name for case in CASES.iterdir()} - REFUSED - TOO_NEW - INCOMPLETE)
 
 
 def link_case(gpuld, name, output):
@@ -92,6 +95,14 @@ def test_a_split_program_gets_what_the_whole_one_gets(gpuld, llvm, tmp_path, tar
     parts = [compile_c(llvm, KERNEL, tmp_path / "a.o", *flags), compile_c(llvm, LIBRARY, tmp_path / "b.o", *flags)]
     split = resources(gpuld, *parts)["run"]
     assert (split["stack"], split["registers"]) == (whole["stack"], whole["registers"])
+
+
+def test_gcc_kernels_already_have_what_they_need(gpuld, tmp_path):
+    require(gcc_amdgcn.LIBRARIES / "libgomp.a")
+    done = run(gpuld, "link", *gcc_amdgcn.program(tmp_path), "-o", "out", "--Map=map.json", cwd=tmp_path)
+    kernels = json.loads((tmp_path / "map.json").read_text())["kernels"]
+    assert kernels and not done.stderr
+    assert [it for kernel in kernels for it in kernel["resources"] if it["value"] != it["declared"] or it["note"]] == []
 
 
 def assemble(llvm, lines, output):

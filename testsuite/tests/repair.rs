@@ -169,6 +169,16 @@ fn calls_are_followed_without_relocations_and_through_pointers() {
 }
 
 #[test]
+fn calls_are_followed_through_aliases_and_unknown_callees_are_reported() {
+    let case = Case::new("aliased-callee");
+    let image = case.link("--defsym=step=wide --defsym=alias=step");
+    assert_eq!((image.kernel("run").vgprs(), &*image.warnings), ((12, 100), ""));
+    for options in ["", "--defsym=alias=wide+4"] {
+        assert!(case.link(options).warnings.contains("calls alias, which no object defines"));
+    }
+}
+
+#[test]
 fn unreadable_code_gets_all_the_registers_that_fit() {
     let image = Case::new("unreadable-code").link("");
     assert_eq!(image.kernel("run").vgprs(), (23, 192));

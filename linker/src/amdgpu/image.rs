@@ -110,6 +110,7 @@ impl<'a> Image<'a> {
         let link = repair::Link {
             resolution: &self.resolution,
             live,
+            script: config.script,
             target: self.target(),
             abi_version: self.header.abi_version,
             is_exported: &|id| !self.exports.is_local(&self.resolution, id),

@@ -170,3 +170,67 @@ impl Analyzer {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::amdgpu::target_id::TargetId;
+    use proptest::prelude::*;
+
+    const GET_PC: u32 = 0xbe84_4700; // s_getpc_b64 s[4:5]
+    const ADD_LITERAL: u32 = 0x8004_ff04; // s_add_u32 s4, s4, literal
+    const CALL: u32 = 0xbe9e_4904; // s_swappc_b64 s[30:31], s[4:5]
+    const RETURN: u32 = 0xbe80_481e; // s_setpc_b64 s[30:31]
+    const SKIP_ONE: u32 = 0xbfa1_0001; // s_cbranch_scc0 1
+    const OVERWRITE: u32 = 0xbe84_0106; // s_mov_b64 s[4:5], s[6:7]
+    const TO_VGPR: u32 = 0x7e00_0204; // v_mov_b32 v0, s4
+
+    fn usage(processor: &str, words: &[u32]) -> Usage {
+        let hardware = Hardware::of(TargetId::parse(processor).unwrap()).unwrap();
+        let code: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+        Analyzer::new(Mode { hardware, lanes: 32, stack_scale: 1 }).usage(
+            &code,
+            &[],
+            Convention::Function,
+        )
+    }
+
+    /// Makes the address 0x104, runs `middle`, and calls through the same registers.
+    fn calls(middle: &[u32]) -> (bool, bool) {
+        let usage =
+            usage("gfx1100", &[&[GET_PC, ADD_LITERAL, 0x100], middle, &[CALL, RETURN]].concat());
+        let [Callee { target: Target::Offset(0x104), called: true, escapes }] = usage.callees[..]
+        else {
+            panic!("{usage:?}");
+        };
+        (usage.calls_indirectly, escapes)
+    }
+
+    #[test]
+    fn a_call_is_direct_only_if_every_path_has_the_address() {
+        assert_eq!(calls(&[]), (false, false));
+        assert_eq!(calls(&[SKIP_ONE, OVERWRITE]), (true, false));
+    }
+
+    #[test]
+    fn an_address_that_is_copied_to_a_vgpr_escapes() {
+        assert!(calls(&[TO_VGPR]).1);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn any_words_give_a_bound_that_covers_the_registers(
+            processor in prop::sample::select(&["gfx700", "gfx90a", "gfx1100", "gfx1250"][..]),
+            words in prop::collection::vec(any::<u32>().prop_map(|word| word & 0xbfff_ffff), 0..40),
+        ) {
+            let usage = usage(processor, &words);
+            prop_assert!(usage.unreadable.is_some() || usage.bound.union(usage.registers) == usage.bound);
+            prop_assert!(usage.unreadable.is_none() || usage.bound.vgprs >= 256);
+        }
+    }
+}

@@ -182,12 +182,12 @@ impl<'r, 'a> Explainer<'r, 'a> {
 
     fn why_unbounded(&self, node: Node) -> String {
         let (own, name) = (&self.graph.own[node as usize], self.functions.name(node));
-        let reason = match (own.frame.certainty, own.undefined) {
+        let reason = match (own.frame.certainty, own.unknown_callee) {
             _ if own.unreadable.is_some() => "cannot be decoded".into(),
             (Certainty::Estimated, _) => "does not state its frame size".into(),
             (Certainty::Dynamic, _) => "allocates stack at run time".into(),
             (_, Some(callee)) => format!(
-                "calls the undefined {}",
+                "calls {}, which no object defines",
                 demangle(self.link.resolution.symbol(callee).name())
             ),
             _ => "may be recursive".into(),

@@ -1,6 +1,7 @@
 //! Cuts the live code into functions, which are the nodes of the call graph.
 
 use super::Link;
+use super::aliases::{self, Aliases};
 use super::frame_sizes::{self, FrameSizes};
 use super::info::{self, Info};
 use crate::callgraph::Node;
@@ -62,6 +63,7 @@ pub struct Functions<'r, 'a> {
     first_node: Vec<Node>,
     /// By node.
     files: Vec<FileId>,
+    aliases: Aliases,
 }
 
 pub fn is_code(section: Section) -> bool {
@@ -78,7 +80,13 @@ impl<'r, 'a> Functions<'r, 'a> {
             first_node.push(files.len() as Node);
             files.resize(files.len() + code.functions.len(), object.id);
         }
-        Ok(Self { resolution, objects, first_node, files })
+        Ok(Self {
+            resolution,
+            objects,
+            first_node,
+            files,
+            aliases: aliases::find(link.script, resolution),
+        })
     }
 
     pub fn count(&self) -> usize {
@@ -120,7 +128,14 @@ impl<'r, 'a> Functions<'r, 'a> {
             elf::STT_SECTION => relocation.addend?.saturating_sub(distance).max(0),
             _ => 0,
         };
-        self.at(CodePlace::of(self.resolution.locate(object, relocation.symbol), addend)?)
+        self.at(CodePlace::of(self.locate(object, relocation.symbol), addend)?)
+    }
+
+    /// What a symbol stands for, seen through a script's aliases.
+    pub fn locate(&self, object: &Object, symbol: u32) -> Location {
+        let location = self.resolution.locate(object, symbol);
+        let alias = object.global(symbol).filter(|_| location == Location::Linker);
+        alias.and_then(|id| self.aliases.get(&id).copied()).unwrap_or(location)
     }
 
     /// The size of a function's frame, if its object happens to state it.

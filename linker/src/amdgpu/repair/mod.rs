@@ -7,6 +7,7 @@
 //!
 //! This runs after garbage collection and before layout, since it changes the size of the note.
 
+mod aliases;
 mod explain;
 mod frame_sizes;
 mod functions;
@@ -27,6 +28,7 @@ use crate::extract::GlobalId;
 use crate::gc::Live;
 use crate::object::{SectionId, SymbolRef};
 use crate::resolve::Resolution;
+use crate::script::Script;
 use crate::workers::Workers;
 use crate::{Diagnostic, Errors, Result, map};
 use explain::Explainer;
@@ -42,6 +44,7 @@ use note::Notes;
 pub struct Link<'r, 'a> {
     pub resolution: &'r Resolution<'a>,
     pub live: &'r Live,
+    pub script: &'r Script,
     pub target: TargetId,
     /// Of the ELF header: 3 is code object version 5.
     pub abi_version: u8,

@@ -71,7 +71,7 @@ impl Total {
         let own = &graph.own[node as usize];
         let this = graph.is_function(node).then_some((node, node));
         let is_unbounded = own.frame.certainty != Certainty::Exact
-            || own.undefined.is_some()
+            || own.unknown_callee.is_some()
             || graph.calls.is_recursive(node);
         Self {
             registers: own.registers,

@@ -50,7 +50,7 @@ impl Explainer<'_, '_> {
             self.estimated_frames(&with(|own| {
                 own.unreadable.is_none() && own.frame.certainty == Certainty::Estimated
             })),
-            self.undefined_callees(&with(|own| own.undefined.is_some())),
+            self.unknown_callees(&with(|own| own.unknown_callee.is_some())),
             self.foreign_lds(kernels, grants),
         ];
         let oversized = kernels.iter().zip(grants).filter_map(|(kernel, grant)| {
@@ -245,12 +245,15 @@ impl Explainer<'_, '_> {
         )
     }
 
-    fn undefined_callees(&self, nodes: &[Node]) -> Option<Diagnostic> {
+    fn unknown_callees(&self, nodes: &[Node]) -> Option<Diagnostic> {
         let name = |symbol: SymbolRef| {
-            format!(" calls the undefined {}", demangle(self.link.resolution.symbol(symbol).name()))
+            format!(
+                " calls {}, which no object defines",
+                demangle(self.link.resolution.symbol(symbol).name())
+            )
         };
         let detail =
-            |node: Node| self.graph.own[node as usize].undefined.map(name).unwrap_or_default();
+            |node: Node| self.graph.own[node as usize].unknown_callee.map(name).unwrap_or_default();
         Some(
             self.about(nodes, "cannot know the registers and stack of all callees of", detail)?
                 .help("link the object that defines them"),

@@ -26,8 +26,8 @@ pub struct Own<'a> {
     /// The offset of an instruction that could not be read.
     pub unreadable: Option<u32>,
     pub callees: Vec<Node>,
-    /// A function that it calls and that nothing defines.
-    pub undefined: Option<SymbolRef>,
+    /// A symbol that it calls and that is undefined, or is an address that a script computes.
+    pub unknown_callee: Option<SymbolRef>,
     /// The types of its indirect calls.
     pub indirect_calls: Vec<&'a [u8]>,
     /// The functions whose addresses it hands out without a record of their type.
@@ -104,10 +104,15 @@ impl<'r, 'a> Reader<'r, 'a> {
             .then(|| resolution.winner(object, symbol))
     }
 
-    /// A weak reference that stays undefined is null, and is never called.
-    fn undefined(&self, object: &Object, symbol: u32) -> Option<SymbolRef> {
-        let global = self.link.resolution.global(object.global(symbol)?);
-        global.symbol.filter(|_| !global.is_defined() && !global.weak)
+    /// The symbol, if a call to it leads to no code of the inputs. A weak reference that stays
+    /// undefined is null, and is never called.
+    fn unknown_callee(&self, object: &Object, symbol: u32) -> Option<SymbolRef> {
+        let is_unknown = match self.functions.locate(object, symbol) {
+            Location::Undefined => !object.symbols.get(symbol).is_weak(),
+            Location::Linker | Location::Absolute(_) => true,
+            _ => false,
+        };
+        is_unknown.then_some(SymbolRef { file: object.id, index: symbol })
     }
 
     fn gather(&self, object: &Object, records: &[Recorded<'a>]) -> Own<'a> {
@@ -120,7 +125,8 @@ impl<'r, 'a> Reader<'r, 'a> {
             }
             for call in &record.calls {
                 own.callees.extend(self.functions.named_by(object, call));
-                own.undefined = own.undefined.or(self.undefined(object, call.symbol));
+                own.unknown_callee =
+                    own.unknown_callee.or(self.unknown_callee(object, call.symbol));
             }
             own.indirect_calls.extend(&record.indirect_calls);
             own.lds
@@ -194,7 +200,9 @@ impl<'r, 'a> Reader<'r, 'a> {
                     own.callees.extend(called.then_some(target));
                     own.escapes.extend(callee.escapes.then_some(target));
                 }
-                Err(symbol) if callee.called => own.undefined = self.undefined(object, symbol),
+                Err(symbol) if callee.called => {
+                    own.unknown_callee = self.unknown_callee(object, symbol)
+                }
                 _ => {}
             }
         }
@@ -204,21 +212,20 @@ impl<'r, 'a> Reader<'r, 'a> {
         own
     }
 
-    /// Functions are numbered by their nodes, and undefined symbols after them.
+    /// Functions are numbered by their nodes, and unknown callees after them.
     fn reference(&self, object: &Object, relocation: &Relocation, start: CodePlace) -> Reference {
-        let undefined = || {
-            let is_undefined =
-                self.link.resolution.locate(object, relocation.symbol) == Location::Undefined;
-            (self.functions.count() as u32).checked_add(relocation.symbol).filter(|_| is_undefined)
+        let unknown = || {
+            (self.functions.count() as u32)
+                .checked_add(self.unknown_callee(object, relocation.symbol)?.index)
         };
         Reference {
             offset: (relocation.offset - start.offset) as u32,
-            function: self.functions.named_by(object, relocation).or_else(undefined),
+            function: self.functions.named_by(object, relocation).or_else(unknown),
             through_got: [reloc::GOTPCREL, reloc::GOTPCREL32_LO].contains(&relocation.kind),
         }
     }
 
-    /// The error is the index of an undefined symbol.
+    /// The error is the index of an unknown callee's symbol.
     fn resolve(&self, start: CodePlace, target: Target) -> Result<Option<Node>, u32> {
         match target {
             Target::Relocated(number) => {
