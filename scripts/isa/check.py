@@ -39,10 +39,11 @@ CORPUS = [
     ("compress/zstd_ldm.c", "-O2"),
     ("decompress/zstd_decompress.c", "-O2"),
     ("dictBuilder/cover.c", "-O3"),
+    ("compress/zstd_compress.c", "-O0"),
     ("dictBuilder/zdict.c", "-O0"),
     ("legacy/zstd_v05.c", "-O1"),
 ]
-ARGUMENT_VGPRS = 32
+ARGUMENT_REGISTERS = (32, 0, 16)  # VGPRs, AGPRs, SGPRs
 HOST_HEADERS = ["c++/12", "x86_64-linux-gnu/c++/12"], ["x86_64-linux-gnu", "."]
 
 
@@ -121,11 +122,11 @@ def compare(assembly: Path, lanes: int, tally: collections.Counter[str], verbose
         theirs = Figures(own["num_vgpr"], own["num_agpr"], own["numbered_sgpr"], own["private_seg_size"])
         pairs = [(ours.vgprs, theirs.vgprs), (ours.agprs, theirs.agprs), (ours.sgprs, theirs.sgprs)]
         # The compiler also counts arguments that a function leaves in place, which its caller names.
-        passed_on = ours.vgprs < theirs.vgprs <= ARGUMENT_VGPRS
+        lower = [(b, most) for (a, b), most in zip(pairs, ARGUMENT_REGISTERS, strict=True) if a < b]
         findings = {
-            "arguments passed on": passed_on,
+            "arguments passed on": any(count <= most for count, most in lower),
             "registers above": any(a > b for a, b in pairs),
-            "registers below": any(a < b for a, b in pairs[passed_on:]),
+            "registers below": any(count > most for count, most in lower),
             "frame above": ours.frame > theirs.frame,
             "frame below, flagged": ours.frame < theirs.frame and not usage.exact_frame,
             "frame below": ours.frame < theirs.frame and usage.exact_frame,

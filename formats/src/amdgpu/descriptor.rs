@@ -101,6 +101,11 @@ impl Descriptor {
         hardware.has_flat_stack() || self.get(HAS_FLAT_SCRATCH) > self.get(HAS_STACK_BUFFER)
     }
 
+    /// Whether the kernel is given the means to set up flat scratch.
+    pub fn has_flat_scratch(&self) -> bool {
+        self.get(HAS_FLAT_SCRATCH) == 1
+    }
+
     /// The VGPRs granted, AGPRs included.
     pub fn vgprs(&self, hardware: Hardware) -> u32 {
         (self.get(VGPR_GRANULES) + 1) * hardware.vgpr_granule(self.lanes())

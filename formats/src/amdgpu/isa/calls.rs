@@ -124,7 +124,7 @@ impl Tracer<'_> {
                     Some(run) if run.end == index => run.end += 1,
                     _ => skipped.push(index..index + 1),
                 }
-            } else if instruction.op() != Op::Other || !state.is_empty() {
+            } else if instruction.op().is_control() || !state.is_empty() {
                 reached = self.step(instruction, &mut state);
             }
         }
@@ -173,6 +173,9 @@ impl Tracer<'_> {
 
     /// Applies an instruction that makes or moves an address; `false` if it is not one.
     fn carry(&mut self, instruction: &Instruction, state: &mut State) -> bool {
+        if instruction.op() == Op::Other {
+            return false;
+        }
         let Some(result) = instruction.register(0) else { return false };
         let lane =
             |span| Some(Location { lane: instruction.constant(2)? as u32, ..Location::of(span) });
@@ -222,7 +225,10 @@ impl Tracer<'_> {
 
     /// Applies any other instruction: what it reads escapes, and what it names is no longer known.
     fn clobber(&mut self, instruction: &Instruction, state: &mut State) {
-        if state.is_empty() {
+        let is_held = |span: Span| {
+            state.iter().any(|held| span.covers(held.location.file, held.location.number))
+        };
+        if state.is_empty() || !instruction.spans().any(|(span, _)| is_held(span)) {
             return;
         }
         for (span, written) in instruction.spans() {

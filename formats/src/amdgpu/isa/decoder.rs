@@ -55,10 +55,17 @@ impl Decoder {
         let (mut words, odd_bytes) = code.as_chunks();
         let mut offset = 0;
         while !words.is_empty() {
-            let form = self.form(words).ok_or(offset)?;
-            let length = usize::from(form.length) + self.literal_words(form, words);
+            let head = match *words {
+                [first, second, ..] => {
+                    u64::from(u32::from_le_bytes(second)) << 32
+                        | u64::from(u32::from_le_bytes(first))
+                }
+                _ => u32::from_le_bytes(words[0]).into(),
+            };
+            let form = self.form(head).ok_or(offset)?;
+            let length = usize::from(form.length) + self.literal_words(form, head);
             let (own, rest) = words.split_at_checked(length).ok_or(offset)?;
-            out.push(Instruction { form, words: own, offset });
+            out.push(Instruction { form, head, words: own, offset });
             words = rest;
             offset += 4 * length as u32;
         }
@@ -69,13 +76,13 @@ impl Decoder {
     pub fn may_call(&self, code: &[u8]) -> bool {
         const SCALAR_PREFIX: u8 = 0b1011;
         let scalar = code.as_chunks::<4>().0.iter().filter(|word| word[3] >> 4 == SCALAR_PREFIX);
-        let mut forms = scalar.filter_map(|word| self.form(std::slice::from_ref(word)));
+        let mut forms = scalar.filter_map(|word| self.form(u32::from_le_bytes(*word).into()));
         forms.any(|form| matches!(form.op, Op::SwapPc | Op::SetPc | Op::Call))
     }
 
     #[inline]
-    fn form(&self, words: &[[u8; 4]]) -> Option<&'static Form> {
-        let first = u32::from_le_bytes(words[0]);
+    fn form(&self, head: u64) -> Option<&'static Form> {
+        let first = head as u32;
         let opcodes = self.formats[(first >> (32 - PREFIX_BITS)) as usize];
         let opcode = first >> opcodes.shift & u32::from(opcodes.mask);
         let mut node = self.nodes[usize::from(opcodes.start) + opcode as usize];
@@ -83,7 +90,11 @@ impl Decoder {
             let next = match *node {
                 Node::Leaf(ref form) => return Some(form),
                 Node::Test { field, low, high, inside, outside } => {
-                    if (low..=high).contains(&(field.get(words) as u16)) { inside } else { outside }
+                    if (low..=high).contains(&(field.in_head(head) as u16)) {
+                        inside
+                    } else {
+                        outside
+                    }
                 }
                 Node::ByWave(wave32, _) if self.wave32 => wave32,
                 Node::ByWave(_, wave64) => wave64,
@@ -94,8 +105,8 @@ impl Decoder {
     }
 
     #[inline]
-    fn literal_words(&self, form: &Form, words: &[[u8; 4]]) -> usize {
-        let sources = form.sources.map(|source| source.get(words));
+    fn literal_words(&self, form: &Form, head: u64) -> usize {
+        let sources = form.sources.map(|source| source.in_head(head));
         let asks_for = |value| sources.iter().fold(false, |any, &source| any | (source == value));
         if self.has_wide_literals && asks_for(WIDE_LITERAL) { 2 } else { asks_for(LITERAL).into() }
     }
@@ -130,6 +141,8 @@ impl Span {
 #[derive(Debug, Clone, Copy)]
 pub struct Instruction<'c> {
     pub form: &'static Form,
+    /// The first two words, even if the second is the next instruction's.
+    head: u64,
     words: &'c [[u8; 4]],
     /// From the start of the function.
     pub offset: u32,
@@ -163,7 +176,7 @@ impl Instruction<'_> {
     /// `None` if the operand is a constant.
     #[inline]
     pub fn span(&self, operand: &Operand) -> Option<Span> {
-        let value = operand.field.get(self.words) << operand.shift;
+        let value = operand.field.get(self.head, self.words) << operand.shift;
         let number = value & u32::from(operand.number_mask);
         let (file, first) = match operand.kind {
             Kind::Vector => (File::Vector, number),
@@ -191,7 +204,9 @@ impl Instruction<'_> {
     pub fn constant(&self, index: usize) -> Option<i64> {
         let operand = self.form.operands.get(index)?;
         match operand.kind {
-            Kind::Source | Kind::Scalar => self.source_constant(operand.field.get(self.words)),
+            Kind::Source | Kind::Scalar => {
+                self.source_constant(operand.field.get(self.head, self.words))
+            }
             _ => None,
         }
     }

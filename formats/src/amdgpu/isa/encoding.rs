@@ -7,21 +7,28 @@
 /// Some bits of an instruction. No field crosses a 32-bit word.
 #[derive(Debug, Clone, Copy)]
 pub struct Field {
-    word: u8,
-    shift: u8,
+    bit: u8,
     mask: u16,
 }
 
 impl Field {
     pub const fn new(bit: u8, width: u8) -> Self {
-        Self { word: bit / 32, shift: bit % 32, mask: ((1u32 << width) - 1) as u16 }
+        Self { bit, mask: ((1u32 << width) - 1) as u16 }
     }
 
-    /// Words beyond the end read as zero; the decoder checks the length afterwards.
+    /// For a field within the first two words, as those of tests and of sources all are.
     #[inline]
-    pub fn get(self, words: &[[u8; 4]]) -> u32 {
-        let word = words.get(usize::from(self.word)).map_or(0, |word| u32::from_le_bytes(*word));
-        word >> self.shift & u32::from(self.mask)
+    pub fn in_head(self, head: u64) -> u32 {
+        head.wrapping_shr(self.bit.into()) as u32 & u32::from(self.mask)
+    }
+
+    #[inline]
+    pub fn get(self, head: u64, words: &[[u8; 4]]) -> u32 {
+        if self.bit < 64 {
+            return self.in_head(head);
+        }
+        let word = words.get(usize::from(self.bit / 32)).map_or(0, |it| u32::from_le_bytes(*it));
+        word >> (self.bit % 32) & u32::from(self.mask)
     }
 }
 
@@ -98,6 +105,14 @@ pub enum Op {
     SetBank,
 }
 
+impl Op {
+    /// Whether it reads or changes the PC.
+    pub fn is_control(self) -> bool {
+        use Op::*;
+        matches!(self, GetPc | SetPc | SwapPc | AddPc | Call | Branch | BranchIf | End)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Scalar,
@@ -153,6 +168,7 @@ pub const fn vcc(op: Op, bytes: u8, operands: &'static [Operand]) -> Node {
 }
 
 pub const fn test(bit: u8, width: u8, low: u16, high: u16, inside: u16, outside: u16) -> Node {
+    assert!(bit < 64);
     Node::Test { field: Field::new(bit, width), low, high, inside, outside }
 }
 
@@ -161,6 +177,7 @@ const fn leaf(op: Op, bytes: u8, operands: &'static [Operand], vcc: bool) -> Nod
     let (mut index, mut found) = (0, 0);
     while index < operands.len() && !matches!(op, Op::WithLiteral) {
         if matches!(operands[index].kind, Kind::Source) {
+            assert!(operands[index].field.bit < 64);
             sources[found] = operands[index].field;
             found += 1;
         }

@@ -31,7 +31,7 @@ pub fn measure(
     convention: Convention,
     mode: Mode,
 ) -> Frame {
-    let is_kernel = convention == Convention::Kernel;
+    let is_kernel = matches!(convention, Convention::Kernel { .. });
     let mut stated = None;
     let mut dynamic = false;
     let mut readers = users;

@@ -28,7 +28,10 @@ pub struct Mode {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Convention {
-    Kernel,
+    /// Unless they are wanted, its own registers are left out, which saves most of the time.
+    Kernel {
+        wants_registers: bool,
+    },
     Function,
     /// GCC returns through other registers, and its kernels reserve one fixed stack for all calls.
     Gcc,
@@ -142,7 +145,12 @@ impl Analyzer {
             }
             _ => Err(0),
         };
-        let named = registers::scan(&instructions, self.mode.hardware);
+        let named = match convention {
+            Convention::Kernel { wants_registers: false } => {
+                registers::scan_stack_only(&instructions)
+            }
+            _ => registers::scan(&instructions, self.mode.hardware),
+        };
         let (return_address, frame) = match convention {
             Convention::Gcc => (18, Frame::default()),
             _ => (30, frame::measure(&instructions, &named.stack_users, convention, self.mode)),

@@ -150,10 +150,12 @@ impl Walk {
         results.into_iter().for_each(|(span, value)| self.assign(span, value));
     }
 
+    /// Any operand may be a result too, and what it held must not pass for a stack address later.
     fn other(&mut self, instruction: &Instruction) {
         for (span, written) in instruction.spans() {
-            if !written {
-                self.lose(&[self.value(span)]);
+            if !written && self.value(span).is_stack() {
+                self.estimated = true;
+                self.assign(span, Value::Unknown);
             }
         }
         self.forget_results(instruction);

@@ -64,6 +64,20 @@ pub fn scan(instructions: &[Instruction], hardware: Hardware) -> Named {
     named
 }
 
+/// As `scan`, for code whose registers are known: looks only for the uses of the stack pointer
+/// with which a kernel sets up its stack and passes arguments.
+pub fn scan_stack_only(instructions: &[Instruction]) -> Named {
+    let uses_stack = |instruction: &Instruction| {
+        use Op::*;
+        matches!(
+            instruction.op(),
+            Move | MoveShort | Add | AddShort | ShiftRight | Buffer | Scratch
+        ) && instruction.spans().any(|(span, _)| span.covers(File::Scalar, STACK_POINTER))
+    };
+    let stack_users = (0..instructions.len()).filter(|&it| uses_stack(&instructions[it])).collect();
+    Named { stack_users, ..Named::default() }
+}
+
 #[inline]
 fn include(registers: &mut Registers, span: Span, numbered_sgprs: u32) {
     match span.file {

@@ -76,9 +76,13 @@ impl<'a> Cursor<'a> {
         let mut pending = 1u64;
         while pending > 0 {
             pending -= 1;
-            // Short strings and small numbers are nearly all there is.
+            // Short strings, small maps and small numbers are nearly all there is.
             match self.bytes.get(self.position) {
                 Some(&byte @ 0xa0..=0xbf) => self.position += 1 + usize::from(byte & 0x1f),
+                Some(&byte @ 0x80..=0x8f) => {
+                    self.position += 1;
+                    pending = pending.saturating_add(2 * u64::from(byte & 0xf));
+                }
                 Some(0..=0x7f) => self.position += 1,
                 _ => pending = pending.saturating_add(self.open()? as u64),
             }

@@ -36,6 +36,8 @@ pub struct Root {
     pub node: Node,
     /// If it is set, the compiler has accounted for all the functions from the first to the last of these nodes.
     pub compiled_with: Option<(Node, Node)>,
+    /// GCC reserves one stack for all calls, recursive or not, whose size the user chooses.
+    pub has_fixed_stack: bool,
 }
 
 struct Builder<'r, 'a> {
@@ -95,7 +97,7 @@ impl<'a> Builder<'_, 'a> {
     fn root(&self, kernel: &Kernel, notes: &Notes) -> Option<Root> {
         let node = self.functions.at(kernel.code?)?;
         if !self.reader.records(node).is_empty() {
-            return Some(Root { node, compiled_with: None });
+            return Some(Root { node, compiled_with: None, has_fixed_stack: false });
         }
         let file = self.functions.file(node);
         let code = &self.functions.objects[file.index()];
@@ -105,6 +107,7 @@ impl<'a> Builder<'_, 'a> {
         (may_call_out || code.names_lds).then(|| Root {
             node,
             compiled_with: is_complete.then(|| self.functions.nodes_of(file)),
+            has_fixed_stack: code.is_gcc,
         })
     }
 

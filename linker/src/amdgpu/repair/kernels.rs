@@ -43,7 +43,7 @@ fn of_object<'a>(
 ) -> Result<Vec<Kernel<'a>>> {
     let mut entries: Vec<_> = entries(notes, object.id).zip(0..).collect();
     entries.sort_by_key(|(entry, _)| entry.symbol);
-    let mut kernels = Vec::new();
+    let mut kernels = Vec::with_capacity(entries.len());
     for symbol in object.symbols.iter().filter(|symbol| symbol.kind() != elf::STT_FUNC) {
         let Some(id) = object.global(symbol.index()) else { continue };
         let name = symbol.name();
@@ -78,7 +78,7 @@ fn of_object<'a>(
         };
         kernels.push((position, kernel));
     }
-    kernels.sort_by_key(|&(position, _)| position);
+    kernels.sort_by_cached_key(|&(position, _)| position);
     let mut kernels: Vec<_> = kernels.into_iter().map(|(_, kernel)| kernel).collect();
     locate_code(link, object, &mut kernels);
     Ok(kernels)

@@ -58,8 +58,11 @@ impl<'g, 'a> Needs<'g, 'a> {
 
     /// `None` if the kernel at this index has all that it needs from its compiler.
     pub fn of(&self, kernel: usize) -> Option<Need> {
-        let Root { node, compiled_with } = self.graph.roots[kernel]?;
-        let total = self.totals[self.graph.calls.component_of(node)];
+        let Root { node, compiled_with, has_fixed_stack } = self.graph.roots[kernel]?;
+        let mut total = self.totals[self.graph.calls.component_of(node)];
+        if has_fixed_stack {
+            total.unbounded_by = None;
+        }
         let is_accounted_for =
             compiled_with.is_some() && span(compiled_with, total.functions) == compiled_with;
         (!is_accounted_for).then(|| Need { node, total, stack: self.stack.value(node) })

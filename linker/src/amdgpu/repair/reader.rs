@@ -148,7 +148,10 @@ impl<'r, 'a> Reader<'r, 'a> {
 
     /// A kernel's descriptor covers its own code, so doubts about that code alone do not count.
     fn decode_kernel(&self, node: Node, kernel: &Kernel) -> Own<'a> {
-        let mut own = self.decode(node, Convention::Kernel);
+        // For a call that it cannot see, the compiler has already counted the special registers.
+        let is_counted = kernel.expects_unknown_callees(self.link);
+        let mut own = self.decode(node, Convention::Kernel { wants_registers: !is_counted });
+        own.registers.flat_scratch |= is_counted && kernel.descriptor.has_flat_scratch();
         let stated = kernel.descriptor.stack_size();
         own.frame.size = match own.frame.certainty {
             Certainty::Estimated => stated,
@@ -157,7 +160,7 @@ impl<'r, 'a> Reader<'r, 'a> {
         own.frame.certainty = Certainty::Exact;
         own.bound = own.registers;
         own.has_fixed_lds = false;
-        if own.unreadable.is_some() && !kernel.expects_unknown_callees(self.link) {
+        if own.unreadable.is_some() && !is_counted {
             own.indirect_calls.clear();
             own.unreadable = None;
         }
