@@ -45,6 +45,10 @@ pub const SHT_COMPAT: SectionType = SectionType(0x7000_0086);
 /// Marks the sections of the Mercury image, a second encoding of the program from sm_100 on.
 pub const SHF_MERCURY: SectionFlags = SectionFlags(0x1000_0000);
 
+/// In ABI 7 a function's number of barriers is in its section's flags, and not in an attribute.
+pub const SHF_BARRIERS: SectionFlags = SectionFlags(0x7f << SHF_BARRIERS_SHIFT);
+pub const SHF_BARRIERS_SHIFT: u32 = 20;
+
 pub const STT_TEXTURE: SymbolType = SymbolType(10);
 pub const STT_SAMPLER: SymbolType = SymbolType(11);
 pub const STT_SURFACE: SymbolType = SymbolType(12);

@@ -98,6 +98,8 @@ impl<'a> Record<'a> {
             | SAMPLER_INIT
             | SAMPLER_FORCE_UNNORMALIZED
             | BINDLESS_IMAGE_OFFSETS
+            | KPARAM_INFO
+            | KPARAM_INFO_V2
             | PARAM_CBANK
             | FRAME_SIZE
             | MIN_STACK_SIZE

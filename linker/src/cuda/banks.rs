@@ -11,77 +11,141 @@ use super::scan::{Part, View, is_image};
 use super::sort::{Tie, deal_sort};
 use crate::object::SymbolRef;
 use foldhash::HashMap;
+use indexmap::IndexMap;
 
 /// A constant bank holds this many bytes.
 pub const BANK_SIZE: u64 = 0x1_0000;
 pub const SLOT_SIZE: u64 = 4;
 
 /// Bank 2. A function's literals are one block, which is copied into the bank of each kernel.
+///
+/// To the winning copy's block of a weak function nvlink first joins those of all later copies.
+/// If only those have any, they stay behind as a section that nothing reads.
 #[derive(Default)]
 pub struct Literals {
+    /// Where each block lies, in the kernels' banks or else in its function's own section.
     pub offsets: HashMap<FunctionId, u64>,
     /// The positions of the kernels with callees' literals, in the order in which they got them.
     pub created: Vec<usize>,
+    /// By chosen function, in order of creation.
+    joined: IndexMap<FunctionId, Joined, foldhash::fast::FixedState>,
     reach: Reach,
-    /// By set of `reach`: where its last block ends.
-    ends: Vec<u64>,
+    /// By set of `reach`: the end and the alignment of the bank.
+    extents: Vec<(u64, u64)>,
+}
+
+#[derive(Default)]
+struct Joined {
+    copies: Vec<FunctionId>,
+    size: u64,
+    align: u64,
+    /// A copy that was the winner at some time has literals.
+    is_read: bool,
+    /// It goes into the kernels, and is no section of its own.
+    is_copied: bool,
 }
 
 impl Literals {
     pub fn lay_out(program: &Program, calls: &Calls, alive: &Alive) -> Self {
-        let block = |id| program.part_in(View::Native, id, Part::Literals);
-        let callees = program
-            .function_ids()
-            .filter(|&id| alive.contains(id) && !program.function(id).is_kernel);
-        let callees: Vec<_> = callees.filter_map(|id| Some((id, block(id)?))).collect();
-        let reach = Reach::new(
+        let mut literals = Self::default();
+        for id in program.function_ids() {
+            let Some(block) = program.part_in(View::Native, id, Part::Literals) else { continue };
+            let chosen = program.chosen_copy(id);
+            if !alive.contains(chosen) {
+                continue;
+            }
+            let joined =
+                literals.joined.entry(chosen).or_insert(Joined { align: 1, ..Joined::default() });
+            joined.is_read |= calls.was_chosen[id as usize];
+            joined.is_copied = joined.is_read && !program.function(chosen).is_kernel;
+            if id >= chosen {
+                let offset = joined.size.next_multiple_of(block.align());
+                literals.offsets.insert(id, offset);
+                joined.copies.push(id);
+                (joined.size, joined.align) =
+                    (offset + block.size(), joined.align.max(block.align()));
+            }
+        }
+        let callees = (0..).zip(&literals.joined).filter(|(_, (_, joined))| joined.is_copied);
+        literals.reach = Reach::new(
             &calls.graph,
             &alive.kernels,
-            callees.iter().map(|&(id, _)| (id, id)).collect(),
+            callees.map(|(number, (&id, _))| (id, number)).collect(),
         );
-        let mut offsets = HashMap::default();
-        let mut ends = vec![0; reach.sets.len()];
-        for (&kernel, &set) in alive.kernels.iter().zip(&reach.set_of) {
-            if let Some(own) = block(kernel) {
-                offsets.insert(kernel, 0);
-                ends[set] = own.size().max(ends[set]);
-            }
-        }
-        let holders = reach.holders(if callees.is_empty() { 0 } else { program.functions.len() });
-        let mut first_blocks = vec![None; reach.sets.len()];
-        for (turn, &(id, block)) in callees.iter().rev().enumerate() {
-            let sets = holders[id as usize].iter().map(|&set| set as usize);
-            let offset =
-                sets.clone().map(|set| ends[set]).fold(0, u64::max).next_multiple_of(block.align());
-            for set in sets {
-                ends[set] = offset + block.size();
-                first_blocks[set].get_or_insert(turn);
-            }
-            offsets.insert(id, offset);
-        }
-        let mut created: Vec<_> =
-            (0..alive.kernels.len()).rev().filter(|&it| !reach.of(it).is_empty()).collect();
-        created.sort_by_key(|&position| first_blocks[reach.set_of[position]]);
-        Self { offsets, created, reach, ends }
+        literals.copy_into_kernels(alive);
+        literals
     }
 
-    /// The size of the bank of the kernel at this position.
-    pub fn size(&self, program: &Program, alive: &Alive, position: usize) -> u64 {
-        let own = program.part_in(View::Native, alive.kernels[position], Part::Literals);
-        match self.reach.of(position) {
-            [] => own.map_or(0, |block| block.size()),
-            _ => self.ends[self.reach.set_of[position]],
+    /// From the last function back, each block goes after all that its kernels have so far. It is
+    /// aligned, and padded, to the largest alignment seen on the way.
+    fn copy_into_kernels(&mut self, alive: &Alive) {
+        self.extents = vec![(0, 1); self.reach.sets.len()];
+        for (kernel, &set) in alive.kernels.iter().zip(&self.reach.set_of) {
+            self.extents[set].0 =
+                self.joined.get(kernel).map_or(0, |own| own.size).max(self.extents[set].0);
+        }
+        let holders = self.reach.holders(self.joined.len());
+        let (mut first_blocks, mut align) = (vec![None; self.reach.sets.len()], 1);
+        for (turn, (joined, sets)) in self
+            .joined
+            .values()
+            .zip(&holders)
+            .rev()
+            .filter(|(joined, _)| joined.is_read)
+            .enumerate()
+        {
+            align = joined.align.max(align);
+            let offset = sets
+                .iter()
+                .map(|&set| self.extents[set as usize].0)
+                .fold(0, u64::max)
+                .next_multiple_of(align);
+            for &set in sets {
+                self.extents[set as usize] = (offset + joined.size.next_multiple_of(align), align);
+                first_blocks[set as usize].get_or_insert(turn);
+            }
+            joined.copies.iter().for_each(|&copy| *self.offsets.entry(copy).or_default() += offset);
+        }
+        self.created =
+            (0..alive.kernels.len()).rev().filter(|&it| !self.reach.of(it).is_empty()).collect();
+        self.created.sort_by_key(|&position| first_blocks[self.reach.set_of[position]]);
+    }
+
+    fn own(&self, function: FunctionId) -> Option<&Joined> {
+        self.joined.get(&function).filter(|joined| !joined.is_copied)
+    }
+
+    fn of_callees(&self, alive: &Alive, function: FunctionId) -> &[u32] {
+        alive
+            .position(function)
+            .filter(|_| !self.extents.is_empty())
+            .map_or(&[], |position| self.reach.of(position))
+    }
+
+    /// The size and the alignment of a function's bank.
+    pub fn extent(&self, alive: &Alive, function: FunctionId) -> (u64, u64) {
+        let own = self.own(function).map_or((0, 1), |own| (own.size, own.align));
+        match (alive.position(function), self.of_callees(alive, function)) {
+            (Some(position), [_, ..]) => {
+                let (end, align) = self.extents[self.reach.set_of[position]];
+                (end, align.max(own.1))
+            }
+            _ => own,
         }
     }
 
-    /// The functions whose blocks are in the bank of the kernel at this position.
-    pub fn of_kernel(
+    /// The functions whose blocks are in a function's bank.
+    pub fn blocks(
         &self,
         alive: &Alive,
-        position: usize,
+        function: FunctionId,
     ) -> impl DoubleEndedIterator<Item = FunctionId> + Clone {
-        let own = Some(alive.kernels[position]).filter(|kernel| self.offsets.contains_key(kernel));
-        own.into_iter().chain(self.reach.of(position).iter().copied())
+        let callees =
+            self.of_callees(alive, function).iter().map(|&number| &self.joined[number as usize]);
+        self.own(function)
+            .into_iter()
+            .chain(callees)
+            .flat_map(|joined| joined.copies.iter().copied())
     }
 }
 

@@ -2,6 +2,7 @@
 //! its prototype.
 
 use super::program::{FunctionId, PerSymbol, Program};
+use super::scan::{Role, Space};
 use crate::callgraph::{CallGraph, Node};
 use crate::object::{Object, SymbolRef};
 use gpuld_formats::cuda::callgraph::{self, Part};
@@ -42,24 +43,66 @@ pub struct Calls<'a> {
     pub was_chosen: Vec<bool>,
     /// Its nodes are the functions, and then one for each prototype.
     pub graph: CallGraph,
+    /// Addresses that are taken in an object whose own copy of the function lost. nvlink overlooks
+    /// them, and then removes the function or leaves it out of its callers' needs.
+    overlooked: Vec<Entry>,
 }
 
 impl<'a> Calls<'a> {
-    pub fn unite(program: &Program<'a>) -> Self {
+    pub fn unite(program: &Program<'a>, is_cuda_13: bool, repairs: bool) -> Self {
         let mut calls = Self {
             entries: Vec::new(),
             declarations: Vec::new(),
             prototypes: IndexSet::default(),
-            was_chosen: once_chosen(program),
+            was_chosen: once_chosen(program, is_cuda_13),
             graph: CallGraph::new(0, &[]),
+            overlooked: Vec::new(),
         };
         let mut address_taken = program.per_symbol(false);
         for object in &program.resolution.objects {
             calls.add_entries(program, object, &mut address_taken);
         }
-        let edges: Vec<_> = calls.entries.iter().filter_map(|entry| edge(program, entry)).collect();
-        calls.graph = CallGraph::new(program.functions.len() + calls.prototypes.len(), &edges);
+        // nvlink does notice an address in a function's code.
+        let mut is_in_code = program.per_symbol(false);
+        let references = calls.entries.iter().filter(|entry| entry.part == Part::Reference);
+        references
+            .filter_map(|entry| entry.to.function())
+            .for_each(|function| is_in_code[function] = true);
+        calls.overlooked.retain(|entry| !std::mem::replace(&mut address_taken[entry.from], true));
+        calls.entries.extend(calls.overlooked.extract_if(.., |entry| is_in_code[entry.from]));
+        if repairs {
+            calls.recall_overlooked(program);
+        }
+        calls.connect(program);
         calls
+    }
+
+    fn connect(&mut self, program: &Program) {
+        let edges: Vec<_> = self.entries.iter().filter_map(|entry| edge(program, entry)).collect();
+        self.graph = CallGraph::new(program.functions.len() + self.prototypes.len(), &edges);
+    }
+
+    /// Counts the overlooked addresses that a variable holds.
+    fn recall_overlooked(&mut self, program: &Program) {
+        if self.overlooked.is_empty() {
+            return;
+        }
+        let mut is_held = program.per_symbol(false);
+        for (object, unit) in program.objects() {
+            let data = (0..).zip(&unit.roles).filter(|(_, role)| {
+                matches!(role, Role::Merged(Space::Global | Space::Constant(_)))
+            });
+            let pointers = data.flat_map(|(section, _)| object.relocations(section));
+            pointers.for_each(|pointer| {
+                is_held[program.resolution.winner(object, pointer.symbol)] = true
+            });
+        }
+        self.entries.extend(self.overlooked.extract_if(.., |entry| is_held[entry.from]));
+    }
+
+    pub fn address_taken(&self, program: &Program) -> impl Iterator<Item = FunctionId> {
+        let entries = self.entries.iter().filter(|entry| entry.part == Part::AddressTaken);
+        entries.filter_map(|entry| program.function_at(entry.from))
     }
 
     fn add_entries(
@@ -84,6 +127,11 @@ impl<'a> Calls<'a> {
                     self.declarations.extend(
                         to.prototype().map(|prototype| Declaration { symbol: own, prototype }),
                     );
+                    if program.function_at(own).is_some_and(|copy| !self.was_chosen[copy as usize])
+                    {
+                        self.overlooked.push(Entry { part, from, to });
+                        continue;
+                    }
                     !std::mem::replace(&mut address_taken[from], true)
                 }
                 _ => program.function_at(own).is_some_and(|copy| self.was_chosen[copy as usize]),
@@ -171,10 +219,14 @@ fn edge(program: &Program, entry: &Entry) -> Option<(Node, Node)> {
     }
 }
 
-fn once_chosen(program: &Program) -> Vec<bool> {
+fn once_chosen(program: &Program, is_cuda_13: bool) -> Vec<bool> {
     let mut fewest_registers = vec![u32::MAX; program.functions.len()];
     let is_best_so_far = |id: FunctionId| {
-        let (chosen, registers) = (program.chosen_copy(id), program.function(id).registers);
+        let in_header = || program.resolution.section(program.code(id)).1.info() >> 24;
+        let (chosen, registers) = (
+            program.chosen_copy(id),
+            if is_cuda_13 { program.function(id).registers } else { in_header() },
+        );
         let fewest = &mut fewest_registers[chosen as usize];
         let is_best = id == chosen || (id < chosen && registers < *fewest);
         *fewest = registers.min(*fewest);

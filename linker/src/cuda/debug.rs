@@ -31,17 +31,16 @@ pub fn prune(program: &Program, alive: &Alive, workers: &Workers) -> PrunedSecti
         let unit = program.unit(object.id);
         let is_debug =
             |section: &Section| unit.roles[section.index() as usize] == Role::Merged(Space::Debug);
-        let sections = object
-            .sections()
-            .filter(|(_, it)| unit.mercury.is_some() && is_debug(it) && describes_code(it.name()));
+        let sections = object.sections().filter(|(_, it)| unit.mercury.is_some() && is_debug(it));
         let pruned = sections.filter_map(|(id, section)| {
+            let cut = match section.name() {
+                b".debug_frame" => Cutter::frames,
+                b".nv_debug_info_reg_sass" => Cutter::registers,
+                name => describes_code(name).then_some(Cutter::lines)?,
+            };
             let mut relocations: Vec<_> = object.relocations(section.index()).collect();
             relocations.sort_by_key(|relocation| relocation.offset);
-            let cutter = Cutter { program, alive, object, bytes: section.data(), relocations };
-            Some((
-                id,
-                if section.name() == b".debug_frame" { cutter.frames() } else { cutter.lines() }?,
-            ))
+            Some((id, cut(&Cutter { program, alive, object, bytes: section.data(), relocations })?))
         });
         pruned.collect::<Vec<_>>()
     };
@@ -107,6 +106,34 @@ impl Cutter<'_> {
         }
         pruned.relocations.reverse();
         Some(pruned)
+    }
+
+    /// For each function a name and a count, and for each entry a word, a name, a word and a range of
+    /// code. A function that does not stay keeps its entries, with empty ranges.
+    fn registers(&self) -> Option<Pruned> {
+        let functions = self.object.symbols.iter().filter_map(|it| {
+            Some((
+                it.name(),
+                self.program.function_at(SymbolRef { file: self.object.id, index: it.index() })?,
+            ))
+        });
+        let stays: foldhash::HashMap<_, _> =
+            functions.map(|(name, function)| (name, self.alive.contains(function))).collect();
+        let string_end = |at: usize| Some(at + memchr::memchr(0, self.bytes.get(at..)?)?);
+        let (mut bytes, mut at) = (self.bytes.to_vec(), 0);
+        while at < bytes.len() {
+            let name_end = string_end(at)?;
+            let stays = *stays.get(&self.bytes[at..name_end])?;
+            at = name_end + 5;
+            for _ in 0..u32::from_le_bytes(*self.bytes[name_end + 1..].first_chunk()?) {
+                at = string_end(at + 4)? + 13;
+                let range = bytes.get_mut(at - 8..at)?;
+                if !stays {
+                    range.fill(0);
+                }
+            }
+        }
+        Some(Pruned { bytes, relocations: self.relocations.clone() })
     }
 
     /// One unit, with a sequence for each function that starts by setting the address.

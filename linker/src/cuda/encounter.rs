@@ -1,15 +1,18 @@
 //! The order in which nvlink creates sections and symbols, which is the order of its tables.
 //!
 //! The driver is closed, so we cannot know that it does not care. For each object nvlink takes the
-//! functions, then the other symbols, then the remaining sections. Some of what it creates stays
-//! empty and leaves only its name behind.
+//! functions, then the variables, then the sections of data, then the rest. Some of
+//! what it creates stays empty and leaves only its name behind.
 
+use super::Analysis;
+use super::check::is_dynamic_shared;
 use super::relocate::Listing;
-use super::scan::{Part, View};
+use super::scan::{Part, Role, View};
 use super::slot::{Key, Linked, Slot, Table};
 use super::symbols;
 use crate::object::{Object, SymbolRef};
-use gpuld_formats::elf::{Place, Relocations, Symbol};
+use gpuld_formats::cuda;
+use gpuld_formats::elf::{Place, Relocations, Section, Symbol};
 use object::elf;
 
 #[derive(Clone, Copy)]
@@ -35,7 +38,7 @@ pub fn walk(linked: &Linked) -> Encounters {
     walk.tables(&[Table::SectionNames, Table::Strings, Table::Symbols, Table::SymbolIndices]);
     walk.tables(if target.note.is_some() { &[Table::Tools, Table::Target] } else { &[] });
     walk.tables(&[Table::Info]);
-    walk.tables(if target.note.is_some() && target.arch.sm >= 90 { &[Table::Compat] } else { &[] });
+    walk.tables(if target.is_cuda_13() && target.arch.sm >= 90 { &[Table::Compat] } else { &[] });
     linked.analysis.program.resolution.objects.iter().for_each(|object| walk.object(object));
     walk.tables(&[Table::CallGraph, Table::Prototypes]);
     walk.made_by_the_link();
@@ -68,7 +71,12 @@ impl Walk<'_, '_, '_> {
 
     fn object(&mut self, object: &Object) {
         let is_function = |symbol: &Symbol| symbol.kind() == elf::STT_FUNC;
+        let mut has_stray = !self.linked.analysis.has_stray_symbols();
         for symbol in object.symbols.iter().filter(is_function) {
+            if !has_stray && self.is_still_undefined(object, symbol) {
+                has_stray = true;
+                self.events.push(Event::Local(SymbolRef { file: object.id, index: 0 }));
+            }
             self.symbol(object, symbol);
             if let Some(Key::Own(function, _)) = self.section_of(object, symbol)
                 && self.linked.analysis.program.function(function).is_kernel
@@ -78,26 +86,42 @@ impl Walk<'_, '_, '_> {
                     .for_each(|part| self.create(Key::Own(function, part).native()));
             }
         }
-        for symbol in object.symbols.iter().skip(1).filter(|symbol| !is_function(symbol)) {
+        let is_section = |symbol: &Symbol| symbol.kind() == elf::STT_SECTION;
+        for symbol in object.symbols.iter().skip(1).filter(|it| !is_function(it) && !is_section(it))
+        {
+            if symbol.place() == Place::Undefined && is_dynamic_shared(symbol) {
+                self.tables(&[Table::SharedPool]);
+            }
             self.section_of(object, symbol);
             self.symbol(object, symbol);
         }
+        let has_data =
+            |section: &Section| section.has(elf::SHF_ALLOC) || section.kind() == elf::SHT_PROGBITS;
+        object
+            .elf
+            .sections()
+            .filter(has_data)
+            .for_each(|section| _ = self.section(object, section.index()));
         for section in object.elf.sections().skip(1) {
             match section.kind() {
                 elf::SHT_REL | elf::SHT_RELA => self.relocations(object, section),
+                cuda::SHT_COMPAT => self.tables(&[Table::Compat]),
                 _ => _ = self.section(object, section.index()),
             }
         }
+    }
+
+    fn is_still_undefined(&self, object: &Object, symbol: Symbol) -> bool {
+        let mention = SymbolRef { file: object.id, index: symbol.index() };
+        symbol.place() == Place::Undefined
+            && self.linked.analysis.program.first_mention(mention) == mention
     }
 
     fn symbol(&mut self, object: &Object, symbol: Symbol) {
         let program = &self.linked.analysis.program;
         let mention = SymbolRef { file: object.id, index: symbol.index() };
         let winner = program.winner(mention);
-        if symbol.kind() != elf::STT_SECTION
-            && program.first_mention(mention) == mention
-            && symbols::is_kept(self.linked, winner)
-        {
+        if program.first_mention(mention) == mention && symbols::is_kept(self.linked, winner) {
             match program.is_listed_as_global(mention) {
                 true => self.globals.push(winner),
                 false => self.events.push(Event::Local(winner)),
@@ -107,6 +131,11 @@ impl Walk<'_, '_, '_> {
 
     fn section_of(&mut self, object: &Object, symbol: Symbol) -> Option<Key> {
         let Place::Section(index) = symbol.place() else { return None };
+        let Analysis { program, calls, .. } = self.linked.analysis;
+        let is_rejected = matches!(program.role(object.id, index), Role::Own(copy, _) if !calls.was_chosen[copy as usize]);
+        if is_rejected {
+            return None;
+        }
         self.section(object, index)
     }
 
@@ -116,7 +145,9 @@ impl Walk<'_, '_, '_> {
         match key {
             Key::Own(_, Part::Parameters) if analysis.target.has_mercury_layout() => {}
             Key::Own(function, Part::Literals)
-                if is_final && !analysis.program.function(function).is_kernel => {}
+                if is_final
+                    && !self.linked.exists(key.native())
+                    && !analysis.program.function(function).is_kernel => {}
             Key::Own(_, Part::Parameters) if is_final => {
                 [key.native(), key.native().listing(Listing::Rel)]
                     .into_iter()
@@ -127,7 +158,7 @@ impl Walk<'_, '_, '_> {
         Some(key)
     }
 
-    fn relocations(&mut self, object: &Object, table: gpuld_formats::elf::Section) {
+    fn relocations(&mut self, object: &Object, table: Section) {
         let Some(slot) = self.linked.key_of(object.id, table.info()).map(Key::native) else {
             return;
         };
@@ -168,6 +199,7 @@ impl Walk<'_, '_, '_> {
                 }
             }
         }
+
         if linked.has_mercury {
             let code = analysis
                 .program

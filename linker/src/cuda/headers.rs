@@ -2,7 +2,7 @@
 
 use super::outline::Class;
 use super::relocate::Listing;
-use super::scan::{Part, Role, Space, View};
+use super::scan::{Part, Space, View};
 use super::shared::DYNAMIC_ALIGN;
 use super::slot::{Key, Slot, Table};
 use super::tables::Tables;
@@ -129,26 +129,25 @@ impl Tables<'_, '_, '_> {
         }
     }
 
-    /// In a linked cubin the pool is only a mark that there is dynamic shared memory.
+    /// In a linked cubin the pool only marks dynamic shared memory, and holds symbols for debuggers.
     fn pool_header(&self) -> SectionHeader {
         let analysis = self.linked.analysis;
         if !analysis.target.relocatable {
-            let sh_size = if analysis.target.has_mercury_layout() {
+            let (size, align) = self.linked.pool_extent().unwrap_or((0, 1));
+            let reserved = if analysis.target.has_mercury_layout() || size != 0 {
                 analysis.target.reserved_shared()
             } else {
                 0
             };
+            let align =
+                align.max(if self.linked.memory.shared.has_dynamic { DYNAMIC_ALIGN } else { 1 });
             return SectionHeader {
-                sh_size,
-                ..header(cuda::SHT_SHARED, GLOBAL_FLAGS, DYNAMIC_ALIGN)
+                sh_size: size + reserved,
+                ..header(cuda::SHT_SHARED, GLOBAL_FLAGS, align)
             };
         }
-        let sections = analysis
-            .program
-            .objects()
-            .flat_map(|(object, unit)| object.elf.sections().zip(&unit.roles));
-        let pools = sections.filter(|&(_, &role)| role == Role::SharedPool);
-        pools.fold(header(cuda::SHT_SHARED, GLOBAL_FLAGS, 1), |sum, (pool, _)| SectionHeader {
+        let pools = analysis.program.shared_pools();
+        pools.fold(header(cuda::SHT_SHARED, GLOBAL_FLAGS, 1), |sum, pool| SectionHeader {
             sh_size: sum.sh_size.saturating_add(pool.size()),
             sh_addralign: sum.sh_addralign.max(pool.align()),
             ..sum
@@ -172,7 +171,19 @@ impl Tables<'_, '_, '_> {
                 // Before sm_90 the top byte is the function's own register count.
                 let symbol =
                     self.outline.symbol_index(linked, analysis.program.symbol_of(function));
+                let barriers = match analysis.alive.position(function) {
+                    _ if analysis.target.note.is_some() => 0,
+                    Some(_) if !analysis.target.relocatable => {
+                        analysis.resources.barriers.value(function)
+                    }
+                    _ => analysis.program.function(function).old_barriers.into(),
+                };
+                let sh_flags = SectionFlags(
+                    as_input.sh_flags.0 & !cuda::SHF_BARRIERS.0
+                        | barriers << cuda::SHF_BARRIERS_SHIFT,
+                );
                 return SectionHeader {
+                    sh_flags,
                     sh_link: symbols,
                     sh_info: input.map_or(0, |it| it.info()) & 0xff00_0000 | symbol,
                     ..as_input
@@ -183,12 +194,11 @@ impl Tables<'_, '_, '_> {
             }
             _ if analysis.target.relocatable => as_input,
             Part::Shared => {
-                let window = &linked.memory.shared.windows
-                    [analysis.alive.position(function).unwrap_or_default()];
-                let sh_size = window.size + analysis.target.reserved_shared();
+                let (size, align) =
+                    linked.window(function).map_or((0, 1), |window| (window.size, window.align));
                 SectionHeader {
-                    sh_size,
-                    ..header(cuda::SHT_SHARED, GLOBAL_FLAGS | elf::SHF_INFO_LINK, window.align)
+                    sh_size: size + analysis.target.reserved_shared(),
+                    ..header(cuda::SHT_SHARED, GLOBAL_FLAGS | elf::SHF_INFO_LINK, align)
                 }
             }
             Part::Parameters if linked.has_image_slots(key) => {
@@ -204,15 +214,13 @@ impl Tables<'_, '_, '_> {
             }
             Part::Parameters => as_input,
             Part::Literals => {
-                let blocks = linked.pieces(key, view).filter_map(|it| {
-                    Some((it.offset, analysis.program.section_in(view, it.file, it.section)?))
-                });
-                blocks.fold(header(elf::SHT_NULL, bank_flags, 1), |bank, (offset, block)| {
-                    SectionHeader {
-                        sh_size: bank.sh_size.max(offset + block.size()),
-                        ..header(block.kind(), bank_flags, bank.sh_addralign.max(block.align()))
-                    }
-                })
+                let (sh_size, align) = linked.memory.literals.extent(&analysis.alive, function);
+                let kind = if view == View::Native {
+                    SectionType(cuda::SHT_CONSTANT0.0 + 2)
+                } else {
+                    cuda::SHT_MERCURY_LITERALS
+                };
+                SectionHeader { sh_size, ..header(kind, bank_flags, align) }
             }
         };
         SectionHeader { sh_info: code, ..own }

@@ -40,7 +40,7 @@ pub fn check(
         if window.size > analysis.target.shared_limit() {
             errors.push(too_much_shared(analysis, memory, position, errors.0.len() < EXPLAINED));
         }
-        if memory.literals.size(&analysis.program, &analysis.alive, position) > BANK_SIZE {
+        if memory.literals.extent(&analysis.alive, analysis.alive.kernels[position]).0 > BANK_SIZE {
             errors.push(too_many_literals(analysis, memory, position, errors.0.len() < EXPLAINED));
         }
     }
@@ -143,8 +143,8 @@ fn too_many_literals(
     position: usize,
     explained: bool,
 ) -> Diagnostic {
-    let (program, size) =
-        (&analysis.program, memory.literals.size(&analysis.program, &analysis.alive, position));
+    let (program, kernel) = (&analysis.program, analysis.alive.kernels[position]);
+    let (size, _) = memory.literals.extent(&analysis.alive, kernel);
     let error = kernel_error(
         analysis,
         position,
@@ -155,11 +155,8 @@ fn too_many_literals(
     let block = |id| {
         Some((program.part_in(View::Native, id, Part::Literals)?.size(), program.symbol_of(id)))
     };
-    let blocks = memory
-        .literals
-        .of_kernel(&analysis.alive, position)
-        .filter(|_| explained)
-        .filter_map(block);
+    let blocks =
+        memory.literals.blocks(&analysis.alive, kernel).filter(|_| explained).filter_map(block);
     with_largest(analysis, error, blocks.collect())
         .help("compile the largest with -Xptxas --disable-optimizer-constants")
 }

@@ -1,18 +1,20 @@
 //! Which functions stay. Data is never collected, since the host may look any variable up by name.
 
-use super::calls::{Calls, is_function};
+use super::calls::Calls;
 use super::host::Launches;
 use super::program::{FunctionId, Program};
 use super::scan::{Part, Role};
 use crate::gc::Live;
 use crate::object::SymbolRef;
 use crate::{Options, Report, explain};
-use gpuld_formats::cuda::callgraph;
+
 use object::elf;
 
 pub struct Alive {
     /// By function.
     pub functions: Vec<bool>,
+    /// By function: it can run. The others that stay do so only because their address is taken.
+    pub reached: Vec<bool>,
     /// In the order of first mention.
     pub kernels: Vec<FunctionId>,
     /// By function: its position in `kernels`.
@@ -47,26 +49,19 @@ pub fn collect(
     options: &Options,
     report: &mut Report,
 ) -> Alive {
-    let mut live = Live::new(program.resolution.section_count());
-    let may_stay =
-        |id: FunctionId| program.chosen_copy(id) == id && verdicts[id as usize] != Verdict::Discard;
-    for (id, reason) in
-        roots(program, calls, launches, verdicts, options).filter(|&(id, _)| may_stay(id))
+    let stays = |live: &Live| {
+        program.function_ids().map(|id| live.contains(program.code(id))).collect::<Vec<_>>()
+    };
+    let mut live = mark(program, calls, launches, verdicts, options);
+    let reached = stays(&live);
+    // No kernel calls these, so nvlink keeps the address valid and removes what they would call.
+    for id in calls
+        .address_taken(program)
+        .filter(|&id| !reached[id as usize] && verdicts[id as usize] != Verdict::Discard)
     {
-        live.root(program.code(id), reason);
+        live.keep(program.code(id), "has its address taken");
     }
-    live.propagate(|code, live| {
-        let (object, section) = program.resolution.section(code);
-        let Role::Own(caller, _) = program.role(object.id, section.index()) else { return };
-        let callees = calls
-            .graph
-            .callees(caller)
-            .iter()
-            .filter(|&&it| is_function(program, it) && may_stay(it));
-        callees.for_each(|&callee| live.reach(code, program.code(callee)));
-    });
-    let functions: Vec<_> =
-        program.function_ids().map(|id| live.contains(program.code(id))).collect();
+    let functions = stays(&live);
     if options.explain.gc_sections || !options.explain.why_live.is_empty() {
         explain_liveness(program, live, options, report);
     }
@@ -77,7 +72,43 @@ pub fn collect(
     kernels.sort_by_cached_key(|&id| program.first_mention(program.symbol_of(id)));
     let mut positions = vec![None; functions.len()];
     (0..).zip(&kernels).for_each(|(position, &kernel)| positions[kernel as usize] = Some(position));
-    Alive { functions, kernels, positions }
+    Alive { functions, reached, kernels, positions }
+}
+
+fn mark(
+    program: &Program,
+    calls: &Calls,
+    launches: Option<&Launches>,
+    verdicts: &[Verdict],
+    options: &Options,
+) -> Live {
+    let mut live = Live::new(program.resolution.section_count());
+    let may_stay =
+        |id: FunctionId| program.chosen_copy(id) == id && verdicts[id as usize] != Verdict::Discard;
+    for (id, reason) in
+        roots(program, calls, launches, verdicts, options).filter(|&(id, _)| may_stay(id))
+    {
+        live.root(program.code(id), reason);
+    }
+    let mut is_called = vec![false; calls.prototypes.len()];
+    live.propagate(|code, live| {
+        let (object, section) = program.resolution.section(code);
+        let Role::Own(caller, _) = program.role(object.id, section.index()) else { return };
+        for &node in calls.graph.callees(caller) {
+            let callees = match (node as usize).checked_sub(program.functions.len()) {
+                None => std::slice::from_ref(&node),
+                Some(prototype) if !std::mem::replace(&mut is_called[prototype], true) => {
+                    calls.graph.callees(node)
+                }
+                Some(_) => &[],
+            };
+            callees
+                .iter()
+                .filter(|&&it| may_stay(it))
+                .for_each(|&callee| live.reach(code, program.code(callee)));
+        }
+    });
+    live
 }
 
 /// The functions that stay even if nothing calls them, each with the reason.
@@ -99,16 +130,14 @@ fn roots<'p>(
         }
         None => Some("is a kernel"),
     };
-    let address_taken =
-        calls.entries.iter().filter(|entry| entry.part == callgraph::Part::AddressTaken);
-    let address_taken = address_taken.filter_map(|entry| program.function_at(entry.from));
+    let launched = calls.address_taken(program).filter(|&id| program.function(id).is_kernel);
     let named = |name: &String| -> Option<SymbolRef> {
         program.resolution.global(program.resolution.find(name.as_bytes())?).symbol
     };
     let required =
         options.undefined.iter().filter_map(move |name| program.function_at(named(name)?));
     (program.function_ids().filter_map(move |id| Some((id, own_reason(id)?))))
-        .chain(address_taken.map(|id| (id, "has its address taken")))
+        .chain(launched.map(|id| (id, "is a kernel whose address is taken")))
         .chain(required.map(|id| (id, "is named by -u")))
 }
 

@@ -147,7 +147,7 @@ fn kernel_sections(analysis: &Analysis, memory: &Memory, position: usize) -> Vec
     };
     let mut literals: Vec<_> = memory
         .literals
-        .of_kernel(&analysis.alive, position)
+        .blocks(&analysis.alive, kernel)
         .filter_map(|it| bank(it, Part::Literals, memory.literals.offsets[&it]))
         .collect();
     literals.sort_by_key(|piece| piece.address);
@@ -186,7 +186,7 @@ fn sizes(analysis: &Analysis, memory: &Memory, position: usize) -> [(&'static st
         if window.align == 0 { 0 } else { window.size + analysis.target.reserved_shared() };
     [
         ("constant0", parameters),
-        ("constant2", memory.literals.size(&analysis.program, &analysis.alive, position)),
+        ("constant2", memory.literals.extent(&analysis.alive, analysis.alive.kernels[position]).0),
         ("shared", shared),
     ]
 }

@@ -79,6 +79,11 @@ struct Analysis<'a> {
 }
 
 impl Analysis<'_> {
+    /// Under `-g`, nvlink 12 gives an object that calls a later one a nameless function symbol.
+    fn has_stray_symbols(&self) -> bool {
+        self.options.debug && !self.target.is_cuda_13() && !self.target.relocatable
+    }
+
     fn imports(&self, symbol: SymbolRef) -> bool {
         self.program
             .object(symbol.file)
@@ -118,7 +123,7 @@ pub(crate) fn link(
 
     let span = workers.span("analyse");
     let target = target::Target::new(&program, arch, options)?;
-    let calls = calls::Calls::unite(&program);
+    let calls = calls::Calls::unite(&program, target.is_cuda_13(), !options.no_repair);
     check::agreement(&program, &calls)?;
     let alive = live::collect(
         &program,
@@ -164,8 +169,9 @@ fn resolve<'a>(
     let objects = resolve::parse(cubins, workers)?;
     let arch = target::choose_arch(&objects, requested)?;
     let register_counts = vec![OnceCell::new(); objects.len()];
+    let is_cuda_13 = objects.iter().any(target::is_from_cuda_13);
     let registers = |object: &Object, symbol: Symbol| {
-        register_counts[object.id.index()].get_or_init(|| scan::register_counts(object))
+        register_counts[object.id.index()].get_or_init(|| scan::register_counts(object, is_cuda_13))
             [symbol.index() as usize]
     };
     let mut rules =

@@ -257,17 +257,21 @@ impl Outline {
 fn has_symbol(linked: &Linked, slot: Slot) -> bool {
     slot.listing.is_none()
         && match slot.key {
+            Key::Own(kernel, Part::Shared) => {
+                let target = &linked.analysis.target;
+                let reserved =
+                    if target.has_mercury_layout() { 0 } else { target.reserved_shared() };
+                linked.window(kernel).is_none_or(|window| window.size + reserved != 0)
+            }
             Key::Own(_, part) => part != Part::Info,
             Key::Merged(_) => true,
-            Key::Table(Table::SharedPool) => linked.analysis.target.relocatable,
-            Key::Table(table) => matches!(
-                table,
-                Table::Tools
-                    | Table::Target
-                    | Table::CallGraph
-                    | Table::Prototypes
-                    | Table::RelocationActions
-            ),
+            Key::Table(Table::SharedPool) => {
+                linked.analysis.target.relocatable || linked.pool_extent().is_some()
+            }
+            Key::Table(Table::Tools | Table::Target) => linked.analysis.target.is_cuda_13(),
+            Key::Table(table) => {
+                matches!(table, Table::CallGraph | Table::Prototypes | Table::RelocationActions)
+            }
         }
 }
 

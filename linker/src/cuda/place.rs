@@ -9,7 +9,7 @@ use super::program::{FunctionId, Program};
 use super::scan::{Part, Role, Space, is_shared};
 use super::script_limits;
 use crate::layout::{Home, Layout, Origin, OutputId, Piece, PieceId, Rules, Step};
-use crate::object::{SectionId, SymbolRef};
+use crate::object::{Object, SectionId, SymbolRef};
 use crate::resolve::Location;
 use crate::script::{Script, shown};
 use crate::workers::Workers;
@@ -311,10 +311,13 @@ fn list_pieces<'a>(program: &Program<'a>, sources: &Sources) -> (Vec<Piece<'a>>,
     let with_code = !sources.script.is_empty() || options.explain.map;
     let with_debug = !(options.cuda.debug && options.cuda.suppress_debug_info);
     let mut listed = Vec::new();
+    let mut is_defined = vec![false; program.resolution.globals.len()];
     for object in &program.resolution.objects {
+        let redundant = redundant_zeroes(object, &mut is_defined);
         for (id, section) in object.sections() {
             let content = match program.role(object.id, section.index()) {
                 Role::Merged(Space::ReservedShared) => continue,
+                Role::Merged(_) if redundant == Some(section.index()) => continue,
                 Role::Merged(space) if space != Space::Debug || with_debug => {
                     Content::Section(id, space)
                 }
@@ -350,6 +353,27 @@ fn list_pieces<'a>(program: &Program<'a>, sources: &Sources) -> (Vec<Piece<'a>>,
         ));
     }
     listed.into_iter().unzip()
+}
+
+/// The object's `.nv.global`, if it holds only weak variables that earlier objects have defined.
+/// Elsewhere a losing copy keeps its room.
+fn redundant_zeroes(object: &Object, is_defined: &mut [bool]) -> Option<u32> {
+    let zeroes = object
+        .elf
+        .sections()
+        .find(|section| section.kind() == cuda::SHT_GLOBAL)
+        .map(|it| it.index());
+    let (mut has_loser, mut has_other) = (false, false);
+    for symbol in object.symbols.iter().filter(|symbol| symbol.kind() == cuda::STT_VARIABLE) {
+        let Place::Section(section) = symbol.place() else { continue };
+        let was_defined = object
+            .global(symbol.index())
+            .is_some_and(|id| std::mem::replace(&mut is_defined[id.index()], true));
+        if Some(section) == zeroes {
+            *if was_defined && symbol.is_weak() { &mut has_loser } else { &mut has_other } = true;
+        }
+    }
+    zeroes.filter(|_| has_loser && !has_other)
 }
 
 /// A piece for each shared variable. A rule finds it as `.nv.shared.VARIABLE`, or else by the name

@@ -155,6 +155,13 @@ impl<'a> Program<'a> {
         self.resolution.locate(self.object(symbol.file), symbol.index)
     }
 
+    /// The sections of the shared variables that belong to no kernel.
+    pub fn shared_pools(&self) -> impl Iterator<Item = Section<'a>> {
+        let sections =
+            self.objects().flat_map(|(object, unit)| object.elf.sections().zip(&unit.roles));
+        sections.filter(|&(_, &role)| role == Role::SharedPool).map(|(section, _)| section)
+    }
+
     /// Pairs of a live function and a shared variable or texture that its code refers to.
     pub fn uses<'p>(
         &'p self,

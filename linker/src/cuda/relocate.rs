@@ -14,7 +14,7 @@ use crate::object::{FileId, Object, SectionId, SymbolRef};
 use crate::workers::Workers;
 use crate::{Code, Diagnostic, Errors, Result};
 use gpuld_formats::cuda::reloc::{self, Action, BANK};
-use gpuld_formats::elf::Relocation;
+use gpuld_formats::elf::{Place, Relocation};
 use gpuld_formats::names::demangle;
 use gpuld_formats::reloc::{Field, FieldError};
 use std::ops::Range;
@@ -149,6 +149,9 @@ impl Planner<'_, '_> {
         let (program, id) = (&self.analysis.program, self.object.section_id(index));
         let role = program.role(self.object.id, index);
         let stays = match role {
+            Role::Own(copy, Part::Literals) if self.memory.literals.offsets.contains_key(&copy) => {
+                true
+            }
             Role::Own(function, Part::Code | Part::Literals | Part::Parameters) => {
                 self.analysis.alive.contains(function)
             }
@@ -161,7 +164,11 @@ impl Planner<'_, '_> {
             let function =
                 if let Role::Own(function, Part::Code) = role { Some(function) } else { None };
             let is_debug = role == Role::Merged(Space::Debug);
-            let describes_code = is_debug && describes_code(self.object.elf.section(index).name());
+            // nvlink mistakes a constant bank for such a section, and so leaves pointers in it null.
+            let describes_code = match role {
+                Role::Merged(Space::Constant(_)) => self.analysis.target.no_repair,
+                _ => is_debug && describes_code(self.object.elf.section(index).name()),
+            };
             let site = Site {
                 bytes: section.data(),
                 function,
@@ -169,22 +176,50 @@ impl Planner<'_, '_> {
                 describes_code,
                 is_capsule: false,
             };
+            let losers = if matches!(role, Role::Merged(_)) && !is_debug {
+                self.losing_variables(index)
+            } else {
+                Vec::new()
+            };
+            let is_wanted = |it: &Relocation| {
+                losers
+                    .get(losers.partition_point(|loser| loser.end <= it.offset))
+                    .is_none_or(|loser| !loser.contains(&it.offset))
+            };
             match (self.view, &program.unit(self.object.id).mercury, self.pruned.get(&id)) {
                 (View::Mercury, Some(mercury), _) if function.is_some() => {
                     self.capsule(index, site, mercury.relocations(index).iter())
                 }
                 (View::Mercury, Some(mercury), _) => {
-                    self.all(id, &site, mercury.relocations(index).iter())
+                    self.all(id, &site, mercury.relocations(index).iter().filter(is_wanted))
                 }
                 (_, _, Some(pruned)) => self.all(
                     id,
                     &Site { bytes: &pruned.bytes, ..site },
                     pruned.relocations.iter().copied(),
                 ),
-                _ => self.all(id, &site, self.object.relocations(index)),
+                _ => self.all(id, &site, self.object.relocations(index).filter(is_wanted)),
             }
         }
         self.fixups.ends.push([self.fixups.patches.len() as u32, self.fixups.listed.len() as u32]);
+    }
+
+    /// The places of the weak variables that keep their room in this section but are not used, in order.
+    fn losing_variables(&self, section: u32) -> Vec<Range<u64>> {
+        if self.object.relocation_sections(section).next().is_none() {
+            return Vec::new();
+        }
+        let resolution = &self.analysis.program.resolution;
+        let weak = self
+            .object
+            .symbols
+            .iter()
+            .filter(|it| it.is_weak() && it.place() == Place::Section(section));
+        let losers =
+            weak.filter(|it| resolution.winner(self.object, it.index()).file < self.object.id);
+        let mut places: Vec<_> = losers.map(|it| it.value()..it.value() + it.size()).collect();
+        places.sort_by_key(|place| place.end);
+        places
     }
 
     fn all(
@@ -214,7 +249,7 @@ impl Planner<'_, '_> {
         if !site.is_capsule && relocation.offset >= site.bytes.len() as u64 {
             return Err(Problem::Field(FieldError::OutsideSection));
         }
-        if site.describes_code && self.is_rejected_copy(relocation.symbol) {
+        if site.describes_code && self.is_about_losing_copy(relocation) {
             return Ok(());
         }
         match (action, self.address(self.view, site, relocation)) {
@@ -223,7 +258,7 @@ impl Planner<'_, '_> {
                 self.patch(site, relocation.offset, field, 0)?
             }
             (Action::ClearIfUnused(_), _) => {}
-            (_, Address::Removed) if site.is_debug => {}
+            (_, Address::Removed) if site.is_debug || self.may_dangle(site, relocation) => {}
             (_, Address::Removed) => return Err(Problem::Removed),
             (Action::Operand(field), Address::Constant { bank, offset }) => {
                 self.apply(site, relocation, field, offset)?;
@@ -251,10 +286,26 @@ impl Planner<'_, '_> {
         Ok(())
     }
 
-    /// Whether the symbol is this object's copy of a weak function, and an earlier one was better.
-    fn is_rejected_copy(&self, index: u32) -> bool {
-        let copy = self.analysis.program.function_at(SymbolRef { file: self.object.id, index });
-        copy.is_some_and(|copy| !self.analysis.calls.was_chosen[copy as usize])
+    /// Whether the symbol is this object's copy of a weak function, and another has won. When a
+    /// later copy wins, nvlink takes back only the relocations that have addends.
+    fn is_about_losing_copy(&self, relocation: Relocation) -> bool {
+        let Analysis { program, calls, .. } = self.analysis;
+        let copy =
+            program.function_at(SymbolRef { file: self.object.id, index: relocation.symbol });
+        copy.is_some_and(|copy| {
+            !calls.was_chosen[copy as usize]
+                || (relocation.addend.is_some() && program.chosen_copy(copy) != copy)
+        })
+    }
+
+    /// Whether a removed function may be named here: in code that cannot run or, under
+    /// `--no-repair`, wherever nvlink has overlooked that its address is taken.
+    fn may_dangle(&self, site: &Site, relocation: Relocation) -> bool {
+        let Analysis { program, alive, target, .. } = self.analysis;
+        let symbol = program.symbol(program.resolution.winner(self.object, relocation.symbol));
+        let cannot_run = site.function.is_some_and(|function| !alive.reached[function as usize]);
+        symbol.kind() == object::elf::STT_FUNC
+            && (cannot_run || (target.no_repair && symbol.is_weak()))
     }
 
     fn patch(

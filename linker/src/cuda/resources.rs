@@ -6,7 +6,7 @@ use super::program::{FunctionId, Program};
 use super::reach::Reach;
 use super::scan::View;
 use crate::callgraph::{CallGraph, Fold, Node};
-use crate::object::SymbolRef;
+use crate::object::{FileId, SymbolRef};
 use crate::resolve::Location;
 use crate::{Code, Diagnostic, Errors};
 use gpuld_formats::cuda::nvinfo::{self, FORMAT_BYTE, FORMAT_FLAG, FORMAT_HALF, FORMAT_SIZED};
@@ -75,6 +75,20 @@ pub struct Resources {
     register_limits: Vec<(FunctionId, u32)>,
 }
 
+/// The symbols of an `EXTERNS` record, without those that the link has found.
+/// Kernels stay, since a launch from the device needs the driver.
+pub fn externs<'p>(
+    program: &'p Program,
+    file: FileId,
+    record: nvinfo::Record<'p>,
+) -> impl Iterator<Item = SymbolRef> {
+    let is_kernel =
+        |symbol| program.function_at(symbol).is_some_and(|id| program.function(id).is_kernel);
+    let symbols = record.words().map(move |index| program.winner(SymbolRef { file, index }));
+    symbols
+        .filter(move |&symbol| program.locate(symbol) == Location::Undefined || is_kernel(symbol))
+}
+
 /// What the live functions state, as pairs of a function and a value, by attribute.
 struct Stated(Vec<Vec<(Node, u32)>>, IndexSet<SymbolRef, foldhash::fast::FixedState>);
 
@@ -89,11 +103,7 @@ impl Stated {
                 let values = &mut stated.0[usize::from(record.attribute)];
                 match record.attribute {
                     nvinfo::EXTERNS => {
-                        let symbols = record.words().map(|index| {
-                            program.winner(SymbolRef { file: program.function(id).file, index })
-                        });
-                        let externs =
-                            symbols.filter(|&it| program.locate(it) == Location::Undefined);
+                        let externs = externs(program, program.function(id).file, record);
                         values.extend(
                             externs.map(|symbol| (id, stated.1.insert_full(symbol).0 as u32)),
                         );
@@ -108,6 +118,20 @@ impl Stated {
                 }
             }
         }
+        // nvlink gives a lone kernel the attributes of every function, whether it can call it or not.
+        if let [kernel] = alive.kernels[..] {
+            let inherited = (0..=u8::MAX).zip(&mut stated.0).filter(|(attribute, _)| {
+                ![nvinfo::CRS_STACK_SIZE, nvinfo::MAXREG_COUNT].contains(attribute)
+            });
+            inherited
+                .flat_map(|(_, values)| values)
+                .filter(|it| !alive.reached[it.0 as usize])
+                .for_each(|it| it.0 = kernel);
+        }
+        let old_barriers =
+            program.function_ids().map(|id| (id, program.function(id).old_barriers.into()));
+        stated.0[usize::from(nvinfo::NUM_BARRIERS)]
+            .extend(old_barriers.filter(|&(id, count)| count != 0 && alive.contains(id)));
         stated
     }
 
@@ -118,9 +142,9 @@ impl Stated {
     /// By node: the value plus one, or 0 where the attribute is absent.
     fn by_node(&self, attribute: u8, graph: &CallGraph) -> Vec<u64> {
         let mut values = vec![0; graph.node_count()];
-        self.of(attribute)
-            .iter()
-            .for_each(|&(node, value)| values[node as usize] = u64::from(value) + 1);
+        self.of(attribute).iter().for_each(|&(node, value)| {
+            values[node as usize] = values[node as usize].max(u64::from(value) + 1)
+        });
         values
     }
 }

@@ -73,6 +73,8 @@ pub struct Function {
     pub is_kernel: bool,
     pub registers: u32,
     pub frame: u32,
+    /// The number of barriers, if the object is of ABI 7.
+    pub old_barriers: u8,
     /// Section indices by [`Part`]; 0 where there is none.
     sections: [u32; Part::COUNT],
 }
@@ -115,7 +117,15 @@ pub fn records(section: &[u8]) -> impl Iterator<Item = nvinfo::Record<'_>> {
 }
 
 /// The register count of each function by symbol index, which decides between weak copies.
-pub fn register_counts(object: &Object) -> Vec<u32> {
+/// nvlink 12 looks only at the section headers, which lack it from sm_90.
+pub fn register_counts(object: &Object, is_cuda_13: bool) -> Vec<u32> {
+    if !is_cuda_13 {
+        let in_header = |symbol: Symbol| match symbol.place() {
+            Place::Section(code) => object.elf.section(code).info() >> 24,
+            _ => 0,
+        };
+        return object.symbols.iter().map(in_header).collect();
+    }
     let mut counts = vec![0; object.symbols.len() as usize];
     let info = object.elf.sections().find(|it| it.kind() == cuda::SHT_INFO && it.info() == 0);
     for record in records(info.map_or(&[], |section| section.data())) {
@@ -183,6 +193,7 @@ impl<'a> Unit<'a> {
             is_kernel: symbol.other().0 & cuda::STO_KERNEL != 0,
             registers: code.info() >> 24,
             frame: 0,
+            old_barriers: ((code.flags() & cuda::SHF_BARRIERS).0 >> cuda::SHF_BARRIERS_SHIFT) as u8,
             sections: [code.index(), 0, 0, 0, 0],
         });
         Ok(())

@@ -32,6 +32,10 @@ pub struct Variable {
     pub offset: Option<u64>,
     /// The position of a kernel that uses it.
     pub kernel: Option<u32>,
+    /// It is in a group.
+    pub is_overlaid: bool,
+    /// The position of the kernel in whose section its object lists it.
+    owner: Option<usize>,
 }
 
 /// One kernel's shared memory.
@@ -41,6 +45,7 @@ pub struct Window {
     pub size: u64,
     /// 0 if the kernel has no shared memory.
     pub align: u64,
+
     /// The variables that only the kernel's own code uses.
     private: Vec<u32>,
 }
@@ -67,6 +72,8 @@ pub struct Shared {
     pub windows: Vec<Window>,
     /// The start of dynamic memory in each function that uses it.
     pub dynamic_starts: HashMap<FunctionId, u64>,
+    /// Some object declares dynamic memory.
+    pub has_dynamic: bool,
     numbers: HashMap<SymbolRef, u32>,
     reach: Reach,
 }
@@ -80,24 +87,51 @@ impl Shared {
             Self { windows: vec![Window::default(); alive.kernels.len()], ..Self::default() };
         shared.list_variables(program, alive);
         let user_counts = shared.find_users(program, calls, alive);
-        let all: Vec<u32> = (0..shared.variables.len() as u32).collect();
+
         let (mut overlaid, mut single) = (Vec::new(), vec![Vec::new(); alive.kernels.len()]);
-        for number in deal_sort(&all, Tie::Odd, &|it| Reverse(shared.variables[it as usize].size)) {
-            let variable = &mut shared.variables[number as usize];
-            match (pinned.get(&variable.symbol), variable.kernel) {
+        let mut pool = Vec::new();
+        for (number, variable) in (0..).zip(&mut shared.variables) {
+            match (pinned.get(&variable.symbol), variable.owner) {
                 (Some(&offset), _) => variable.offset = Some(offset),
-                (None, Some(kernel)) if user_counts[number as usize] == 1 => {
+                (None, Some(kernel)) => single[kernel].push(number),
+                (None, None) => pool.push(number),
+            }
+        }
+        let counted: Vec<_> =
+            program.function_ids().map(|id| program.chosen_copy(id) == id).collect();
+        let mentioned: foldhash::HashSet<_> =
+            program.uses(&counted).map(|(_, symbol)| symbol).collect();
+
+        for number in deal_sort(&pool, Tie::Odd, &|it| Reverse(shared.variables[it as usize].size))
+        {
+            let variable = &mut shared.variables[number as usize];
+            match variable.kernel {
+                _ if !mentioned.contains(&variable.symbol)
+                    || program.home(variable.symbol).is_none() => {}
+                Some(kernel) if user_counts[number as usize] == 1 => {
                     single[kernel as usize].push(number)
                 }
-                (None, _) => overlaid.push(number),
+                _ => {
+                    variable.is_overlaid = true;
+                    overlaid.push(number);
+                }
             }
         }
         shared.measure_windows();
         shared.overlay(&overlaid);
         shared.measure_windows();
         single.iter().enumerate().for_each(|(kernel, numbers)| shared.append(kernel, numbers));
+        shared.align_windows(program);
         shared.place_dynamic(program, calls, alive);
         shared
+    }
+
+    /// The end and the alignment of the groups, if there are any.
+    pub fn overlaid_extent(&self) -> Option<(u64, u64)> {
+        let overlaid = self.variables.iter().filter(|variable| variable.is_overlaid);
+        overlaid
+            .map(|variable| (variable.end(), variable.align))
+            .reduce(|a, b| (a.0.max(b.0), a.1.max(b.1)))
     }
 
     pub fn variable(&self, symbol: SymbolRef) -> Option<&Variable> {
@@ -114,16 +148,30 @@ impl Shared {
     }
 
     fn list_variables(&mut self, program: &Program, alive: &Alive) {
-        for symbol in program.symbols_where(is_shared) {
-            let exists = match program.home(symbol) {
-                Some(Role::Own(kernel, _)) => alive.contains(kernel),
-                home => home.is_some(),
+        let mut all = program.symbols_where(is_shared);
+        all.sort_unstable();
+        for symbol in all {
+            let owner = match program.home(symbol) {
+                Some(Role::Own(kernel, _)) => alive.position(program.chosen_copy(kernel)),
+                _ => None,
             };
-            if exists {
+            if owner.is_some()
+                || program.home(symbol) == Some(Role::SharedPool)
+                || program.locate(symbol) == Location::Undefined
+            {
+                self.has_dynamic |= program.home(symbol).is_none();
                 let (size, align) =
                     (program.symbol(symbol).size(), program.symbol(symbol).value().max(1));
                 self.numbers.insert(symbol, self.variables.len() as u32);
-                self.variables.push(Variable { symbol, size, align, offset: None, kernel: None });
+                self.variables.push(Variable {
+                    symbol,
+                    size,
+                    align,
+                    offset: None,
+                    kernel: None,
+                    is_overlaid: false,
+                    owner,
+                });
             }
         }
     }
@@ -132,6 +180,7 @@ impl Shared {
     fn find_users(&mut self, program: &Program, calls: &Calls, alive: &Alive) -> Vec<usize> {
         let mut uses: Vec<_> = program
             .uses(&alive.functions)
+            .filter(|it| program.home(it.1).is_some())
             .filter_map(|(id, it)| Some((id, *self.numbers.get(&it)?)))
             .collect();
         uses.sort_unstable_by_key(|&(function, number)| (number, function));
@@ -218,6 +267,19 @@ impl Shared {
         }
     }
 
+    /// If there are groups, every window is as aligned as the variables of no kernel are. nvlink takes an alignment of 16
+    /// for the mark of dynamic memory, and so keeps even an empty window that has it.
+    fn align_windows(&mut self, program: &Program) {
+        if self.overlaid_extent().is_none() {
+            return;
+        }
+        let align = program.shared_pools().map(|pool| pool.align()).fold(1, u64::max);
+        let keeps_empty = self.has_dynamic && align == DYNAMIC_ALIGN;
+        for window in self.windows.iter_mut().filter(|window| window.align != 0 || keeps_empty) {
+            window.align = window.align.max(align);
+        }
+    }
+
     /// Step 3.
     fn place_dynamic(&mut self, program: &Program, calls: &Calls, alive: &Alive) {
         let is_dynamic = |it: SymbolRef| {
@@ -231,7 +293,7 @@ impl Shared {
         if users.is_empty() {
             return;
         }
-        self.dynamic_starts = users.iter().map(|&(id, _)| (id, 0)).collect();
+        self.dynamic_starts = users.iter().map(|&(id, _)| (id, u64::MAX)).collect();
         let reach = Reach::new(&calls.graph, &alive.kernels, users);
         let holders = reach.holders(program.functions.len());
         let mut ends = vec![0; reach.sets.len()];

@@ -7,6 +7,7 @@ use super::merged::MergedId;
 use super::program::FunctionId;
 use super::relocate::{AllFixups, Listing};
 use super::scan::{Part, Role, Space, View};
+use super::shared::Window;
 use crate::object::{FileId, SectionId};
 
 /// A section of which the output has one, or one for each view.
@@ -104,7 +105,7 @@ impl<'l, 'a> Linked<'l, 'a> {
     pub fn key_of(&self, file: FileId, section: u32) -> Option<Key> {
         let Analysis { program, calls, alive, .. } = self.analysis;
         match program.role(file, section) {
-            Role::Own(copy, part) if calls.was_chosen[copy as usize] => {
+            Role::Own(copy, part) if calls.was_chosen[copy as usize] || part == Part::Literals => {
                 let function = if alive.contains(copy) { copy } else { program.chosen_copy(copy) };
                 alive.contains(function).then_some(Key::Own(function, part))
             }
@@ -131,7 +132,7 @@ impl<'l, 'a> Linked<'l, 'a> {
         let (mut single, mut bank, mut merged) = (None, None, None);
         match key {
             Key::Own(id, Part::Literals) if !target.relocatable => {
-                bank = alive.position(id).map(|it| self.memory.literals.of_kernel(alive, it))
+                bank = Some(self.memory.literals.blocks(alive, id))
             }
             Key::Own(_, Part::Parameters) if view == View::Mercury => {}
             Key::Own(id, own @ (Part::Code | Part::Parameters | Part::Literals)) => {
@@ -158,6 +159,18 @@ impl<'l, 'a> Linked<'l, 'a> {
     /// The bytes of a piece, before it is patched.
     pub fn bytes(&self, piece: Piece, view: View) -> &'l [u8] {
         let program = &self.analysis.program;
+        if let (View::Native, Role::Own(copy, Part::Literals)) =
+            (view, program.role(piece.file, piece.section))
+        {
+            // From sm_100 nvlink fills switch tables from the winning copy's code, so those of another stay zero.
+            let block =
+                |id| program.part_in(view, id, Part::Literals).map(|section| section.data());
+            if self.analysis.target.has_mercury_layout()
+                && block(copy) != block(program.chosen_copy(copy))
+            {
+                return &[];
+            }
+        }
         let pruned = self
             .pruned
             .get(&program.object(piece.file).section_id(piece.section))
@@ -166,6 +179,17 @@ impl<'l, 'a> Linked<'l, 'a> {
             || program.section_in(view, piece.file, piece.section).map_or(&[][..], |it| it.data()),
             |it| &it.bytes,
         )
+    }
+
+    /// The size and alignment of the overlaid shared variables, if their symbols are kept.
+    pub fn pool_extent(&self) -> Option<(u64, u64)> {
+        let options = self.analysis.options;
+        (options.debug || options.preserve_relocs).then(|| self.memory.shared.overlaid_extent())?
+    }
+
+    /// A kernel's shared memory, unless the link is partial.
+    pub fn window(&self, kernel: FunctionId) -> Option<&'l Window> {
+        self.memory.shared.windows.get(self.analysis.alive.position(kernel)?)
     }
 
     pub fn has_image_slots(&self, key: Key) -> bool {
@@ -213,9 +237,11 @@ impl<'l, 'a> Linked<'l, 'a> {
             (Key::Own(_, Part::Shared) | Key::Table(Table::SharedPool), _, View::Mercury) => false,
             (Key::Own(_, Part::Parameters), _, View::Mercury) => self.has_image_slots(key),
             (Key::Own(id, Part::Shared), ..) if !target.relocatable => {
-                alive.position(id).is_some_and(|it| self.memory.shared.windows[it].align != 0)
+                self.window(id).is_some_and(|window| window.align != 0)
             }
-            (Key::Own(_, Part::Literals), ..) => self.pieces(key, view).next().is_some(),
+            (Key::Own(id, Part::Literals), ..) if !target.relocatable => {
+                self.memory.literals.extent(alive, id).0 != 0
+            }
             (Key::Own(id, part), ..) => program.part_in(view, id, part).is_some(),
             (Key::Merged(id), _, View::Mercury) => match self.memory.merged.get(id) {
                 merged if merged.space == Space::Debug => self
@@ -224,7 +250,7 @@ impl<'l, 'a> Linked<'l, 'a> {
                 merged => merged.kind != gpuld_formats::cuda::SHT_GLOBAL,
             },
             (Key::Table(Table::SharedPool), ..) => {
-                target.relocatable || !self.memory.shared.dynamic_starts.is_empty()
+                target.relocatable || self.memory.shared.has_dynamic || self.pool_extent().is_some()
             }
             (Key::Merged(_) | Key::Table(_), ..) => true,
         }

@@ -79,6 +79,7 @@ pub fn write(linked: &Linked, outline: &Outline, view: View) -> SymbolTables {
     let mut tables =
         SymbolTables { symbols: vec![0; ENTRY_SIZE as usize], indices: vec![0; 4], locals_end: 1 };
     tables.symbols.reserve(count * ENTRY_SIZE as usize);
+    let counts_late_locals = linked.analysis.target.is_cuda_13();
     let writer = Writer { linked, outline, view };
     for (index, &(symbol, names)) in (1..).zip(&outline.symbols[..count]) {
         let Entry { binding, kind, other, place, value, size } = writer.entry(symbol);
@@ -94,7 +95,13 @@ pub fn write(linked: &Linked, outline: &Outline, view: View) -> SymbolTables {
         tables.symbols.extend([binding.0 << 4 | kind.0, other, low, high]);
         tables.symbols.extend([value, size].map(u64::to_le_bytes).as_flattened());
         tables.indices.extend(long.to_le_bytes());
-        tables.locals_end = if binding == elf::STB_LOCAL { index + 1 } else { tables.locals_end };
+        tables.locals_end = if binding == elf::STB_LOCAL
+            && (counts_late_locals || index as usize <= outline.mercury_symbol_count)
+        {
+            index + 1
+        } else {
+            tables.locals_end
+        };
     }
     tables
 }
@@ -123,6 +130,9 @@ impl Writer<'_, '_, '_> {
                 value: 0,
                 size: 0,
             },
+            OutputSymbol::Input(symbol) if symbol.index == 0 => {
+                Entry { kind: elf::STT_FUNC, ..self.input(symbol) }
+            }
             OutputSymbol::Input(symbol) => self.input(symbol),
             OutputSymbol::Added(index) => {
                 let added = &self.linked.memory.merged.added[index];
@@ -217,20 +227,19 @@ impl Writer<'_, '_, '_> {
         }
     }
 
-    /// For debuggers: a shared variable lies in the section of one of its kernels.
+    /// For debuggers: a shared variable lies in its kernel's section or, if overlaid, in the pool.
     fn shared_variable(&self, symbol: SymbolRef) -> (Place, u64) {
         let Analysis { alive, target, .. } = self.linked.analysis;
         let Some(variable) = self.linked.memory.shared.variable(symbol) else {
             return (Place::Undefined, 0);
         };
-        let key = variable.kernel.map_or(Key::Table(Table::SharedPool), |it| {
-            Key::Own(alive.kernels[it as usize], Part::Shared)
-        });
-        let reserved = if self.view == View::Native && target.has_mercury_layout() {
-            target.reserved_shared()
-        } else {
-            0
-        };
+        let key = variable
+            .kernel
+            .filter(|_| !variable.is_overlaid)
+            .map_or(Key::Table(Table::SharedPool), |it| {
+                Key::Own(alive.kernels[it as usize], Part::Shared)
+            });
+        let reserved = if self.view == View::Native { target.reserved_shared() } else { 0 };
         (self.section(key), variable.offset.unwrap_or(0) + reserved)
     }
 }

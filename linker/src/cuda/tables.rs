@@ -5,7 +5,7 @@ use super::merged::Pointee;
 use super::outline::Outline;
 use super::program::FunctionId;
 use super::relocate::Listing;
-use super::resources::{Inherited, Needs};
+use super::resources::{self, Inherited, Needs};
 use super::scan::{Part, Unit, View, records};
 use super::slot::{Key, Linked};
 use crate::object::{FileId, Object, SymbolRef};
@@ -121,7 +121,16 @@ impl Tables<'_, '_, '_> {
     pub fn function_info(&self, view: View, function: FunctionId, out: &mut Vec<u8>) {
         let (program, target) = (&self.linked.analysis.program, &self.linked.analysis.target);
         let (file, needs) = (program.function(function).file, self.needs(function));
-        let inherited = needs.map_or(&[][..], |needs| &needs.inherited);
+        let old_barriers =
+            Some(program.function(function).old_barriers).filter(|&count| count != 0);
+        let converted = old_barriers.map(|count| Inherited {
+            attribute: nvinfo::NUM_BARRIERS,
+            format: nvinfo::FORMAT_BYTE,
+            value: count.into(),
+        });
+        let inherited = needs.map_or(converted.as_slice(), |needs| &needs.inherited).iter();
+        let inherited =
+            inherited.filter(|it| it.attribute != nvinfo::NUM_BARRIERS || target.note.is_some());
         // From sm_100, what only machine code has is added after the link.
         let is_late = |it: &Record| {
             target.has_mercury_layout()
@@ -132,7 +141,8 @@ impl Tables<'_, '_, '_> {
         };
         let own: Vec<_> = program.attributes(view, function).collect();
         for &record in own.iter().rev().filter(|it| !is_late(it)) {
-            match (record.attribute, inherited.iter().find(|it| it.attribute == record.attribute)) {
+            match (record.attribute, inherited.clone().find(|it| it.attribute == record.attribute))
+            {
                 (_, Some(raised)) => write_inherited(raised, out),
                 (nvinfo::EXTERNS, _) if needs.is_none() => self.own_externs(file, record, out),
                 (nvinfo::EXTERNS | nvinfo::AT_ENTRY_FRAGMENTS, _) if !target.relocatable => {}
@@ -140,7 +150,6 @@ impl Tables<'_, '_, '_> {
             }
         }
         inherited
-            .iter()
             .filter(|it| own.iter().all(|record| record.attribute != it.attribute))
             .for_each(|it| write_inherited(it, out));
         if let Some(needs) = needs {
@@ -167,13 +176,9 @@ impl Tables<'_, '_, '_> {
 
     /// Cuts a function's list of undefined symbols down to those that still are.
     fn own_externs(&self, file: FileId, record: Record, out: &mut Vec<u8>) {
-        let analysis = self.linked.analysis;
-        let symbols =
-            record.words().map(|index| analysis.program.winner(SymbolRef { file, index }));
-        let externs: Vec<_> = symbols
-            .filter(|&symbol| analysis.imports(symbol))
-            .map(|symbol| self.index(symbol))
-            .collect();
+        let symbols = resources::externs(&self.linked.analysis.program, file, record);
+        let externs: Vec<_> =
+            symbols.map(|symbol| self.index(symbol)).filter(|&index| index != 0).collect();
         nvinfo::write_words(out, nvinfo::EXTERNS, &externs);
     }
 

@@ -2,6 +2,7 @@
 //!
 //! The output has the format of its newest input, as if that toolkit's nvlink had written it.
 
+use super::live::Alive;
 use super::program::Program;
 use super::scan::records;
 use crate::object::Object;
@@ -17,7 +18,7 @@ const RESERVED_SHARED: u64 = 0x400;
 pub struct Target<'a> {
     pub arch: Arch,
     pub relocatable: bool,
-    no_repair: bool,
+    pub no_repair: bool,
     /// `None` in ABI 7, which has no notes.
     pub note: Option<note::Target<'a>>,
     /// ABI 7 keeps these two in the ELF header.
@@ -45,6 +46,14 @@ pub fn choose_arch(objects: &[Object], requested: Option<Arch>) -> Result<Arch> 
     Errors(misfits.map(|(object, arch)| mismatch(object, arch, target)).collect())
         .check()
         .map(|()| target)
+}
+
+pub fn is_from_cuda_13(object: &Object) -> bool {
+    object.elf.header().abi_version >= 8
+        && object
+            .elf
+            .sections()
+            .any(|it| it.has(note::SHF_TARGET) && it.name() == b".note.nv.cuinfo")
 }
 
 fn mismatch(object: &Object, arch: Arch, target: Arch) -> Diagnostic {
@@ -118,7 +127,7 @@ impl<'a> Target<'a> {
         }
     }
 
-    fn is_cuda_13(&self) -> bool {
+    pub fn is_cuda_13(&self) -> bool {
         self.note.is_some_and(|note| note.version >= 2)
     }
 
@@ -164,7 +173,7 @@ impl<'a> Target<'a> {
     }
 
     /// The contents of `.nv.compat`: what a chip must offer to run the code, or to have it remade.
-    pub fn compat(&self, program: &Program) -> Vec<u8> {
+    pub fn compat(&self, program: &Program, alive: &Alive) -> Vec<u8> {
         let mut out = Vec::new();
         if self.note.is_none() || self.arch.sm < 90 {
             return out;
@@ -189,13 +198,18 @@ impl<'a> Target<'a> {
         }
         united.values().for_each(|record| record.write(&mut out));
         if self.is_cuda_13() && self.has_mercury_layout() {
-            nvinfo::write_words(&mut out, compat::CAN_FASTPATH_FINALIZE, &self.fast_paths(program));
+            nvinfo::write_words(
+                &mut out,
+                compat::CAN_FASTPATH_FINALIZE,
+                &self.fast_paths(program, alive),
+            );
         }
         out
     }
 
-    /// The other chips that can run the machine code as it is: those that every object allows.
-    fn fast_paths(&self, program: &Program) -> [u32; 2] {
+    /// The other chips that can run the machine code as it is: those that every object with code
+    /// allows. nvlink works this out for each function, so it may allow more once some are removed.
+    fn fast_paths(&self, program: &Program, alive: &Alive) -> [u32; 2] {
         let of_object = |(object, unit): (&Object, &super::scan::Unit)| {
             let record = records(unit.compat)
                 .find(|record| record.attribute == compat::CAN_FASTPATH_FINALIZE);
@@ -207,8 +221,14 @@ impl<'a> Target<'a> {
                 _ => Some([0; 2]),
             }
         };
+        let mut has_code = vec![false; program.units.len()];
+        program
+            .function_ids()
+            .filter(|&id| alive.contains(id))
+            .for_each(|id| has_code[program.function(id).file.index()] = true);
         program
             .objects()
+            .filter(|(object, _)| has_code[object.id.index()])
             .filter_map(of_object)
             .reduce(|a, b| [a[0] & b[0], a[1] & b[1]])
             .unwrap_or([0; 2])

@@ -27,8 +27,10 @@ const RELOCATION_ACTIONS: [u32; 4] = [0x73, 0, 0x1100_0000, 0x3605_0025];
 
 pub fn write(linked: &Linked, workers: &Workers, output: &mut dyn Output) -> Result<()> {
     let span = workers.span("order");
-    let (prototypes, compat) =
-        (tables::prototypes(linked), linked.analysis.target.compat(&linked.analysis.program));
+    let (prototypes, compat) = (
+        tables::prototypes(linked),
+        linked.analysis.target.compat(&linked.analysis.program, &linked.analysis.alive),
+    );
     let has_info = linked.analysis.program.objects().any(|(object, unit)| {
         !tables::module_records(linked, View::Native, object, unit).is_empty()
     });
