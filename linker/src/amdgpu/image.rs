@@ -14,7 +14,7 @@ use crate::object::{Object, SectionId, SymbolRef, split_version};
 use crate::resolve::{Global, Location, Resolution};
 use crate::script::eval::{Anchor, Sizes, Value};
 use crate::workers::Workers;
-use crate::{Errors, Report, Result, map};
+use crate::{Diagnostic, Errors, Result, map};
 use gpuld_formats::amdgpu::target_id::TargetId;
 use object::elf::{self, SymbolType};
 use object::write::elf::FileHeader;
@@ -48,6 +48,8 @@ pub struct Bound {
 pub struct Kernels {
     /// Empty unless the map or a budget needs them.
     pub records: Vec<map::Kernel>,
+    /// Held back until all symbols are known to be defined, as a missing callee would cause one.
+    pub warnings: Vec<Diagnostic>,
     /// Held back until the map is made.
     pub limit_errors: Errors,
 }
@@ -105,7 +107,7 @@ impl<'a> Image<'a> {
     }
 
     /// Gives each kernel what its callees need, by rewriting descriptors and metadata.
-    pub fn repair(&mut self, live: &Live, report: &mut Report) -> Result<Kernels> {
+    pub fn repair(&mut self, live: &Live) -> Result<Kernels> {
         let config = self.config;
         let link = repair::Link {
             resolution: &self.resolution,
@@ -141,8 +143,12 @@ impl<'a> Image<'a> {
                 .for_each(|id| self.replace(id, std::mem::take(&mut note.bytes)));
         }
         self.lds_offsets = repairs.lds_offsets;
-        repairs.warnings.into_iter().for_each(|warning| report.warn(warning));
-        Ok(Kernels { records: repairs.kernels, limit_errors: repairs.limit_errors })
+
+        Ok(Kernels {
+            records: repairs.kernels,
+            warnings: repairs.warnings,
+            limit_errors: repairs.limit_errors,
+        })
     }
 
     fn replace(&mut self, section: SectionId, bytes: Vec<u8>) {

@@ -81,7 +81,7 @@ pub(crate) fn link(
     let sections =
         sections::place(&resolution, &kinds, &mut collected, &rules, config, workers, report)?;
     let mut image = Image::new(config, header, resolution, sections, definitions, exports, workers);
-    let kernels = image.repair(&collected.live, report)?;
+    let kernels = image.repair(&collected.live)?;
     merge::merge(&mut image, &kinds, &collected)?;
     icf::fold(&mut image, report);
     eh_frame::combine(&mut image, &kinds)?;
@@ -89,6 +89,7 @@ pub(crate) fn link(
     ordering::sort_inputs(&mut image, report);
     image.bind_symbols(&collected, &kernels.records);
     let needs = scan::scan(&image, report)?;
+    kernels.warnings.into_iter().for_each(|warning| report.warn(warning));
     let tables = tables::Tables::plan(&mut image, needs)?;
 
     // Where it all goes.

@@ -76,7 +76,13 @@ impl Needs {
             && image.globals[id.index()].binding != Binding::Relative
             && is_missing(image, id)
         {
-            self.undefined.push((id, section, reference.offset));
+            // The two halves of an address are one reference to the reader.
+            let is_upper_half = matches!(reference.kind, reloc::REL32_HI | reloc::GOTPCREL32_HI);
+            if !is_upper_half
+                || self.undefined.last().is_none_or(|last| (last.0, last.1) != (id, section))
+            {
+                self.undefined.push((id, section, reference.offset));
+            }
             if !is_tolerated(image, id) {
                 return;
             }
