@@ -142,3 +142,13 @@ fn a_partial_link_that_discarded_a_group_links_again() {
     sandbox.gpuld("link -shared partial.o -o out").succeeds();
     assert!(sandbox.gpuld("dump out").succeeds().contains("second"));
 }
+
+/// Clang's old HIP driver passes lld an empty file for each host object without device code.
+#[test]
+fn an_empty_file_is_an_error_unless_the_command_line_is_llds() {
+    let sandbox = sandbox();
+    sandbox.write("empty.o", b"");
+    sandbox.gpuld("link -shared rival.o empty.o -o out").fails_with(&["empty.o is empty"]);
+    sandbox.gpuld("link -m elf64_amdgpu -shared rival.o empty.o -o out").succeeds();
+    sandbox.gpuld("link -m elf64_amdgpu -shared empty.o -o out").succeeds();
+}

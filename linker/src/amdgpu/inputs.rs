@@ -9,12 +9,14 @@ use crate::workers::Workers;
 use crate::{Code, Diagnostic, Errors, Report, Result};
 use gpuld_formats::FileKind;
 use gpuld_formats::amdgpu::target_id::{Feature, TargetId};
+use object::elf;
 use object::write::elf::FileHeader;
 use std::ffi::OsString;
 
 /// The ELF ABI version of code object version 4, the first whose flags hold a target ID.
 const FIRST_ABI_WITH_TARGET_ID: u8 = 2;
 const LAST_ABI: u8 = 4;
+pub const OS_ABI_HSA: elf::OsAbi = elf::OsAbi(64);
 
 pub fn parse<'a>(
     mut files: Vec<InputFile<'a>>,
@@ -78,6 +80,7 @@ pub fn resolve<'a>(
     objects: Vec<Object<'a>>,
     config: &Config<'a>,
     workers: &Workers,
+    report: &mut Report,
 ) -> Result<Resolution<'a>> {
     let patterns: Vec<_> =
         config.symbols.undefined_patterns.iter().map(|it| Glob::new(it.as_bytes())).collect();
@@ -91,16 +94,26 @@ pub fn resolve<'a>(
         ..Rules::default()
     };
     config.script.require(&mut rules);
-    resolve::resolve(objects, &rules, workers)
+    let had_candidates = !objects.is_empty();
+    let resolution = resolve::resolve(objects, &rules, workers)?;
+    if had_candidates && resolution.objects.is_empty() {
+        let warning =
+            Diagnostic::warning(Code::Usage, "no object is linked, so the output is empty");
+        report.warn(
+            warning.help("archive members are linked only on demand; use -u or --whole-archive"),
+        );
+    }
+    Ok(resolution)
 }
 
 /// The header that suits all the linked objects.
 pub fn merge_headers(resolution: &Resolution) -> Result<FileHeader> {
     let Some(first) = resolution.objects.first() else {
-        let error = Diagnostic::error(Code::Usage, "no object is linked, so the target is unknown");
-        return Err(error
-            .help("archive members are linked only on demand; use -u or --whole-archive")
-            .into());
+        return Ok(FileHeader {
+            os_abi: OS_ABI_HSA,
+            e_machine: elf::EM_AMDGPU,
+            ..FileHeader::default()
+        });
     };
     let mut header = first.elf.header();
     if header.abi_version > LAST_ABI {

@@ -60,7 +60,7 @@ pub(crate) fn link(
 
     // Which symbols and sections there are.
     let objects = inputs::parse(files, &missing_libraries, workers, report)?;
-    let mut resolution = inputs::resolve(objects, config, workers)?;
+    let mut resolution = inputs::resolve(objects, config, workers, report)?;
     explain::symbols(&resolution, &options.explain, report);
     let header = inputs::merge_headers(&resolution)?;
     let definitions = markers::Definitions::declare(&mut resolution, config);

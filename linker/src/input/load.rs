@@ -65,6 +65,9 @@ struct Loader<'a> {
     files: &'a dyn Files,
     /// The library paths, and those that scripts have added.
     search_paths: Vec<PathBuf>,
+    /// An empty file is most likely a truncated one. But when clang calls lld, one stands for each
+    /// host object that has no device code.
+    allows_empty: bool,
     /// Of the input being read; the files that a script names inherit it.
     extraction: Extraction,
     /// Scripts that `INPUT` named, to be read after the current one.
@@ -78,6 +81,7 @@ impl<'a> Loader<'a> {
         Self {
             files,
             search_paths: options.library_paths.clone(),
+            allows_empty: options.vendor == Some(Vendor::Amdgpu),
             extraction: Extraction::Usual,
             further_scripts: VecDeque::new(),
             loaded: Vec::new(),
@@ -128,7 +132,9 @@ impl<'a> Loader<'a> {
                 self.loaded.push(file);
             } else if is_text(bytes) {
                 self.further_scripts.push_back(file);
-            } else if file.path != Path::new("/dev/null") {
+            } else if !(bytes.is_empty()
+                && (self.allows_empty || file.path == Path::new("/dev/null")))
+            {
                 let what = if bytes.is_empty() {
                     "is empty"
                 } else {

@@ -127,6 +127,7 @@ pub const ROWS: &[Row] = &[
           relax no-relax sort-common no-warn-common warn-once no-warn-mismatch no-warn-backrefs no-fortran-common \
           gnu-unique demangle no-demangle no-color-diagnostics mmap-output-file no-mmap-output-file \
           no-call-graph-profile-sort ignore-function-address-equality no-gdb-index no-keep-memory Qy", |_| {}),
+    valued("call-graph-profile-sort", "MODE", |_, v| v.choice(&[("none", ())])),
     valued("rpath-link sysroot plugin time-trace-granularity", "VALUE", |_, _| Ok(())),
     valued("color-diagnostics", "[WHEN]", |_, _| Ok(())),
 ];
