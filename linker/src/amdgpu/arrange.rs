@@ -2,7 +2,7 @@
 
 use super::config::Config;
 use super::image::Image;
-use super::sections::{Sections, Table};
+use super::sections::{Made, Sections, Table};
 use crate::layout::{Item, Layout, OutputId, OutputSection, Start, Step};
 use crate::script::ast::{Insertion, Reference, Region, SectionProperty, Statement, Term};
 use crate::script::symbols::takes_effect;
@@ -68,6 +68,8 @@ pub fn is_relro(sections: &Sections, id: OutputId, config: &Config) -> bool {
             || [Table::Got, Table::RelroPadding]
                 .iter()
                 .any(|&table| sections.output_of(table) == Some(id))
+            // The GOT has this effect even when it is empty.
+            || section.removed.iter().any(|&it| sections.made(it) == Some(Made::Table(Table::Got)))
     };
     let is_data = section.has(elf::SHF_ALLOC) && section.has(elf::SHF_WRITE);
     config.has_relro()

@@ -90,7 +90,25 @@ pub fn fold(image: &mut Image, report: &mut Report) {
                 .push(format!("removing identical section {this}, a copy of {that}"));
         }
     }
+    if !folded.is_empty() {
+        folded.extend(drop_descriptions(image));
+    }
     image.sections.layout.remove_pieces(folded);
+}
+
+/// Drops the `SHF_LINK_ORDER` sections that describe a folded one, and returns their pieces.
+fn drop_descriptions(image: &mut Image) -> Vec<PieceId> {
+    let (pieces, fates) = (&image.sections.layout.pieces, &mut image.sections.places.fates);
+    let mut dropped = Vec::new();
+    for (piece, number) in pieces.iter().zip(0..).filter(|(it, _)| it.has(elf::SHF_LINK_ORDER)) {
+        let Origin::Input(id) = piece.origin else { continue };
+        let (object, section) = image.resolution.section(id);
+        if matches!(fates[object.section_id(section.link()).index()], Fate::Folded(_)) {
+            fates[id.index()] = Fate::Dropped;
+            dropped.push(PieceId(number));
+        }
+    }
+    dropped
 }
 
 /// For each key, the index of the first that equals it.

@@ -61,6 +61,14 @@ impl<'a> Definitions<'a> {
     /// Those that are known before there are output sections.
     pub fn declare(resolution: &mut Resolution<'a>, config: &Config<'a>) -> Self {
         let script = config.script.declare(resolution);
+        // To lld, even a mention in a branch that is not taken is a strong reference.
+        for name in config.script.roots(&script).into_iter().filter(|_| !config.repair) {
+            if let Some(id) =
+                resolution.find(name).filter(|&id| !resolution.global(id).is_defined())
+            {
+                resolution.globals[id.index()].weak = false;
+            }
+        }
         let mut markers = Markers::default();
         let of_layout = OF_DEFAULT_LAYOUT.iter().filter(|_| !config.script.replaces_layout);
         let offered = STANDARD.iter().chain(of_layout).filter(|_| !config.relocatable);

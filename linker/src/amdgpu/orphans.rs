@@ -97,9 +97,7 @@ pub fn arrival(
         }
         Origin::Input(id) => (id, false),
         _ if sections.made(piece) == Some(Made::Table(Table::EhFrame)) => {
-            // Collection drops those relocations.
-            let objects = resolution.objects.iter().filter(|_| !config.sections.gc);
-            let mut inputs = objects.flat_map(|object| object.sections());
+            let mut inputs = resolution.objects.iter().flat_map(|object| object.sections());
             (
                 inputs.find(|(_, it)| it.name() == b".rela.eh_frame").map_or(LAST, |(id, _)| id),
                 false,

@@ -176,10 +176,9 @@ impl<'w, 'a> Walk<'w, 'a> {
         let least_align = self.alignment(rule.and_then(|rule| rule.align.as_ref()));
         let section = &self.layout[id];
         let of_pieces = input_align.map_or(section.input_align, |align| {
-            let (listed, adopted) = section.items.split_at(section.subaligned_items());
-            let listed = listed.iter().flat_map(Item::pieces).map(|_| align);
-            let adopted = adopted.iter().flat_map(Item::pieces).map(|&it| self.layout[it].align);
-            listed.chain(adopted).fold(1, u64::max)
+            let adopted = section.items[section.subaligned_items()..].iter().flat_map(Item::pieces);
+            let of_listed = if section.is_subaligned { align } else { 1 };
+            adopted.map(|&piece| self.layout[piece].align).fold(of_listed, u64::max)
         });
         self.layout[id].align = of_pieces.max(least_align.unwrap_or(1));
 

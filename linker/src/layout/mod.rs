@@ -144,6 +144,10 @@ pub struct OutputSection<'a> {
     /// No `SECTIONS` command says where it stands among the others.
     pub is_orphan: bool,
     pub items: Vec<Item<'a>>,
+    /// The pieces that it was given and has lost again.
+    pub removed: Vec<PieceId>,
+    /// Its rule has `SUBALIGN` and took a piece, even if that has been dropped since.
+    pub is_subaligned: bool,
 
     // Set by `Layout::summarize`.
     pub kind: SectionType,
@@ -244,10 +248,14 @@ impl<'a> Layout<'a> {
     }
 
     /// Takes pieces out of their sections, which keep the attributes that they have.
-    pub fn remove_pieces(&mut self, mut unwanted: Vec<PieceId>) {
-        unwanted.retain(|&piece| self[piece].output.is_some());
-        let mut outputs: Vec<_> =
-            unwanted.into_iter().filter_map(|piece| self[piece].output.take()).collect();
+    pub fn remove_pieces(&mut self, unwanted: Vec<PieceId>) {
+        let mut outputs = Vec::new();
+        for piece in unwanted {
+            if let Some(output) = self[piece].output.take() {
+                self[output].removed.push(piece);
+                outputs.push(output);
+            }
+        }
         outputs.sort_unstable();
         outputs.dedup();
         for output in outputs {

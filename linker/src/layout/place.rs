@@ -191,6 +191,7 @@ impl<'a> Placed<'a> {
         }
         let output = self.layout.add_section(Cow::Borrowed(&rule.name), Some(rule));
         for &piece in pieces {
+            self.layout[output].is_subaligned = rule.input_align.is_some();
             let piece = &mut self.layout[piece];
             piece.output = Some(output);
             // `SUBALIGN` holds for each merged string too, and merging comes before expressions.

@@ -217,11 +217,8 @@ impl Parser<'_> {
         let span = self.last;
         let here = |term| Expression { term, span };
         let property = |property, name: &Name| here(Term::Section(property, name.clone()));
-        let end_of = |start, name: &Name| {
-            here(Term::Apply(
-                Operator::Add,
-                vec![property(start, name), property(SectionProperty::Size, name)],
-            ))
+        let past = |start, name: &Name| {
+            here(Term::Apply(Operator::Add, vec![start, property(SectionProperty::Size, name)]))
         };
 
         let mut shared = SectionRule::default();
@@ -236,8 +233,11 @@ impl Parser<'_> {
             (rule.address, rule.load_address) = match rules.last() {
                 None => (shared.address.clone(), shared.load_address.clone()),
                 Some(previous) => (
-                    Some(property(SectionProperty::Address, &previous.name)),
-                    Some(end_of(SectionProperty::LoadAddress, &previous.name)),
+                    Some(property(SectionProperty::Address, &rules[0].name)),
+                    Some(past(
+                        property(SectionProperty::LoadAddress, &previous.name),
+                        &previous.name,
+                    )),
                 ),
             };
             parser.braces(|parser| parser.content(&mut rule))?;
@@ -254,7 +254,9 @@ impl Parser<'_> {
             rule.segments.extend_from_slice(&shared.segments);
             self.script.commands.push(Command::Section(Box::new(rule)));
         }
-        let ends = names.iter().map(|name| end_of(SectionProperty::Address, name));
+        // Asking for each one's own address would keep it in the output even if it is empty.
+        let ends =
+            names.iter().map(|name| past(property(SectionProperty::Address, &names[0]), name));
         let past_all = Term::Apply(Operator::Max, ends.chain([here(Term::Dot)]).collect());
         self.script.commands.push(Command::Statement(Statement::Move(here(past_all))));
         if forbids_references {
