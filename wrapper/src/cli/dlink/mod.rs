@@ -8,16 +8,17 @@ use super::targets::{self, Image, Schedule, words_for};
 use super::{Invocation, console};
 use crate::files::{Disk, write_file};
 use crate::offload::dlink::{self, FatbinStyle, Registration};
-use crate::offload::{Host, Target};
+use crate::offload::{Host, Object, Target};
+use foldhash::HashMap;
 use gpuld_formats::cuda::Arch;
 use gpuld_linker::input::{self, InputFile};
 use gpuld_linker::workers::Workers;
-use gpuld_linker::{Code, Diagnostic, Errors, Result};
+use gpuld_linker::{Code, Diagnostic, Errors, Input, Result, Source};
 use indexmap::IndexSet;
 pub use options::Options;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// Where toolkits keep `libcudadevrt.a`.
 const TOOLKIT_LIBRARIES: [&str; 4] =
@@ -47,25 +48,30 @@ pub fn run(invocation: Invocation) -> Result<()> {
     }
 
     let cubins = link_all(lines, &files, &disk)?;
+    let object = object(&options, &cubins, &files)?;
+    if let Some(path) = &options.dependency_file {
+        reports::write_dependencies(path, &options.output, &disk.paths())?;
+    }
+    write_file(&options.output, &object.contents.slices())
+}
+
+fn object<'c>(options: &Options, cubins: &'c [Cubin], files: &[InputFile]) -> Result<Object<'c>> {
     let style = FatbinStyle { is_compressed: options.compress, is_debug: options.device_debug };
     let fatbin = dlink::fatbin(cubins.iter().map(|cubin| (cubin.arch, &*cubin.image)), style);
     let fatbin = fatbin.map_err(|error| Diagnostic::bad_input("the linked image", error))?;
     if options.save_temps {
         let save =
-            |ending: String, parts: &[&[u8]]| write_file(&saved_name(&options, &ending), parts);
+            |ending: String, parts: &[&[u8]]| write_file(&saved_name(options, &ending), parts);
         cubins.iter().try_for_each(|it| save(format!("{}.cubin", it.arch), &[&it.image]))?;
         save("fatbin".into(), &fatbin.slices())?;
     }
     let modules: IndexSet<_> = cubins.iter().flat_map(|cubin| cubin.modules.clone()).collect();
-    let (host, modules) = (host(&options, &files)?, &Vec::from_iter(modules));
+    let (host, modules) = (host(options, files)?, &Vec::from_iter(modules));
     let mut warnings = Vec::new();
-    let object = Registration { host, modules, pin: &options.pin, files: &files }
-        .object(fatbin, &mut warnings)?;
+    let object =
+        Registration { host, modules, pin: &options.pin, files }.object(fatbin, &mut warnings)?;
     console::report(&warnings);
-    if let Some(path) = &options.dependency_file {
-        reports::write_dependencies(path, &options.output, &disk.paths())?;
-    }
-    write_file(&options.output, &object.contents.slices())
+    Ok(object)
 }
 
 fn request(args: Vec<OsString>, disk: &Disk) -> Result<Request> {
@@ -114,14 +120,24 @@ fn link_all(
     let mut threads = None;
     let _tokens = crate::jobs::claim(&mut threads);
     let bytes = files.iter().map(|file| file.bytes.len()).sum();
+    let whole = files.iter().filter(|file| file.member.is_none());
+    let opened: HashMap<_, _> = whole.map(|file| (&*file.path, file.bytes)).collect();
     let link = |(arch, mut request): (Arch, Request), threads: NonZeroUsize| {
         request.options.threads.get_or_insert(threads);
         let mut image = Image::default();
-        let mut report = request.link(&request.inputs, disk, &mut image);
+        let inputs: Vec<_> = request.inputs.iter().map(|it| reuse(it, &opened)).collect();
+        let mut report = request.link(&inputs, disk, &mut image);
         let modules = std::mem::take(&mut report.cuda.modules);
         (target(arch), targets::outcome(Cubin { arch, image, modules }, report))
     };
     targets::conclude(Schedule { at_once: None, threads, bytes }.run(links, link))
+}
+
+/// All the links share one copy of each object.
+fn reuse<'a>(input: &Input<'a>, opened: &HashMap<&Path, &'a [u8]>) -> Input<'a> {
+    let Source::Path(path) = &input.source else { return input.clone() };
+    let Some(&bytes) = opened.get(&**path) else { return input.clone() };
+    Input { source: Source::Bytes { name: path.display().to_string(), bytes }, ..*input }
 }
 
 fn host(options: &Options, files: &[InputFile]) -> Result<Host> {

@@ -20,6 +20,7 @@ use host_linker::HostLinker;
 use line::HostLine;
 pub use options::Options;
 use std::ffi::OsStr;
+use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -33,18 +34,18 @@ struct Wrap<'a> {
 }
 
 pub fn run(invocation: Invocation) -> Result<()> {
-    let disk = Disk::default();
+    // The process is about to end, which frees the inputs faster than we could.
+    let disk = ManuallyDrop::new(Disk::default());
     let (own, host) = options::partition(args::expand_response_files(invocation.args, &disk)?);
     let Some(options) = args::parse::<Options>(own, &disk)? else { return Ok(()) };
     // With a host linker named, a build system is asking which one it is.
     if options.linker_path.is_none() && host.iter().any(|word| word == "--version") {
         return console::print(format!("gpuld {}\n", env!("CARGO_PKG_VERSION")));
     }
-    let wrap = Wrap::new(options, HostLine::parse(host), &disk)?;
-
     let mut threads = None;
     let tokens = crate::jobs::claim(&mut threads);
     let workers = Workers::new(threads);
+    let wrap = Wrap::new(options, HostLine::parse(host), &disk, &workers)?;
     let plan_options = wrap.plan_options();
     let plan = Plan::new(&wrap.inputs, &plan_options, &disk, &workers)?;
     console::report(&plan.warnings);
@@ -65,7 +66,7 @@ pub fn run(invocation: Invocation) -> Result<()> {
 }
 
 impl<'a> Wrap<'a> {
-    fn new(options: Options, line: HostLine, disk: &'a Disk) -> Result<Self> {
+    fn new(options: Options, line: HostLine, disk: &'a Disk, workers: &Workers) -> Result<Self> {
         options.check()?;
         let runs_linker = !options.emit_object && !options.emit_fatbin_only;
         if line.items.is_empty() && (!runs_linker || options.linker_path.is_none()) {
@@ -81,7 +82,7 @@ impl<'a> Wrap<'a> {
             _ => HostLinker::unknown(),
         };
         let host = options.host_triple.as_deref().and_then(Host::from_triple);
-        let inputs = search::open_inputs(&line, &linker, host, disk)?;
+        let inputs = search::open_inputs(&line, &linker, host, disk, workers)?;
         Ok(Self { options, line, linker, inputs, disk })
     }
 

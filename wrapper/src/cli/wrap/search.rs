@@ -6,13 +6,17 @@ use super::line::{HostLine, Item, is_named_as_input};
 use crate::cli::child::joined;
 use crate::files::Disk;
 use crate::offload::{Host, HostInputs};
+use foldhash::HashMap;
 use gpuld_formats::{FileKind, archive};
+use gpuld_linker::workers::Workers;
 use gpuld_linker::{Code, Diagnostic, Errors, Extraction, Result, input, text};
 use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+/// For judging, before the inputs are open, whether opening them is worth threads.
+const TYPICAL_OBJECT_SIZE: usize = 16 << 10;
 /// How deeply linker scripts may name each other.
 const MAX_NESTING: usize = 16;
 
@@ -28,6 +32,7 @@ struct Search<'l, 'a> {
     linker: &'l HostLinker,
     host: Option<Host>,
     disk: &'a Disk,
+    read_ahead: HashMap<&'l Path, &'a [u8]>,
     folders: Vec<PathBuf>,
     /// The host linker's own, which are asked for only if a library is nowhere else.
     default_folders: OnceCell<Vec<PathBuf>>,
@@ -45,6 +50,7 @@ pub fn open_inputs<'a>(
     linker: &HostLinker,
     host: Option<Host>,
     disk: &'a Disk,
+    workers: &Workers,
 ) -> Result<HostInputs<'a>> {
     let (required, wrapped) = (line.required.clone(), line.wrapped.clone());
     let mut search = Search {
@@ -52,6 +58,7 @@ pub fn open_inputs<'a>(
         linker,
         host,
         disk,
+        read_ahead: read_ahead(line, disk, workers),
         folders: line.library_paths.iter().map(|it| in_sysroot(it, &line.sysroot)).collect(),
         default_folders: OnceCell::new(),
         state: State { is_static: line.relocatable, ..State::default() },
@@ -63,6 +70,20 @@ pub fn open_inputs<'a>(
     };
     search.visit_all(&line.items);
     search.errors.check().map(|()| search.inputs)
+}
+
+/// The search goes in order, but the files that the line names can be read side by side.
+fn read_ahead<'l, 'a>(
+    line: &'l HostLine,
+    disk: &'a Disk,
+    workers: &Workers,
+) -> HashMap<&'l Path, &'a [u8]> {
+    workers.expect(line.items.len() * TYPICAL_OBJECT_SIZE);
+    let contents = workers.map(&line.items, |item| match item {
+        Item::File { path, is_certain: true } => Some((path.as_path(), disk.open(path).ok()?)),
+        _ => None,
+    });
+    contents.into_iter().flatten().collect()
 }
 
 /// A leading `=` or `$SYSROOT` stands for the root.
@@ -110,7 +131,8 @@ impl Search<'_, '_> {
     }
 
     fn open(&mut self, path: PathBuf) -> Result<()> {
-        let bytes = self.disk.open(&path)?;
+        let bytes =
+            self.read_ahead.get(&*path).map_or_else(|| self.disk.open(&path), |it| Ok(*it))?;
         let extraction = match self.state {
             _ if FileKind::of(bytes) == FileKind::Other => return self.open_script(path, bytes),
             State { is_whole: true, .. } => Extraction::Always,
