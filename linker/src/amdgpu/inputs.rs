@@ -16,7 +16,7 @@ use std::ffi::OsString;
 /// The ELF ABI version of code object version 4, the first whose flags hold a target ID.
 const FIRST_ABI_WITH_TARGET_ID: u8 = 2;
 const LAST_ABI: u8 = 4;
-pub const OS_ABI_HSA: elf::OsAbi = elf::OsAbi(64);
+const OS_ABI_HSA: elf::OsAbi = elf::OsAbi(64);
 
 pub fn parse<'a>(
     mut files: Vec<InputFile<'a>>,

@@ -221,9 +221,9 @@ impl Parser<'_> {
             here(Term::Apply(Operator::Add, vec![start, property(SectionProperty::Size, name)]))
         };
 
-        let mut shared = SectionRule::default();
-        shared.address = if self.sees(":") { None } else { Some(self.expression()?) };
+        let address = if self.sees(":") { None } else { Some(self.expression()?) };
         self.expect(":")?;
+        let mut shared = SectionRule { address, ..SectionRule::default() };
         let forbids_references = self.eat_keyword("NOCROSSREFS");
         shared.load_address = self.attribute("AT")?;
         let mut rules: Vec<SectionRule> = Vec::new();

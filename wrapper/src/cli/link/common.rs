@@ -14,7 +14,7 @@ pub const ROWS: &[Row] = &[
     valued("l library", "NAME", library).help("Link libNAME.a from the library paths"),
     valued("L library-path", "DIR", library_path).help("Add a library path"),
     flag("r i relocatable relocatable-link", |r| r.options.relocatable = true).help("Write an object for a later link"),
-    valued("T script", "FILE", |r, v| done(r.inputs.push(Source::Script(v.path()).into()))).help("Read a linker script"),
+    valued("T script", "FILE", script).help("Read a linker script"),
     valued("default-script dT", "FILE", |r, v| done(r.default_script.insert(v.path()))),
     valued("defsym", "NAME=VALUE", |r, v| v.text().map(|it| r.options.definitions.push(it))),
     valued("u undefined", "SYMBOL", |r, v| v.text().map(|it| r.options.undefined.push(it))),
@@ -79,6 +79,11 @@ fn library(request: &mut Request, value: Value) -> Result<()> {
 fn library_path(request: &mut Request, value: Value) -> Result<()> {
     let paths = list(request, &value);
     request.options.library_paths.extend(paths.into_iter().map(Into::into));
+    Ok(())
+}
+
+fn script(request: &mut Request, value: Value) -> Result<()> {
+    request.inputs.push(Source::Script(value.path()).into());
     Ok(())
 }
 

@@ -165,10 +165,9 @@ fn section_start(request: &mut Request, value: &Value, section: &str) -> Result<
     } else {
         "a hexadecimal address"
     };
-    parsed.map_or_else(
-        || value.invalid(expected),
-        |start| done(request.options.amdgpu.segments.section_starts.push(start)),
-    )
+    let Some(start) = parsed else { return value.invalid(expected) };
+    request.options.amdgpu.segments.section_starts.push(start);
+    Ok(())
 }
 
 fn build_id(value: &Value) -> Result<Option<BuildId>> {

@@ -1,56 +1,18 @@
 //! Symbol resolution: which objects are linked, and which definition each global name gets.
 
+mod choose;
+mod rules;
+
+pub use rules::{Rules, Wrap};
+
 use crate::describe::Describer;
 use crate::extract::{GlobalId, Mention, Names, Role, Selection};
-use crate::glob::Glob;
 use crate::input::InputFile;
 use crate::object::{FileId, Object, SectionId, SymbolRef};
 use crate::workers::Workers;
 use crate::{Errors, Result};
 use gpuld_formats::elf::{Place, Section, Symbol};
 use object::elf::{self, SymbolInfo, SymbolOther, SymbolVisibility};
-
-/// What differs between links, as plain data.
-#[derive(Default)]
-pub struct Rules<'a, 'r> {
-    /// Names that are wanted before any input is read (`-u`).
-    pub required: &'a [String],
-    /// Names that are wanted after the inputs: the entry point and those that a script reads.
-    pub also_required: Vec<&'a [u8]>,
-    /// Patterns of names that are wanted if an archive offers them.
-    pub required_patterns: &'r [Glob],
-    /// `PROVIDE`d names, each with the names that its expression reads if it takes effect.
-    pub provisions: Vec<(&'a [u8], Vec<&'a [u8]>)>,
-    pub wraps: &'a [Wrap],
-    pub allow_multiple_definition: bool,
-    /// Merge symbols in a processor's special section (LDS) like commons, not like absolute ones.
-    pub merge_special: bool,
-    /// Of several weak definitions the cheapest wins, then the first.
-    pub weak_cost: Option<&'r dyn Fn(&Object, Symbol) -> u32>,
-}
-
-/// `--wrap`: references to `name` go to `wrapper`, and those to `real` go to `name`.
-#[derive(Debug, Clone)]
-pub struct Wrap {
-    name: String,
-    wrapper: String,
-    real: String,
-}
-
-impl Wrap {
-    pub fn new(name: &str) -> Self {
-        Self {
-            name: name.to_owned(),
-            wrapper: format!("__wrap_{name}"),
-            real: format!("__real_{name}"),
-        }
-    }
-
-    /// The symbol, its wrapper, and the name that still leads to it.
-    pub fn names(&self) -> [&str; 3] {
-        [&self.name, &self.wrapper, &self.real]
-    }
-}
 
 /// What a symbol stands for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -148,7 +110,7 @@ pub fn resolve<'a>(
     let _span = workers.span("resolve");
     let candidates: Vec<_> = objects.iter_mut().map(Object::take_candidate).collect();
     let mut selection = Selection::new(&candidates);
-    select(&mut selection, rules);
+    rules::select(&mut selection, rules);
     let mut resolution = Resolution::enter(objects, selection, workers)?;
     resolution.drop_duplicate_groups();
     let clashes = resolution.choose_definitions(rules);
@@ -161,40 +123,6 @@ pub fn resolve<'a>(
     }
     resolution.wrap(rules.wraps);
     Ok(resolution)
-}
-
-fn select<'a>(selection: &mut Selection<'a, '_>, rules: &Rules<'a, '_>) {
-    rules.required.iter().for_each(|name| _ = selection.require(name.as_bytes()));
-    selection.visit_all();
-    rules.also_required.iter().for_each(|name| _ = selection.require(name));
-    for pattern in rules.required_patterns {
-        let matching: Vec<_> =
-            selection.names.all().iter().copied().filter(|name| pattern.matches(name)).collect();
-        matching.into_iter().for_each(|name| _ = selection.require(name));
-    }
-
-    // One provision's expression may be what makes another take effect.
-    let mut waiting: indexmap::IndexMap<_, _> =
-        rules.provisions.iter().map(|(name, reads)| (*name, reads)).collect();
-    let mut wanted: Vec<&[u8]> = waiting.keys().rev().copied().collect();
-    while let Some(name) = wanted.pop() {
-        if selection.names.find(name).is_some_and(|id| !selection.is_defined(id)) {
-            for &read in waiting.swap_remove(name).into_iter().flatten() {
-                selection.require(read);
-                wanted.push(read);
-            }
-        }
-    }
-
-    for wrap in rules.wraps {
-        if selection.names.find(wrap.name.as_bytes()).is_some() {
-            selection.require(wrap.wrapper.as_bytes());
-            if selection.names.find(wrap.real.as_bytes()).is_some() {
-                selection.require(wrap.name.as_bytes());
-            }
-            selection.mention(wrap.real.as_bytes());
-        }
-    }
 }
 
 impl<'a> Resolution<'a> {
@@ -233,125 +161,6 @@ impl<'a> Resolution<'a> {
             names: selection.names,
             owners,
         })
-    }
-
-    fn drop_duplicate_groups(&mut self) {
-        let mut signatures =
-            Names::with_capacity(self.objects.iter().map(|object| object.groups.len()).sum());
-        for object in &self.objects {
-            for group in &object.groups {
-                if group.signature.is_some_and(|signature| !signatures.intern(&signature).1) {
-                    for index in group.members().chain([group.section]) {
-                        self.duplicates[object.section_id(index).index()] = true;
-                    }
-                }
-            }
-        }
-    }
-
-    /// Returns the pairs of strong definitions of one name.
-    fn choose_definitions(&mut self, rules: &Rules) -> Vec<(SymbolRef, SymbolRef)> {
-        let mut clashes = Vec::new();
-        for object in &self.objects {
-            for index in 0..object.symbols.len() {
-                let Some(id) = object.global(index) else { continue };
-                let (symbol, this) =
-                    (object.symbols.get(index), SymbolRef { file: object.id, index });
-                let location = match own_location(object, symbol) {
-                    Location::Section { section, .. } if self.duplicates[section.index()] => {
-                        Location::Undefined
-                    }
-                    Location::Special { align } if !rules.merge_special => {
-                        Location::Absolute(align)
-                    }
-                    location => location,
-                };
-                let mut global = self.globals[id.index()];
-                global.restrict(symbol.visibility());
-                let new = Global {
-                    location,
-                    symbol: Some(this),
-                    weak: symbol.is_weak(),
-                    visibility: global.visibility,
-                    info: SymbolInfo::new(symbol.binding(), symbol.kind()),
-                    other: symbol.other(),
-                    size: symbol.size(),
-                };
-                match self.prefer(global, new, rules) {
-                    Some(winner) => global = winner,
-                    None => clashes.extend(global.symbol.map(|first| (first, this))),
-                }
-                self.globals[id.index()] = global;
-            }
-        }
-        clashes
-    }
-
-    /// What a name is after a further mention of it; `None` if the two cannot both stand.
-    #[inline]
-    fn prefer(&self, old: Global, new: Global, rules: &Rules) -> Option<Global> {
-        use Location::{Absolute, Common, Special, Undefined};
-        let (Some(old_symbol), Some(new_symbol)) = (old.symbol, new.symbol) else {
-            return Some(new);
-        };
-        let larger = || {
-            if new.size > old.size { new } else { old }
-        };
-        let cost = |symbol: SymbolRef| {
-            rules.weak_cost.map(|cost| cost(self.object(symbol.file), self.symbol(symbol)))
-        };
-        Some(match (old.location, new.location) {
-            (Undefined, Undefined) => Global { weak: old.weak && new.weak, ..old },
-            (_, Undefined) => old,
-            (Undefined, _) => new,
-            (Common { align: a }, Common { align: b }) => {
-                Global { location: Common { align: a.max(b) }, ..larger() }
-            }
-            (Special { align: a }, Special { align: b }) => {
-                Global { location: Special { align: a.max(b) }, ..larger() }
-            }
-            (Common { .. }, _) if new.weak => old,
-            (Common { .. }, _) => new,
-            (_, Common { .. }) if old.weak => new,
-            (_, Common { .. }) => old,
-            _ if old.weak && (!new.weak || cost(new_symbol) < cost(old_symbol)) => new,
-            _ if new.weak => old,
-            (Absolute(a), Absolute(b)) if a == b && a != 0 => old,
-            _ => return None,
-        })
-    }
-
-    fn wrap(&mut self, wraps: &[Wrap]) {
-        let mut renamed = foldhash::HashMap::default();
-        for wrap in wraps {
-            let ids =
-                [&wrap.name, &wrap.wrapper, &wrap.real].map(|name| self.find(name.as_bytes()));
-            let [Some(name), Some(wrapper), Some(real)] = ids else { continue };
-            if renamed.insert(name, wrapper).is_some() {
-                continue;
-            }
-            renamed.insert(real, name);
-            // An undefined name takes its references, and so its binding, from the name it replaces.
-            let [of_name, of_real] = [name, real].map(|id| self.globals[id.index()]);
-            let undefined = |like: Global| Global {
-                symbol: like.symbol,
-                weak: like.weak,
-                ..Global::UNMENTIONED
-            };
-            if self.global(wrapper).symbol.is_none() {
-                self.globals[wrapper.index()] = undefined(of_name);
-            }
-            if !of_name.is_defined() {
-                self.globals[name.index()] =
-                    Global { visibility: of_name.visibility, ..undefined(of_real) };
-            }
-            self.globals[real.index()] = Global::UNMENTIONED;
-        }
-        if !renamed.is_empty() {
-            self.objects
-                .iter_mut()
-                .for_each(|object| object.rename_globals(|id| *renamed.get(&id).unwrap_or(&id)));
-        }
     }
 
     /// Hands a name to the linker or a script, whatever the objects said about it.

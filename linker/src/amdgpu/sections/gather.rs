@@ -1,0 +1,159 @@
+//! Makes pieces of the live input sections and the common symbols, and places them.
+
+use super::{Fate, Made, Places, Sections, Table};
+use crate::amdgpu::classify::Kind;
+use crate::amdgpu::collect::Collected;
+use crate::amdgpu::config::Config;
+use crate::amdgpu::orphans;
+use crate::layout::{Origin, Piece, PieceId, Rules};
+use crate::object::{Object, SectionId};
+use crate::resolve::{Location, Resolution};
+use crate::script::shown;
+use crate::workers::Workers;
+use crate::{Code, Diagnostic, Errors, Report, Result};
+use gpuld_formats::Error;
+use object::elf;
+
+/// Lists the pieces and gives each to an output section.
+pub fn place<'a>(
+    resolution: &Resolution<'a>,
+    kinds: &[Kind],
+    collected: &mut Collected,
+    rules: &Rules<'a>,
+    config: &Config,
+    workers: &Workers,
+    report: &mut Report,
+) -> Result<Sections<'a>> {
+    let _span = workers.span("place");
+    let mut sections = Sections::default();
+    // Under -r commons stay common. lld gives them a section all the same, which is wasted space.
+    if !config.relocatable || !config.repair {
+        sections.add_commons(resolution, collected)?;
+    }
+    sections.add_inputs(resolution, kinds, collected, config, workers)?;
+    sections.add_tables(config);
+
+    let placed =
+        rules.place(std::mem::take(&mut sections.layout.pieces), config.sections.sort, workers);
+    sections.layout = placed.layout;
+    sections.discard(&placed.discarded, resolution, collected)?;
+    orphans::adopt(&mut sections, placed.orphans, resolution, rules, config, workers, report)?;
+    Ok(sections)
+}
+
+impl<'a> Sections<'a> {
+    fn add_inputs(
+        &mut self,
+        resolution: &Resolution<'a>,
+        kinds: &[Kind],
+        collected: &Collected,
+        config: &Config,
+        workers: &Workers,
+    ) -> Result<()> {
+        let of_object = |object: &Object<'a>| -> Result<Vec<_>> {
+            let is_piece =
+                |id: SectionId| collected.live.contains(id) && kinds[id.index()] != Kind::EhFrame;
+            let pieces = object.sections().filter(|&(id, _)| is_piece(id)).map(|(id, section)| {
+                let (bytes, align) = object.file.blame(section.decompressed())?;
+                let mut piece = Piece { align, ..Piece::input(object.id, id, section) };
+                piece.size = if section.has_bytes() { bytes.len() as u64 } else { piece.size };
+                piece.flags.0 &= !(elf::SHF_COMPRESSED | elf::SHF_INFO_LINK).0;
+                piece.flags.0 &= if config.keeps_groups() { !0 } else { !elf::SHF_GROUP.0 };
+                Ok((id, piece, bytes))
+            });
+            pieces.collect()
+        };
+        let by_object = Errors::gather(workers.map(&resolution.objects, of_object))?;
+        let count = by_object.iter().map(Vec::len).sum::<usize>() + 100;
+        self.layout.pieces.reserve(count);
+        self.contents.reserve(count);
+        self.places.fates = vec![Fate::Dropped; kinds.len()];
+        for (id, piece, bytes) in by_object.into_iter().flatten() {
+            self.places.fates[id.index()] = Fate::Piece(self.layout.add_piece(piece));
+            self.contents.push(bytes);
+        }
+        Ok(())
+    }
+
+    /// One piece for each common symbol, in the order in which the objects mention them.
+    fn add_commons(&mut self, resolution: &Resolution, collected: &Collected) -> Result<()> {
+        if !resolution
+            .globals
+            .iter()
+            .any(|global| matches!(global.location, Location::Common { .. }))
+        {
+            return Ok(());
+        }
+        let mentions = resolution
+            .objects
+            .iter()
+            .flat_map(|object| (0..object.symbols.len()).filter_map(|it| object.global(it)));
+        for id in mentions.filter(|&id| collected.is_used(id)) {
+            let global = resolution.global(id);
+            let (Location::Common { align }, Some(symbol)) = (global.location, global.symbol)
+            else {
+                continue;
+            };
+            if !align.is_power_of_two() || align > u32::MAX.into() {
+                let problem = format!("{} has an impossible alignment", shown(resolution.name(id)));
+                return resolution
+                    .object(symbol.file)
+                    .file
+                    .blame(Err(Error::malformed("common symbol", problem)));
+            }
+            if !self.places.commons.contains_key(&id) {
+                let piece = Piece::made(
+                    0,
+                    b"COMMON",
+                    elf::SHT_NOBITS,
+                    elf::SHF_ALLOC | elf::SHF_WRITE,
+                    align,
+                );
+                let piece = Piece { file: Some(symbol.file), size: global.size, ..piece };
+                let piece = self.add(Made::Bytes, piece);
+                self.places.commons.insert(id, piece);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes out what `/DISCARD/` matched, and the `SHF_LINK_ORDER` sections that depend on that.
+    fn discard(
+        &mut self,
+        discarded: &[PieceId],
+        resolution: &Resolution,
+        collected: &mut Collected,
+    ) -> Result<()> {
+        let is_essential = |made| matches!(made, Some(Made::Table(Table::SectionNames)));
+        if let Some(&piece) = discarded.iter().find(|&&piece| is_essential(self.made(piece))) {
+            let message = format!("discarding {} is not allowed", shown(self.layout[piece].name));
+            return Err(Diagnostic::error(Code::Script, message)
+                .help("name it in an output section before /DISCARD/")
+                .into());
+        }
+        let mut drop = |places: &mut Places, id: SectionId| {
+            places.fates[id.index()] = Fate::Dropped;
+            collected.live.remove(id);
+        };
+        for &piece in discarded {
+            if let Origin::Input(id) = self.layout[piece].origin {
+                drop(&mut self.places, id);
+            }
+        }
+        let mut dependents = Vec::new();
+        for (piece, number) in
+            self.layout.pieces.iter().zip(0..).filter(|(piece, _)| piece.has(elf::SHF_LINK_ORDER))
+        {
+            let Origin::Input(id) = piece.origin else { continue };
+            let (object, section) = resolution.section(id);
+            if section.link() != 0
+                && self.places.fates[object.section_id(section.link()).index()] == Fate::Dropped
+            {
+                drop(&mut self.places, id);
+                dependents.push(PieceId(number));
+            }
+        }
+        self.layout.remove_pieces(dependents);
+        Ok(())
+    }
+}

@@ -1,0 +1,127 @@
+//! Which of several COMDAT groups and definitions wins.
+
+use super::{Global, Location, Resolution, Rules, Wrap, own_location};
+use crate::extract::Names;
+use crate::object::SymbolRef;
+use object::elf::SymbolInfo;
+
+impl Resolution<'_> {
+    pub(super) fn drop_duplicate_groups(&mut self) {
+        let mut signatures =
+            Names::with_capacity(self.objects.iter().map(|object| object.groups.len()).sum());
+        for object in &self.objects {
+            for group in &object.groups {
+                if group.signature.is_some_and(|signature| !signatures.intern(&signature).1) {
+                    for index in group.members().chain([group.section]) {
+                        self.duplicates[object.section_id(index).index()] = true;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Returns the pairs of strong definitions of one name.
+    pub(super) fn choose_definitions(&mut self, rules: &Rules) -> Vec<(SymbolRef, SymbolRef)> {
+        let mut clashes = Vec::new();
+        for object in &self.objects {
+            for index in 0..object.symbols.len() {
+                let Some(id) = object.global(index) else { continue };
+                let (symbol, this) =
+                    (object.symbols.get(index), SymbolRef { file: object.id, index });
+                let location = match own_location(object, symbol) {
+                    Location::Section { section, .. } if self.duplicates[section.index()] => {
+                        Location::Undefined
+                    }
+                    Location::Special { align } if !rules.merge_special => {
+                        Location::Absolute(align)
+                    }
+                    location => location,
+                };
+                let mut global = self.globals[id.index()];
+                global.restrict(symbol.visibility());
+                let new = Global {
+                    location,
+                    symbol: Some(this),
+                    weak: symbol.is_weak(),
+                    visibility: global.visibility,
+                    info: SymbolInfo::new(symbol.binding(), symbol.kind()),
+                    other: symbol.other(),
+                    size: symbol.size(),
+                };
+                match self.prefer(global, new, rules) {
+                    Some(winner) => global = winner,
+                    None => clashes.extend(global.symbol.map(|first| (first, this))),
+                }
+                self.globals[id.index()] = global;
+            }
+        }
+        clashes
+    }
+
+    /// What a name is after a further mention of it; `None` if the two cannot both stand.
+    #[inline]
+    fn prefer(&self, old: Global, new: Global, rules: &Rules) -> Option<Global> {
+        use Location::{Absolute, Common, Special, Undefined};
+        let (Some(old_symbol), Some(new_symbol)) = (old.symbol, new.symbol) else {
+            return Some(new);
+        };
+        let larger = || {
+            if new.size > old.size { new } else { old }
+        };
+        let cost = |symbol: SymbolRef| {
+            rules.weak_cost.map(|cost| cost(self.object(symbol.file), self.symbol(symbol)))
+        };
+        Some(match (old.location, new.location) {
+            (Undefined, Undefined) => Global { weak: old.weak && new.weak, ..old },
+            (_, Undefined) => old,
+            (Undefined, _) => new,
+            (Common { align: a }, Common { align: b }) => {
+                Global { location: Common { align: a.max(b) }, ..larger() }
+            }
+            (Special { align: a }, Special { align: b }) => {
+                Global { location: Special { align: a.max(b) }, ..larger() }
+            }
+            (Common { .. }, _) if new.weak => old,
+            (Common { .. }, _) => new,
+            (_, Common { .. }) if old.weak => new,
+            (_, Common { .. }) => old,
+            _ if old.weak && (!new.weak || cost(new_symbol) < cost(old_symbol)) => new,
+            _ if new.weak => old,
+            (Absolute(a), Absolute(b)) if a == b && a != 0 => old,
+            _ => return None,
+        })
+    }
+
+    pub(super) fn wrap(&mut self, wraps: &[Wrap]) {
+        let mut renamed = foldhash::HashMap::default();
+        for wrap in wraps {
+            let ids =
+                [&wrap.name, &wrap.wrapper, &wrap.real].map(|name| self.find(name.as_bytes()));
+            let [Some(name), Some(wrapper), Some(real)] = ids else { continue };
+            if renamed.insert(name, wrapper).is_some() {
+                continue;
+            }
+            renamed.insert(real, name);
+            // An undefined name takes its references, and so its binding, from the name it replaces.
+            let [of_name, of_real] = [name, real].map(|id| self.globals[id.index()]);
+            let undefined = |like: Global| Global {
+                symbol: like.symbol,
+                weak: like.weak,
+                ..Global::UNMENTIONED
+            };
+            if self.global(wrapper).symbol.is_none() {
+                self.globals[wrapper.index()] = undefined(of_name);
+            }
+            if !of_name.is_defined() {
+                self.globals[name.index()] =
+                    Global { visibility: of_name.visibility, ..undefined(of_real) };
+            }
+            self.globals[real.index()] = Global::UNMENTIONED;
+        }
+        if !renamed.is_empty() {
+            self.objects
+                .iter_mut()
+                .for_each(|object| object.rename_globals(|id| *renamed.get(&id).unwrap_or(&id)));
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The names that options and scripts want, besides those that the objects do.
+
+use crate::extract::Selection;
+use crate::glob::Glob;
+use crate::object::Object;
+use gpuld_formats::elf::Symbol;
+
+/// What differs between links, as plain data.
+#[derive(Default)]
+pub struct Rules<'a, 'r> {
+    /// Names that are wanted before any input is read (`-u`).
+    pub required: &'a [String],
+    /// Names that are wanted after the inputs: the entry point and those that a script reads.
+    pub also_required: Vec<&'a [u8]>,
+    /// Patterns of names that are wanted if an archive offers them.
+    pub required_patterns: &'r [Glob],
+    /// `PROVIDE`d names, each with the names that its expression reads if it takes effect.
+    pub provisions: Vec<(&'a [u8], Vec<&'a [u8]>)>,
+    pub wraps: &'a [Wrap],
+    pub allow_multiple_definition: bool,
+    /// Merge symbols in a processor's special section (LDS) like commons, not like absolute ones.
+    pub merge_special: bool,
+    /// Of several weak definitions the cheapest wins, then the first.
+    pub weak_cost: Option<&'r WeakCost<'r>>,
+}
+
+type WeakCost<'r> = dyn Fn(&Object, Symbol) -> u32 + 'r;
+
+/// `--wrap`: references to `name` go to `wrapper`, and those to `real` go to `name`.
+#[derive(Debug, Clone)]
+pub struct Wrap {
+    pub(super) name: String,
+    pub(super) wrapper: String,
+    pub(super) real: String,
+}
+
+impl Wrap {
+    pub fn new(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            wrapper: format!("__wrap_{name}"),
+            real: format!("__real_{name}"),
+        }
+    }
+
+    /// The symbol, its wrapper, and the name that still leads to it.
+    pub fn names(&self) -> [&str; 3] {
+        [&self.name, &self.wrapper, &self.real]
+    }
+}
+
+pub(super) fn select<'a>(selection: &mut Selection<'a, '_>, rules: &Rules<'a, '_>) {
+    rules.required.iter().for_each(|name| _ = selection.require(name.as_bytes()));
+    selection.visit_all();
+    rules.also_required.iter().for_each(|name| _ = selection.require(name));
+    for pattern in rules.required_patterns {
+        let matching: Vec<_> =
+            selection.names.all().iter().copied().filter(|name| pattern.matches(name)).collect();
+        matching.into_iter().for_each(|name| _ = selection.require(name));
+    }
+
+    // One provision's expression may be what makes another take effect.
+    let mut waiting: indexmap::IndexMap<_, _> =
+        rules.provisions.iter().map(|(name, reads)| (*name, reads)).collect();
+    let mut wanted: Vec<&[u8]> = waiting.keys().rev().copied().collect();
+    while let Some(name) = wanted.pop() {
+        if selection.names.find(name).is_some_and(|id| !selection.is_defined(id)) {
+            for &read in waiting.swap_remove(name).into_iter().flatten() {
+                selection.require(read);
+                wanted.push(read);
+            }
+        }
+    }
+
+    for wrap in rules.wraps {
+        if selection.names.find(wrap.name.as_bytes()).is_some() {
+            selection.require(wrap.wrapper.as_bytes());
+            if selection.names.find(wrap.real.as_bytes()).is_some() {
+                selection.require(wrap.name.as_bytes());
+            }
+            selection.mention(wrap.real.as_bytes());
+        }
+    }
+}
