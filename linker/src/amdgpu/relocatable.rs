@@ -150,7 +150,7 @@ impl Carried {
 }
 
 /// Whether a relocation's target is gone, so that it is copied as `R_AMDGPU_NONE`.
-pub fn is_dead(image: &Image, object: &Object, symbol: u32) -> bool {
+fn is_dead(image: &Image, object: &Object, symbol: u32) -> bool {
     image.binding(object, symbol) == Binding::Discarded
         && object.symbols.get(symbol).kind() == elf::STT_SECTION
 }

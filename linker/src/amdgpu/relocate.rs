@@ -254,6 +254,18 @@ impl<'r, 'a> Relocator<'r, 'a> {
             return Err(Problem::NotPositionIndependent);
         }
         let mut value = image.value(object, symbol, addend).map(|value| value.number);
+        // A tombstone is better than lld's answer, which is the address of some other constant.
+        if value.is_none()
+            && !image.config.repair
+            && let Location::Section { section, offset } = image.resolution.locate(object, symbol)
+        {
+            let picks =
+                if object.symbols.get(symbol).kind() == elf::STT_SECTION { addend } else { 0 };
+            let place =
+                image.sections.places.of_dead_part(section, offset.wrapping_add_signed(picks));
+            let start = place.and_then(|place| super::sections::value_at(image.layout(), place));
+            value = start.map(|start| start.number.wrapping_add_signed(addend - picks));
+        }
         // Line tables keep a folded function's lines, so that a breakpoint can still be set there.
         if image.config.sections.icf != super::Icf::None
             && let Location::Section { section, .. } = image.resolution.locate(object, symbol)

@@ -270,7 +270,7 @@ pub fn global(image: &Image, id: GlobalId, name: u32) -> Sym {
     let mut entry = placed(image, image.globals[id.index()].value, name);
     match global.location {
         Location::Common { align } if image.config.relocatable => {
-            (entry.st_shndx, entry.st_value) = (elf::SHN_COMMON, align)
+            (entry.section, entry.st_shndx, entry.st_value) = (None, elf::SHN_COMMON, align)
         }
         Location::Special { align } => (entry.st_shndx, entry.st_value) = (SHN_AMDGPU_LDS, align),
         _ => {}

@@ -4,8 +4,7 @@
 use super::BuildId;
 use super::classify::is_debug;
 use super::file::{File, size_in_file};
-use super::image::Image;
-use super::relocatable::is_dead;
+use super::image::{Binding, Image};
 use super::relocate::{self, Failure, Reference, Relocator, relocations};
 use super::sections::{BUILD_ID_OFFSET, Made, Table};
 use super::symtab::Run;
@@ -171,7 +170,10 @@ fn write_piece(
             let is_due = |it: &Reference| {
                 !section.has(elf::SHF_ALLOC)
                     && is_debug(section.name())
-                    && is_dead(image, object, it.symbol)
+                    && matches!(
+                        image.binding(object, it.symbol),
+                        Binding::Discarded | Binding::Undefined
+                    )
             };
             relocator.apply(
                 (piece, bytes),

@@ -12,6 +12,7 @@ use crate::script::shown;
 use crate::workers::Workers;
 use crate::{Code, Diagnostic, Errors, Report, Result};
 use gpuld_formats::Error;
+use gpuld_formats::elf::Place;
 use object::elf;
 
 /// Lists the pieces and gives each to an output section.
@@ -28,7 +29,7 @@ pub fn place<'a>(
     let mut sections = Sections::default();
     // Under -r commons stay common. lld gives them a section all the same, which is wasted space.
     if !config.relocatable || !config.repair {
-        sections.add_commons(resolution, collected)?;
+        sections.add_commons(resolution, collected, rules)?;
     }
     sections.add_inputs(resolution, kinds, collected, config, workers)?;
     sections.add_tables(config);
@@ -75,8 +76,13 @@ impl<'a> Sections<'a> {
         Ok(())
     }
 
-    /// One piece for each common symbol, in the order in which the objects mention them.
-    fn add_commons(&mut self, resolution: &Resolution, collected: &Collected) -> Result<()> {
+    /// One piece for each common symbol, in the order in which the objects that have any mention them.
+    fn add_commons(
+        &mut self,
+        resolution: &Resolution,
+        collected: &Collected,
+        rules: &Rules,
+    ) -> Result<()> {
         if !resolution
             .globals
             .iter()
@@ -87,8 +93,9 @@ impl<'a> Sections<'a> {
         let mentions = resolution
             .objects
             .iter()
+            .filter(|object| object.symbols.iter().any(|symbol| symbol.place() == Place::Common))
             .flat_map(|object| (0..object.symbols.len()).filter_map(|it| object.global(it)));
-        for id in mentions.filter(|&id| collected.is_used(id)) {
+        for id in mentions {
             let global = resolution.global(id);
             let (Location::Common { align }, Some(symbol)) = (global.location, global.symbol)
             else {
@@ -110,8 +117,10 @@ impl<'a> Sections<'a> {
                     align,
                 );
                 let piece = Piece { file: Some(symbol.file), size: global.size, ..piece };
-                let piece = self.add(Made::Bytes, piece);
-                self.places.commons.insert(id, piece);
+                if collected.is_used(id) || rules.keeps(&piece) {
+                    let piece = self.add(Made::Bytes, piece);
+                    self.places.commons.insert(id, piece);
+                }
             }
         }
         Ok(())

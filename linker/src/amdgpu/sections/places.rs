@@ -28,12 +28,18 @@ pub struct Split {
 impl Split {
     pub const DEAD: u32 = u32::MAX;
 
+    /// The part that covers an offset of the input, and how far into it that is.
+    #[inline]
+    fn part(&self, offset: u64) -> Option<(usize, u64)> {
+        let part =
+            self.starts.partition_point(|&start| u64::from(start) <= offset).checked_sub(1)?;
+        Some((part, offset - u64::from(self.starts[part])))
+    }
+
     /// Where an offset of the input went in `host`.
     #[inline]
     pub fn find(&self, offset: u64) -> Option<u64> {
-        let part =
-            self.starts.partition_point(|&start| u64::from(start) <= offset).checked_sub(1)?;
-        let within = offset - u64::from(self.starts[part]);
+        let (part, within) = self.part(offset)?;
         (self.offsets[part] != Self::DEAD).then(|| within.wrapping_add(self.offsets[part].into()))
     }
 }
@@ -58,6 +64,13 @@ impl Places {
                 Some((split.host, split.find(offset)?))
             }
         }
+    }
+
+    /// Where lld takes a collected string or constant to be: at the start of those that stayed.
+    pub fn of_dead_part(&self, section: SectionId, offset: u64) -> Option<(PieceId, u64)> {
+        let Fate::Split(index) = self.fates[section.index()] else { return None };
+        let split = &self.splits[index as usize];
+        Some((split.host, split.part(offset)?.1))
     }
 
     /// The piece that holds a global symbol, and the offset in it.

@@ -1,0 +1,1 @@
+SECTIONS { .bss : { KEEP(*(COMMON)) } }

@@ -1,0 +1,1 @@
+SECTIONS { .kept : { KEEP(*(EXCLUDE_FILE(a.o) .data.inline)) } }

@@ -1,0 +1,1 @@
+SECTIONS { .text : { *(.text*) } .dynamic : { *(.dynamic) } .data : { *(.data*) *(.got) } }

@@ -1,0 +1,1 @@
+SECTIONS { .zeroes : { *(.bss*) mark = .; } } INSERT AFTER .dynstr;

@@ -1,0 +1,1 @@
+SECTIONS { OVERLAY 0x1000 : { .first { *(.text) } .empty { *(.nothing) } } }

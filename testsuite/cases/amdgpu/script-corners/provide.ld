@@ -1,0 +1,1 @@
+SECTIONS { PROVIDE(provided = 1); .text : { *(.text) } PROVIDE(provided = 2); }
