@@ -245,6 +245,29 @@ fn strongly_connected(callees: &Lists, node_count: usize) -> (Vec<u32>, usize) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_maximum_equals_repeated_relaxation_and_its_path_is_made_of_calls(
+            calls in prop::collection::vec((0..12u32, 0..12u32), 0..30),
+            own in prop::collection::vec(0..50u64, 12),
+        ) {
+            let mut expected = own.clone();
+            for &(caller, callee) in calls.iter().cycle().take(calls.len() * own.len()) {
+                expected[caller as usize] = expected[caller as usize].max(expected[callee as usize]);
+            }
+            let fold = CallGraph::new(own.len(), &calls).maximum(|node| own[node as usize]);
+            for node in 0..12 {
+                let path: Vec<_> = [node].into_iter().chain(fold.path(node)).collect();
+                prop_assert_eq!(fold.value(node), expected[node as usize]);
+                prop_assert_eq!(fold.value(node), own[path[path.len() - 1] as usize]);
+                prop_assert!(path.windows(2).all(|call| calls.contains(&(call[0], call[1]))));
+            }
+        }
+    }
 
     /// 0 calls into the cycle 1, 2, 3, which calls 4; 5 stands alone.
     fn graph() -> CallGraph {

@@ -182,7 +182,27 @@ fn matches_tokens(tokens: &[Token], name: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::Glob;
+    use super::{Glob, GlobIndex};
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_index_offers_every_pattern_that_matches(
+            patterns in prop::collection::vec("[ab*?]{0,4}", 1..20),
+            name in "[ab]{0,4}",
+        ) {
+            let globs: Vec<_> = patterns.iter().map(|it| Glob::new(it.as_bytes())).collect();
+            let mut index = GlobIndex::default();
+            globs.iter().enumerate().for_each(|(id, glob)| index.insert(glob, id));
+            let mut offered = Vec::new();
+            index.candidates(name.as_bytes(), |id| offered.push(id));
+            for (id, glob) in globs.iter().enumerate() {
+                prop_assert!(!glob.matches(name.as_bytes()) || offered.contains(&id));
+            }
+        }
+    }
 
     #[test]
     fn matches_wildcards_classes_and_escapes() {

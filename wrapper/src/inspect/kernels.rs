@@ -1,12 +1,12 @@
 //! The kernels of an image and what they need, in terms common to both vendors.
 
 use super::code_object;
-use super::printable::readable;
 use gpuld_formats::amdgpu::descriptor::{self, Descriptor};
 use gpuld_formats::amdgpu::hardware::Hardware;
 use gpuld_formats::amdgpu::metadata::{self, Field, Metadata};
 use gpuld_formats::amdgpu::target_id::TargetId;
 use gpuld_formats::elf::{Elf, Place, Symbol};
+use gpuld_formats::names::demangle;
 use gpuld_formats::{Result, cuda};
 use indexmap::IndexMap;
 use object::elf;
@@ -39,7 +39,7 @@ impl Kernel {
     pub fn named(name: &[u8]) -> Self {
         Self {
             name: String::from_utf8_lossy(name).into(),
-            demangled: readable(name),
+            demangled: demangle(name),
             ..Self::default()
         }
     }

@@ -1,21 +1,6 @@
 //! Names from files, made fit for a terminal and for line-based formats.
 
-use gpuld_formats::names::demangle;
 use std::fmt::{self, Write};
-
-/// A symbol's name as its source spells it, without what NVIDIA's compilers add to keep it unique.
-pub fn readable(name: &[u8]) -> String {
-    demangle(str::from_utf8(name).ok().and_then(without_prefix).map_or(name, str::as_bytes))
-}
-
-/// Of `$KERNEL$NAME`, a kernel's own copy of a function, or of `__nv_static_LENGTH_MODULE_NAME`.
-fn without_prefix(name: &str) -> Option<&str> {
-    if let Some(rest) = name.strip_prefix('$') {
-        return Some(rest.split_once('$')?.1);
-    }
-    let (length, rest) = name.strip_prefix("__nv_static_")?.split_once('_')?;
-    rest.get(length.parse().ok()?..)?.strip_prefix('_')
-}
 
 /// Bytes as text, with `\xNN` for control characters and for what is not UTF-8.
 pub struct Escaped<'a> {
@@ -67,14 +52,7 @@ impl fmt::Display for Escaped<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Escaped, readable};
-
-    #[test]
-    fn drops_the_prefixes_of_nvcc() {
-        assert_eq!(readable(b"$_Z1kPi$_Z1fi"), "f(int)");
-        assert_eq!(readable(b"__nv_static_5__a_cu__Z1fi"), "f(int)");
-        assert_eq!(readable(b"__nv_static_99_f"), "__nv_static_99_f");
-    }
+    use super::Escaped;
 
     #[test]
     fn escapes_what_would_break_a_line_or_a_word() {

@@ -3,10 +3,10 @@
 use super::code_object;
 use super::images::{self, Format, Image};
 use super::kernels::{self, Kernel};
-use super::printable::readable;
 use super::ptx;
 use crate::files::Disk;
 use gpuld_formats::elf::{Elf, Place, Section};
+use gpuld_formats::names::demangle;
 use gpuld_formats::{bitcode, cuda};
 use gpuld_linker::Result;
 use indexmap::IndexMap;
@@ -195,7 +195,7 @@ fn symbols(file: &Elf, kernels: &[Kernel]) -> gpuld_formats::Result<Vec<Symbol>>
             let is_code = file.section(index).has(elf::SHF_EXECINSTR);
             symbols.push(Symbol {
                 name: String::from_utf8_lossy(name).into(),
-                demangled: readable(name),
+                demangled: demangle(name),
                 kind: if is_code { "function" } else { "variable" },
                 size: symbol.size(),
             });

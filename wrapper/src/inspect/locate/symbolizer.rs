@@ -2,10 +2,10 @@
 
 use super::answer::{Frame, Offset, Place};
 use crate::inspect::code_object::best_symbols;
-use crate::inspect::printable::readable;
 use foldhash::HashMap;
 use gpuld_formats::dwarf::{Position, SourceMap};
 use gpuld_formats::elf::{self as view, Elf, Section, Symbol};
+use gpuld_formats::names::demangle;
 use gpuld_formats::{Result, cuda};
 use object::elf;
 use std::cell::OnceCell;
@@ -90,7 +90,7 @@ impl<'a> Symbolizer<'a> {
         for (name, spot) in
             self.extents.iter().map(|it| (it.symbol.name(), it.start)).chain(sections)
         {
-            let full = readable(name);
+            let full = demangle(name);
             let short = without_parameters(&full).to_owned();
             for name in [String::from_utf8_lossy(name).into_owned(), full, short] {
                 let spots = index.entry(name).or_default();
@@ -110,7 +110,7 @@ impl<'a> Symbolizer<'a> {
             section: Some(Offset { name: text(section.name()), demangled: None, offset }),
             symbol: extent.map(|it| Offset {
                 name: text(it.symbol.name()),
-                demangled: Some(readable(it.symbol.name())),
+                demangled: Some(demangle(it.symbol.name())),
                 offset: offset - it.start.1,
             }),
             frames: self.frames(spot, extent.map(|it| it.symbol.name())),
@@ -130,7 +130,7 @@ impl<'a> Symbolizer<'a> {
             return Vec::new();
         };
         let frame = |function: Option<&[u8]>, position: Option<&Position>| Frame {
-            function: function.map(readable),
+            function: function.map(demangle),
             file: position.map(|it| it.file.clone()),
             line: position.map_or(0, |it| it.line),
             column: position.map_or(0, |it| it.column),
@@ -144,7 +144,7 @@ impl<'a> Symbolizer<'a> {
             found.iter().map(|it| frame(it.function.as_deref(), it.position.as_ref())).collect();
         // The symbol is the surer name: line tables have none, and folded functions several.
         if let (Some(outermost), Some(symbol)) = (frames.last_mut(), symbol) {
-            outermost.function = Some(readable(symbol));
+            outermost.function = Some(demangle(symbol));
         }
         frames
     }
