@@ -33,7 +33,7 @@ fn an_error_shows_its_line_with_a_caret() {
     for (line, culprit) in [
         ("  size = SIZEOF(.text) + ;", ";"),
         ("  /* größe */ value = no_such_symbol;", "no_such_symbol"),
-        ("  .text : { *(.text) } > NOWHERE", "NOWHERE"),
+        ("  .code : { *(.text*) } > NOWHERE", "NOWHERE"),
         ("  INCLUDE missing.ld", "missing.ld"),
         ("  /* never closed", "/*"),
     ] {
