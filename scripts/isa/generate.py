@@ -189,7 +189,7 @@ def probe(cpu: str, lanes: int, layout: Layout, heads: list[int]) -> dict[int, F
     valid: dict[int, tuple[int, Instruction]] = {}
     for start in starting_points(layout):
         left = [head for head in heads if head not in valid]
-        for head, plain in zip(left, disassemble(cpu, lanes, words, [h | start for h in left])):
+        for head, plain in zip(left, disassemble(cpu, lanes, words, [h | start for h in left]), strict=True):
             if plain:
                 valid[head] = (head | start, plain)
     questions = [q for bits, _ in valid.values() for f in layout.fields for q in marked(bits, f)]
@@ -233,7 +233,7 @@ def opcodes(family: str, format_: Format, earlier: list[Format]) -> list[Node]:
             for cpu in cpus:
                 forms[layout] |= probe(cpu, lanes, layout, [h for h in own if h not in forms[layout]])
         trees.append([decide(format_.variants, head, forms) for head in heads])
-    return [a if a == b else ByWave(a, b) for a, b in zip(trees[0], trees[-1])]
+    return [a if a == b else ByWave(a, b) for a, b in zip(trees[0], trees[-1], strict=True)]
 
 
 class Tables:

@@ -94,6 +94,10 @@ impl Grant {
                 let limit = hardware.vgpr_limit(kernel.launch());
                 allocation.raise_registers(hardware, limit, need.total.registers, need.total.bound);
             }
+            // GCC's metadata leaves out the special registers, which its descriptor does reserve.
+            if need.is_gcc && need.total.bound.sgprs <= kernel.declared.total_sgprs {
+                allocation.total_sgprs = kernel.declared.total_sgprs;
+            }
             allocation.raise_stack(link, need);
         }
         Self { allocation, need }

@@ -36,8 +36,7 @@ pub struct Root {
     pub node: Node,
     /// If it is set, the compiler has accounted for all the functions from the first to the last of these nodes.
     pub compiled_with: Option<(Node, Node)>,
-    /// GCC reserves one stack for all calls, recursive or not, whose size the user chooses.
-    pub has_fixed_stack: bool,
+    pub is_gcc: bool,
 }
 
 struct Builder<'r, 'a> {
@@ -97,7 +96,7 @@ impl<'a> Builder<'_, 'a> {
     fn root(&self, kernel: &Kernel, notes: &Notes) -> Option<Root> {
         let node = self.functions.at(kernel.code?)?;
         if !self.reader.records(node).is_empty() {
-            return Some(Root { node, compiled_with: None, has_fixed_stack: false });
+            return Some(Root { node, compiled_with: None, is_gcc: false });
         }
         let file = self.functions.file(node);
         let code = &self.functions.objects[file.index()];
@@ -107,7 +106,7 @@ impl<'a> Builder<'_, 'a> {
         (may_call_out || code.names_lds).then(|| Root {
             node,
             compiled_with: is_complete.then(|| self.functions.nodes_of(file)),
-            has_fixed_stack: code.is_gcc,
+            is_gcc: code.is_gcc,
         })
     }
 

@@ -36,6 +36,7 @@ pub struct Need {
     pub node: Node,
     pub total: Total,
     pub stack: u64,
+    pub is_gcc: bool,
 }
 
 impl<'g, 'a> Needs<'g, 'a> {
@@ -58,14 +59,15 @@ impl<'g, 'a> Needs<'g, 'a> {
 
     /// `None` if the kernel at this index has all that it needs from its compiler.
     pub fn of(&self, kernel: usize) -> Option<Need> {
-        let Root { node, compiled_with, has_fixed_stack } = self.graph.roots[kernel]?;
+        let Root { node, compiled_with, is_gcc } = self.graph.roots[kernel]?;
         let mut total = self.totals[self.graph.calls.component_of(node)];
-        if has_fixed_stack {
+        if is_gcc {
+            // GCC reserves one stack for all calls, recursive or not, whose size the user chooses.
             total.unbounded_by = None;
         }
         let is_accounted_for =
             compiled_with.is_some() && span(compiled_with, total.functions) == compiled_with;
-        (!is_accounted_for).then(|| Need { node, total, stack: self.stack.value(node) })
+        (!is_accounted_for).then(|| Need { node, total, stack: self.stack.value(node), is_gcc })
     }
 }
 
