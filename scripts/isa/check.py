@@ -43,7 +43,7 @@ CORPUS = [
     ("dictBuilder/zdict.c", "-O0"),
     ("legacy/zstd_v05.c", "-O1"),
 ]
-ARGUMENT_REGISTERS = (32, 0, 16)  # VGPRs, AGPRs, SGPRs
+ARGUMENT_REGISTERS = (32, 0, 0)  # VGPRs, AGPRs, SGPRs
 HOST_HEADERS = ["c++/12", "x86_64-linux-gnu/c++/12"], ["x86_64-linux-gnu", "."]
 
 

@@ -16,6 +16,9 @@ mod tables;
 use super::hardware::{Hardware, Registers};
 use decoder::Decoder;
 
+/// A call passes the launch's pointers and ids on in these, even where no instruction names them.
+const HIDDEN_ARGUMENT_SGPRS: u32 = 16;
+
 /// What code cannot say about itself, and the kernels that call it do.
 #[derive(Debug, Clone, Copy)]
 pub struct Mode {
@@ -145,7 +148,7 @@ impl Analyzer {
             }
             _ => Err(0),
         };
-        let named = match convention {
+        let mut named = match convention {
             Convention::Kernel { wants_registers: false } => {
                 registers::scan_stack_only(&instructions)
             }
@@ -156,6 +159,12 @@ impl Analyzer {
             _ => (30, frame::measure(&instructions, &named.stack_users, convention, self.mode)),
         };
         let calls = calls::trace(&instructions, references, return_address);
+        let has_calls = calls.indirect || calls.callees.iter().any(|callee| callee.called);
+        if has_calls && convention == Convention::Function {
+            let passed_on = Registers { sgprs: HIDDEN_ARGUMENT_SGPRS, ..Registers::default() };
+            (named.certain, named.bound) =
+                (named.certain.union(passed_on), named.bound.union(passed_on));
+        }
         let usage = Usage {
             registers: named.certain,
             bound: named.bound,
