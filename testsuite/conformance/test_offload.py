@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 
 import pytest
 import references
@@ -87,7 +88,9 @@ def test_hip_with_relocatable_device_code(clang, gpuld, shims, tmp_path, driver)
         target = ["--offload-arch=gfx90a:xnack+", driver]
         build.clang(clang, *HIP, *target, "-fgpu-rdc", "-c", *GPU_SOURCES)
         build.archive()
-        build.clang(clang, *HIP_LINK, *target, *OBJECTS, build.mock(), "-o", "app")
+        (build.folder / "host_only.c").write_text("int host_only;")
+        build.run("cc", "-c", "host_only.c")
+        build.clang(clang, *HIP_LINK, *target, "host_only.o", *OBJECTS, build.mock(), "-o", "app")
         return build.log("./app")
 
     [image] = images(gpuld, assert_same_log(flow, tmp_path, shims).folder / "app")
@@ -121,6 +124,14 @@ def test_hip_machine_code_for_two_processors(llvm, gpuld, shims, tmp_path):
     found = {comgr_finds(program, target) for target in ("gfx90a:xnack+", "gfx1100")}
     assert found == {image.read_bytes() for image in images(gpuld, program)}
     assert comgr_finds(program, "gfx942") == b""
+
+
+def test_more_cuda_objects_than_the_reference_can_link(llvm, cuda13, gpuld, tmp_path):
+    run(references.TOOLS / "make-workload", "cuda-fat", "large", "--objects", "2000", tmp_path)
+    run(gpuld, "wrap", f"--linker-path={llvm / 'bin/ld.lld'}", "-shared", "@inputs.txt", "-o", "out.so", cwd=tmp_path)
+    listed = run(cuda13 / "bin/cuobjdump", "-lelf", tmp_path / "out.so").stdout
+    assert "sm_80" in listed and "sm_90" in listed
+    shutil.rmtree(tmp_path)
 
 
 def test_hip_on_an_aarch64_host(llvm, shims, tmp_path):

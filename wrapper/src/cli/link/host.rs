@@ -16,8 +16,8 @@ pub fn forward(invocation: &Invocation, disk: &Disk) -> Result<()> {
         let name = emulation.to_string_lossy();
         name != "elf64_amdgpu" && (name.starts_with("elf") || name.contains("linux"))
     };
-    let emulations = words.windows(2).filter(|pair| pair[0] == "-m").map(|pair| &pair[1]);
-    let Some(emulation) = emulations.last().filter(is_host) else { return Ok(()) };
+    let mut emulations = words.windows(2).filter(|pair| pair[0] == "-m").map(|pair| &pair[1]);
+    let Some(emulation) = emulations.next_back().filter(is_host) else { return Ok(()) };
     let Some(real) = child::real_program(name) else {
         let message = format!(
             "-m {} asks for a host link, and no real {name} was found",

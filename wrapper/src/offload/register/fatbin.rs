@@ -104,12 +104,16 @@ impl Fatbin {
         let mut body = match &entry.language {
             None => steps,
             Some(language) => {
-                let only = |&it| Step::If(language.clone().is(Value::Number(it)), steps.clone());
+                let only =
+                    |&it| Step::If(language.clone().equals(Value::Number(it)), steps.clone());
                 self.runtime.languages().iter().map(only).collect()
             }
         };
         body.push(Step::Set(cursor, cursor.get().plus(table.entry_size())));
-        [Step::Set(cursor, start.address()), Step::While(cursor.get().is_not(stop.address()), body)]
+        [
+            Step::Set(cursor, start.address()),
+            Step::While(cursor.get().differs_from(stop.address()), body),
+        ]
     }
 
     fn register_entry(&self, entry: &Entry) -> Vec<Step> {
@@ -137,13 +141,14 @@ impl Fatbin {
                 kinds.push((TEXTURE, register("Texture", &texture)));
             }
         }
-        let by_kind =
-            |(kind, step)| Step::If(flags.clone().bits(0, 3).is(Value::Number(kind)), vec![step]);
+        let by_kind = |(kind, step)| {
+            Step::If(flags.clone().bits(0, 3).equals(Value::Number(kind)), vec![step])
+        };
         let no_thread_limit = &Value::Number(-1);
         let kernel = [address, name, name, no_thread_limit, &NULL, &NULL, &NULL, &NULL, &NULL];
         vec![
-            Step::If(size.clone().is(NULL), vec![register("Function", &kernel)]),
-            Step::If(size.clone().is_not(NULL), kinds.into_iter().map(by_kind).collect()),
+            Step::If(size.clone().equals(NULL), vec![register("Function", &kernel)]),
+            Step::If(size.clone().differs_from(NULL), kinds.into_iter().map(by_kind).collect()),
         ]
     }
 }

@@ -54,15 +54,15 @@ fn record_module<'a>(
     let run_one = vec![callback().call([fatbin.handle()]), Step::Set(cursor, cursor.get().plus(8))];
     let run_all = vec![
         Step::Set(cursor, lists.address().plus(to_callbacks)),
-        Step::While(callback().is_not(NULL), run_one),
+        Step::While(callback().differs_from(NULL), run_one),
     ];
     let finish = [fatbin.register(program, run_all), then].concat();
     let body = vec![
-        Step::If(next.contents().is(full.clone()), vec![Step::Return]),
+        Step::If(next.contents().equals(full.clone()), vec![Step::Return]),
         Step::Store { at: next.contents(), value: DESCRIPTOR.get().load(8, Width::Bytes8) },
         Step::Store { at: next.contents().plus(to_callbacks), value: CALLBACK.get() },
         Step::Store { at: next.address(), value: next.contents().plus(8) },
-        Step::If(next.contents().is(full), finish),
+        Step::If(next.contents().equals(full), finish),
     ];
     let symbol = local("cuda.record");
     let parameters = vec![CALLBACK, DESCRIPTOR];

@@ -79,7 +79,7 @@ pub fn pin(program: &mut Program, section: &Section, runtimes: &[Runtime]) -> St
     program.markers.push(section.clone());
     let pin = Pin::new(program, &section.name);
     let mut body = pin.measure();
-    body.push(Step::If(SIZE.get().is(NULL), vec![Step::Return]));
+    body.push(Step::If(SIZE.get().equals(NULL), vec![Step::Return]));
     body.extend(runtimes.iter().map(|&runtime| pin.through_runtime(program, runtime)));
     body.extend(pin.through_kernel(program));
     program.function(&format!("pin.{}", section.name), body).address().call([])
@@ -113,7 +113,7 @@ impl<'s> Pin<'s> {
         let [lock, unlock, clear_error] = ["HostRegister", "HostUnregister", "GetLastError"]
             .map(|name| Scope::Optional.symbol(format!("{prefix}{name}")).address());
         let if_present = |function: Value, arguments: Vec<Value>| {
-            Step::If(function.clone().is_not(NULL), vec![function.call(arguments)])
+            Step::If(function.clone().differs_from(NULL), vec![function.call(arguments)])
         };
         let release = if_present(unlock, vec![self.extent.contents()]);
         let steps = vec![
@@ -123,7 +123,7 @@ impl<'s> Pin<'s> {
             // Otherwise the program's first check of the runtime's error would find this one.
             if_present(clear_error, Vec::new()),
         ];
-        Step::If(lock.is_not(NULL), steps)
+        Step::If(lock.differs_from(NULL), steps)
     }
 
     fn through_kernel(&self, program: &mut Program) -> [Step; 3] {
@@ -138,7 +138,7 @@ impl<'s> Pin<'s> {
     fn finish_if_locked(&self, program: &mut Program, way: &str, release: Step) -> Step {
         let body = [self.measure(), vec![release]].concat();
         let at_exit = program.at_exit(&format!("unpin.{way}.{}", self.section), body);
-        Step::If(STATUS.get().bits(0, 32).is(NULL), vec![at_exit, Step::Return])
+        Step::If(STATUS.get().bits(0, 32).equals(NULL), vec![at_exit, Step::Return])
     }
 
     fn warn(&self, program: &mut Program, reason: &str) -> Step {

@@ -147,11 +147,11 @@ impl Value {
         Self::Minus(self.into(), variable)
     }
 
-    pub fn is(self, right: Self) -> Test {
+    pub fn equals(self, right: Self) -> Test {
         Test { left: self, right, equal: true }
     }
 
-    pub fn is_not(self, right: Self) -> Test {
+    pub fn differs_from(self, right: Self) -> Test {
         Test { left: self, right, equal: false }
     }
 
