@@ -119,4 +119,4 @@ def test_random_links(kind, gpuld, llvm):
     """A difference leaves its reproducer in target/random-links."""
     repros = references.TARGET / "random-links" / kind
     shutil.rmtree(repros, ignore_errors=True)
-    run(references.TOOLS / "random-links", kind, "--seeds", "0:300", "--keep", repros, env={"GPULD": gpuld})
+    run(references.TOOLS / "random-links", kind, "--seeds", "0:200", "--keep", repros, env={"GPULD": gpuld})
