@@ -34,8 +34,10 @@ pub struct Graph<'a> {
 #[derive(Clone, Copy)]
 pub struct Root {
     pub node: Node,
-    /// If it is set, the compiler has accounted for all the functions from the first to the last of these nodes.
+    /// The first and last of the functions that the compiler saw with it, unless it left all to the linker.
     pub compiled_with: Option<(Node, Node)>,
+    /// The compiler knew of no call that it could not follow.
+    pub is_complete: bool,
     pub is_gcc: bool,
 }
 
@@ -96,7 +98,7 @@ impl<'a> Builder<'_, 'a> {
     fn root(&self, kernel: &Kernel, notes: &Notes) -> Option<Root> {
         let node = self.functions.at(kernel.code?)?;
         if !self.reader.records(node).is_empty() {
-            return Some(Root { node, compiled_with: None, is_gcc: false });
+            return Some(Root { node, compiled_with: None, is_complete: false, is_gcc: false });
         }
         let file = self.functions.file(node);
         let code = &self.functions.objects[file.index()];
@@ -105,7 +107,8 @@ impl<'a> Builder<'_, 'a> {
         let may_call_out = (code.is_open || !is_complete) && self.reader.may_call(node);
         (may_call_out || code.names_lds).then(|| Root {
             node,
-            compiled_with: is_complete.then(|| self.functions.nodes_of(file)),
+            is_complete,
+            compiled_with: is_one_unit.then(|| self.functions.nodes_of(file)),
             is_gcc: code.is_gcc,
         })
     }

@@ -24,6 +24,7 @@ pub struct Total {
     pub bound: Registers,
     /// A function for which the stack has no known bound.
     pub unbounded_by: Option<Node>,
+    pub has_unknown_callee: bool,
     /// The first and last of the functions, in link order.
     functions: Option<(Node, Node)>,
     /// Likewise, of those with `has_fixed_lds`.
@@ -37,6 +38,8 @@ pub struct Need {
     pub total: Total,
     pub stack: u64,
     pub is_gcc: bool,
+    /// All that it reaches was compiled with it.
+    pub is_within_unit: bool,
 }
 
 impl<'g, 'a> Needs<'g, 'a> {
@@ -59,15 +62,21 @@ impl<'g, 'a> Needs<'g, 'a> {
 
     /// `None` if the kernel at this index has all that it needs from its compiler.
     pub fn of(&self, kernel: usize) -> Option<Need> {
-        let Root { node, compiled_with, is_gcc } = self.graph.roots[kernel]?;
+        let Root { node, compiled_with, is_complete, is_gcc } = self.graph.roots[kernel]?;
         let mut total = self.totals[self.graph.calls.component_of(node)];
         if is_gcc {
             // GCC reserves one stack for all calls, recursive or not, whose size the user chooses.
             total.unbounded_by = None;
         }
-        let is_accounted_for =
+        let is_within_unit =
             compiled_with.is_some() && span(compiled_with, total.functions) == compiled_with;
-        (!is_accounted_for).then(|| Need { node, total, stack: self.stack.value(node), is_gcc })
+        (!(is_within_unit && is_complete)).then(|| Need {
+            node,
+            total,
+            stack: self.stack.value(node),
+            is_gcc,
+            is_within_unit,
+        })
     }
 }
 
@@ -82,6 +91,7 @@ impl Total {
             registers: own.registers,
             bound: own.bound,
             unbounded_by: (is_unbounded && this.is_some()).then_some(node),
+            has_unknown_callee: own.unknown_callee.is_some(),
             functions: this,
             fixed_lds: this.filter(|_| own.has_fixed_lds),
         }
@@ -92,6 +102,7 @@ impl Total {
             registers: self.registers.union(other.registers),
             bound: self.bound.union(other.bound),
             unbounded_by: self.unbounded_by.or(other.unbounded_by),
+            has_unknown_callee: self.has_unknown_callee || other.has_unknown_callee,
             functions: span(self.functions, other.functions),
             fixed_lds: span(self.fixed_lds, other.fixed_lds),
         }

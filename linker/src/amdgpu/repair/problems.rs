@@ -3,6 +3,7 @@
 use super::explain::{Explainer, Resource};
 use super::grant::Grant;
 use super::kernels::Kernel;
+use super::needs::Need;
 use super::reader::Own;
 use crate::callgraph::Node;
 use crate::object::SymbolRef;
@@ -39,7 +40,10 @@ impl Explainer<'_, '_> {
     }
 
     pub fn warnings(&self, kernels: &[Kernel], grants: &[Grant]) -> Vec<Diagnostic> {
-        let roots = grants.iter().filter_map(|grant| Some(grant.need?.node));
+        // Of a kernel's own unit, the compiler knew more than the code tells, and has had its say.
+        let needs = grants.iter().filter_map(|grant| grant.need);
+        let is_in_doubt = |need: &Need| !need.is_within_unit || need.total.has_unknown_callee;
+        let roots = needs.filter(is_in_doubt).map(|need| need.node);
         let reached = self.reached_from(roots);
         let with = |has: fn(&Own) -> bool| -> Vec<Node> {
             reached.iter().copied().filter(|&node| has(&self.graph.own[node as usize])).collect()
