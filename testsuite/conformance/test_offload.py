@@ -134,6 +134,17 @@ def test_more_cuda_objects_than_the_reference_can_link(llvm, cuda13, gpuld, tmp_
     shutil.rmtree(tmp_path)
 
 
+@pytest.mark.parametrize(("linker", "section"), [("lld", "pinned"), ("lld", ".pinned"), ("mold", "pinned")])
+def test_pinning_with_other_host_linkers(llvm, shims, tmp_path, linker, section):
+    require("mold")
+    build = Build(tmp_path, shims)
+    source = f'__attribute__((section("{section}"))) static volatile char a[5000]; int main() {{ return a[0]; }}'
+    (tmp_path / "main.c").write_text(source)
+    build.run("cc", "-c", "main.c", CASE / "mock/pin.c")
+    build.clang(llvm, "--offload-link", f"-fuse-ld={linker}", f"-Wl,--gc-sections,--pin={section}", "main.o", "pin.o")
+    assert re.fullmatch(r"cudaHostRegister (\w+) 5000 0\ncudaHostUnregister \1\n", build.log("./a.out"))
+
+
 def test_hip_on_an_aarch64_host(llvm, shims, tmp_path):
     compiler, qemu = require("aarch64-linux-gnu-gcc"), require("qemu-aarch64")
     emulated = [qemu, "-L", "/usr/aarch64-linux-gnu"]

@@ -1,4 +1,4 @@
-use crate::project::Project;
+use crate::project::{MAIN, Project};
 
 #[test]
 fn the_program_logs_what_it_logs_after_nvccs_device_link() {
@@ -28,6 +28,16 @@ fn the_object_goes_into_a_shared_library_and_is_not_linked_twice() {
                 echo 'int main(void) {}' > empty.c
                 cc empty.c lib_unused.o second.o -Wl,--no-as-needed ./util.so ./rt.so; ./a.out";
     assert_eq!(project.sh(link).succeeds().matches("prelinked=1").count(), 2);
+}
+
+#[test]
+fn without_device_code_the_object_needs_no_runtime() {
+    let project = Project::new();
+    project.hip("main", MAIN, &[]);
+    for arch in ["", "-arch=sm_80"] {
+        let link = format!("gpuld dlink {arch} main.o -o dlink.o; cc main.o dlink.o; ./a.out");
+        assert_eq!(project.sh(&link).succeeds(), "main\n");
+    }
 }
 
 #[test]

@@ -21,6 +21,11 @@ pub fn register<'a>(
     modules: &[String],
     then: Vec<Step>,
 ) {
+    // Nothing would ever call the registration, so the program need not have a runtime.
+    if modules.is_empty() {
+        Fatbin::embed(program, Runtime::Cuda, contents, None);
+        return;
+    }
     let record = record_module(program, contents, modules.len(), then);
     for module in modules {
         // Referring to the descriptor also draws the module out of an archive, so its call will come.
