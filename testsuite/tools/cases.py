@@ -68,7 +68,7 @@ def cuda(target: str) -> Toolchain:
     return Toolchain(
         target=target, home=prefix / "bin", sources=(".cu", ".ptx"), object_suffix=".cubin",
         compile=[prefix / "bin" / "nvcc", "-rdc=true", "-cubin", f"-arch={arch}"],
-        linker=[prefix / "bin" / "nvlink", f"-arch={arch}"], gpuld_flags=[f"-arch={arch}"], default_flags=[],
+        linker=[prefix / "bin" / "nvlink", f"-arch={arch}"], gpuld_flags=[f"-arch={arch}", "--no-repair"], default_flags=[],
         live_flags=[f"-L{prefix / 'lib'}"],
         diff=[references.TOOLS / "cubin-diff", *(["--no-scoreboards"] if reassigns_scoreboards else [])])
 

@@ -51,7 +51,8 @@ class Program:
 
 
 class Generator:
-    def __init__(self, seed: int):
+    def __init__(self, seed: int, regenerated: bool):
+        self.regenerated = regenerated
         self.random = rng = random.Random(seed)
         self.features = {feature for feature in FEATURES if rng.random() < 0.6}
         self.file_count = rng.randint(1, 4)
@@ -106,8 +107,9 @@ class Generator:
         text = f".{it.space} .align {it.align} .b8 {it.name}[{it.size}]"
         if file not in it.homes:
             return f".extern {text};"
-        initialised = it.space != "shared" and (it.size + it.align) % 3 != 0
-        return f"{it.linkage} {text}{f' = {{{file + 1}, {it.size}}}' if initialised else ''};"
+        # Constants all differ, because nvlink 12 misplaces what follows two equal constant sections.
+        initialised = it.space == "const" or (it.space == "global" and (it.size + it.align) % 3 != 0)
+        return f"{it.linkage} {text}{f' = {{{file + 1}, {it.name[1:]}}}' if initialised else ''};"
 
     def definition(self, it: Function, functions: list[Function], variables: list[Variable]) -> str:
         rng = self.random
@@ -121,7 +123,7 @@ class Generator:
             steps.append(f"mov.u64 %d1, {rng.choice(functions).name}; st.global.u64 [%d0], %d1;")
         if self.uses("pointers", 0.2 if it.parameters is None or "cycles" in self.features else 0.03):
             steps.append("ld.global.u64 %d1, [%d0+8];" + self.call("%d1", rng.choice(PROTOTYPES)))
-        steps += self.local_steps()
+        steps += self.local_steps(has_copies=len(it.homes) > 1)
         rng.shuffle(steps)
         first = (it.parameters or ["b64"])[0]
         start = "ld.param.b64 %d0, [a0]; cvt.u32.u64 %r0, %d0;" if first == "b64" else "ld.param.b32 %r0, [a0]; cvt.u64.u32 %d0, %r0;"
@@ -133,7 +135,7 @@ class Generator:
         self.line += 1
         return self.line
 
-    def local_steps(self) -> list[str]:
+    def local_steps(self, has_copies: bool) -> list[str]:
         """What a function does without naming another symbol of the program."""
         rng, steps = self.random, []
         if self.uses("shared", 0.25):
@@ -150,13 +152,13 @@ class Generator:
             held = range(2, rng.randint(20, 60))
             steps.append("".join(f"ld.volatile.global.u32 %r{n}, [%d0+{4 * n}];" for n in held)
                          + "".join(f"st.volatile.global.u32 [%d0], %r{n};" for n in reversed(held)))
-        if self.uses("literal", 0.3):
+        if self.uses("literal", 0.3) and not self.regenerated:
             literals = (struct.pack(">d", rng.random()).hex() for _ in range(rng.randint(1, 3)))
             steps.append("cvt.rn.f64.u32 %f, %r0;" + "".join(f"fma.rn.f64 %f, %f, %f, 0d{it};" for it in literals)
                          + "cvt.rzi.u32.f64 %r0, %f;")
         if self.uses("literal", 0.1):
             steps.append("cvt.u64.u32 %d2, %r0; div.u64 %d2, %d0, %d2; cvt.u32.u64 %r0, %d2;")
-        if self.uses("switch", 0.3):
+        if self.uses("switch", 0.3) and not (self.regenerated and has_copies):
             cases = range(rng.randint(3, 6))
             steps.append(f"TABLE: .branchtargets {', '.join(f'CASE{n}' for n in cases)}; brx.idx %r0, TABLE;"
                          + "".join(f"CASE{n}: st.global.u32 [%d0+{4 * n}], %r0; bra DONE;" for n in cases) + "DONE:")
@@ -188,5 +190,7 @@ class Generator:
         return f"{{ {text} .param .{result} q; call (q), {target}, {arguments}; ld.param.b32 %r0, [q]; }}"
 
 
-def program(seed: int) -> Program:
-    return Generator(seed).program()
+def program(seed: int, regenerated: bool) -> Program:
+    """`regenerated` is for sm_100 and later. It leaves out the two things in which docs/cuda.md says that
+    gpuld differs there: double arithmetic, and switch tables in weak copies that differ."""
+    return Generator(seed, regenerated).program()

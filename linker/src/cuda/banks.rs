@@ -165,6 +165,7 @@ impl ImageSlots {
         if references.is_empty() {
             return Self::default();
         }
+        references.sort_by_key(|&it| std::cmp::Reverse(program.symbol(it).kind().0));
         references.reverse();
         let users = program
             .uses(&alive.functions)

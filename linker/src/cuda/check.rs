@@ -76,8 +76,10 @@ pub fn agreement(program: &Program, calls: &Calls) -> Result<()> {
     errors.check()
 }
 
+type Describe = fn(Symbol) -> String;
+
 /// What two symbols of one name differ in, and how to put that property into words.
-fn difference(a: Symbol, b: Symbol) -> Option<(&'static str, fn(Symbol) -> String)> {
+fn difference(a: Symbol, b: Symbol) -> Option<(&'static str, Describe)> {
     let class =
         |it: Symbol| it.other().0 & (cuda::STO_SPACE | cuda::STO_MANAGED | cuda::STO_KERNEL);
     let is_function = |it: Symbol| it.kind() == elf::STT_FUNC;
@@ -149,7 +151,7 @@ pub fn undefined(
     relocatable: bool,
 ) -> Result<Vec<bool>> {
     let resolution = &program.resolution;
-    let mut wanted = vec![false; resolution.globals.len()];
+    let mut wanted = vec![alive.keeps_all; resolution.globals.len()];
     for entry in &calls.entries {
         let callee = match entry.part {
             callgraph::Part::AddressTaken => Some(entry.from),

@@ -134,10 +134,16 @@ impl Tables<'_, '_, '_> {
         let analysis = self.linked.analysis;
         if !analysis.target.relocatable {
             let (size, align) = self.linked.pool_extent().unwrap_or((0, 1));
-            let reserved = if analysis.target.has_mercury_layout() || size != 0 {
-                analysis.target.reserved_shared()
+            let reserved =
+                if analysis.target.has_mercury_layout() || self.linked.pool_extent().is_some() {
+                    analysis.target.reserved_shared()
+                } else {
+                    0
+                };
+            let align = if size == 0 {
+                align
             } else {
-                0
+                analysis.program.shared_pools().map(|pool| pool.align()).fold(align, u64::max)
             };
             let align =
                 align.max(if self.linked.memory.shared.has_dynamic { DYNAMIC_ALIGN } else { 1 });
@@ -172,6 +178,18 @@ impl Tables<'_, '_, '_> {
                 let symbol =
                     self.outline.symbol_index(linked, analysis.program.symbol_of(function));
                 let barriers = match analysis.alive.position(function) {
+                    // In a mixed link nvlink converts the count, unless a callee has given the kernel its record.
+                    Some(_)
+                        if analysis.target.note.is_some()
+                            && analysis
+                                .calls
+                                .graph
+                                .callees(function)
+                                .iter()
+                                .any(|&it| analysis.resources.barriers.value(it) != 0) =>
+                    {
+                        analysis.program.function(function).old_barriers.into()
+                    }
                     _ if analysis.target.note.is_some() => 0,
                     Some(_) if !analysis.target.relocatable => {
                         analysis.resources.barriers.value(function)

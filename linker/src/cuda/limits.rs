@@ -53,6 +53,7 @@ pub fn check(
     }
     if has_script {
         errors.0.extend(overlapping_sections(placement));
+        errors.0.extend(addressed_code(placement));
         errors.0.extend(
             (0..memory.shared.windows.len())
                 .find_map(|position| overlapping_shared(analysis, memory, position)),
@@ -183,6 +184,21 @@ fn overlapping_sections(placement: &Placement) -> Vec<Diagnostic> {
             .help("they are in one address space; move one of them")
     };
     clashes.map(describe).collect()
+}
+
+/// A section of functions before which the script has moved the location counter.
+fn addressed_code(placement: &Placement) -> Option<Diagnostic> {
+    let code = placement
+        .layout
+        .order()
+        .filter(|&id| matches!(placement.container(id), Some(Container::Code(_))));
+    let section = code.map(|id| &placement.layout[id]).find(|section| section.address != 0)?;
+    let message = format!(
+        "a cubin cannot express an absolute code address: the script puts {} at {:#x}",
+        shown(&section.name),
+        section.address
+    );
+    Some(Diagnostic::error(Code::Script, message).help(super::script_limits::CODE_HAS_NO_ADDRESS))
 }
 
 fn overlapping_shared(analysis: &Analysis, memory: &Memory, position: usize) -> Option<Diagnostic> {

@@ -15,6 +15,8 @@ pub struct Alive {
     pub functions: Vec<bool>,
     /// By function: it can run. The others that stay do so only because their address is taken.
     pub reached: Vec<bool>,
+    /// Nothing is removed, so `reached` is true of every function that stays.
+    pub keeps_all: bool,
     /// In the order of first mention.
     pub kernels: Vec<FunctionId>,
     /// By function: its position in `kernels`.
@@ -72,7 +74,11 @@ pub fn collect(
     kernels.sort_by_cached_key(|&id| program.first_mention(program.symbol_of(id)));
     let mut positions = vec![None; functions.len()];
     (0..).zip(&kernels).for_each(|(position, &kernel)| positions[kernel as usize] = Some(position));
-    Alive { functions, reached, kernels, positions }
+    Alive { functions, reached, kernels, positions, keeps_all: keeps_all(options) }
+}
+
+fn keeps_all(options: &Options) -> bool {
+    options.relocatable || options.cuda.debug || options.cuda.preserve_relocs
 }
 
 fn mark(
@@ -119,11 +125,10 @@ fn roots<'p>(
     verdicts: &'p [Verdict],
     options: &'p Options,
 ) -> impl Iterator<Item = (FunctionId, &'static str)> {
-    let cuda = &options.cuda;
     let own_reason = move |id: FunctionId| match launches {
         _ if verdicts[id as usize] == Verdict::Keep => Some("the script keeps"),
         _ if options.relocatable => Some("a later link may need"),
-        _ if cuda.debug || cuda.preserve_relocs => Some("stays under -g and --preserve-relocs"),
+        _ if keeps_all(options) => Some("stays under -g and --preserve-relocs"),
         _ if !program.function(id).is_kernel => None,
         Some(launches) => {
             launches.include(program.name(id)).then_some("is a kernel that the host uses")

@@ -213,6 +213,8 @@ impl<'a> Memory<'a> {
                 user.and_then(|it| self.shared.dynamic_starts.get(&it).copied()).unwrap_or(0),
             ),
             _ if is_unified_table(entry) => Address::Unchanged,
+            // The device runtime refers to this, and nvlink never gives it another value.
+            _ if entry.name() == b".nv.ptx.const0.size" => Address::Number(u64::MAX),
             _ => Address::Removed,
         }
     }

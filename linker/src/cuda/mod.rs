@@ -133,6 +133,7 @@ pub(crate) fn link(
         options,
         report,
     );
+    target.check_retargeting(&program, &alive)?;
     let imported = check::undefined(&program, &calls, &alive, options.relocatable)?;
     let resources = resources::Resources::fold(&program, &calls, &alive);
     let analysis =

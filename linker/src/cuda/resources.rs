@@ -125,7 +125,7 @@ impl Stated {
             });
             inherited
                 .flat_map(|(_, values)| values)
-                .filter(|it| !alive.reached[it.0 as usize])
+                .filter(|it| alive.keeps_all || !alive.reached[it.0 as usize])
                 .for_each(|it| it.0 = kernel);
         }
         let old_barriers =

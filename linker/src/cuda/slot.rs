@@ -184,7 +184,9 @@ impl<'l, 'a> Linked<'l, 'a> {
     /// The size and alignment of the overlaid shared variables, if their symbols are kept.
     pub fn pool_extent(&self) -> Option<(u64, u64)> {
         let options = self.analysis.options;
-        (options.debug || options.preserve_relocs).then(|| self.memory.shared.overlaid_extent())?
+        let only_dynamic = (options.debug && self.memory.shared.has_dynamic).then_some((0, 1));
+        (options.debug || options.preserve_relocs)
+            .then(|| self.memory.shared.overlaid_extent().or(only_dynamic))?
     }
 
     /// A kernel's shared memory, unless the link is partial.

@@ -1,6 +1,7 @@
 //! Which symbols the output keeps, and their entries in either view's table.
 
 use super::Analysis;
+use super::check::is_dynamic_shared;
 use super::merged::{Spot, Whereabouts};
 use super::outline::Outline;
 use super::scan::{Part, Role, View, is_shared};
@@ -30,21 +31,27 @@ pub fn is_kept(linked: &Linked, symbol: SymbolRef) -> bool {
         return true;
     }
     let exists = match program.home(symbol) {
+        Some(Role::Own(kernel, Part::Shared)) if !target.relocatable => {
+            alive.contains(program.chosen_copy(kernel))
+        }
         Some(Role::Own(owner, _)) => alive.contains(owner),
         Some(Role::Merged(_)) => linked.memory.spot(program, View::Native, symbol).is_some(),
         Some(home) => home == Role::SharedPool,
-        None => entry.place() != Place::Undefined || linked.analysis.imports(symbol),
-    };
-    exists
-        && match () {
-            () if target.relocatable => true,
-            () if options.preserve_relocs => outlives_layout(linked.analysis, symbol),
-            () if is_shared(entry) => options.debug,
-            () => {
-                entry.other().0 & cuda::STO_INTERNAL == 0
-                    && outlives_layout(linked.analysis, symbol)
-            }
+        None if options.debug && is_dynamic_shared(entry) => return true,
+        None => {
+            entry.place() != Place::Undefined
+                || linked.analysis.imports(symbol)
+                || (target.relocatable && entry.is_local() && !entry.name().is_empty())
         }
+    };
+    let is_wanted = if is_shared(entry) {
+        (options.debug || options.preserve_relocs)
+            && linked.memory.shared.variable(symbol).is_some_and(|it| it.offset.is_some())
+    } else {
+        (options.preserve_relocs || entry.other().0 & cuda::STO_INTERNAL == 0)
+            && outlives_layout(linked.analysis, symbol)
+    };
+    exists && (target.relocatable || is_wanted)
 }
 
 /// False for the symbols that have no one place: a callee's literals, and dynamic shared memory.
@@ -214,6 +221,20 @@ impl Writer<'_, '_, '_> {
             (_, Some(_)) => (self.section(Key::Table(Table::SharedPool)), own.value()),
             (_, None) => match program.locate(symbol) {
                 Location::Common { align } => (Place::Common, align),
+                _ if is_dynamic_shared(own) && !target.relocatable => {
+                    let starts =
+                        memory.shared.dynamic_starts.values().filter(|&&start| start != u64::MAX);
+                    (
+                        self.section(Key::Table(Table::SharedPool)),
+                        starts.max().copied().unwrap_or(0),
+                    )
+                }
+                // nvlink's mark for a variable that has no offset yet.
+                Location::Undefined
+                    if own.kind() == cuda::STT_VARIABLE && own.size() != 0 && !own.is_weak() =>
+                {
+                    (Place::Undefined, u64::MAX)
+                }
                 _ => (own.place(), own.value()),
             },
         };

@@ -140,11 +140,16 @@ impl Tables<'_, '_, '_> {
                 )
         };
         let own: Vec<_> = program.attributes(view, function).collect();
+        let own_externs = own
+            .iter()
+            .filter(|it| it.attribute == nvinfo::EXTERNS)
+            .flat_map(|&it| resources::externs(program, file, it));
+        let inherits_externs = needs.is_some_and(|needs| needs.externs.len() > own_externs.count());
         for &record in own.iter().rev().filter(|it| !is_late(it)) {
             match (record.attribute, inherited.clone().find(|it| it.attribute == record.attribute))
             {
                 (_, Some(raised)) => write_inherited(raised, out),
-                (nvinfo::EXTERNS, _) if needs.is_none() => self.own_externs(file, record, out),
+                (nvinfo::EXTERNS, _) if !inherits_externs => self.own_externs(file, record, out),
                 (nvinfo::EXTERNS | nvinfo::AT_ENTRY_FRAGMENTS, _) if !target.relocatable => {}
                 _ => self.translate(file, record, out),
             }
@@ -160,7 +165,11 @@ impl Tables<'_, '_, '_> {
                 .filter(|&it| it != 0)
                 .collect();
             externs.sort_unstable_by(|a, b| b.cmp(a));
-            nvinfo::write_words(out, nvinfo::EXTERNS, &externs);
+            nvinfo::write_words(
+                out,
+                nvinfo::EXTERNS,
+                if inherits_externs { &externs } else { &[] },
+            );
             nvinfo::write_words(out, nvinfo::AT_ENTRY_FRAGMENTS, &needs.entry_fragments);
         }
         own.iter().filter(|it| is_late(it)).for_each(|&record| self.translate(file, record, out));

@@ -15,6 +15,9 @@ use indexmap::IndexMap;
 /// From sm_90 the system keeps the start of each kernel's shared memory.
 const RESERVED_SHARED: u64 = 0x400;
 
+/// The bit of `CAN_FASTPATH_FINALIZE` for each chip that takes another's objects.
+const FAST_PATHS: [(u16, u32); 2] = [(103, 0x08), (121, 0x40)];
+
 pub struct Target<'a> {
     pub arch: Arch,
     pub relocatable: bool,
@@ -96,6 +99,42 @@ impl<'a> Target<'a> {
                 .fold(1, u32::max),
             virtual_sm,
         })
+    }
+
+    /// nvlink generates code anew for another chip of the family. We can only relabel it, which is
+    /// right if the object says that the chip can run it as it is.
+    pub fn check_retargeting(&self, program: &Program, alive: &Alive) -> Result<()> {
+        let Some(bit) =
+            FAST_PATHS.iter().find_map(|&(sm, bit)| (sm == self.arch.sm).then_some(bit))
+        else {
+            return Ok(());
+        };
+        let mut files: Vec<_> = program
+            .function_ids()
+            .filter(|&id| alive.contains(id))
+            .map(|id| program.function(id).file)
+            .collect();
+        files.dedup();
+        let refusal = |file| {
+            let (object, unit) = (program.object(file), program.unit(file));
+            let own = Arch::of(&object.elf).ok().filter(|own| own.sm != self.arch.sm)?;
+            let mask = records(unit.compat)
+                .find(|it| it.attribute == compat::CAN_FASTPATH_FINALIZE)?
+                .words()
+                .next()?;
+            let message = format!(
+                "{} is for {own}, and its code would have to be generated anew for {}",
+                object.file, self.arch
+            );
+            let help = format!(
+                "compile it for {}, or link with -arch={own}, which the driver adapts when it loads it",
+                self.arch
+            );
+            (mask & bit == 0).then(|| {
+                Diagnostic::error(Code::TargetMismatch, message).file(&object.file).help(help)
+            })
+        };
+        Errors(files.into_iter().filter_map(refusal).collect()).check()
     }
 
     /// From sm_100 the file is arranged as the generator of machine code from Mercury leaves it.
