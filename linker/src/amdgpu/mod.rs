@@ -3,8 +3,8 @@
 //! A code object is an ordinary position-independent ELF file with one address space, and with no
 //! PLT, thread-local storage or shared libraries. Code reaches what may be defined elsewhere through
 //! a GOT, and the loader applies two kinds of dynamic relocation. What is special lies in the
-//! kernels' descriptors and metadata, which lld never looks into and [`repair`] does, and in what
-//! AMD's loader cannot cope with, which [`loader`] knows.
+//! kernels' descriptors and metadata, which lld never looks into and `repair` does, and in what
+//! AMD's loader cannot cope with, which `loader` knows.
 
 mod arrange;
 mod classify;
