@@ -4,7 +4,7 @@
 //! 2. [`Rules::place`] gives them to the script's output sections, and [`Layout::adopt`] finds a
 //!    section for each orphan.
 //! 3. The back end orders the [`Step`]s and gives each section an address space.
-//! 4. [`assign`] walks the steps with a location counter per space, until nothing moves.
+//! 4. [`assign()`] walks the steps with a location counter per space, until nothing moves.
 
 mod assign;
 mod matcher;
@@ -96,7 +96,7 @@ impl<'a> Piece<'a> {
 pub enum Item<'a> {
     Pieces(Vec<PieceId>),
     Statement(&'a Statement),
-    /// `BYTE` and its kin. [`assign`] sets `offset` and `number`.
+    /// `BYTE` and its kin. [`assign()`] sets `offset` and `number`.
     Data {
         size: u64,
         value: &'a Expression,

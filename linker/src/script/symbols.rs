@@ -13,7 +13,7 @@ pub struct ScriptSymbol {
     pub replaced: Global,
     /// The `PROVIDE` of this name that takes effect, by its expression's place.
     provision: Option<Span>,
-    /// Set by [`crate::layout::assign`].
+    /// Set by [`crate::layout::assign()`].
     pub value: Value,
 }
 

@@ -1,5 +1,5 @@
 //! The parser. What counts as a word depends on the place (`*` is a wildcard in one and an operator
-//! in another), so there is no token stream: each rule asks the [cursor](cursor) for the kind of
+//! in another), so there is no token stream: each rule asks the [cursor] for the kind of
 //! word that it expects.
 
 mod cursor;
