@@ -1,6 +1,6 @@
 //! From an address or a symbol to a section, a symbol and a source line.
 //!
-//! A [`Symbolizer`] knows one ELF file. A [`Program`] is the user's file: host code, device images,
+//! A `Symbolizer` knows one ELF file. A [`Program`] is the user's file: host code, device images,
 //! or both. A [`Process`] knows which programs lie where in memory.
 
 mod answer;
