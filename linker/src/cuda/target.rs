@@ -236,7 +236,9 @@ impl<'a> Target<'a> {
             united.shift_remove(&compat::CAN_FASTPATH_FINALIZE);
         }
         united.values().for_each(|record| record.write(&mut out));
-        if self.is_cuda_13() && self.has_mercury_layout() {
+        let toolkit = self.note.and_then(|note| note.rest.first().copied()).unwrap_or(0);
+        // nvlink 13.0 drops this record on sm_90, and 13.3 keeps it.
+        if self.is_cuda_13() && (self.has_mercury_layout() || toolkit >= 133) {
             nvinfo::write_words(
                 &mut out,
                 compat::CAN_FASTPATH_FINALIZE,
