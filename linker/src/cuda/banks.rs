@@ -77,15 +77,17 @@ impl Literals {
     }
 
     /// From the last function back, each block goes after all that its kernels have so far. It is
-    /// aligned, and padded, to the largest alignment seen on the way.
+    /// aligned, and padded, to the largest alignment among itself and their banks.
     fn copy_into_kernels(&mut self, alive: &Alive) {
         self.extents = vec![(0, 1); self.reach.sets.len()];
         for (kernel, &set) in alive.kernels.iter().zip(&self.reach.set_of) {
-            self.extents[set].0 =
-                self.joined.get(kernel).map_or(0, |own| own.size).max(self.extents[set].0);
+            if let Some(own) = self.joined.get(kernel) {
+                self.extents[set] =
+                    (own.size.max(self.extents[set].0), own.align.max(self.extents[set].1));
+            }
         }
         let holders = self.reach.holders(self.joined.len());
-        let (mut first_blocks, mut align) = (vec![None; self.reach.sets.len()], 1);
+        let mut first_blocks = vec![None; self.reach.sets.len()];
         for (turn, (joined, sets)) in self
             .joined
             .values()
@@ -94,7 +96,8 @@ impl Literals {
             .filter(|(joined, _)| joined.is_read)
             .enumerate()
         {
-            align = joined.align.max(align);
+            let align =
+                sets.iter().map(|&set| self.extents[set as usize].1).fold(joined.align, u64::max);
             let offset = sets
                 .iter()
                 .map(|&set| self.extents[set as usize].0)

@@ -115,7 +115,7 @@ impl Outline {
         if linked.has_mercury {
             outline.add_mercury(linked, &encounters.events, &exists);
         }
-        outline.number(linked);
+        outline.number(linked, &encounters.events);
         outline
     }
 
@@ -202,11 +202,10 @@ impl Outline {
         }
     }
 
-    fn number(&mut self, linked: &Linked) {
+    fn number(&mut self, linked: &Linked, events: &[Event]) {
         let is_index_table = |slot: Slot| slot.key == Key::Table(Table::SymbolIndices);
-        if self.sections.iter().filter(|(slot, _)| !is_index_table(*slot)).count() + 1
-            < elf::SHN_LORESERVE.into()
-        {
+        let kept = self.sections.iter().filter(|(slot, _)| !is_index_table(*slot)).count() + 1;
+        if kept.max(sections_before_removal(linked, events)) < elf::SHN_LORESERVE.into() {
             self.sections.retain(|&(slot, _)| !is_index_table(slot));
         }
         self.sections.sort_by_cached_key(|&(slot, _)| class(linked, slot));
@@ -252,6 +251,28 @@ impl Outline {
     pub fn added_symbol_index(&self, added: usize) -> u32 {
         self.first_added_symbol + added as u32
     }
+}
+
+/// Before sm_100, nvlink decides on a table of extended indices while it still has the empty
+/// sections and those of dead functions.
+fn sections_before_removal(linked: &Linked, events: &[Event]) -> usize {
+    let (program, alive) = (&linked.analysis.program, &linked.analysis.alive);
+    if linked.analysis.target.has_mercury_layout() {
+        return 0;
+    }
+    let dead =
+        program.function_ids().filter(|&id| !alive.contains(id) && program.chosen_copy(id) == id);
+    let sections_of = |id| {
+        let function = program.function(id);
+        let parts = [Part::Code, Part::Info, Part::Parameters, Part::Literals]
+            .into_iter()
+            .filter_map(|part| function.section(part));
+        parts
+            .map(|index| 1 + program.object(function.file).relocation_sections(index).count())
+            .sum::<usize>()
+    };
+    events.iter().filter(|event| matches!(event, Event::Section(_))).count()
+        + dead.map(sections_of).sum::<usize>()
 }
 
 fn has_symbol(linked: &Linked, slot: Slot) -> bool {
