@@ -1,4 +1,4 @@
-//! Reading inputs, and replacing outputs only when they are whole.
+//! Reading inputs without copying them, and replacing outputs only when they are whole.
 
 use crate::interrupt;
 use gpuld_linker::{Diagnostic, Files, Output, Result};
@@ -7,10 +7,9 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 use tempfile::NamedTempFile;
 
-/// Below this size, one `read` or `write` is cheaper than setting up and tearing down a mapping.
+/// Below this size, one `write` is cheaper than setting up and tearing down a mapping.
 const MAPPING_THRESHOLD: u64 = 256 << 10;
 
 /// Below this size a temporary file is gone in less time than it takes to start watching for signals.
@@ -25,42 +24,12 @@ struct Temporary {
 enum Contents {
     Mapped(Mmap),
     Owned(Vec<u8>),
-    Pooled(&'static [u8]),
 }
 
 /// The one owner of every input's bytes; all else borrows from it.
 #[derive(Default)]
 pub struct Disk {
     opened: elsa::sync::FrozenVec<Box<(Option<PathBuf>, Contents)>>,
-    pool: Mutex<Pool>,
-}
-
-/// Memory for small inputs. Thousands of them are read into a few huge pages much faster than each
-/// is mapped, faulted in and unmapped. It is never given back, as it lasts as long as the process.
-#[derive(Default)]
-struct Pool {
-    free: &'static mut [u8],
-    requested: usize,
-}
-
-impl Pool {
-    /// Less than this in all is not worth clearing a huge page for.
-    const THRESHOLD: usize = 1 << 20;
-    const BLOCK: usize = 32 << 20;
-    const ALIGN: usize = 64;
-
-    fn take(&mut self, size: usize) -> Option<&'static mut [u8]> {
-        let padded = size.next_multiple_of(Self::ALIGN);
-        self.requested += padded;
-        if self.requested > Self::THRESHOLD && padded > self.free.len() {
-            let block = MmapMut::map_anon(Self::BLOCK).ok()?;
-            // Only a hint: small pages work too.
-            #[cfg(target_os = "linux")]
-            let _ = block.advise(memmap2::Advice::HugePage);
-            self.free = &mut Box::leak(Box::new(block))[..];
-        }
-        self.free.split_off_mut(..padded).map(|slice| &mut slice[..size])
-    }
 }
 
 impl Disk {
@@ -87,7 +56,6 @@ impl Disk {
         match &self.opened.push_get(Box::new((path, contents))).1 {
             Contents::Mapped(bytes) => bytes,
             Contents::Owned(bytes) => bytes,
-            Contents::Pooled(bytes) => bytes,
         }
     }
 }
@@ -96,17 +64,14 @@ impl Files for Disk {
     fn read(&self, path: &Path) -> io::Result<&[u8]> {
         let mut file = File::open(path)?;
         let metadata = file.metadata()?;
-        let size = if metadata.is_file() { metadata.len() } else { 0 };
-        let pooled =
-            || self.pool.lock().unwrap_or_else(PoisonError::into_inner).take(size as usize);
-        let contents = if size >= MAPPING_THRESHOLD {
-            // SAFETY: as in every linker, inputs must not change during the link. Our own outputs
-            // replace a file by renaming, which leaves its mapping intact.
-            #[allow(unsafe_code)]
-            Contents::Mapped(unsafe { Mmap::map(&file)? })
-        } else if let Some(bytes) = pooled().filter(|bytes| !bytes.is_empty()) {
-            file.read_exact(bytes)?;
-            Contents::Pooled(bytes)
+        // SAFETY: as in every linker, inputs must not change during the link. Our own outputs
+        // replace a file by renaming, which leaves its mapping intact.
+        #[allow(unsafe_code)]
+        let mapped =
+            (metadata.is_file() && metadata.len() > 0).then(|| unsafe { Mmap::map(&file) });
+        // Pipes cannot be mapped, nor can more files than the kernel allows mappings.
+        let contents = if let Some(Ok(mapping)) = mapped {
+            Contents::Mapped(mapping)
         } else {
             let mut bytes = Vec::new();
             file.read_to_end(&mut bytes)?;

@@ -104,5 +104,9 @@ pub(crate) fn link(
     tables.fill(&mut image)?;
     write::compress_debug_sections(&mut image, &tables)?;
     let file = file::File::plan(&image, &tables, &segments, report)?;
-    write::write(&image, &tables, &file, output)
+    write::write(&image, &tables, &file, output)?;
+    if options.skip_teardown {
+        std::mem::forget((image, tables));
+    }
+    Ok(())
 }

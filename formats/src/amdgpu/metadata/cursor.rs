@@ -73,20 +73,26 @@ impl<'a> Cursor<'a> {
     /// Passes one value of any depth, and returns its bytes.
     pub fn skip(&mut self) -> Result<&'a [u8]> {
         let start = self.position;
-        let mut pending = 1u64;
+        // In locals, since each step waits for the one before.
+        let (bytes, mut at, mut pending) = (self.bytes, start, 1u64);
         while pending > 0 {
             pending -= 1;
             // Short strings, small maps and small numbers are nearly all there is.
-            match self.bytes.get(self.position) {
-                Some(&byte @ 0xa0..=0xbf) => self.position += 1 + usize::from(byte & 0x1f),
+            match bytes.get(at) {
+                Some(&byte @ 0xa0..=0xbf) => at += usize::from(byte - 0x9f),
+                Some(0..=0x7f) => at += 1,
                 Some(&byte @ 0x80..=0x8f) => {
-                    self.position += 1;
+                    at += 1;
                     pending = pending.saturating_add(2 * u64::from(byte & 0xf));
                 }
-                Some(0..=0x7f) => self.position += 1,
-                _ => pending = pending.saturating_add(self.open()? as u64),
+                _ => {
+                    self.position = at;
+                    pending = pending.saturating_add(self.open()? as u64);
+                    at = self.position;
+                }
             }
         }
+        self.position = at;
         self.bytes.get(start..self.position).ok_or_else(|| self.truncated())
     }
 

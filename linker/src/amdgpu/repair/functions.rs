@@ -72,6 +72,7 @@ pub fn is_code(section: Section) -> bool {
 
 impl<'r, 'a> Functions<'r, 'a> {
     pub fn find(link: &Link<'r, 'a>) -> Result<Self> {
+        let _span = link.workers.span("find functions");
         let resolution = link.resolution;
         let objects =
             Errors::gather(link.workers.map(&resolution.objects, |it| Code::read(link, it)))?;

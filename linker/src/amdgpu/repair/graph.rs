@@ -58,6 +58,7 @@ impl<'a> Graph<'a> {
         kernels: &'r [Kernel<'a>],
         notes: &Notes,
     ) -> Self {
+        let _span = link.workers.span("read calls");
         let mut builder = Builder {
             link,
             functions,
@@ -117,6 +118,8 @@ impl<'a> Builder<'_, 'a> {
     fn read_from(&mut self, mut batch: Vec<Node>) {
         while !batch.is_empty() {
             batch.retain(|&node| !std::mem::replace(&mut self.is_read[node as usize], true));
+            // In link order, neighbours share the object's tables in the cache.
+            batch.sort_unstable();
             let read = |&node: &Node| {
                 let mut own = self.reader.read(node, self.kernel_at[node as usize]);
                 own.callees.retain(|&callee| self.kernel_at[callee as usize].is_none());

@@ -87,15 +87,19 @@ impl Link<'_, '_> {
 
 pub fn repair(link: &Link) -> Result<Repairs> {
     let _span = link.workers.span("repair");
-    let notes = Notes::read(link)?;
-    let mut kernels = kernels::find(link, &notes)?;
-    let functions = Functions::find(link)?;
+    let find_kernels = || -> Result<_> {
+        let _span = link.workers.span("read metadata");
+        let notes = Notes::read(link)?;
+        Ok((kernels::find(link, &notes)?, notes))
+    };
+    let (found, functions) = link.workers.join(find_kernels, || Functions::find(link));
+    let ((mut kernels, notes), functions) = (found?, functions?);
     let graph = Graph::discover(link, &functions, &kernels, &notes);
     let needs = Needs::fold(&graph);
     let lds = lds::allocate(link, &graph, &kernels)?;
-    let grants = (0..kernels.len())
-        .map(|index| Grant::decide(link, &kernels[index], needs.of(index), lds.sizes[index]));
-    let grants: Vec<Grant> = grants.collect();
+    let grants = link.workers.map_indices(kernels.len(), |index| {
+        Grant::decide(link, &kernels[index], needs.of(index), lds.sizes[index])
+    });
 
     let explainer = Explainer::new(link, &functions, &graph, &needs, &lds);
     let mut repairs = Repairs {
@@ -109,8 +113,10 @@ pub fn repair(link: &Link) -> Result<Repairs> {
     for (kernel, grant) in kernels.iter_mut().zip(&grants) {
         repairs.descriptors.extend(grant.apply(link, kernel));
     }
-    repairs.note = notes.merge(link, &kernels)?;
-    repairs.lds_offsets = lds.offsets;
+    drop(explainer);
+    // The analysis is many small lists, and freeing them takes about as long as writing the note.
+    let (note, ()) = link.workers.join(|| notes.merge(link, &kernels), || drop((graph, functions)));
+    (repairs.note, repairs.lds_offsets) = (note?, lds.offsets);
     Ok(repairs)
 }
 

@@ -46,6 +46,7 @@ impl<'a> Notes<'a> {
     }
 
     pub fn merge(&self, link: &Link, kernels: &[Kernel<'a>]) -> Result<Option<MergedNote>> {
+        let _span = link.workers.span("write metadata");
         let sections: Vec<_> = self.objects.iter().flat_map(|it| &it.sections).copied().collect();
         if sections.is_empty() {
             return Ok(None);
