@@ -46,6 +46,11 @@ impl<'a> Elf<'a> {
         let header = FileHeader64::<LE>::parse(bytes).map_err(malformed)?;
         let table_size = u64::from(header.e_shnum(LE)) * size_of::<SectionHeader64<LE>>() as u64;
         Error::slice(bytes, header.e_shoff(LE), table_size, "the section header table")?;
+        // A cubin ends with its program headers, which few readers look at.
+        if let count @ 1.. = u64::from(header.e_phnum(LE)) {
+            let size = count * size_of::<ProgramHeader64<LE>>() as u64;
+            Error::slice(bytes, header.e_phoff(LE), size, "the program header table")?;
+        }
         let sections = header.section_headers(LE, bytes).map_err(malformed)?;
         let mut file = Self { bytes, header, sections, section_names: &[] };
         if !sections.is_empty() {
