@@ -148,7 +148,10 @@ class Case:
         if not cached.exists():
             cached.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=cached.parent) as scratch:
-                self.compile(tools, Path(scratch) / "case")
+                # nvcc records its folder in debug information, and the cache's path is the user's.
+                with tempfile.TemporaryDirectory() as neutral:
+                    self.compile(tools, Path(neutral) / "case")
+                    shutil.move(Path(neutral) / "case", scratch)
                 try:
                     (Path(scratch) / "case").rename(cached)
                 except OSError:
