@@ -1,6 +1,6 @@
 //! Where `gpuld link` reads and writes, and how many threads it does that on.
 
-use gpuld_testsuite::{Outcome, Sandbox, executable};
+use gpuld_testsuite::{Outcome, Sandbox, entries, executable};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
@@ -39,6 +39,76 @@ fn the_output_may_replace_a_mapped_input() {
     pad(&sandbox);
     sandbox.gpuld("link -shared a.o b.o -o a.o").succeeds();
     assert_eq!(sandbox.read("a.o"), sandbox.read("expected"));
+}
+
+/// Links whose outputs are written at once, and through a mapping.
+const SMALL_AND_LARGE: [&str; 2] = ["link -shared a.o b.o", "link -shared a.o b.o -T large.ld"];
+
+/// Asserts that `run` leaves the old `out` and no new file.
+fn assert_changes_nothing(sandbox: &Sandbox, run: impl FnOnce()) {
+    sandbox.write("large.ld", "SECTIONS { .large : { BYTE(1) . += 4M; } } INSERT AFTER .text;");
+    sandbox.write("out", "old");
+    let before = entries(sandbox.root());
+    run();
+    assert_eq!((sandbox.read("out"), entries(sandbox.root())), (b"old".into(), before));
+}
+
+#[test]
+fn a_full_disk_is_an_error_that_leaves_the_old_output() {
+    let sandbox = sandbox();
+    for line in SMALL_AND_LARGE.into_iter().chain(["inspect --html expected"]) {
+        assert_changes_nothing(&sandbox, || {
+            let script = format!(r#"ulimit -f 1; "$GPULD" {line} -o out 2>&1 || echo "status $?""#);
+            let printed = shell(&sandbox, &script);
+            assert!(printed.contains(" out: File too large"), "{printed}");
+            assert!(printed.ends_with("status 1\n"), "{printed}");
+        });
+    }
+}
+
+#[test]
+fn a_signal_leaves_the_old_output() {
+    let sandbox = sandbox();
+    shell(&sandbox, "mkfifo map unread");
+    for line in SMALL_AND_LARGE {
+        for (signal, status) in [("TERM", "143\n"), ("KILL", "137\n")] {
+            // The map comes when the image is complete, and the other pipe then holds the link up.
+            let script = format!(
+                r#""$GPULD" {line} -o out -Map=map --dependency-file=unread &
+                cat map >/dev/null; kill -{signal} $!; wait $! || echo $?"#
+            );
+            assert_changes_nothing(&sandbox, || assert_eq!(shell(&sandbox, &script), status));
+        }
+    }
+}
+
+#[test]
+fn an_output_that_cannot_be_made_is_named() {
+    let sandbox = sandbox();
+    shell(&sandbox, "mkdir folder");
+    for line in SMALL_AND_LARGE {
+        for output in ["absent/out", "folder", "a.o/out", &"long".repeat(100)] {
+            assert_changes_nothing(&sandbox, || {
+                let message = sandbox.gpuld(&format!("{line} -o {output}")).fails_with(&[output]);
+                assert!(!message.contains(".gpuld"), "{message}");
+            });
+        }
+    }
+}
+
+#[test]
+fn a_response_file_may_be_a_pipe_under_any_name() {
+    let sandbox = sandbox();
+    let script = r#"
+        "$GPULD" shims shims
+        echo -shared a.o b.o -o own | "$GPULD" link @/dev/stdin
+        echo -shared a.o b.o -o as-lld | shims/ld.lld @/dev/stdin
+        mkdir real; ln -s /bin/echo real/ld.lld
+        echo -m elf_x86_64 host.o | PATH=real shims/ld.lld @/dev/stdin"#;
+    assert!(shell(&sandbox, script).ends_with("-m elf_x86_64 host.o\n"));
+    for output in ["own", "as-lld"] {
+        assert_eq!(sandbox.read(output), sandbox.read("expected"));
+    }
 }
 
 #[test]

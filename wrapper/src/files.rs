@@ -1,29 +1,27 @@
 //! Reading inputs without copying them, and replacing outputs only when they are whole.
 
-use crate::interrupt;
+use crate::temporary::Temporary;
 use gpuld_linker::{Diagnostic, Files, Output, Result};
 use memmap2::{Mmap, MmapMut};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use tempfile::NamedTempFile;
 
 /// Below this size, one `write` is cheaper than setting up and tearing down a mapping.
 const MAPPING_THRESHOLD: u64 = 256 << 10;
 
-/// Below this size a temporary file is gone in less time than it takes to start watching for signals.
-const GUARDING_THRESHOLD: u64 = 2 << 20;
-
-/// A file that is removed unless it is kept, also when a signal ends the process.
-struct Temporary {
-    file: NamedTempFile,
-    _guard: Option<interrupt::Guard>,
-}
-
 enum Contents {
     Mapped(Mmap),
     Owned(Vec<u8>),
+}
+
+impl Contents {
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Mapped(bytes) => bytes,
+            Self::Owned(bytes) => bytes,
+        }
+    }
 }
 
 /// The one owner of every input's bytes; all else borrows from it.
@@ -52,16 +50,31 @@ impl Disk {
         paths
     }
 
-    fn hold(&self, path: Option<PathBuf>, contents: Contents) -> &[u8] {
-        match &self.opened.push_get(Box::new((path, contents))).1 {
-            Contents::Mapped(bytes) => bytes,
-            Contents::Owned(bytes) => bytes,
+    /// The fuzzer's inputs may name any path, so in its build these are all the files that there are.
+    #[cfg(fuzzing)]
+    pub fn holding(files: &[(&Path, &[u8])]) -> Self {
+        let disk = Self::default();
+        for &(path, bytes) in files {
+            disk.hold(Some(path.into()), Contents::Owned(bytes.into()));
         }
+        disk
+    }
+
+    fn held(&self, path: &Path) -> Option<&[u8]> {
+        let plain = path.strip_prefix(".").unwrap_or(path);
+        self.opened.iter().find(|(it, _)| it.as_deref() == Some(plain)).map(|(_, it)| it.bytes())
+    }
+
+    fn hold(&self, path: Option<PathBuf>, contents: Contents) -> &[u8] {
+        self.opened.push_get(Box::new((path, contents))).1.bytes()
     }
 }
 
 impl Files for Disk {
     fn read(&self, path: &Path) -> io::Result<&[u8]> {
+        if cfg!(fuzzing) {
+            return self.held(path).ok_or(io::ErrorKind::NotFound.into());
+        }
         let mut file = File::open(path)?;
         let metadata = file.metadata()?;
         // SAFETY: as in every linker, inputs must not change during the link. Our own outputs
@@ -81,7 +94,7 @@ impl Files for Disk {
     }
 
     fn exists(&self, path: &Path) -> bool {
-        path.is_file()
+        if cfg!(fuzzing) { self.held(path).is_some() } else { path.is_file() }
     }
 }
 
@@ -106,7 +119,7 @@ impl<'a> OutputFile<'a> {
 
     pub fn commit(mut self) -> Result<()> {
         let written = match self.mapped.take() {
-            Some((file, _)) => self.replace(file),
+            Some((temporary, _)) => temporary.replace(self.path),
             None => self.write_parts(&[&self.buffer]),
         };
         Ok(written.map_err(|error| Diagnostic::io("write", self.path, error))?)
@@ -130,45 +143,18 @@ impl<'a> OutputFile<'a> {
         } else if self.is_stream() {
             write(&mut File::create(self.path)?)
         } else {
-            let mut temporary = self.temporary(parts.iter().map(|part| part.len() as u64).sum())?;
-            write(temporary.file.as_file_mut())?;
-            self.replace(temporary)
+            let temporary = Temporary::beside(self.path, self.mode)?;
+            write(&mut temporary.file())?;
+            temporary.replace(self.path)
         }
-    }
-
-    fn temporary(&self, size: u64) -> io::Result<Temporary> {
-        if size < GUARDING_THRESHOLD {
-            return Ok(Temporary { file: self.create()?, _guard: None });
-        }
-        let (file, guard) = interrupt::guard(|| {
-            let file = self.create()?;
-            let path = file.path().to_owned();
-            Ok((file, move || drop(fs::remove_file(path))))
-        })?;
-        Ok(Temporary { file, _guard: Some(guard) })
-    }
-
-    fn create(&self) -> io::Result<NamedTempFile> {
-        let folder = self.path.parent().unwrap_or(Path::new("."));
-        let mut builder = tempfile::Builder::new();
-        let created = builder
-            .prefix(".gpuld")
-            .permissions(fs::Permissions::from_mode(self.mode))
-            .tempfile_in(folder);
-        // The crate's message names the temporary file, which means nothing to the user.
-        created.map_err(|error| error.kind().into())
-    }
-
-    fn replace(&self, temporary: Temporary) -> io::Result<()> {
-        temporary.file.persist(self.path).map(drop).map_err(|failure| failure.error)
     }
 
     fn map(&self, size: u64) -> io::Result<(Temporary, MmapMut)> {
-        let temporary = self.temporary(size)?;
-        let file = temporary.file.as_file();
+        let temporary = Temporary::beside(self.path, self.mode)?;
+        let file = temporary.file();
         // With its blocks reserved, a full disk is an error here and not a signal later.
         rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, size)?;
-        // SAFETY: the file is new and under a random name, so nobody else writes to it.
+        // SAFETY: the file is new and has no name or a random one, so nobody else writes to it.
         #[allow(unsafe_code)]
         let mapping = unsafe { MmapMut::map_mut(file)? };
         Ok((temporary, mapping))
@@ -178,7 +164,17 @@ impl<'a> OutputFile<'a> {
 impl Output for OutputFile<'_> {
     fn allocate(&mut self, size: usize) -> io::Result<&mut [u8]> {
         if size as u64 >= MAPPING_THRESHOLD && !self.is_stream() {
-            self.mapped = self.map(size as u64).ok();
+            use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+            match self.map(size as u64) {
+                Err(error)
+                    if matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge) =>
+                {
+                    let message = format!("{}: {error}", self.path.display());
+                    return Err(io::Error::new(error.kind(), message));
+                }
+                // Not every file system can reserve or map. A real obstacle shows again on commit.
+                mapped => self.mapped = mapped.ok(),
+            }
         }
         match &mut self.mapped {
             Some((_, mapping)) => Ok(mapping),

@@ -1,9 +1,10 @@
 //! Tidying up when a signal ends the process, since no destructor runs then.
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use nix::sys::signal::{SigSet, SigmaskHow};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::{fs, io, thread};
 
 type Actions = BTreeMap<u64, Box<dyn FnOnce() + Send>>;
@@ -33,12 +34,29 @@ pub fn guard<T, Undo: FnOnce() + Send + 'static>(
     Ok((made, Guard(key)))
 }
 
+/// Runs a few system calls that a signal must not come between. This needs no thread, so it costs
+/// next to nothing, but it holds only while no other thread is there to take the signal.
+pub fn postpone<T>(run: impl FnOnce() -> T) -> T {
+    let _keeps_the_watcher_waiting = actions();
+    let old = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK);
+    let result = run();
+    let _ = old.and_then(|old| old.thread_set_mask());
+    result
+}
+
+/// Makes a write past `ulimit -f` an error like a full disk, and not the end of the process.
+pub fn survive_size_limit() {
+    static DONE: Once = Once::new();
+    DONE.call_once(|| drop(signal_hook::flag::register(SIGXFSZ, Arc::default())));
+}
+
 fn actions() -> MutexGuard<'static, Actions> {
     ACTIONS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Without a thread to spare, signals keep their usual effect.
 fn watch() {
+    survive_size_limit();
     let Ok(mut signals) = Signals::new([0; 0]) else { return };
     let handle = signals.handle();
     let watcher = thread::Builder::new().spawn(move || {
@@ -64,4 +82,22 @@ fn ignored_signals() -> Option<u64> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
     u64::from_str_radix(mask.trim(), 16).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use signal_hook::consts::SIGUSR1;
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+    #[test]
+    fn a_postponed_signal_arrives_afterwards() {
+        let arrived = Arc::new(AtomicBool::new(false));
+        signal_hook::flag::register(SIGUSR1, arrived.clone()).unwrap();
+        super::postpone(|| {
+            signal_hook::low_level::raise(SIGUSR1).unwrap();
+            assert!(!arrived.load(SeqCst));
+        });
+        assert!(arrived.load(SeqCst));
+    }
 }

@@ -37,6 +37,7 @@ mod inspect;
 mod interrupt;
 mod jobs;
 mod offload;
+mod temporary;
 
 pub use api::{Diagnostic, Error, Input, Map, Options, Output, bundle, fatbin, link, wrap};
 pub use gpuld_linker::{Code, Severity};

@@ -46,7 +46,7 @@ pub(super) struct Request {
 
 pub fn run(invocation: Invocation) -> Result<()> {
     let disk = Disk::default();
-    host::forward(&invocation, &disk)?;
+    let invocation = host::forward(invocation, &disk)?;
     let Some(mut request) = Request::parse(invocation, &disk)? else { return Ok(()) };
     if let Some(done) = nvlink::instead_of_linking(&request) {
         return done;
