@@ -168,7 +168,7 @@ fn a_bundle_that_holds_itself_is_an_error() {
     let (row, size) = (bundle::MAGIC.len() + 8, bytes.len() as u64);
     bytes[row..row + 16].copy_from_slice(&[0, size].map(u64::to_le_bytes).concat());
     sandbox.write("loop", bytes);
-    sandbox.gpuld("inspect loop").fails_with(&["loop", "without end"]);
+    sandbox.gpuld("inspect loop").fails_with(&["loop", "nests over 8 deep"]);
 }
 
 proptest! {

@@ -1,13 +1,13 @@
 //! `gpuld package`, which stands in for `llvm-offload-binary` and `clang-offload-packager`.
 
 use super::image_option::ImageOption;
-use super::input_file::InputFile;
-use super::{Invocation, args, console};
+use super::{Invocation, args, console, input_file};
 use crate::files::{Disk, write_file};
 use gpuld_formats::bitcode::{self, Bitcode};
 use gpuld_formats::elf::Elf;
 use gpuld_formats::offload_binary::{self, Entry, ImageKind, OffloadKind};
 use gpuld_formats::{Error, FileKind, Parts, archive};
+use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Errors, Result};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -46,7 +46,7 @@ pub fn run(invocation: Invocation) -> Result<()> {
         if images.is_empty() {
             images.push(ImageOption::parse(OsStr::new("")));
         }
-        return unpack(&options, InputFile::open(input, &disk)?, &images, &disk);
+        return unpack(&options, &input_file::open(input, &disk)?, &images, &disk);
     }
     let has_old_name = invocation.alias == Some("clang-offload-packager");
     let mut parts = Parts::default();
@@ -58,7 +58,7 @@ pub fn run(invocation: Invocation) -> Result<()> {
 
 fn entry<'a>(image: &'a ImageOption, has_old_name: bool, disk: &'a Disk) -> Result<Entry<'a>> {
     let file = image.file()?;
-    let bytes = InputFile::open(file, disk)?.bytes;
+    let bytes = input_file::open(file, disk)?.bytes;
     let mut offload_kind = kind(image)?.unwrap_or_default();
     // LLVM 22 renamed the tool. Under the old name, only bitcode can show that LLVM 21 is calling.
     let producer = || Bitcode::parse(bytes).ok()?.llvm_version();
@@ -87,7 +87,7 @@ fn strings<'a>(image: &'a ImageOption) -> impl Iterator<Item = (&'a [u8], &'a [u
 
 fn unpack(
     options: &Options,
-    input: InputFile,
+    input: &InputFile,
     requests: &[ImageOption],
     disk: &Disk,
 ) -> Result<()> {
@@ -101,7 +101,7 @@ fn unpack(
                     .all(|(key, value)| entry.value(key).unwrap_or_default() == value)
         };
         let wanted = entries.iter().filter(is_wanted).enumerate();
-        let images = wanted.map(|(index, it)| (file_name(input.path, index, it), it.image.into()));
+        let images = wanted.map(|(index, it)| (file_name(&input.path, index, it), it.image.into()));
         files.extend(place(options, input, request, images.collect())?);
     }
     files.iter().try_for_each(|(path, contents)| write_file(path, &contents.slices()))
@@ -110,7 +110,7 @@ fn unpack(
 /// Decides which files the images of one request go to.
 fn place<'a>(
     options: &Options,
-    input: InputFile,
+    input: &InputFile,
     request: &ImageOption,
     mut images: Vec<(Vec<u8>, Parts<'a>)>,
 ) -> Result<Vec<(PathBuf, Parts<'a>)>> {
@@ -129,7 +129,7 @@ fn place<'a>(
         }
     };
     if options.archive {
-        let archive = archive::write(images).map_err(input.blame())?;
+        let archive = input.blame(archive::write(images))?;
         return Ok(vec![(path, archive)]);
     }
     if images.len() > 1 {
@@ -146,14 +146,14 @@ fn file_name(input: &Path, index: usize, entry: &Entry) -> Vec<u8> {
     [input.file_stem().unwrap_or_default().as_bytes(), rest.as_bytes()].concat()
 }
 
-fn entries_of_input<'a>(input: InputFile<'a>, disk: &'a Disk) -> Result<Vec<Entry<'a>>> {
-    if input.kind() == FileKind::Other {
+fn entries_of_input<'a>(input: &InputFile<'a>, disk: &'a Disk) -> Result<Vec<Entry<'a>>> {
+    if input.kind == FileKind::Other {
         let found = "this is no offload binary, object, bitcode or archive";
-        return Err(input.blame()(Error::unsupported("file", found)));
+        return input.blame(Err(Error::unsupported("file", found)));
     }
     let mut entries = Vec::new();
-    for object in input.objects(disk)? {
-        entries.extend(entries_of_object(object.bytes, disk).map_err(object.blame())?);
+    for object in input_file::objects(input, disk)? {
+        entries.extend(object.blame(entries_of_object(object.bytes, disk))?);
     }
     Ok(entries)
 }

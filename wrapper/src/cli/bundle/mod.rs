@@ -5,23 +5,22 @@ mod unbundle;
 
 pub use options::compression_from_environment;
 
-use super::input_file::InputFile;
-use super::{Invocation, args};
+use super::{Invocation, args, console, input_file};
 use crate::files::{Disk, write_file};
 use gpuld_formats::bundle::{self, EntryId};
 use gpuld_formats::elf::Elf;
 use gpuld_formats::{FileKind, Parts};
+use gpuld_linker::input::InputFile;
 use gpuld_linker::{Diagnostic, Errors, Result};
 pub use options::Options;
 use options::{FileType, usage};
-use std::io::Write;
 
 pub fn run(invocation: Invocation) -> Result<()> {
     let disk = Disk::default();
     let Some(options) = args::parse::<Options>(invocation.args, &disk)? else { return Ok(()) };
     let targets = options.checked_targets()?;
-    let inputs = Errors::gather(options.inputs().iter().map(|path| InputFile::open(path, &disk)))?;
-    let reader = unbundle::Reader { options: &options, input: inputs[0], disk: &disk };
+    let inputs = Errors::gather(options.inputs().iter().map(|path| input_file::open(path, &disk)))?;
+    let reader = unbundle::Reader { options: &options, input: &inputs[0], disk: &disk };
     // Every output is made before the first is written, so that an error leaves them all alone.
     let outputs = if options.list {
         return reader.list();
@@ -42,12 +41,12 @@ fn make<'a>(options: &Options, targets: &[EntryId], inputs: &[InputFile<'a>]) ->
     let mut entries: Vec<_> = targets.iter().map(EntryId::to_string).zip(images).collect();
     if let Some(host) = targets.iter().position(EntryId::is_host)
         && options.file_type == FileType::O
-        && inputs[host].kind() == FileKind::HostElf
+        && inputs[host].kind == FileKind::HostElf
     {
         // The result must stay an object that the host linker reads, so it is never compressed.
         entries[host].1 = bundle::sections::HOST_PLACEHOLDER;
-        let object = Elf::parse(inputs[host].bytes).map_err(inputs[host].blame())?;
-        return bundle::sections::write(&object, &entries).map_err(inputs[host].blame());
+        let object = inputs[host].blame(Elf::parse(inputs[host].bytes))?;
+        return inputs[host].blame(bundle::sections::write(&object, &entries));
     }
     let plain = match options.file_type.comment() {
         Some(comment) => bundle::text::write(&entries, comment),
@@ -85,8 +84,8 @@ fn conflict_error((open, set): (EntryId, EntryId)) -> Diagnostic {
 
 fn report_sizes(options: &Options, plain: u64, compressed: u64) {
     if options.is_verbose() {
-        // If standard error is closed there is nobody left to tell.
-        let _ =
-            writeln!(std::io::stderr(), "bundle of {plain} bytes, {compressed} when compressed");
+        console::trace(
+            format!("bundle of {plain} bytes, {compressed} when compressed\n").as_bytes(),
+        );
     }
 }

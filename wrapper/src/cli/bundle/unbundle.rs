@@ -2,22 +2,23 @@
 
 use super::options::{FileType, Options};
 use super::{conflict_error, report_sizes};
-use crate::cli::console;
-use crate::cli::input_file::InputFile;
+use crate::cli::{console, input_file};
 use crate::files::Disk;
 use gpuld_formats::bundle::{self, Entry, EntryId};
 use gpuld_formats::elf::Elf;
 use gpuld_formats::{Error, FileKind, Parts, archive};
+use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Result};
 use indexmap::IndexSet;
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 pub struct Reader<'a> {
     pub options: &'a Options,
-    pub input: InputFile<'a>,
+    pub input: &'a InputFile<'a>,
     pub disk: &'a Disk,
 }
 
@@ -25,14 +26,14 @@ impl<'a> Reader<'a> {
     pub fn list(&self) -> Result<()> {
         let files = match self.options.file_type {
             FileType::A => self.members()?,
-            _ => vec![self.read(self.input)?],
+            _ => vec![self.read(self.input.clone())?],
         };
         console::print(ids(&files).iter().map(|id| format!("{id}\n")).collect::<String>())
     }
 
     /// The file for each target.
     pub fn file(&self, targets: &[EntryId]) -> Result<Vec<Parts<'a>>> {
-        let file = self.read(self.input)?;
+        let file = self.read(self.input.clone())?;
         let found: Vec<_> = targets.iter().map(|target| file.best(target, self.options)).collect();
         let missing = targets.iter().zip(&found).filter(|(_, entry)| entry.is_none());
         self.check_none_missing(missing.map(|(target, _)| target), std::slice::from_ref(&file))?;
@@ -60,20 +61,24 @@ impl<'a> Reader<'a> {
             }
             for (target, images) in targets.iter().zip(&mut archives) {
                 for entry in file.serving(target, self.options) {
-                    images.push((image_name(file.input.path, entry.id), file.contents(entry)?));
+                    images.push((
+                        image_name(file.input.member.unwrap_or_default(), entry.id),
+                        file.contents(entry)?,
+                    ));
                 }
             }
         }
         let missing = targets.iter().zip(&archives).filter(|(_, images)| images.is_empty());
         self.check_none_missing(missing.map(|it| it.0), &members)?;
-        archives
-            .into_iter()
-            .map(|images| archive::write(images).map_err(self.input.blame()))
-            .collect()
+        archives.into_iter().map(|images| self.input.blame(archive::write(images))).collect()
     }
 
     fn members(&self) -> Result<Vec<Bundled<'a>>> {
-        self.input.members(self.disk)?.into_iter().map(|member| self.read(member)).collect()
+        if self.input.kind != FileKind::Archive {
+            return self.input.blame(Err(Error::unsupported("file", "-type=a takes an archive")));
+        }
+        let members = input_file::objects(self.input, self.disk)?;
+        members.into_iter().map(|member| self.read(member)).collect()
     }
 
     fn check_none_missing<'b>(
@@ -97,8 +102,8 @@ impl<'a> Reader<'a> {
 
     fn read(&self, input: InputFile<'a>) -> Result<Bundled<'a>> {
         let mut file = Bundled { input, entries: Vec::new(), object: None };
-        file.find_entries(self.options, self.disk).map_err(input.blame())?;
-        Ok(file)
+        let found = file.find_entries(self.options, self.disk);
+        file.input.blame(found).map(|()| file)
     }
 }
 
@@ -167,16 +172,15 @@ impl<'a> Bundled<'a> {
         let is_placeholder =
             || EntryId::parse(entry.id).is_host() && entry.image.iter().all(|&byte| byte == 0);
         match &self.object {
-            Some(object) if is_placeholder() => {
-                bundle::sections::strip(object).map_err(self.input.blame())
-            }
+            Some(object) if is_placeholder() => self.input.blame(bundle::sections::strip(object)),
             _ => Ok(entry.image.into()),
         }
     }
 }
 
 /// The name that the reference gives an image from `member`: `STEM-IDSTEM.bc`.
-fn image_name(member: &Path, id: &str) -> Vec<u8> {
+fn image_name(member: &[u8], id: &str) -> Vec<u8> {
+    let member = Path::new(OsStr::from_bytes(member));
     let stem = member.file_stem().unwrap_or_default().as_bytes();
     let extension = match EntryId::parse(id).processor() {
         processor if processor.starts_with("gfx") => b".bc",

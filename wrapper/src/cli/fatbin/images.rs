@@ -2,14 +2,14 @@
 
 use super::{Mode, Options};
 use crate::cli::image_option::ImageOption;
-use crate::cli::input_file::InputFile;
+use crate::cli::input_file;
 use crate::files::Disk;
 use gpuld_formats::FileKind;
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::Elf;
 use gpuld_formats::fatbin::{self, Compression, Image, Kind, flags};
+use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Result};
-
 use std::os::unix::ffi::OsStrExt;
 
 /// fatbinary compresses a cubin above this size without being asked.
@@ -22,16 +22,16 @@ pub fn read<'a>(
     disk: &'a Disk,
 ) -> Result<Image<'a>> {
     let (kind, arch) = kind_and_arch(option)?;
-    let input = InputFile::open(option.file()?, disk)?;
+    let input = input_file::open(option.file()?, disk)?;
     let bytes = input.bytes;
     let image = match kind {
         Kind::CUBIN => Image::cubin(arch, bytes),
         Kind::PTX => Image::ptx(arch, bytes, options.cmdline.as_bytes()),
         _ => Image::lto_ir(arch, bytes, options.cicc_cmdline.as_bytes()),
     };
-    let mut image = image.map_err(input.blame())?;
+    let mut image = input.blame(image)?;
     if kind == Kind::CUBIN {
-        check_arch(input, arch)?;
+        check_arch(&input, arch)?;
     }
     image.identifier = options.ident.as_bytes();
     image.compression = compression(options, kind, bytes.len(), image.usual_compression());
@@ -67,8 +67,8 @@ fn kind_and_arch(option: &ImageOption) -> Result<(Kind, Arch)> {
 }
 
 /// The driver picks a cubin by what its entry says, so the two must agree.
-fn check_arch(cubin: InputFile, stated: Arch) -> Result<()> {
-    let actual = Elf::parse(cubin.bytes).and_then(|file| Arch::of(&file)).map_err(cubin.blame())?;
+fn check_arch(cubin: &InputFile, stated: Arch) -> Result<()> {
+    let actual = cubin.blame(Elf::parse(cubin.bytes).and_then(|file| Arch::of(&file)))?;
     if actual.sm == stated.sm {
         return Ok(());
     }
@@ -106,9 +106,9 @@ pub fn relocatable_ptx<'a>(option: &'a ImageOption, disk: &'a Disk) -> Result<Ve
         return Err(option.error("unknown kind").help("--image2 takes only kind=reloc").into());
     }
     let mut images = Vec::new();
-    for object in InputFile::open(option.file()?, disk)?.objects(disk)? {
-        if object.kind() == FileKind::HostElf {
-            images.extend(ptx_of_modules(object.bytes).map_err(object.blame())?);
+    for object in input_file::objects(&input_file::open(option.file()?, disk)?, disk)? {
+        if object.kind == FileKind::HostElf {
+            images.extend(object.blame(ptx_of_modules(object.bytes))?);
         }
     }
     images.reverse();

@@ -8,12 +8,10 @@ use gpuld_formats::amdgpu::target_id::TargetId;
 use gpuld_formats::bitcode::{self, Bitcode};
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::Elf;
-use gpuld_formats::{Error, FileKind, archive, bundle, fatbin, offload_binary};
-use gpuld_linker::Result;
+use gpuld_formats::{Error, FileKind, bundle, fatbin, offload_binary};
+use gpuld_linker::{Extraction, Result, input};
 use std::borrow::Cow;
-use std::ffi::OsStr;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 /// Real files nest four deep: archive, object, offload binary, fatbin.
@@ -68,8 +66,8 @@ impl<'a> Search<'a> {
     fn visit(&mut self, bytes: &'a [u8], at: &Context) -> Result<()> {
         self.parts += 1;
         if at.depth > MAX_DEPTH || self.parts > MAX_PARTS {
-            let error = Error::malformed("container", "its entries hold each other without end");
-            return self.check(Err(error), at);
+            let problem = format!("it nests over {MAX_DEPTH} deep or has over {MAX_PARTS} parts");
+            return self.check(Err(Error::malformed("container", problem)), at);
         }
         let at = &Context { depth: at.depth + 1, ..at.clone() };
         let is_entry = !at.label.is_empty();
@@ -141,11 +139,8 @@ impl<'a> Search<'a> {
     }
 
     fn archive(&mut self, bytes: &'a [u8], at: &Context) -> Result<()> {
-        for member in self.check(archive::members(bytes), at)? {
-            let beside = || {
-                self.disk.open(&self.file.with_file_name("").join(OsStr::from_bytes(member.name)))
-            };
-            self.visit(member.bytes.map_or_else(beside, Ok)?, &at.inside(member.name))?;
+        for file in input::open(self.file.into(), bytes, Extraction::Always, self.disk)? {
+            self.visit(file.bytes, &at.inside(file.member.unwrap_or_default()))?;
         }
         Ok(())
     }
