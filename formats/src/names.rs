@@ -1,6 +1,11 @@
 //! Symbol names as people read them.
 
-/// The demangled form of a C++ or Rust name; any other name as it is.
+use std::fmt;
+
+/// A mangled name refers back to its own parts, so each few bytes of it can double the text.
+const MAX_DEMANGLED_SIZE: usize = 1 << 20;
+
+/// The demangled form of a C++ or Rust name; any other name, or one too long to read, as it is.
 ///
 /// A kernel descriptor's `.kd` suffix is kept after the demangled part. What NVIDIA's compilers put
 /// in front to make a name unique is dropped.
@@ -15,11 +20,22 @@ pub fn demangle(name: &[u8]) -> String {
     }
     if stem.starts_with("_Z")
         && let Ok(symbol) = cpp_demangle::Symbol::new(stem)
-        && let Ok(readable) = symbol.demangle()
+        && let mut readable = Bounded::default()
+        && symbol.structured_demangle(&mut readable, &Default::default()).is_ok()
     {
-        return readable + suffix;
+        return readable.0 + suffix;
     }
     text.to_owned()
+}
+
+#[derive(Default)]
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0 += text;
+        if self.0.len() > MAX_DEMANGLED_SIZE { Err(fmt::Error) } else { Ok(()) }
+    }
 }
 
 /// Of `$KERNEL$NAME`, a kernel's own copy of a function, or of `__nv_static_LENGTH_MODULE_NAME`.
@@ -40,6 +56,17 @@ mod tests {
         assert_eq!(demangle(b"$_Z1kPi$_Z1fi"), "f(int)");
         assert_eq!(demangle(b"__nv_static_5__a_cu__Z1fi"), "f(int)");
         assert_eq!(demangle(b"__nv_static_99_f"), "__nv_static_99_f");
+    }
+
+    #[test]
+    fn leaves_a_name_that_would_not_fit_in_memory() {
+        // Each parameter is a `p` of twice the one before.
+        let name = |count| {
+            let numbers = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ".chars().take(count);
+            numbers.fold("_Z1f1pIiiE".to_owned(), |name, it| format!("{name}S_IS{it}_S{it}_E"))
+        };
+        assert_eq!(demangle(name(1).as_bytes()), "f(p<int, int>, p<p<int, int>, p<int, int> >)");
+        assert_eq!(demangle(name(36).as_bytes()), name(36));
     }
 
     #[test]

@@ -9,6 +9,8 @@ use std::path::Path;
 
 /// How deeply response files may name each other.
 const MAX_NESTING: usize = 64;
+/// Files that each name the next twice would stay within that depth, and take for ever.
+const MAX_NESTED_FILES: usize = 10_000;
 
 /// Parses a command's arguments: response files, then single-dash long options, then clap.
 /// Returns `None` if help or the version was asked for and has been printed.
@@ -50,31 +52,39 @@ pub fn usage_error(error: clap::Error) -> Diagnostic {
 
 /// Replaces each `@file` with the words in the file.
 pub fn expand_response_files(args: Vec<OsString>, disk: &Disk) -> Result<Vec<OsString>> {
-    let mut expanded = Vec::with_capacity(args.len());
-    expand_into(&mut expanded, args, disk, 0)?;
-    Ok(expanded)
+    let mut expansion = Expansion { words: Vec::with_capacity(args.len()), nested_files: 0, disk };
+    expansion.add(args, 0)?;
+    Ok(expansion.words)
 }
 
-fn expand_into(
-    expanded: &mut Vec<OsString>,
-    args: Vec<OsString>,
-    disk: &Disk,
-    depth: usize,
-) -> Result<()> {
-    for arg in args {
-        match arg.as_bytes().strip_prefix(b"@").map(|path| Path::new(OsStr::from_bytes(path))) {
-            Some(path) if depth == MAX_NESTING => {
-                let message =
-                    format!("{}: response files nest more than {MAX_NESTING} deep", path.display());
-                return Err(Diagnostic::error(Code::Usage, message)
-                    .help("does the file name itself?")
-                    .into());
-            }
-            Some(path) => expand_into(expanded, split_words(disk.open(path)?), disk, depth + 1)?,
-            None => expanded.push(arg),
+struct Expansion<'d> {
+    words: Vec<OsString>,
+    nested_files: usize,
+    disk: &'d Disk,
+}
+
+impl Expansion<'_> {
+    fn add(&mut self, args: Vec<OsString>, depth: usize) -> Result<()> {
+        for arg in args {
+            let Some(path) = arg.as_bytes().strip_prefix(b"@") else {
+                self.words.push(arg);
+                continue;
+            };
+            let path = Path::new(OsStr::from_bytes(path));
+            self.nested_files += usize::from(depth > 0);
+            let (problem, help) = if depth == MAX_NESTING {
+                (format!("nest more than {MAX_NESTING} deep"), "does the file name itself?")
+            } else if self.nested_files > MAX_NESTED_FILES {
+                (format!("name more than {MAX_NESTED_FILES} others"), "join them into one")
+            } else {
+                self.add(split_words(self.disk.open(path)?), depth + 1)?;
+                continue;
+            };
+            let message = format!("{}: response files {problem}", path.display());
+            return Err(Diagnostic::error(Code::Usage, message).help(help).into());
         }
+        Ok(())
     }
-    Ok(())
 }
 
 /// Splits the text of a response file as GNU tools do: at white space, with quotes and backslashes.

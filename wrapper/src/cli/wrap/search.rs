@@ -19,6 +19,8 @@ use std::path::{Path, PathBuf};
 const TYPICAL_OBJECT_SIZE: usize = 16 << 10;
 /// How deeply linker scripts may name each other.
 const MAX_NESTING: usize = 16;
+/// Scripts that each name the next many times would stay within that depth, and take for ever.
+const MAX_NESTED_SCRIPTS: usize = 10_000;
 
 #[derive(Clone, Copy, Default)]
 struct State {
@@ -41,6 +43,7 @@ struct Search<'l, 'a> {
     group_depth: usize,
     /// The scripts that are being read, outermost first.
     scripts: Vec<PathBuf>,
+    nested_scripts: usize,
     inputs: HostInputs<'a>,
     errors: Errors,
 }
@@ -65,6 +68,7 @@ pub fn open_inputs<'a>(
         saved_states: Vec::new(),
         group_depth: 0,
         scripts: Vec::new(),
+        nested_scripts: 0,
         inputs: HostInputs { required, wrapped, ..HostInputs::default() },
         errors: Errors::default(),
     };
@@ -153,8 +157,16 @@ impl Search<'_, '_> {
         if text.iter().any(is_binary) || text.starts_with(b"!") {
             return refuse("it is no object, archive or linker script; is it truncated?");
         }
-        if self.scripts.contains(&path) || self.scripts.len() == MAX_NESTING {
-            return refuse("linker scripts name each other too deeply");
+        if self.scripts.contains(&path) {
+            return refuse("the linker script names itself");
+        }
+        self.nested_scripts += usize::from(!self.scripts.is_empty());
+        if self.scripts.len() == MAX_NESTING || self.nested_scripts > MAX_NESTED_SCRIPTS {
+            // The host linker may have no such limit, and would then take inputs that we have not seen.
+            self.errors.keep(refuse(&format!(
+                "linker scripts nest over {MAX_NESTING} deep or name over {MAX_NESTED_SCRIPTS} others"
+            )));
+            return Ok(());
         }
         let script = HostScript::parse(&text);
         self.folders
