@@ -65,6 +65,21 @@ pub fn run(invocation: Invocation) -> Result<()> {
     wrap.write_dependencies()
 }
 
+/// Reads a command line, and each of `files` as a host linker's script.
+#[cfg(fuzzing)]
+pub fn parse_only(
+    words: Vec<std::ffi::OsString>,
+    files: &super::fuzzing::Files,
+    disk: &Disk,
+) -> Result<()> {
+    let scripts = files.iter().map(|(_, text)| host_script::HostScript::parse(text));
+    let (own, host) = options::partition(args::expand_response_files(words, disk)?);
+    std::hint::black_box((Vec::from_iter(scripts), HostLine::parse(host)));
+    let Some(options) = args::parse::<Options>(own, disk)? else { return Ok(()) };
+    options.check()?;
+    compiler_options::CompilerOptions::new(&options, Target::Nvptx(None)).map(drop)
+}
+
 impl<'a> Wrap<'a> {
     fn new(options: Options, line: HostLine, disk: &'a Disk, workers: &Workers) -> Result<Self> {
         options.check()?;

@@ -1,0 +1,137 @@
+//! The ways in for the fuzzer in `fuzz/`, which alone builds this. Each does what a command does, on
+//! files in memory, and stops short of writing a file or starting a program.
+
+use super::image_option::ImageOption;
+use super::link::Request;
+use super::{Invocation, args, bundle, dlink, fatbin, package, wrap};
+use crate::files::Disk;
+use crate::inspect::images::{self, Choice};
+use crate::inspect::locate::{Maps, Process, Program};
+use crate::inspect::{Report, Scope, diff, dump};
+use gpuld_linker::{Output, Result};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::hint::black_box;
+use std::io;
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+/// Names and contents.
+pub type Files<'a> = [(&'a Path, &'a [u8])];
+
+/// A large output is no fault, but filling it would take the fuzzer's time.
+const MAX_OUTPUT: usize = 4 << 20;
+const MAX_KEPT_LINES: usize = 2000;
+
+struct SmallOutput(Vec<u8>);
+
+impl Output for SmallOutput {
+    fn allocate(&mut self, size: usize) -> io::Result<&mut [u8]> {
+        if size > MAX_OUTPUT {
+            Err(io::ErrorKind::StorageFull.into())
+        } else {
+            self.0.allocate(size)
+        }
+    }
+}
+
+/// Errors are put into words too, since that reads the inputs again.
+fn show<T>(result: Result<T>) -> Option<T> {
+    result.map_err(|errors| black_box(errors.to_string())).ok()
+}
+
+/// `inspect`, `dump`, `diff` and `where`.
+pub fn view(bytes: &[u8]) {
+    let path = Path::new("input");
+    let disk = Disk::holding(&[(path, bytes)]);
+    let mut queries = Vec::from(["0", "0x1600", ".text+8"].map(String::from));
+    if let Some(report) = show(Report::of(path, &disk)) {
+        black_box((report.to_string(), report.json()));
+        let kernels = report.images.iter().flat_map(|image| &image.kernels);
+        queries.extend(kernels.take(2).map(|kernel| format!("{}+0x30", kernel.name)));
+    }
+    let Some(images) = show(images::require(path, &disk)) else { return };
+    show(dump::text(&images, Scope::default()));
+    if let [first, second, ..] = &images[..] {
+        let [first, second] = [first, second].map(std::slice::from_ref);
+        show(diff::text(first, second, Scope::default()));
+    }
+    let Some(program) = show(Program::open(path, &Choice::default(), &disk)) else { return };
+    for query in &queries {
+        for answer in show(program.answer(query, &[])).into_iter().flatten() {
+            black_box(answer.text(query));
+        }
+    }
+}
+
+/// `link`, with its map. Bitcode and PTX are errors.
+pub fn link(line: &[u8], files: &Files) {
+    thread_local! {
+        /// Parsing takes longer than a small link. `None` for a line that fails without files.
+        static PARSED: RefCell<HashMap<Vec<u8>, Option<Request>>> = RefCell::default();
+    }
+    let disk = Disk::holding(files);
+    let run = |request: &Request| {
+        let mut output = SmallOutput(Vec::new());
+        let report = gpuld_linker::link(&request.inputs, &request.options, &disk, &mut output);
+        black_box(Vec::from_iter(report.diagnostics.iter().map(ToString::to_string)));
+        black_box(report.map.map(|map| (map.to_string(), map.to_json())));
+    };
+    PARSED.with_borrow_mut(|parsed| {
+        if parsed.len() > MAX_KEPT_LINES {
+            parsed.clear();
+        }
+        match parsed.entry(line.into()).or_insert_with(|| request(line, &Disk::default())) {
+            Some(request) => run(request),
+            None => request(line, &disk).iter().for_each(run),
+        }
+    });
+}
+
+fn request(line: &[u8], disk: &Disk) -> Option<Request> {
+    let invocation = Invocation { alias: None, args: args::split_words(line) };
+    let mut request = show(Request::parse(invocation, disk))??;
+    request.options.threads = NonZeroUsize::new(1);
+    request.options.cuda.assembler = None;
+    Some(request)
+}
+
+/// The command line of the command that the first word names, and the text files that it reads.
+pub fn command_line(line: &[u8], files: &Files) {
+    let disk = Disk::holding(files);
+    let mut words = args::split_words(line).into_iter();
+    let (command, words) = (words.next().unwrap_or_default(), Vec::from_iter(words));
+    match command.to_str().unwrap_or_default() {
+        "link" => link(line.strip_prefix(b"link").unwrap_or_default(), files),
+        "wrap" => drop(show(wrap::parse_only(words, files, &disk))),
+        "dlink" => drop(show(dlink_line(words, &disk))),
+        "bundle" => drop(show(bundle_line(words, &disk))),
+        "fatbin" => drop(show(args::parse::<fatbin::Options>(words, &disk))),
+        "package" => {
+            black_box(Vec::from_iter(words.iter().map(|it| ImageOption::parse(it).file().is_ok())));
+            show(args::parse::<package::Options>(words, &disk));
+        }
+        "where" => drop(show(maps(&words, &disk))),
+        _ => {}
+    }
+}
+
+fn dlink_line(words: Vec<OsString>, disk: &Disk) -> Result<()> {
+    let Some(options) = dlink::Options::parse(words, disk)? else { return Ok(()) };
+    black_box((options.architectures()?, options.nvlink_words().count()));
+    Ok(())
+}
+
+fn bundle_line(words: Vec<OsString>, disk: &Disk) -> Result<()> {
+    let Some(options) = args::parse::<bundle::Options>(words, disk)? else { return Ok(()) };
+    black_box(options.compression(&options.checked_targets()?));
+    Ok(())
+}
+
+fn maps(queries: &[OsString], disk: &Disk) -> Result<()> {
+    let maps = Maps::read(Path::new("maps"), Path::new("root"), None, disk)?;
+    let process = Process::new(&maps, disk);
+    black_box(process.survey());
+    queries.iter().try_for_each(|query| process.answer(&query.to_string_lossy()).map(drop))
+}
