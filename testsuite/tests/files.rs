@@ -1,6 +1,6 @@
 //! Where `gpuld link` reads and writes, and how many threads it does that on.
 
-use gpuld_testsuite::{Outcome, Sandbox, entries, executable};
+use gpuld_testsuite::{Outcome, Sandbox, case_path, entries, executable};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
@@ -120,6 +120,30 @@ fn paths_may_hold_any_bytes() {
     command.args(["link", "-shared"]).arg(input).args(["b.o", "-o"]).arg(output);
     Outcome::of(&mut command).succeeds();
     assert_eq!(sandbox.read(output), sandbox.read("expected"));
+}
+
+#[test]
+fn every_command_takes_such_paths() {
+    let script = r#"
+        g() { "$GPULD" "$@" >/dev/null; }
+        mkdir "$D"; cp *.o "$CASES"/containers/recorded/inputs/90a.cubin "$D"
+        cp "$CASES"/offload/recorded/hip/lib_unused.o "$D/hip.o"
+        cp "$CASES"/offload/recorded/nvcc/lib_unused.o "$D/nvcc.o"
+        (cd "$D"; ar rcT libthin.a b.o; echo -shared >words; echo '{ global: *; };' >all.map)
+        g link "@$D/words" -optf "$D/words" "$D/a.o" "-L$D" -lthin "--version-script=$D/all.map" "-Map=$D/map" -o "$D/out"
+        g wrap --emit-object "$D/hip.o" "--dependency-file=$D/needs" -o "$D/wrapped.o"
+        g dlink "$D/nvcc.o" "--Map=$D/map" -o "$D/dlinked.o"
+        g fatbin -64 "--create=$D/fatbin" "--image3=kind=elf,sm=90a,file=$D/90a.cubin"
+        g diff "$D/fatbin" "$D/fatbin"
+        g package "--image=file=$D/out,triple=amdgcn-amd-amdhsa" -o "$D/package"
+        g bundle -type=o -targets=hip-amdgcn-amd-amdhsa--gfx1100 "-input=$D/package" "-output=$D/bundle"
+        g extract "$D/bundle" -o "$D/images"
+        cp "$D"/images/* extracted"#;
+    let sandbox = sandbox();
+    let mut command = sandbox.command("sh");
+    command.env("D", OsStr::from_bytes(b"a \"b\",'c':\\\xff")).env("CASES", case_path(""));
+    Outcome::of(command.env("GPULD", executable()).args(["-ec", script])).succeeds();
+    assert_eq!(sandbox.read("extracted"), sandbox.read("expected"));
 }
 
 #[test]
