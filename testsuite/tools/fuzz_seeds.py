@@ -9,6 +9,7 @@ from pathlib import Path
 from references import CASES, ROOT
 
 Files = dict[str, bytes]
+INPUTS = "containers/recorded/inputs"
 EXPLAINING = " -Map=map --why-live=* --why-extract=why --print-gc-sections"
 BUDGETS = b'ASSERT(KERNEL_REGISTERS(*) <= 64 && KERNEL_STACK(*) < 1K, "too much")'
 MAPS = b"7f0000000000-7f0000001000 r-xp 00001000 08:01 42  /lib/libapp.so\n7f00a000-7f00b000 rw-s 0 00:05 1 /dev/kfd\n"
@@ -119,7 +120,7 @@ def wraps() -> Iterator[bytes]:
     for language in ("hip", "cuda", "nvcc"):
         for names in ("main.o util.o lib_used.o", "lib_unused.o"):
             yield folder("", named_files(names, CASES / "offload/recorded" / language))
-    others = fixtures("containers/recorded/inputs/packaged.*", "containers/recorded/inputs/bundled.*", "inspect/built/*.a")
+    others = fixtures(f"{INPUTS}/packaged.*", f"{INPUTS}/bundled.*", "inspect/built/*.a")
     yield from (folder("", {"a.o": data}) for data in others)
 
 
@@ -135,7 +136,6 @@ class Target:
         return "".join(sorted({f'"{word}"\n' for literal in literals for word in literal.split()}))
 
 
-INPUTS = "containers/recorded/inputs"
 TARGETS = {
     "elf": Target(lambda: fixtures("inspect/built/*", "amdgpu/*/recorded/**/*.[oa]", "cuda/*/recorded/*/a.cubin"),
                   ["wrapper/src/inspect/**/*.rs"]),
@@ -143,11 +143,13 @@ TARGETS = {
                       ["formats/src/offload_binary.rs"]),
     "bundle": Target(lambda: fixtures(f"{INPUTS}/bundled.*", f"{INPUTS}/compressed*", "inspect/built/*.hipfb",
                                       "containers/recorded/*/out"), ["formats/src/bundle/*.rs"]),
-    "fatbin": Target(lambda: fixtures(f"{INPUTS}/*.fatbin", f"{INPUTS}/*.ptx", f"{INPUTS}/*.ltoir", "cuda/inputs/**/*.fatbin",
-                                      "containers/recorded/cubins/out", "containers/recorded/old-spelling/out"),
+    "fatbin": Target(lambda: fixtures(f"{INPUTS}/*.fatbin", f"{INPUTS}/*.ptx", f"{INPUTS}/*.ltoir",
+                                      "cuda/inputs/**/*.fatbin", "containers/recorded/cubins/out",
+                                      "containers/recorded/old-spelling/out"),
                      ["formats/src/fatbin/*.rs", "wrapper/src/inspect/ptx.rs"]),
     "amdgpu-code": Target(amdgpu_code, ["formats/src/amdgpu/metadata/*.rs"]),
-    "scripts": Target(lambda: (folder(line, texts) for line, texts, _ in scripted_links()), ["linker/src/script/**/*.rs"]),
+    "scripts": Target(lambda: (folder(line, texts) for line, texts, _ in scripted_links()),
+                      ["linker/src/script/**/*.rs"]),
     "command-line": Target(command_lines, ["wrapper/src/cli/link/*.rs", "wrapper/src/cli/wrap/line.rs"]),
     "link-amdgpu": Target(lambda: whole_links("amdgpu", "--gc-sections --icf=all", EXPLAINING, "--emit-relocs -O2"),
                           ["wrapper/src/cli/link/gnu.rs", "linker/src/amdgpu/*.rs"]),
