@@ -9,6 +9,8 @@ mod dlink;
 mod dump;
 mod extract;
 mod fatbin;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod image_option;
 mod input_file;
 mod inspect;
