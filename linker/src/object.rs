@@ -106,6 +106,11 @@ impl<'a> Object<'a> {
                 .help("device code has no shared libraries; pass the objects")
                 .into());
         }
+        // Index 0 stands for "no section" everywhere, so the null section must be there.
+        if elf.section_count() == 0 {
+            return file
+                .blame(Err(gpuld_formats::Error::malformed("object", "it has no sections")));
+        }
         let symbols = file.blame(elf.symbols(elf::SHT_SYMTAB))?;
         let may_have_versions = memchr::memchr(b'@', symbols.strings()).is_some();
         Ok(Self {

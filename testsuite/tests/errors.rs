@@ -100,6 +100,17 @@ fn a_file_that_is_no_input_at_all_is_named() {
 }
 
 #[test]
+fn an_object_without_a_section_table_is_named() {
+    let cubins = Sandbox::of_case("cuda/calls", "sm_80");
+    for (sandbox, name) in [(sandbox(), "clamp.o"), (cubins, "a.cubin")] {
+        let mut object = sandbox.read(name);
+        object[40..48].fill(0);
+        sandbox.write(name, object);
+        sandbox.gpuld(&format!("link {name} -o out")).fails_with(&[name, "no sections"]);
+    }
+}
+
+#[test]
 fn compact_relocations_are_refused_rather_than_ignored() {
     let sandbox = Sandbox::of_case("amdgpu/rarities", "gfx1100");
     sandbox.gpuld("link -shared compact.o -o out").fails_with(&["compact.o", "CREL"]);
