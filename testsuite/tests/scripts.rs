@@ -1,6 +1,9 @@
 //! Linker scripts as text files that people edit. What their commands mean is in the parity cases.
 
-use gpuld_testsuite::{Outcome, Sandbox};
+use gpuld_testsuite::{Outcome, Sandbox, executable};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 fn sandbox() -> Sandbox {
     Sandbox::of_case("amdgpu/script-table", "gfx1100")
@@ -80,6 +83,19 @@ fn nor_do_they_in_the_other_text_inputs() {
         sandbox.write(file, with_crlf_and_bom(&String::from_utf8(sandbox.read(file)).unwrap()));
         assert!(link() == plain, "{file}");
     }
+}
+
+#[test]
+fn files_are_found_beside_a_script_whatever_its_folder_is_called() {
+    let sandbox = sandbox();
+    let folder = Path::new(OsStr::from_bytes(b"not \xff text"));
+    sandbox.write(folder.join("outer.ld"), "INCLUDE inner.ld");
+    sandbox.write(folder.join("inner.ld"), "INPUT(beside.o)");
+    sandbox.write(folder.join("beside.o"), sandbox.read("a.o"));
+    let mut link = sandbox.command(executable());
+    Outcome::of(link.args(["link", "-r", "-o", "out"]).arg(folder.join("outer.ld"))).succeeds();
+    sandbox.gpuld("link -r a.o -o expected").succeeds();
+    assert_eq!(sandbox.read("out"), sandbox.read("expected"));
 }
 
 #[test]

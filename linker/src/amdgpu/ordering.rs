@@ -74,10 +74,12 @@ fn priorities(
     {
         let message = format!(
             "{}: unable to order {}: no such symbol is in a section of the output",
-            list.name,
+            list.name.display(),
             shown(name)
         );
-        report.warn(Diagnostic::warning(Code::Layout, message).file(&list.name).symbol(name));
+        report.warn(
+            Diagnostic::warning(Code::Layout, message).file(list.name.display()).symbol(name),
+        );
     }
     priorities
 }

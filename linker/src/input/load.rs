@@ -109,17 +109,12 @@ impl<'a> Loader<'a> {
             Source::Library(name) => self.add_library(name)?,
             Source::Script(path) => {
                 let path = self.search(path, None).unwrap_or_else(|| path.clone());
-                script.read(
-                    Grammar::Script,
-                    &path.to_string_lossy(),
-                    read(&path, self.files)?,
-                    self,
-                )?;
+                script.read(Grammar::Script, &path, read(&path, self.files)?, self)?;
             }
         }
         for _ in 0..MAX_NAMED_SCRIPTS {
             let Some(file) = self.further_scripts.pop_front() else { return Ok(()) };
-            script.read(Grammar::Script, &file.to_string(), file.bytes, self)?;
+            script.read(Grammar::Script, &file.path, file.bytes, self)?;
         }
         self.further_scripts.clear();
         let message = format!("scripts name more than {MAX_NAMED_SCRIPTS} other scripts as inputs");
@@ -209,12 +204,11 @@ impl<'a> Loader<'a> {
 }
 
 impl Host for Loader<'_> {
-    fn include(&mut self, name: &[u8], script: &str) -> Result<Text> {
+    fn include(&mut self, name: &[u8], script: &Path) -> Result<Text> {
         let name = Path::new(OsStr::from_bytes(name));
-        let path =
-            self.search(name, None).or_else(|| self.search(name, Path::new(script).parent()));
+        let path = self.search(name, None).or_else(|| self.search(name, script.parent()));
         let path = path.as_deref().unwrap_or(name);
-        Ok(Text { name: path.display().to_string(), bytes: read(path, self.files)?.to_vec() })
+        Ok(Text { name: path.into(), bytes: read(path, self.files)?.to_vec() })
     }
 
     fn request(&mut self, request: Request) -> Result<()> {
@@ -227,9 +221,7 @@ impl Host for Loader<'_> {
             }
             Request::Input { name, script } => {
                 let name = Path::new(OsStr::from_bytes(name));
-                let path = self
-                    .search(name, Path::new(script).parent())
-                    .unwrap_or_else(|| name.to_owned());
+                let path = self.search(name, script.parent()).unwrap_or_else(|| name.to_owned());
                 read(&path, self.files).and_then(|bytes| self.add_file(path.into(), bytes))?;
             }
         }

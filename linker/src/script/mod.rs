@@ -13,11 +13,12 @@ pub use parse::{Grammar, Host, NoHost, Request};
 use crate::{Code, Diagnostic, Result};
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use ast::{Command, Expression, Name, SectionRule, Span, Statement, Term};
+use std::path::{Path, PathBuf};
 
-/// A script's text, and its name for messages.
+/// A script's text. The files that it names are looked for beside `name`.
 #[derive(Debug, Clone)]
 pub struct Text {
-    pub name: String,
+    pub name: PathBuf,
     pub bytes: Vec<u8>,
 }
 
@@ -58,11 +59,11 @@ impl Script {
     pub fn read(
         &mut self,
         grammar: Grammar,
-        name: &str,
+        name: impl AsRef<Path>,
         bytes: &[u8],
         host: &mut dyn Host,
     ) -> Result<()> {
-        parse::read(self, grammar, name, bytes, host)
+        parse::read(self, grammar, name.as_ref(), bytes, host)
     }
 
     /// Whether there is anything that bears on the layout or defines a symbol.
@@ -137,7 +138,7 @@ impl Script {
             .line_start(line_number)
             .annotation(AnnotationKind::Primary.span(before.len()..before.len() + marked.len()));
         let excerpt = Renderer::plain().render(&[Group::with_level(Level::ERROR).element(snippet)]);
-        let column = before.chars().count() + 1;
+        let (name, column) = (name.display(), before.chars().count() + 1);
         Diagnostic::error(Code::Script, format!("{name}:{line_number}:{column}: {message}"))
             .file(name)
             .note(excerpt)

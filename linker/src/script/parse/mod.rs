@@ -12,6 +12,7 @@ mod versions;
 use super::ast::{Assignment, Command, Name, NoCrossReferences, Span, Statement};
 use super::{Script, Text, shown};
 use crate::{Code, Diagnostic, Result, text};
+use std::path::{Path, PathBuf};
 
 const MAX_INCLUDE_DEPTH: usize = 32;
 const MAX_SOURCES: usize = 10_000;
@@ -31,14 +32,14 @@ pub enum Request<'n> {
     /// `INPUT`, `GROUP` or `STARTUP`, and the name of the script that says so.
     Input {
         name: &'n [u8],
-        script: &'n str,
+        script: &'n Path,
     },
     SearchDirectory(&'n [u8]),
 }
 
 pub trait Host {
     /// The text of an `INCLUDE`d file.
-    fn include(&mut self, name: &[u8], script: &str) -> Result<Text>;
+    fn include(&mut self, name: &[u8], script: &Path) -> Result<Text>;
     fn request(&mut self, request: Request) -> Result<()>;
 }
 
@@ -46,12 +47,12 @@ pub trait Host {
 pub struct NoHost;
 
 impl Host for NoHost {
-    fn include(&mut self, _: &[u8], _: &str) -> Result<Text> {
+    fn include(&mut self, _: &[u8], _: &Path) -> Result<Text> {
         Err(Diagnostic::error(Code::Internal, "a built-in script names a file").into())
     }
 
     fn request(&mut self, _: Request) -> Result<()> {
-        self.include(b"", "").map(drop)
+        self.include(b"", Path::new("")).map(drop)
     }
 }
 
@@ -75,7 +76,7 @@ struct Parser<'p> {
 pub(super) fn read(
     script: &mut Script,
     grammar: Grammar,
-    name: &str,
+    name: &Path,
     bytes: &[u8],
     host: &mut dyn Host,
 ) -> Result<()> {
@@ -99,7 +100,7 @@ pub(super) fn read(
     }
 }
 
-fn add_source(script: &mut Script, name: String, bytes: &[u8]) -> usize {
+fn add_source(script: &mut Script, name: PathBuf, bytes: &[u8]) -> usize {
     script.sources.push(Text { name, bytes: text::decode(bytes).into_owned() });
     script.sources.len() - 1
 }

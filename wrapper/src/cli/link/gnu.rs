@@ -147,7 +147,7 @@ fn read(request: &Request, value: &Value) -> Result<Text> {
         [value.path()].into_iter().chain(in_library_paths).find(|path| value.files.exists(path));
     let path = found.unwrap_or_else(|| value.path());
     let bytes = value.files.read(&path).map_err(|error| Diagnostic::io("open", &path, error))?;
-    Ok(Text { name: path.display().to_string(), bytes: bytes.to_vec() })
+    Ok(Text { name: path, bytes: bytes.to_vec() })
 }
 
 fn dynamic_list(request: &mut Request, value: Value) -> Result<()> {
