@@ -55,9 +55,14 @@ fn section_alignment() {
     let sandbox = sandbox();
     let mut object = sandbox.read("a.o");
     let last_alignment = object.len() - 16;
-    object[last_alignment..][..8].copy_from_slice(&(1u64 << 33).to_le_bytes());
-    sandbox.write("a.o", object);
+    let mut align = |to: u64| {
+        object[last_alignment..][..8].copy_from_slice(&to.to_le_bytes());
+        sandbox.write("a.o", &object);
+    };
+    align(32 << 20);
     assert_refused(&sandbox, LINK, "has an impossible alignment");
+    align(16 << 20);
+    sandbox.gpuld(LINK).succeeds();
 }
 
 #[test]

@@ -1,12 +1,14 @@
 use super::{Elf, string_at};
 use crate::compress::{self, Method};
-use crate::{Error, Result, cuda};
+use crate::{Error, FileKind, Result, cuda};
 use object::LittleEndian as LE;
 use object::elf::{self, CompressionHeader64, SectionFlags, SectionHeader64, SectionType};
 use std::borrow::Cow;
 
 /// The largest alignment that a section may ask for.
 const MAX_ALIGN: u64 = 1 << 32;
+/// In a device object. The padding is a part of the image, so one wrong bit could ask for gigabytes.
+const MAX_DEVICE_ALIGN: u64 = 16 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Section<'a> {
@@ -41,10 +43,20 @@ impl<'a> Section<'a> {
         if self.raw.sh_name.get(LE) as usize >= self.names.len().max(1) {
             return Err(malformed("has a name outside the string table"));
         }
-        if !self.align().is_power_of_two() || self.align() > MAX_ALIGN {
+        if !self.may_have_alignment(self.align()) {
             return Err(malformed("has an impossible alignment"));
         }
         Ok(())
+    }
+
+    #[inline]
+    fn may_have_alignment(&self, align: u64) -> bool {
+        let is_device_object = || {
+            FileKind::of(self.file) != FileKind::HostElf
+                && self.file[16..18] == elf::ET_REL.0.to_le_bytes()
+        };
+        align.is_power_of_two()
+            && (align <= MAX_DEVICE_ALIGN || align <= MAX_ALIGN && !is_device_object())
     }
 
     #[inline]
@@ -154,7 +166,7 @@ impl<'a> Section<'a> {
             other => return Err(Error::unsupported("section compression", other.0)),
         };
         let align = header.ch_addralign.get(LE).max(1);
-        if !align.is_power_of_two() || align > MAX_ALIGN {
+        if !self.may_have_alignment(align) {
             return Err(Error::malformed("compression header", "impossible alignment"));
         }
         Ok((Cow::Owned(compress::decompress(method, stream, header.ch_size.get(LE))?), align))
