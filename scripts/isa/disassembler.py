@@ -8,6 +8,10 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "testsuite" / "tools"))
+import references
 
 PAD_WORD, PAD_TEXT = 0xBF800007, "s_nop 7"
 END_WORD, END_TEXT = 0xBF800009, "s_nop 9"
@@ -44,8 +48,9 @@ class Instruction:
 
 
 def tool(name: str) -> str:
-    path = shutil.which(name, path=os.environ.get("LLVM_BIN") or None)
-    return path or sys.exit(f"{name} not found; set LLVM_BIN or add it to PATH")
+    """An older LLVM, such as may be first on PATH, lacks the newer processors."""
+    folder = os.environ.get("LLVM_BIN") or references.LLVM / "bin"
+    return shutil.which(name, path=folder) or sys.exit(f"{name} is not in {folder}; set LLVM_BIN")
 
 
 def block(value: int, words: int) -> str:

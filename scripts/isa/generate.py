@@ -62,6 +62,8 @@ OPS = {
     r"s_set_gpr_idx_on": "IndexOn",
     r"s_set_gpr_idx_off": "IndexOff",
     r"s_set_vgpr_msb": "SetBank",
+    r"s_set_gpr_idx_mode": "IndexMode",
+    r"[sv]_movrels_.*": "ReadIndexed",
     r"[sv]_movrel.*|v_swaprel.*": "Bounded",
 }
 # Control flow that the analysis cannot follow, and transfers whose size is not in the text.
@@ -177,7 +179,7 @@ def make_form(plain: Instruction, operands: list[Operand]) -> Form | None:
         data = 1 if re.match("(flat|scratch)_store", mnemonic) else 0
         operands.sort(key=lambda operand: (operand.position != data, operand.position))
     operands = [replace(operand, position=0) for operand in operands]
-    if op == "Bounded":
+    if op in ("Bounded", "ReadIndexed"):
         operands = [replace(operand, count=LARGEST_TUPLE) for operand in operands]
     vcc = bool(IMPLICIT_VCC.search(plain.text))
     return Form(op, plain.length, vcc, tuple(operands))

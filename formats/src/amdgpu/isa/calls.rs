@@ -55,6 +55,35 @@ struct Held {
 
 type State = Vec<Held>;
 
+/// The registers that hold addresses, modulo 64. Most instructions name none of them, and change nothing.
+#[derive(Clone, Copy, Default)]
+struct Watched {
+    scalars: u64,
+    vectors: u64,
+}
+
+impl Watched {
+    fn of(state: &State) -> Self {
+        let mut watched = Self::default();
+        for &Held { location: Location { file, number, .. }, .. } in state {
+            let set =
+                if file == File::Scalar { &mut watched.scalars } else { &mut watched.vectors };
+            *set |= 1 << (number % 64);
+        }
+        watched
+    }
+
+    #[inline]
+    fn may_be_named_by(self, instruction: &Instruction) -> bool {
+        let is_watched = |(span, _): (Span, bool)| {
+            span.file != File::Scalar
+                && self.vectors.rotate_right(span.first).trailing_zeros() < span.count
+        };
+        self.scalars & instruction.scalars != 0
+            || (self.vectors != 0 && instruction.spans().any(is_watched))
+    }
+}
+
 /// `return_address` is the SGPR through which the calling convention returns.
 pub fn trace(instructions: &[Instruction], references: &[Reference], return_address: u32) -> Calls {
     let size = instructions.last().map_or(0, Instruction::end);
@@ -108,7 +137,7 @@ impl Tracer<'_> {
     fn pass(&mut self, instructions: &[Instruction]) -> Vec<std::ops::Range<usize>> {
         self.unsettled = false;
         let mut skipped: Vec<std::ops::Range<usize>> = Vec::new();
-        let (mut state, mut reached) = (State::new(), true);
+        let (mut state, mut watched, mut reached) = (State::new(), Watched::default(), true);
         for (index, instruction) in instructions.iter().enumerate() {
             let arrival = self.arrival_at[instruction.offset as usize / 4];
             if let Some(arrived) = self.arrivals.get(arrival as usize) {
@@ -118,14 +147,16 @@ impl Tracer<'_> {
                     state.clone_from(arrived);
                     reached = true;
                 }
+                watched = Watched::of(&state);
             }
             if !reached {
                 match skipped.last_mut() {
                     Some(run) if run.end == index => run.end += 1,
                     _ => skipped.push(index..index + 1),
                 }
-            } else if instruction.op().is_control() || !state.is_empty() {
+            } else if instruction.op().is_control() || watched.may_be_named_by(instruction) {
                 reached = self.step(instruction, &mut state);
+                watched = Watched::of(&state);
             }
         }
         self.calls.falls_through = reached;
@@ -225,12 +256,6 @@ impl Tracer<'_> {
 
     /// Applies any other instruction: what it reads escapes, and what it names is no longer known.
     fn clobber(&mut self, instruction: &Instruction, state: &mut State) {
-        let is_held = |span: Span| {
-            state.iter().any(|held| span.covers(held.location.file, held.location.number))
-        };
-        if state.is_empty() || !instruction.spans().any(|(span, _)| is_held(span)) {
-            return;
-        }
         for (span, written) in instruction.spans() {
             let is_named = |held: &Held| span.covers(held.location.file, held.location.number);
             for held in state.iter_mut().filter(|held| is_named(held)) {

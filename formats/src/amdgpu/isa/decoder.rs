@@ -1,25 +1,27 @@
 //! Cuts code into instructions and reads their operands.
 
-use super::encoding::{Form, Format, Kind, Node, Op, Operand};
+use super::encoding::{FIRST_CONSTANT, Form, Format, Kind, Node, Op, Operand};
+use super::steps::{STEPS, Step};
 use super::tables::{FAMILIES, NODES};
 use crate::amdgpu::hardware::Family;
 
 /// The leading bits that are enough to tell all formats apart.
 const PREFIX_BITS: u8 = 9;
+/// The index of [`Node::Unknown`].
+const UNKNOWN: u16 = 0;
 const LITERAL: u32 = 255;
 /// Only on gfx1250; earlier the value has no meaning for a compute kernel.
 const WIDE_LITERAL: u32 = 254;
-const FIRST_VECTOR: u32 = 256;
-const FIRST_CONSTANT: u32 = 128;
 
 pub struct Decoder {
     formats: [Opcodes; 1 << PREFIX_BITS],
-    nodes: Vec<&'static Node>,
-    wave32: bool,
+    /// The index of each opcode's first node.
+    roots: Vec<u16>,
+    steps: &'static [Step],
     has_wide_literals: bool,
 }
 
-/// Where a format's opcode is, and where its opcodes start in `Decoder::nodes`.
+/// Where a format's opcode is, and where its opcodes start in `Decoder::roots`.
 #[derive(Clone, Copy, Default)]
 struct Opcodes {
     start: u16,
@@ -33,18 +35,18 @@ impl Decoder {
         let (_, formats) = FAMILIES.iter().find(|(known, _)| *known == family)?;
         let mut decoder = Self {
             formats: [Opcodes::default(); 1 << PREFIX_BITS],
-            nodes: vec![&Node::Unknown],
-            wave32: lanes == 32,
+            roots: vec![UNKNOWN],
+            steps: &STEPS[usize::from(lanes == 32)],
             has_wide_literals: family == Family::Gfx125,
         };
         // The first format that matches counts, so it is entered last.
         for &Format(prefix, length, shift, width, runs) in formats.iter().rev() {
             let opcodes =
-                Opcodes { start: decoder.nodes.len() as u16, mask: (1 << width) - 1, shift };
+                Opcodes { start: decoder.roots.len() as u16, mask: (1 << width) - 1, shift };
             let spare = PREFIX_BITS - length;
             decoder.formats[(prefix as usize) << spare..][..1 << spare].fill(opcodes);
             for &(count, node) in runs {
-                decoder.nodes.extend(std::iter::repeat_n(&NODES[usize::from(node)], count.into()));
+                decoder.roots.extend(std::iter::repeat_n(node, count.into()));
             }
         }
         Some(decoder)
@@ -62,10 +64,14 @@ impl Decoder {
                 }
                 _ => u32::from_le_bytes(words[0]).into(),
             };
-            let form = self.form(head).ok_or(offset)?;
-            let length = usize::from(form.length) + self.literal_words(form, head);
+            let (form, mut length) = self.form(head).ok_or(offset)?;
+            // Few have one, and as a branch this need not be waited for.
+            if form.sources.iter().any(|source| source.in_head(head) | 1 == LITERAL) {
+                length += self.literal_words(form, head);
+            }
             let (own, rest) = words.split_at_checked(length).ok_or(offset)?;
-            out.push(Instruction { form, head, words: own, offset });
+            let (op, scalars) = (form.op, form.scalars(head));
+            out.push(Instruction { form, op, scalars, head, words: own, offset });
             words = rest;
             offset += 4 * length as u32;
         }
@@ -77,31 +83,22 @@ impl Decoder {
         const SCALAR_PREFIX: u8 = 0b1011;
         let scalar = code.as_chunks::<4>().0.iter().filter(|word| word[3] >> 4 == SCALAR_PREFIX);
         let mut forms = scalar.filter_map(|word| self.form(u32::from_le_bytes(*word).into()));
-        forms.any(|form| matches!(form.op, Op::SwapPc | Op::SetPc | Op::Call))
+        forms.any(|(form, _)| matches!(form.op, Op::SwapPc | Op::SetPc | Op::Call))
     }
 
-    #[inline]
-    fn form(&self, head: u64) -> Option<&'static Form> {
+    /// The form of an instruction, and its length without a literal.
+    #[inline(always)]
+    fn form(&self, head: u64) -> Option<(&'static Form, usize)> {
         let first = head as u32;
         let opcodes = self.formats[(first >> (32 - PREFIX_BITS)) as usize];
         let opcode = first >> opcodes.shift & u32::from(opcodes.mask);
-        let mut node = self.nodes[usize::from(opcodes.start) + opcode as usize];
-        loop {
-            let next = match *node {
-                Node::Leaf(ref form) => return Some(form),
-                Node::Test { field, low, high, inside, outside } => {
-                    if (low..=high).contains(&(field.in_head(head) as u16)) {
-                        inside
-                    } else {
-                        outside
-                    }
-                }
-                Node::ByWave(wave32, _) if self.wave32 => wave32,
-                Node::ByWave(_, wave64) => wave64,
-                Node::Unknown => return None,
-            };
-            node = &NODES[usize::from(next)];
+        let root = self.roots[usize::from(opcodes.start) + opcode as usize];
+        let mut link = self.steps[usize::from(root)].take(head);
+        while link.length() == 0 {
+            link = self.steps[link.index()].take(head);
         }
+        let Node::Leaf(form) = &NODES[link.index()] else { return None };
+        Some((form, link.length()))
     }
 
     #[inline]
@@ -141,6 +138,9 @@ impl Span {
 #[derive(Debug, Clone, Copy)]
 pub struct Instruction<'c> {
     pub form: &'static Form,
+    op: Op,
+    /// Has at least the bits of the SGPRs that it names, modulo 64.
+    pub scalars: u64,
     /// The first two words, even if the second is the next instruction's.
     head: u64,
     words: &'c [[u8; 4]],
@@ -149,8 +149,9 @@ pub struct Instruction<'c> {
 }
 
 impl Instruction<'_> {
+    #[inline]
     pub fn op(&self) -> Op {
-        self.form.op
+        self.op
     }
 
     /// The offset of the next instruction.
@@ -177,14 +178,13 @@ impl Instruction<'_> {
     #[inline]
     pub fn span(&self, operand: &Operand) -> Option<Span> {
         let value = operand.field.get(self.head, self.words) << operand.shift;
-        let number = value & u32::from(operand.number_mask);
-        let (file, first) = match operand.kind {
-            Kind::Vector => (File::Vector, number),
-            Kind::Accumulator => (File::Accumulator, number),
-            Kind::Source if value >= FIRST_VECTOR => (File::Vector, number),
-            Kind::AccumulatorSource if value >= FIRST_VECTOR => (File::Accumulator, number),
-            _ if value < FIRST_CONSTANT => (File::Scalar, value),
-            _ => return None,
+        let (file, first) = if value >= operand.first_vector.into() {
+            let is_accumulator =
+                matches!(operand.kind, Kind::Accumulator | Kind::AccumulatorSource);
+            let file = if is_accumulator { File::Accumulator } else { File::Vector };
+            (file, value & u32::from(operand.number_mask))
+        } else {
+            (File::Scalar, Some(value).filter(|&value| value < FIRST_CONSTANT)?)
         };
         Some(Span { file, first, count: operand.count.into() })
     }
@@ -193,6 +193,13 @@ impl Instruction<'_> {
     #[inline]
     pub fn spans(&self) -> impl Iterator<Item = (Span, bool)> {
         self.form.operands.iter().filter_map(|operand| Some((self.span(operand)?, operand.written)))
+    }
+
+    /// Whether it names this SGPR.
+    #[inline]
+    pub fn names(&self, number: u32) -> bool {
+        self.scalars >> (number % 64) & 1 == 1
+            && self.spans().any(|(span, _)| span.covers(File::Scalar, number))
     }
 
     /// The registers of the operand at `index`, if it has any.

@@ -4,6 +4,10 @@
 //! A few tests on further bits then lead to a [`Form`]: the instruction's length and the place and
 //! size of each register operand.
 
+/// In a source field, the SGPRs are followed by constants, and those by the VGPRs.
+pub const FIRST_CONSTANT: u32 = 128;
+const FIRST_VECTOR: u16 = 256;
+
 /// Some bits of an instruction. No field crosses a 32-bit word.
 #[derive(Debug, Clone, Copy)]
 pub struct Field {
@@ -61,6 +65,30 @@ pub struct Form {
     pub operands: &'static [Operand],
     /// The operands that may ask for a literal; the unused ones are empty fields.
     pub sources: [Field; 3],
+    /// The operands that may be SGPRs; `None` if they are too many or lie beyond the first two words.
+    scalars: Option<[ScalarField; 4]>,
+}
+
+/// An unused one has no `registers`.
+#[derive(Debug, Clone, Copy)]
+struct ScalarField {
+    field: Field,
+    shift: u8,
+    /// A bit for each register.
+    registers: u32,
+}
+
+impl Form {
+    /// At least the SGPRs that an instruction names, modulo 64. It is found without branches, and
+    /// spares most instructions a closer look.
+    #[inline]
+    pub fn scalars(&self, head: u64) -> u64 {
+        let named = |it: &ScalarField| {
+            let first = it.field.in_head(head) << it.shift;
+            u64::from(it.registers * u32::from(first < FIRST_CONSTANT)).rotate_left(first)
+        };
+        self.scalars.as_ref().map_or(u64::MAX, |all| all.iter().fold(0, |set, it| set | named(it)))
+    }
 }
 
 /// What an instruction does, as far as the analysis follows it.
@@ -69,6 +97,8 @@ pub enum Op {
     Other,
     /// Its operands may be smaller than stated: an image access, or one by a register index.
     Bounded,
+    /// A move from a register that an index picks. Its operands are stated as for `Bounded`.
+    ReadIndexed,
     /// It always has a literal, which its sources share.
     WithLiteral,
     GetPc,
@@ -100,6 +130,8 @@ pub enum Op {
     Lds,
     /// From here to `IndexOff`, an index in M0 is added to VGPR numbers.
     IndexOn,
+    /// Changes which operands get the index.
+    IndexMode,
     IndexOff,
     /// Selects which 256 of gfx1250's 1024 VGPRs the following operands name.
     SetBank,
@@ -130,6 +162,8 @@ pub struct Operand {
     pub kind: Kind,
     /// The field holds the register's number without this many low bits.
     pub shift: u8,
+    /// From this value on, the field names a vector register.
+    pub first_vector: u16,
     /// The bits of a vector register's number.
     pub number_mask: u8,
     pub count: u8,
@@ -143,6 +177,11 @@ impl Operand {
             field: Field::new(bit, width),
             kind,
             shift,
+            first_vector: match kind {
+                Kind::Vector | Kind::Accumulator => 0,
+                Kind::Source | Kind::AccumulatorSource => FIRST_VECTOR,
+                Kind::Scalar => u16::MAX,
+            },
             number_mask: 0xff,
             count,
             written: false,
@@ -183,5 +222,29 @@ const fn leaf(op: Op, bytes: u8, operands: &'static [Operand], vcc: bool) -> Nod
         }
         index += 1;
     }
-    Node::Leaf(Form { op, length: bytes / 4, vcc, operands, sources })
+    Node::Leaf(Form {
+        op,
+        length: bytes / 4,
+        vcc,
+        operands,
+        sources,
+        scalars: scalar_fields(operands),
+    })
+}
+
+const fn scalar_fields(operands: &[Operand]) -> Option<[ScalarField; 4]> {
+    let mut fields = [ScalarField { field: Field::new(0, 0), shift: 0, registers: 0 }; 4];
+    let (mut index, mut found) = (0, 0);
+    while index < operands.len() {
+        let Operand { field, shift, count, first_vector, .. } = operands[index];
+        if first_vector != 0 {
+            if found == fields.len() || field.bit >= 64 || count > 32 {
+                return None;
+            }
+            fields[found] = ScalarField { field, shift, registers: ((1u64 << count) - 1) as u32 };
+            found += 1;
+        }
+        index += 1;
+    }
+    Some(fields)
 }

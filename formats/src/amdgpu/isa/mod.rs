@@ -10,6 +10,7 @@ mod encoding;
 mod frame;
 mod reach;
 mod registers;
+mod steps;
 #[rustfmt::skip]
 mod tables;
 
@@ -234,11 +235,40 @@ mod tests {
         assert!(calls(&[TO_VGPR]).1);
     }
 
+    #[test]
+    fn only_an_index_that_picks_a_register_to_write_widens_the_bound() {
+        const READ: u32 = 0x7e00_8703; // v_movrels_b32 v0, v3
+        const WRITE: u32 = 0x7e06_8500; // v_movreld_b32 v3, v0
+        assert_eq!(usage("gfx1100", &[READ, RETURN]).bound.vgprs, 4);
+        assert_eq!(usage("gfx1100", &[WRITE, RETURN]).bound.vgprs, 35);
+
+        const INDEX_SOURCE: u32 = 0xbf11_0100; // s_set_gpr_idx_on s0, gpr_idx(SRC0)
+        const INDEX_RESULT: u32 = 0xbf11_0800; // s_set_gpr_idx_on s0, gpr_idx(DST)
+        const MOVE: u32 = 0x7e06_0300; // v_mov_b32 v3, v0
+        assert_eq!(usage("gfx900", &[INDEX_SOURCE, MOVE]).bound.vgprs, 4);
+        assert_eq!(usage("gfx900", &[INDEX_RESULT, MOVE]).bound.vgprs, 35);
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig {
             rng_seed: proptest::test_runner::RngSeed::Fixed(1),
             ..ProptestConfig::default()
         })]
+
+        #[test]
+        fn the_quick_set_of_sgprs_has_all_that_an_instruction_names(
+            words in prop::collection::vec(any::<[u8; 20]>(), 100),
+        ) {
+            for &(family, _) in tables::FAMILIES {
+                let (decoder, mut instructions) = (Decoder::new(family, 64).unwrap(), Vec::new());
+                words.iter().for_each(|code| _ = decoder.decode(code, &mut instructions));
+                for instruction in instructions {
+                    let spans = instruction.spans().filter(|(it, _)| it.file == decoder::File::Scalar);
+                    let mut numbers = spans.flat_map(|(span, _)| span.first..span.end());
+                    prop_assert!(numbers.all(|it| instruction.names(it)), "{instruction:?}");
+                }
+            }
+        }
 
         #[test]
         fn any_words_give_a_bound_that_covers_the_registers(

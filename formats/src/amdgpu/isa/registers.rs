@@ -1,4 +1,8 @@
 //! The highest registers that a function's instructions name.
+//!
+//! An index that picks a register to write may reach past all that are named. One that picks a
+//! register to read cannot: the value was put there by this function, its caller or a callee, and
+//! a kernel gets the registers of them all.
 
 use super::decoder::{File, Instruction, Span};
 use super::encoding::Op;
@@ -9,6 +13,8 @@ const FLAT_SCRATCH: u32 = 102;
 const VCC: u32 = 106;
 /// How far an index can reach beyond the VGPR that an operand names.
 const INDEX_REACH: u32 = 31;
+/// The bit of `s_set_gpr_idx_on` that applies the index to results.
+const INDEXES_RESULTS: u32 = 11;
 const BANK_SIZE: u32 = 256;
 
 #[derive(Default)]
@@ -36,17 +42,18 @@ pub fn scan(instructions: &[Instruction], hardware: Hardware) -> Named {
                 let room = if span.file == File::Scalar { addressable.sgprs } else { u32::MAX };
                 let count = (span.count + reach).min(room.saturating_sub(span.first));
                 include(&mut named.bound, Span { count, ..span }, addressable.sgprs);
-                if op == Op::Bounded {
-                    span.count = 1;
-                }
+            }
+            if matches!(op, Op::Bounded | Op::ReadIndexed) {
+                span.count = 1;
             }
             include(&mut named.certain, span, addressable.sgprs);
-            if span.covers(File::Scalar, STACK_POINTER) {
-                named.stack_users.push(index);
-            }
+        }
+        if instruction.names(STACK_POINTER) {
+            named.stack_users.push(index);
         }
         match op {
-            Op::IndexOn => reach = INDEX_REACH,
+            Op::IndexOn => reach = INDEX_REACH * instruction.bits(INDEXES_RESULTS, 1),
+            Op::IndexMode => reach = INDEX_REACH,
             Op::IndexOff => reach = 0,
             Op::SetBank => {
                 let banks = [0, 2, 4, 6].map(|bit| instruction.bits(bit, 2));
@@ -58,7 +65,6 @@ pub fn scan(instructions: &[Instruction], hardware: Hardware) -> Named {
             _ => {}
         }
     }
-    named.stack_users.dedup();
     named.bound.vgprs = named.bound.vgprs.min(addressable.vgprs);
     named.bound = named.bound.union(named.certain);
     named
@@ -69,13 +75,19 @@ pub fn scan(instructions: &[Instruction], hardware: Hardware) -> Named {
 pub fn scan_stack_only(instructions: &[Instruction]) -> Named {
     let uses_stack = |instruction: &Instruction| {
         use Op::*;
-        matches!(
-            instruction.op(),
-            Move | MoveShort | Add | AddShort | ShiftRight | Buffer | Scratch
-        ) && instruction.spans().any(|(span, _)| span.covers(File::Scalar, STACK_POINTER))
+        instruction.names(STACK_POINTER)
+            && matches!(
+                instruction.op(),
+                Move | MoveShort | Add | AddShort | ShiftRight | Buffer | Scratch
+            )
     };
-    let stack_users = (0..instructions.len()).filter(|&it| uses_stack(&instructions[it])).collect();
-    Named { stack_users, ..Named::default() }
+    let mut named = Named::default();
+    for (index, instruction) in instructions.iter().enumerate() {
+        if uses_stack(instruction) {
+            named.stack_users.push(index);
+        }
+    }
+    named
 }
 
 #[inline]
