@@ -23,8 +23,13 @@ pub fn parse<T: clap::Parser>(args: Vec<OsString>, disk: &Disk) -> Result<Option
 
 /// As `parse`, for a caller that has read the response files and needs the options' order.
 pub fn matches(command: clap::Command, args: Vec<OsString>) -> Result<Option<clap::ArgMatches>> {
-    match split(command, args) {
-        Ok(matches) => Ok(Some(matches)),
+    unless_help(split(command, args))
+}
+
+/// Prints the help or the version, if that is what clap has come back with.
+pub fn unless_help<T>(parsed: clap::error::Result<T>) -> Result<Option<T>> {
+    match parsed {
+        Ok(parsed) => Ok(Some(parsed)),
         Err(error) if error.use_stderr() => Err(usage_error(error).into()),
         Err(help) => console::print(help.to_string()).map(|()| None),
     }

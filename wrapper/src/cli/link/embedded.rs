@@ -1,8 +1,9 @@
 //! The options of `gpuld link` for a caller in this process, for whom nothing may be printed,
 //! written or started.
 
+use super::Request;
 use super::reports::Reports;
-use super::{Request, command};
+use super::table::Line;
 use crate::cli::args;
 use gpuld_linker::amdgpu::Kind;
 use gpuld_linker::{Code, Diagnostic, Errors, Extraction, Files, Input, Options};
@@ -50,17 +51,17 @@ impl From<Request> for Flags {
 
 impl Flags {
     pub fn parse(words: Vec<OsString>, files: &dyn Files) -> Result<Self> {
-        let matches = args::split(command(), words).map_err(|error| match error.use_stderr() {
+        let line = Line::split(words).map_err(|error| match error.use_stderr() {
             true => args::usage_error(error).help("the flags are those of gpuld link").into(),
             false => refusal("help", "prints"),
         })?;
         for (action, rows) in REFUSED {
-            if let Some(row) = rows.iter().find(|row| matches.contains_id(row)) {
+            if let Some(row) = rows.iter().find(|row| line.has(row)) {
                 return Err(refusal(row, action));
             }
         }
         let mut request = Request::default();
-        super::table::apply(matches, &mut request, files)?;
+        line.apply(&mut request, files)?;
         request.complete();
         Ok(request.into())
     }

@@ -74,8 +74,8 @@ impl Request {
             alias.map(|alias| if alias.contains("nvlink") { Vendor::Cuda } else { Vendor::Amdgpu });
         let args = nvlink::expand_option_files(args::expand_response_files(args, disk)?, disk)?;
         let args = if args == ["-h"] { vec!["--help".into()] } else { args };
-        let Some(matches) = args::matches(command(), args)? else { return Ok(None) };
-        table::apply(matches, &mut request, disk)?;
+        let Some(line) = args::unless_help(table::Line::split(args))? else { return Ok(None) };
+        line.apply(&mut request, disk)?;
         request.complete();
         let output = request.output.as_deref().unwrap_or(Path::new("a.out"));
         if let Some(trace) =
