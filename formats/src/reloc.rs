@@ -54,13 +54,24 @@ impl Field {
             (0, 32) => span.copy_from_slice(&(stored as u32).to_le_bytes()),
             (0, 64) => span.copy_from_slice(&stored.to_le_bytes()),
             (low, _) => {
-                let mask = self.mask() << low;
-                let word = (load(span) & !mask) | ((u128::from(stored) << low) & mask);
-                let length = span.len();
-                span.copy_from_slice(&word.to_le_bytes()[..length]);
+                let (mask, stored) = (self.mask() << low, u128::from(stored) << low);
+                let parts = mask.to_le_bytes().into_iter().zip(stored.to_le_bytes());
+                for (byte, (mask, stored)) in span.iter_mut().zip(parts) {
+                    *byte = *byte & !mask | stored & mask;
+                }
             }
         }
         Ok(())
+    }
+
+    /// Whether [`write`](Self::write) would succeed, in a section of `size` bytes.
+    #[inline]
+    pub fn admits(self, size: usize, offset: u64, value: i64) -> Result<(), FieldError> {
+        self.check(value)?;
+        self.span(offset)
+            .filter(|span| span.end <= size)
+            .map(drop)
+            .ok_or(FieldError::OutsideSection)
     }
 
     /// The value that the field holds now: the addend of a relocation that carries none.
@@ -102,9 +113,7 @@ impl Field {
 }
 
 fn load(span: &[u8]) -> u128 {
-    let mut word = [0; 16];
-    word[..span.len()].copy_from_slice(span);
-    u128::from_le_bytes(word)
+    span.iter().rev().fold(0, |word, &byte| word << 8 | u128::from(byte))
 }
 
 #[cfg(test)]

@@ -27,7 +27,7 @@ pub mod workers;
 pub use diagnostics::{Code, Diagnostic, Errors, Result, Severity};
 pub use input::{Extraction, Files, Input, NoFiles, Source};
 pub use options::{Explain, Options};
-pub use output::Output;
+pub use output::{Output, Release};
 pub use report::Report;
 
 use input::{Loaded, Vendor};
@@ -51,14 +51,17 @@ pub fn link_loaded<'a>(
     output: &mut dyn Output,
 ) -> Report {
     let mut report = Report::default();
-    let workers = Workers::new(options.threads);
+    let workers = match options.owns_process {
+        true => Workers::owning_the_process(options.threads),
+        false => Workers::new(options.threads),
+    };
     let linked = load(&workers).and_then(|loaded| {
         workers.expect(loaded.files.iter().map(|file| file.bytes.len()).sum());
         report.output_name.clone_from(&loaded.script.output);
-        match loaded.vendor {
+        workers.enter(|| match loaded.vendor {
             Vendor::Amdgpu => amdgpu::link(loaded, options, &workers, output, &mut report),
             Vendor::Cuda => cuda::link(loaded, options, &workers, output, &mut report),
-        }
+        })
     });
     if let Err(errors) = linked {
         report.diagnostics.extend(errors);

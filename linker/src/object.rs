@@ -59,7 +59,7 @@ pub struct Object<'a> {
     pub may_have_versions: bool,
     /// Listed while the symbols are in the cache, and taken by resolution.
     mentions: Vec<Mention<'a>>,
-    // The rest is filled in only once the object is known to be linked.
+    // The rest is filled in as soon as the object is known to be linked.
     pub id: FileId,
     pub groups: Vec<Group<'a>>,
     first_section: u32,
@@ -113,7 +113,7 @@ impl<'a> Object<'a> {
         }
         let symbols = file.blame(elf.symbols(elf::SHT_SYMTAB))?;
         let may_have_versions = memchr::memchr(b'@', symbols.strings()).is_some();
-        Ok(Self {
+        let mut object = Self {
             file,
             elf,
             symbols,
@@ -124,26 +124,30 @@ impl<'a> Object<'a> {
             first_section: 0,
             globals: Vec::new(),
             relocation_sections: Vec::new(),
-        })
+        };
+        if !object.file.on_demand {
+            object.index_tables()?;
+        }
+        Ok(object)
     }
 
     pub(crate) fn take_candidate(&mut self) -> Candidate<'a> {
         Candidate { mentions: std::mem::take(&mut self.mentions), on_demand: self.file.on_demand }
     }
 
-    /// Gives the object its place in the link, and checks the tables that only a linked object
-    /// needs. `ids` are those of the [candidate](Self::take_candidate)'s mentions.
-    pub(crate) fn enter(
-        mut self,
-        id: FileId,
-        first_section: u32,
-        ids: &[GlobalId],
-    ) -> Result<Self> {
+    /// Gives the object its place in the link. `ids` are those of the
+    /// [candidate](Self::take_candidate)'s mentions.
+    pub(crate) fn enter(&mut self, id: FileId, first_section: u32, ids: &[GlobalId]) -> Result<()> {
         (self.id, self.first_section) = (id, first_section);
         let mut ids = ids.iter().copied();
         let global_id =
             |symbol: gpuld_formats::elf::Symbol| if symbol.is_local() { None } else { ids.next() };
         self.globals = self.symbols.iter().map(global_id).map(|id| id.unwrap_or(LOCAL)).collect();
+        if self.file.on_demand { self.index_tables() } else { Ok(()) }
+    }
+
+    /// Checks the tables that only a linked object needs.
+    fn index_tables(&mut self) -> Result<()> {
         self.relocation_sections = vec![[0; 2]; self.elf.section_count() as usize];
         for section in self.elf.sections().skip(1) {
             let indexed = match section.kind() {
@@ -156,7 +160,7 @@ impl<'a> Object<'a> {
             };
             self.file.blame(indexed)?;
         }
-        Ok(self)
+        Ok(())
     }
 
     fn index_relocations(&mut self, table: Section<'a>) -> gpuld_formats::Result<()> {

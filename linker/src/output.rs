@@ -1,10 +1,18 @@
 use std::io;
 
 /// Where an image goes. The linker sizes the image first and then writes each part in place.
-pub trait Output {
+pub trait Output: Send {
     /// Returns `size` zeroed bytes to fill. It is called at most once.
     fn allocate(&mut self, size: usize) -> io::Result<&mut [u8]>;
+
+    /// As `allocate`, for a writer that can tell when it is done with a large part.
+    fn allocate_releasing(&mut self, size: usize) -> io::Result<(&mut [u8], Release)> {
+        Ok((self.allocate(size)?, |_| {}))
+    }
 }
+
+/// Lets a written part of the output leave the process's memory. Its contents stay.
+pub type Release = fn(&mut [u8]);
 
 impl Output for Vec<u8> {
     fn allocate(&mut self, size: usize) -> io::Result<&mut [u8]> {

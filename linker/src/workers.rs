@@ -14,6 +14,7 @@ const PARALLEL_THRESHOLD: usize = 2 << 20;
 
 pub struct Workers {
     limit: Option<NonZeroUsize>,
+    on_start: fn(usize),
     pool: OnceLock<Option<rayon::ThreadPool>>,
     spans: Mutex<Vec<Span>>,
 }
@@ -28,7 +29,12 @@ pub struct Span {
 
 impl Workers {
     pub fn new(limit: Option<NonZeroUsize>) -> Self {
-        Self { limit, pool: OnceLock::new(), spans: Mutex::default() }
+        Self { limit, on_start: |_| {}, pool: OnceLock::new(), spans: Mutex::default() }
+    }
+
+    /// For a link that has the process to itself, and so may tune its heap.
+    pub fn owning_the_process(limit: Option<NonZeroUsize>) -> Self {
+        Self { on_start: |_| widen_heap(), ..Self::new(limit) }
     }
 
     /// Starts the threads if `bytes` of input are worth it. If they cannot be started, the work is
@@ -38,8 +44,8 @@ impl Workers {
             self.pool.get_or_init(|| {
                 let threads =
                     self.limit.or_else(|| std::thread::available_parallelism().ok())?.get();
-                (threads > 1)
-                    .then(|| rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok())?
+                let builder = rayon::ThreadPoolBuilder::new().num_threads(threads);
+                (threads > 1).then(|| builder.start_handler(self.on_start).build().ok())?
             });
         }
     }
@@ -52,6 +58,14 @@ impl Workers {
         self.pool().map_or(1, rayon::ThreadPool::current_num_threads)
     }
 
+    /// Runs `work` on one of the threads. Each parallel step within it then has one fewer to wake.
+    pub fn enter<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
+        match self.pool() {
+            Some(pool) => pool.install(work),
+            None => work(),
+        }
+    }
+
     pub fn map<'t, T: Sync, R: Send>(
         &self,
         items: &'t [T],
@@ -61,9 +75,23 @@ impl Workers {
     }
 
     pub fn map_indices<R: Send>(&self, count: usize, work: impl Fn(usize) -> R + Sync) -> Vec<R> {
+        let mut results = Vec::new();
+        self.extend(&mut results, count, work);
+        results
+    }
+
+    /// As `map_indices`, with the results appended to a list.
+    pub fn extend<R: Send>(
+        &self,
+        results: &mut Vec<R>,
+        count: usize,
+        work: impl Fn(usize) -> R + Sync,
+    ) {
         match self.pool() {
-            Some(pool) => pool.install(|| (0..count).into_par_iter().map(&work).collect()),
-            None => (0..count).map(work).collect(),
+            Some(pool) => {
+                pool.install(|| results.par_extend((0..count).into_par_iter().map(&work)))
+            }
+            None => results.extend((0..count).map(work)),
         }
     }
 
@@ -117,5 +145,17 @@ impl Workers {
 
     pub fn into_spans(self) -> Vec<Span> {
         self.spans.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// glibc grows a thread's heap by one system call for each few pages, which stalls the page faults
+/// of all other threads, and it returns each large block at once, to be faulted in again. Freeing
+/// one very large block stops the second, and a further one the first. Neither is ever touched.
+fn widen_heap() {
+    const LARGEST_REUSED_BLOCK: usize = 31 << 20;
+    for _ in 0..2 {
+        let mut block = Vec::<u8>::new();
+        let _ = block.try_reserve_exact(LARGEST_REUSED_BLOCK);
+        std::hint::black_box(block);
     }
 }

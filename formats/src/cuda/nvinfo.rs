@@ -82,11 +82,13 @@ impl<'a> Record<'a> {
     }
 
     /// The payload as little-endian words.
+    #[inline]
     pub fn words(&self) -> impl ExactSizeIterator<Item = u32> + Clone + use<'a> {
         self.payload.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word))
     }
 
     /// How many of the payload's first words are symbol indices, in a record of `.nv.info`.
+    #[inline]
     pub fn symbol_words(&self) -> usize {
         let words = self.payload.len() / 4;
         match self.attribute {
@@ -112,6 +114,7 @@ impl<'a> Record<'a> {
     }
 
     /// The one number that most records state: the value, or the payload's last word.
+    #[inline]
     pub fn number(&self) -> u32 {
         match self.format {
             FORMAT_SIZED => self.words().last().unwrap_or(0),
@@ -119,6 +122,7 @@ impl<'a> Record<'a> {
         }
     }
 
+    #[inline]
     pub fn write(&self, out: &mut Vec<u8>) {
         let [low, high] = self.value.to_le_bytes();
         out.extend([self.format, self.attribute, low, high]);
@@ -136,6 +140,7 @@ pub fn write_words(out: &mut Vec<u8>, attribute: u8, words: &[u32]) {
 }
 
 /// The records of a section. After an error there are no more.
+#[inline]
 pub fn records(section: &[u8]) -> impl Iterator<Item = Result<Record<'_>>> {
     let mut rest = section;
     std::iter::from_fn(move || {

@@ -30,6 +30,8 @@ pub struct Elf<'a> {
     header: &'a FileHeader64<LE>,
     sections: &'a [SectionHeader64<LE>],
     section_names: &'a [u8],
+    /// Kept here, as a look at the header for each section would mostly miss the cache.
+    is_cubin: bool,
 }
 
 impl<'a> Elf<'a> {
@@ -52,7 +54,8 @@ impl<'a> Elf<'a> {
             Error::slice(bytes, header.e_phoff(LE), size, "the program header table")?;
         }
         let sections = header.section_headers(LE, bytes).map_err(malformed)?;
-        let mut file = Self { bytes, header, sections, section_names: &[] };
+        let is_cubin = header.e_machine(LE) == elf::EM_CUDA;
+        let mut file = Self { bytes, header, sections, section_names: &[], is_cubin };
         if !sections.is_empty() {
             file.section_names = file.strings(header.shstrndx(LE, bytes).map_err(malformed)?)?;
         }

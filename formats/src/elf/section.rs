@@ -22,13 +22,12 @@ pub struct Section<'a> {
 impl<'a> Section<'a> {
     #[inline]
     pub(super) fn new(file: &Elf<'a>, index: u32) -> Self {
-        let in_cubin = file.header.e_machine.get(LE) == elf::EM_CUDA;
         Self {
             raw: &file.sections[index as usize],
             file: file.bytes,
             names: file.section_names,
             index,
-            in_cubin,
+            in_cubin: file.is_cubin,
         }
     }
 

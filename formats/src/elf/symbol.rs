@@ -84,6 +84,7 @@ impl<'a> SymbolTable<'a> {
     }
 
     /// The symbol at an index that was read from the file.
+    #[inline]
     pub fn try_get(&self, index: u32) -> Result<Symbol<'a>> {
         if index >= self.len() {
             return Err(Error::malformed("symbol index", format!("there is no symbol {index}")));

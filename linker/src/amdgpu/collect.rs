@@ -249,19 +249,10 @@ impl Edge {
         object: &Object,
         reference: Reference,
     ) -> Option<Self> {
-        let global = object.global(reference.symbol);
-        let Location::Section { section, offset } = resolution.locate(object, reference.symbol)
-        else {
-            return global.map(Self::Symbol);
-        };
-        // Only a section symbol's addend picks a constant; any other's points into the symbol's own.
-        let picks =
-            global.is_none() && object.symbols.get(reference.symbol).kind() == elf::STT_SECTION;
-        Self::to_place(
-            kinds,
-            section,
-            if picks { offset.wrapping_add_signed(reference.addend) } else { offset },
-        )
+        match resolution.locate_plus(object, reference.symbol, reference.addend).0 {
+            Location::Section { section, offset } => Self::to_place(kinds, section, offset),
+            _ => object.global(reference.symbol).map(Self::Symbol),
+        }
     }
 }
 

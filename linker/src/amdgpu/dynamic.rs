@@ -1,6 +1,7 @@
 //! The tables that a loader reads: dynamic symbols with their hash and version tables, the GOT,
 //! dynamic relocations, and `.dynamic`, which points to them all.
 
+use super::exported::Exported;
 use super::exports::FIRST_NAMED_VERSION;
 use super::image::{Binding, Image};
 use super::relocate::Action;
@@ -13,7 +14,7 @@ use crate::{Code, Diagnostic, Result};
 use gpuld_formats::amdgpu::reloc;
 use gpuld_formats::elf::encoder;
 use object::elf::{self, DynamicTag};
-use object::write::elf::{GnuHashTable, Rel, Verdef};
+use object::write::elf::{Rel, Verdef};
 
 pub const RELOCATION_SIZE: usize = 24;
 
@@ -28,16 +29,16 @@ pub struct Dynamic {
 
 impl Dynamic {
     /// Sizes the tables, and fills those that hold no address.
-    pub fn plan(image: &mut Image, needs: &mut Needs) -> Result<Self> {
+    pub fn plan(image: &mut Image, exported: Exported, needs: &mut Needs) -> Result<Self> {
         plan_got(image, needs)?;
         image.sections.reserve(Table::DynamicRelocations, needs.deferred.len() * RELOCATION_SIZE);
         if !image.config.is_pic() {
             return Ok(Self::default());
         }
-        let mut dynamic = Self::default();
-        let mut names = vec![0];
-        let hashes = dynamic.list_symbols(image, &mut names);
-        dynamic.hash_tables(image, &hashes);
+        let Exported { symbols, mut names, gnu_hash, sysv_hash } = exported;
+        let mut dynamic = Self { symbols, ..Self::default() };
+        image.sections.set_table(Table::GnuHash, gnu_hash);
+        image.sections.set_table(Table::Hash, sysv_hash);
         let mut known = foldhash::HashMap::default();
         let mut intern =
             |name: &[u8]| *known.entry(name.to_vec()).or_insert_with(|| add_name(&mut names, name));
@@ -53,59 +54,6 @@ impl Dynamic {
         image.sections.set_table(Table::DynamicNames, names);
         image.sections.reserve(Table::DynamicSymbols, (1 + dynamic.symbols.len()) * SYMBOL_SIZE);
         Ok(dynamic)
-    }
-
-    /// Returns the symbols' GNU and System V hashes, in table order.
-    fn list_symbols(&mut self, image: &Image, names: &mut Vec<u8>) -> Vec<(u32, u32)> {
-        let resolution = &image.resolution;
-        let is_dynamic = |&id: &GlobalId| {
-            let bound = image.globals[id.index()];
-            bound.is_present
-                && (bound.binding == Binding::Preemptible
-                    || image.exports.is_exported(resolution, id))
-        };
-        let ids: Vec<_> = resolution.global_ids().filter(is_dynamic).collect();
-        let hashes = image
-            .workers
-            .map(&ids, |&id| (elf::gnu_hash(image.name(id)), elf::hash(image.name(id))));
-        let mut listed = Vec::with_capacity(ids.len());
-        for (id, hashes) in ids.into_iter().zip(hashes) {
-            listed.push(((id, add_name(names, image.name(id))), hashes));
-        }
-        // The GNU table wants the undefined symbols first, and the others grouped by bucket.
-        if image.sections.table(Table::GnuHash).is_some() {
-            let is_defined = |id| resolution.global(id).is_defined();
-            let buckets = gnu_buckets(listed.iter().filter(|((id, _), _)| is_defined(*id)).count());
-            listed.sort_by_cached_key(
-                |&((id, _), (hash, _))| if is_defined(id) { 1 + hash % buckets } else { 0 },
-            );
-        }
-        let hashes;
-        (self.symbols, hashes) = listed.into_iter().unzip();
-        hashes
-    }
-
-    fn hash_tables(&self, image: &mut Image, hashes: &[(u32, u32)]) {
-        const BLOOM_BITS_PER_SYMBOL: usize = 12;
-        const BLOOM_SHIFT: u32 = 26;
-        let (encoder, mut gnu, mut sysv) = (encoder(elf::EM_AMDGPU), Vec::new(), Vec::new());
-        let defined =
-            self.symbols.iter().filter(|(id, _)| image.resolution.global(*id).is_defined()).count();
-        let undefined = self.symbols.len() - defined;
-        let table = GnuHashTable {
-            bucket_count: gnu_buckets(defined),
-            bloom_count: (defined * BLOOM_BITS_PER_SYMBOL / 64 + 1).next_power_of_two() as u32,
-            bloom_shift: BLOOM_SHIFT,
-            symbol_base: 1 + undefined as u32,
-            symbol_count: defined as u32,
-        };
-        encoder.gnu_hash_table(&mut gnu, &table, |index| hashes[undefined + index as usize].0);
-        let count = 1 + hashes.len() as u32;
-        encoder.hash_table(&mut sysv, count, count, |index| {
-            Some(hashes[index.checked_sub(1)? as usize].1)
-        });
-        image.sections.set_table(Table::GnuHash, gnu);
-        image.sections.set_table(Table::Hash, sysv);
     }
 
     fn version_tables(&mut self, image: &mut Image, mut intern: impl FnMut(&[u8]) -> u32) {
@@ -261,10 +209,6 @@ impl Dynamic {
         relocations.iter().for_each(|it| encoder(elf::EM_AMDGPU).relocation(&mut bytes, true, it));
         bytes
     }
-}
-
-fn gnu_buckets(symbols: usize) -> u32 {
-    (symbols / 4).max(1) as u32
 }
 
 pub fn add_name(names: &mut Vec<u8>, name: &[u8]) -> u32 {

@@ -8,6 +8,7 @@ use super::Icf;
 use super::classify::SHT_LLVM_ADDRSIG;
 use super::image::Image;
 use super::markers::is_c_identifier;
+use super::partition;
 use super::relocate::relocations;
 use super::sections::Fate;
 use crate::Report;
@@ -17,7 +18,6 @@ use crate::object::{Object, SectionId, SymbolRef};
 use crate::resolve::Location;
 use crate::script::shown;
 use object::elf;
-use std::hash::Hash;
 
 /// What a relocation leads to, as far as it is known before folding.
 #[derive(PartialEq, Eq, Hash)]
@@ -58,18 +58,7 @@ pub fn fold(image: &mut Image, report: &mut Report) {
         .into_iter()
         .unzip();
 
-    // A class is known by its first member.
-    let mut classes = first_equal(looks);
-    loop {
-        let keys = classes.iter().zip(&edges).map(|(class, edges)| {
-            (*class, edges.iter().map(|&it| classes[it]).collect::<Vec<_>>())
-        });
-        let refined = first_equal(keys);
-        if std::mem::replace(&mut classes, refined) == classes {
-            break;
-        }
-    }
-
+    let classes = partition::refine(looks, &edges);
     let mut folded = Vec::new();
     for (&(piece, id), &(kept, kept_id)) in
         candidates.iter().zip(classes.iter().map(|&class| &candidates[class]))
@@ -111,12 +100,6 @@ fn drop_descriptions(image: &mut Image) -> Vec<PieceId> {
     dropped
 }
 
-/// For each key, the index of the first that equals it.
-fn first_equal<K: Eq + Hash>(keys: impl IntoIterator<Item = K>) -> Vec<usize> {
-    let mut firsts = foldhash::HashMap::default();
-    keys.into_iter().enumerate().map(|(index, key)| *firsts.entry(key).or_insert(index)).collect()
-}
-
 fn target(
     image: &Image,
     object: &Object,
@@ -132,18 +115,15 @@ fn target(
         });
     let is_preemptible =
         |id| image.exports.is_preemptible(&image.resolution, id, image.symbol_type(id), false);
-    match image.resolution.locate(object, symbol) {
+    let (location, rest) = image.resolution.locate_plus(object, symbol, addend);
+    match location {
         _ if object.global(symbol).is_some_and(is_preemptible) => by_name,
-        Location::Absolute(number) => Target::Number(number.wrapping_add_signed(addend)),
+        Location::Absolute(number) => Target::Number(number.wrapping_add_signed(rest)),
         Location::Section { section, offset } => {
-            let picks_part = object.symbols.get(symbol).kind() == elf::STT_SECTION;
-            let (before, after) = if picks_part { (addend, 0) } else { (0, addend) };
-            let Some((piece, offset)) =
-                image.sections.places.find(section, offset.wrapping_add_signed(before))
-            else {
+            let Some((piece, offset)) = image.sections.places.find(section, offset) else {
                 return by_name;
             };
-            let offset = offset.wrapping_add_signed(after);
+            let offset = offset.wrapping_add_signed(rest);
             edges.extend(candidates.get(&piece));
             if candidates.contains_key(&piece) {
                 Target::Candidate(offset)

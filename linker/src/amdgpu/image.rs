@@ -9,7 +9,7 @@ use super::repair;
 use super::sections::{Fate, Sections, value_at};
 use crate::extract::GlobalId;
 use crate::gc::Live;
-use crate::layout::{self, Layout, OutputId, Setting};
+use crate::layout::{self, Layout, OutputId, PieceId, Setting};
 use crate::object::{Object, SectionId, SymbolRef, split_version};
 use crate::resolve::{Global, Location, Resolution};
 use crate::script::eval::{Anchor, Sizes, Value};
@@ -67,6 +67,8 @@ pub struct Image<'a> {
     pub globals: Vec<Bound>,
     /// By `OutputId`, once the sections are arranged; 0 for one that is left out.
     pub section_indices: Vec<u32>,
+    /// With the piece that holds it.
+    pub note: Option<(PieceId, repair::MergedNote<'a>)>,
     lds_offsets: foldhash::HashMap<SymbolRef, u32>,
     may_have_versions: bool,
 }
@@ -81,7 +83,7 @@ impl<'a> Image<'a> {
         exports: Exports<'a>,
         workers: &'a Workers,
     ) -> Self {
-        let (eh_frame, globals, section_indices, lds_offsets) = Default::default();
+        let (eh_frame, globals, section_indices, note, lds_offsets) = Default::default();
         Self {
             may_have_versions: resolution.objects.iter().any(|object| object.may_have_versions),
             config,
@@ -94,6 +96,7 @@ impl<'a> Image<'a> {
             eh_frame,
             globals,
             section_indices,
+            note,
             lds_offsets,
         }
     }
@@ -133,14 +136,16 @@ impl<'a> Image<'a> {
             let Some((piece, offset)) = self.sections.places.find(section, offset) else {
                 continue;
             };
-            let bytes =
-                self.sections.contents[piece.0 as usize].to_mut().iter_mut().skip(offset as usize);
+            let bytes = self.sections.contents[piece.0 as usize].to_mut();
+            let bytes = bytes.iter_mut().skip(offset as usize);
             bytes.zip(descriptor.0).for_each(|(byte, patched)| *byte = patched);
         }
-        if let Some(mut note) = repairs.note {
-            note.sections
-                .into_iter()
-                .for_each(|id| self.replace(id, std::mem::take(&mut note.bytes)));
+        if let Some(note) = repairs.note {
+            note.sections.iter().for_each(|&id| self.replace(id, Vec::new()));
+            if let Fate::Piece(piece) = self.sections.places.fates[note.sections[0].index()] {
+                self.sections.layout[piece].size = note.size as u64;
+                self.note = Some((piece, note));
+            }
         }
         self.lds_offsets = repairs.lds_offsets;
 
@@ -321,28 +326,26 @@ impl<'a> Image<'a> {
     /// S + A for one of an object's symbols; `None` if it has no value in this image.
     #[inline]
     pub fn value(&self, object: &Object, symbol: u32, addend: i64) -> Option<Value> {
-        let plus_addend =
-            |value: Value| Value { number: value.number.wrapping_add_signed(addend), ..value };
+        let plus = |value: Value, addend| Value {
+            number: value.number.wrapping_add_signed(addend),
+            ..value
+        };
         if let Some(value) = object.global(symbol).and_then(|id| self.globals[id.index()].value) {
-            return Some(plus_addend(value));
+            return Some(plus(value, addend));
         }
-        let at =
-            |section, offset| value_at(self.layout(), self.sections.places.find(section, offset)?);
-        match self.resolution.locate(object, symbol) {
-            // Where parts of a section move apart, a section symbol's addend picks the part.
-            Location::Section { section, offset }
-                if object.symbols.get(symbol).kind() == elf::STT_SECTION =>
-            {
-                at(section, offset.wrapping_add_signed(addend))
+        let (location, addend) = self.resolution.locate_plus(object, symbol, addend);
+        let value = match location {
+            Location::Section { section, offset } => {
+                value_at(self.layout(), self.sections.places.find(section, offset)?)?
             }
-            Location::Section { section, offset } => at(section, offset).map(plus_addend),
-            Location::Absolute(number) => Some(plus_addend(Value::absolute(number))),
+            Location::Absolute(number) => Value::absolute(number),
             Location::Special { .. } => {
                 let offset = self.lds_offsets.get(&self.resolution.winner(object, symbol));
-                Some(plus_addend(Value::absolute(offset.map_or(0, |&offset| offset.into()))))
+                Value::absolute(offset.map_or(0, |&offset| offset.into()))
             }
-            _ => None,
-        }
+            _ => return None,
+        };
+        Some(plus(value, addend))
     }
 
     pub fn section_index(&self, id: OutputId) -> u32 {

@@ -12,6 +12,7 @@ mod collect;
 mod config;
 mod dynamic;
 mod eh_frame;
+mod exported;
 mod exports;
 mod file;
 mod icf;
@@ -24,6 +25,7 @@ mod merge;
 mod options;
 mod ordering;
 mod orphans;
+mod partition;
 mod relocatable;
 mod relocate;
 mod repair;
@@ -105,7 +107,7 @@ pub(crate) fn link(
     write::compress_debug_sections(&mut image, &tables)?;
     let file = file::File::plan(&image, &tables, &segments, report)?;
     write::write(&image, &tables, &file, output)?;
-    if options.skip_teardown {
+    if options.owns_process {
         std::mem::forget((image, tables));
     }
     Ok(())

@@ -16,6 +16,8 @@ use gpuld_formats::names::demangle;
 use gpuld_formats::reloc::{Field, FieldError, Range};
 use object::elf;
 
+const RECENT_SYMBOLS: usize = 16;
+
 /// A relocation, with its addend wherever that was stored.
 #[derive(Debug, Clone, Copy)]
 pub struct Reference {
@@ -103,7 +105,7 @@ pub fn decide(
     }
 }
 
-/// Debug information refers to one section symbol many times in a row, so the last one is kept.
+/// Debug information refers to a few section symbols over and over, so their places are kept.
 #[derive(Default)]
 struct Recent<'i> {
     symbol: u32,
@@ -181,7 +183,7 @@ impl<'r, 'a> Relocator<'r, 'a> {
         failures: &mut Vec<Failure>,
     ) {
         let (image, header) = (self.image, &self.image.layout()[piece]);
-        let mut recent = Recent::default();
+        let mut recent: [Recent; RECENT_SYMBOLS] = Default::default();
         let object = image.resolution.section(section).0;
         let address = image.layout().address(piece).unwrap_or(0);
         let tombstone = if header.has(elf::SHF_ALLOC) { None } else { self.tombstone(header.name) };
@@ -190,7 +192,7 @@ impl<'r, 'a> Relocator<'r, 'a> {
             let applied = match reloc::row(reference.kind) {
                 None => Err(Problem::UnknownType),
                 Some(row) if is_loaded => self.apply_loaded(object, reference, row, address, bytes),
-                Some(row) => match recent
+                Some(row) => match recent[reference.symbol as usize % RECENT_SYMBOLS]
                     .value(image, object, reference)
                     .filter(|_| row.formula == Formula::Absolute)
                 {
@@ -257,14 +259,12 @@ impl<'r, 'a> Relocator<'r, 'a> {
         // A tombstone is better than lld's answer, which is the address of some other constant.
         if value.is_none()
             && !image.config.repair
-            && let Location::Section { section, offset } = image.resolution.locate(object, symbol)
+            && let (Location::Section { section, offset }, addend) =
+                image.resolution.locate_plus(object, symbol, addend)
         {
-            let picks =
-                if object.symbols.get(symbol).kind() == elf::STT_SECTION { addend } else { 0 };
-            let place =
-                image.sections.places.of_dead_part(section, offset.wrapping_add_signed(picks));
+            let place = image.sections.places.of_dead_part(section, offset);
             let start = place.and_then(|place| super::sections::value_at(image.layout(), place));
-            value = start.map(|start| start.number.wrapping_add_signed(addend - picks));
+            value = start.map(|start| start.number.wrapping_add_signed(addend));
         }
         // Line tables keep a folded function's lines, so that a breakpoint can still be set there.
         if image.config.sections.icf != super::Icf::None

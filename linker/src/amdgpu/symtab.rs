@@ -3,7 +3,7 @@
 use super::Discard;
 use super::image::Image;
 use super::relocate::relocations;
-use super::sections::{Fate, Made};
+use super::sections::{Fate, Made, Table};
 use crate::extract::GlobalId;
 use crate::layout::{Origin, OutputId};
 use crate::object::{FileId, Object, SymbolRef};
@@ -42,7 +42,10 @@ pub struct SymbolTable {
 impl SymbolTable {
     /// Each object's locals are followed by the globals that it defines and that become local, so
     /// that a debugger takes them for that object's.
-    pub fn plan(image: &Image) -> Self {
+    pub fn list(image: &Image) -> Self {
+        if image.sections.table(Table::Symbols).is_none() {
+            return Self::default();
+        }
         let (resolution, stripped) = (&image.resolution, image.config.strips_symbols());
         let present = resolution.global_ids().filter(|id| image.globals[id.index()].is_present);
         let (mut hidden, globals): (Vec<_>, Vec<_>) =
@@ -56,18 +59,8 @@ impl SymbolTable {
             own.map(|&(_, id)| Entry::Global(id))
         };
 
-        let mut first = vec![Entry::Null];
-        if image.config.copies_relocations() {
-            first.extend(
-                image
-                    .layout()
-                    .order()
-                    .filter(|&id| can_be_referred_to(image, id))
-                    .map(Entry::Section),
-            );
-        }
-        first.extend(hidden_of(None));
-        let mut runs = vec![Run::new(image, first)];
+        let mut runs =
+            vec![Run::new(image, [Entry::Null].into_iter().chain(hidden_of(None)).collect())];
         if !stripped {
             runs.extend(image.workers.map(&resolution.objects, |object| {
                 let mut entries = locals(image, object);
@@ -84,12 +77,22 @@ impl SymbolTable {
             }),
         );
 
+        Self { runs, local_count }
+    }
+
+    /// Adds the symbols of the sections, once those are arranged.
+    pub fn complete(&mut self, image: &Image) {
+        if let Some(first) = self.runs.first_mut().filter(|_| image.config.copies_relocations()) {
+            let sections = image.layout().order().filter(|&id| can_be_referred_to(image, id));
+            let sections: Vec<_> = sections.map(Entry::Section).collect();
+            self.local_count += sections.len() as u32;
+            first.entries.splice(1..1, sections);
+        }
         let mut next = 0;
-        for run in &mut runs {
+        for run in &mut self.runs {
             run.names_start = next;
             next += run.names_size;
         }
-        Self { runs, local_count }
     }
 
     pub fn entries(&self) -> impl Iterator<Item = Entry> {

@@ -2,6 +2,7 @@
 
 use super::arrange;
 use super::dynamic::{self, Dynamic};
+use super::exported::Exported;
 use super::image::Image;
 use super::relocatable::Carried;
 use super::scan::Needs;
@@ -24,7 +25,9 @@ impl Tables {
     /// has no section, and some tables list the sections.
     pub fn plan(image: &mut Image, mut needs: Needs) -> Result<Self> {
         let _span = image.workers.span("plan tables");
-        let dynamic = Dynamic::plan(image, &mut needs)?;
+        let (exported, mut symbols) =
+            image.workers.join(|| Exported::list(image), || SymbolTable::list(image));
+        let dynamic = Dynamic::plan(image, exported, &mut needs)?;
         let eh_frame_size = image
             .sections
             .table(Table::EhFrame)
@@ -41,11 +44,7 @@ impl Tables {
         }
         arrange::arrange(image)?;
 
-        let symbols = if image.sections.table(Table::Symbols).is_some() {
-            SymbolTable::plan(image)
-        } else {
-            SymbolTable::default()
-        };
+        symbols.complete(image);
         carried.index_symbols(image, &symbols);
         let size: usize = symbols.runs.iter().map(|run| run.size()).sum();
         image.sections.reserve(Table::Symbols, size);

@@ -6,6 +6,7 @@ use super::classify::is_debug;
 use super::file::{File, size_in_file};
 use super::image::{Binding, Image};
 use super::relocate::{self, Failure, Reference, Relocator, relocations};
+use super::repair::Entries;
 use super::sections::{BUILD_ID_OFFSET, Made, Table};
 use super::symtab::Run;
 use super::tables::Tables;
@@ -20,6 +21,7 @@ enum Job<'o> {
     Piece(PieceId, &'o mut [u8]),
     /// With its slices of the symbol table and of the names.
     Symbols(&'o Run, &'o mut [u8], &'o mut [u8]),
+    Metadata(Entries<'o>),
 }
 
 /// Hands out disjoint slices of a buffer, front to back.
@@ -78,23 +80,23 @@ pub fn write(image: &Image, tables: &Tables, file: &File, output: &mut dyn Outpu
 }
 
 fn write_sections<'o>(
-    image: &Image,
+    image: &'o Image,
     tables: &'o Tables,
     sections: Vec<(OutputId, &'o mut [u8])>,
 ) -> Result<()> {
     let mut pieces = Vec::with_capacity(image.layout().pieces.len());
     sections.into_iter().for_each(|(id, bytes)| cut_section(image, id, bytes, &mut pieces));
 
-    let mut take = |table| {
-        let at = image
-            .sections
-            .table(table)
-            .and_then(|piece| pieces.iter().rposition(|(it, _)| *it == piece))?;
-        Some(pieces.remove(at).1)
+    let mut take = |piece: Option<PieceId>| {
+        let at = piece.and_then(|piece| pieces.iter().rposition(|(it, _)| *it == piece))?;
+        Some(std::mem::take(&mut pieces[at].1))
     };
-    let (symbols, mut names) = (take(Table::Symbols), take(Table::SymbolNames).unwrap_or_default());
-    let mut jobs: Vec<_> =
-        pieces.into_iter().map(|(piece, bytes)| Job::Piece(piece, bytes)).collect();
+    let [symbols, names] =
+        [Table::Symbols, Table::SymbolNames].map(|it| take(image.sections.table(it)));
+    let note = image.note.as_ref().and_then(|(piece, note)| Some(note.cut(take(Some(*piece))?)));
+    let mut jobs: Vec<_> = note.into_iter().flatten().map(Job::Metadata).collect();
+    jobs.extend(pieces.into_iter().map(|(piece, bytes)| Job::Piece(piece, bytes)));
+    let mut names = names.unwrap_or_default();
     if let Some(mut symbols) = symbols {
         jobs.extend(tables.symbols.runs.iter().map(|run| {
             let [symbols, names] = [(&mut symbols, run.size()), (&mut names, run.names_size)]
@@ -108,6 +110,10 @@ fn write_sections<'o>(
         Job::Piece(piece, bytes) => write_piece(image, &relocator, piece, bytes),
         Job::Symbols(run, symbols, names) => {
             run.write(image, symbols, names);
+            Vec::new()
+        }
+        Job::Metadata(entries) => {
+            entries.write();
             Vec::new()
         }
     });

@@ -164,7 +164,7 @@ pub struct ImageSlots {
 
 impl ImageSlots {
     pub fn lay_out(program: &Program, calls: &Calls, alive: &Alive, align: u64) -> Self {
-        let mut references = program.symbols_where(is_image);
+        let mut references = program.placed_per_kernel(is_image);
         if references.is_empty() {
             return Self::default();
         }

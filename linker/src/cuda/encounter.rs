@@ -11,6 +11,7 @@ use super::scan::{Part, Role, View};
 use super::slot::{Key, Linked, Slot, Table};
 use super::symbols;
 use crate::object::{Object, SymbolRef};
+use crate::workers::Workers;
 use gpuld_formats::cuda;
 use gpuld_formats::elf::{Place, Relocations, Section, Symbol};
 use object::elf;
@@ -22,51 +23,48 @@ pub enum Event {
     Local(SymbolRef),
 }
 
+#[derive(Default)]
 pub struct Encounters {
     pub events: Vec<Event>,
     pub globals: Vec<SymbolRef>,
 }
 
-pub fn walk(linked: &Linked) -> Encounters {
+pub fn walk(linked: &Linked, workers: &Workers) -> Encounters {
     let target = &linked.analysis.target;
-    let mut walk = Walk {
-        linked,
-        created: vec![false; linked.slot_count()],
-        events: Vec::new(),
-        globals: Vec::new(),
+    let by_object = workers.map(&linked.analysis.program.resolution.objects, |object| {
+        let mut visit = Visit { linked, found: Encounters::default() };
+        visit.object(object);
+        visit.found
+    });
+    let found = Encounters {
+        events: Vec::with_capacity(by_object.iter().map(|it| it.events.len()).sum()),
+        globals: Vec::with_capacity(by_object.iter().map(|it| it.globals.len()).sum()),
     };
+    let mut walk = Walk { linked, created: vec![false; linked.slot_count()], found };
     walk.tables(&[Table::SectionNames, Table::Strings, Table::Symbols, Table::SymbolIndices]);
     walk.tables(if target.note.is_some() { &[Table::Tools, Table::Target] } else { &[] });
     walk.tables(&[Table::Info]);
     walk.tables(if target.is_cuda_13() && target.arch.sm >= 90 { &[Table::Compat] } else { &[] });
-    linked.analysis.program.resolution.objects.iter().for_each(|object| walk.object(object));
+    by_object.into_iter().for_each(|found| walk.absorb(found));
     walk.tables(&[Table::CallGraph, Table::Prototypes]);
-    walk.made_by_the_link();
+    walk.made_by_the_link(workers);
     walk.tables(if target.has_mercury_layout() || target.relocatable {
         &[]
     } else {
         &[Table::RelocationActions]
     });
-    Encounters { events: walk.events, globals: walk.globals }
+    walk.found
 }
 
-struct Walk<'w, 'l, 'a> {
+/// What one object asks for, whether or not it is there already.
+struct Visit<'w, 'l, 'a> {
     linked: &'w Linked<'l, 'a>,
-    /// By slot number.
-    created: Vec<bool>,
-    events: Vec<Event>,
-    globals: Vec<SymbolRef>,
+    found: Encounters,
 }
 
-impl Walk<'_, '_, '_> {
+impl Visit<'_, '_, '_> {
     fn create(&mut self, slot: Slot) {
-        if !std::mem::replace(&mut self.created[self.linked.slot_number(slot)], true) {
-            self.events.push(Event::Section(slot));
-        }
-    }
-
-    fn tables(&mut self, tables: &[Table]) {
-        tables.iter().for_each(|&table| self.create(Key::Table(table).native()));
+        self.found.events.push(Event::Section(slot));
     }
 
     fn object(&mut self, object: &Object) {
@@ -75,7 +73,7 @@ impl Walk<'_, '_, '_> {
         for symbol in object.symbols.iter().filter(is_function) {
             if !has_stray && self.is_still_undefined(object, symbol) {
                 has_stray = true;
-                self.events.push(Event::Local(SymbolRef { file: object.id, index: 0 }));
+                self.found.events.push(Event::Local(SymbolRef { file: object.id, index: 0 }));
             }
             self.symbol(object, symbol);
             if let Some(Key::Own(function, _)) = self.section_of(object, symbol)
@@ -90,7 +88,7 @@ impl Walk<'_, '_, '_> {
         for symbol in object.symbols.iter().skip(1).filter(|it| !is_function(it) && !is_section(it))
         {
             if symbol.place() == Place::Undefined && is_dynamic_shared(symbol) {
-                self.tables(&[Table::SharedPool]);
+                self.create(Key::Table(Table::SharedPool).native());
             }
             self.section_of(object, symbol);
             self.symbol(object, symbol);
@@ -105,7 +103,7 @@ impl Walk<'_, '_, '_> {
         for section in object.elf.sections().skip(1) {
             match section.kind() {
                 elf::SHT_REL | elf::SHT_RELA => self.relocations(object, section),
-                cuda::SHT_COMPAT => self.tables(&[Table::Compat]),
+                cuda::SHT_COMPAT => self.create(Key::Table(Table::Compat).native()),
                 _ => _ = self.section(object, section.index()),
             }
         }
@@ -123,8 +121,8 @@ impl Walk<'_, '_, '_> {
         let winner = program.winner(mention);
         if program.first_mention(mention) == mention && symbols::is_kept(self.linked, winner) {
             match program.is_listed_as_global(mention) {
-                true => self.globals.push(winner),
-                false => self.events.push(Event::Local(winner)),
+                true => self.found.globals.push(winner),
+                false => self.found.events.push(Event::Local(winner)),
             }
         }
     }
@@ -162,9 +160,6 @@ impl Walk<'_, '_, '_> {
         let Some(slot) = self.linked.key_of(object.id, table.info()).map(Key::native) else {
             return;
         };
-        if !self.created[self.linked.slot_number(slot)] {
-            return;
-        }
         let is_rel = table.kind() == elf::SHT_REL;
         self.create(slot.listing(if is_rel { Listing::Rel } else { Listing::Rela }));
         if self.linked.analysis.options.preserve_relocs {
@@ -176,9 +171,41 @@ impl Walk<'_, '_, '_> {
             self.create(slot.listing(Listing::Rel));
         }
     }
+}
+
+struct Walk<'w, 'l, 'a> {
+    linked: &'w Linked<'l, 'a>,
+    /// By slot number.
+    created: Vec<bool>,
+    found: Encounters,
+}
+
+impl Walk<'_, '_, '_> {
+    /// A section is created once, and its relocations only after it.
+    fn create(&mut self, slot: Slot) {
+        let [own, subject] = [slot, slot.key.native()].map(|it| self.linked.slot_number(it));
+        if !self.created[own] && (own == subject || self.created[subject]) {
+            self.created[own] = true;
+            self.found.events.push(Event::Section(slot));
+        }
+    }
+
+    fn tables(&mut self, tables: &[Table]) {
+        tables.iter().for_each(|&table| self.create(Key::Table(table).native()));
+    }
+
+    fn absorb(&mut self, found: Encounters) {
+        for event in found.events {
+            match event {
+                Event::Section(slot) => self.create(slot),
+                Event::Local(_) => self.found.events.push(event),
+            }
+        }
+        self.found.globals.extend(found.globals);
+    }
 
     /// The sections that no object brought.
-    fn made_by_the_link(&mut self) {
+    fn made_by_the_link(&mut self, workers: &Workers) {
         let (linked, analysis) = (self.linked, self.linked.analysis);
         let merged = (0..linked.memory.merged.sections.len() as u32).map(Key::Merged);
         let banks = linked
@@ -189,15 +216,17 @@ impl Walk<'_, '_, '_> {
             .map(|&position| Key::Own(analysis.alive.kernels[position], Part::Literals));
         let parameters =
             analysis.alive.kernels.iter().map(|&kernel| Key::Own(kernel, Part::Parameters));
-        for key in merged.chain(banks).chain(parameters) {
+        let keys: Vec<_> = merged.chain(banks).chain(parameters).collect();
+        let tables = workers.map(&keys, |key| {
+            let slots =
+                [Listing::Rel, Listing::Rela, Listing::Resolved].map(|it| key.native().listing(it));
+            slots.map(|slot| {
+                (!self.created[linked.slot_number(slot)] && linked.exists(slot)).then_some(slot)
+            })
+        });
+        for (key, tables) in keys.into_iter().zip(tables) {
             self.create(key.native());
-            for slot in [Listing::Rel, Listing::Rela, Listing::Resolved]
-                .map(|listing| key.native().listing(listing))
-            {
-                if !self.created[linked.slot_number(slot)] && linked.exists(slot) {
-                    self.create(slot);
-                }
-            }
+            tables.into_iter().flatten().for_each(|slot| self.create(slot));
         }
 
         if linked.has_mercury {

@@ -1,6 +1,6 @@
 //! The section headers and the program headers.
 
-use super::outline::Class;
+use super::outline::{Class, OutputSection};
 use super::relocate::Listing;
 use super::scan::{Part, Space, View};
 use super::shared::DYNAMIC_ALIGN;
@@ -251,13 +251,15 @@ fn info_type(view: View) -> SectionType {
 
 /// The segments of a linked cubin, whose own table lies at `table_offset`. All addresses are 0.
 pub fn segments(
-    sections: &[(Class, SectionHeader)],
+    sections: &[OutputSection],
+    headers: &[SectionHeader],
     has_mercury_layout: bool,
     table_offset: u64,
 ) -> Vec<ProgramHeader> {
     let (read, code, data) = (elf::PF_R, elf::PF_R | elf::PF_X, elf::PF_R | elf::PF_W);
     let load = |classes: &[Class], flags| {
-        load_segment(sections.iter().filter(|it| classes.contains(&it.0)).map(|it| &it.1), flags)
+        let members = sections.iter().zip(headers).filter(|(it, _)| classes.contains(&it.class));
+        load_segment(members.map(|(_, header)| header), flags)
     };
     let writable = load(&[Class::Data, Class::Zeroed], data);
     let loads = match has_mercury_layout {

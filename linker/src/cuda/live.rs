@@ -98,8 +98,10 @@ fn mark(
     }
     let mut is_called = vec![false; calls.prototypes.len()];
     live.propagate(|code, live| {
-        let (object, section) = program.resolution.section(code);
-        let Role::Own(caller, _) = program.role(object.id, section.index()) else { return };
+        let object = program.object(program.resolution.owner(code));
+        let Role::Own(caller, _) = program.role(object.id, object.section_index(code)) else {
+            return;
+        };
         for &node in calls.graph.callees(caller) {
             let callees = match (node as usize).checked_sub(program.functions.len()) {
                 None => std::slice::from_ref(&node),

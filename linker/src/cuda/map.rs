@@ -92,11 +92,11 @@ fn symbols<'a>(analysis: &Analysis<'a>, placement: &Placement) -> Vec<Located<'a
             size: entry.size(),
         })
     };
-    program
-        .symbols_where(|symbol| symbol.kind() != elf::STT_SECTION)
-        .into_iter()
-        .filter_map(locate)
-        .collect()
+    let mentions = program.resolution.objects.iter().flat_map(|object| {
+        let named = object.symbols.iter().filter(|symbol| symbol.kind() != elf::STT_SECTION);
+        named.map(|symbol| SymbolRef { file: object.id, index: symbol.index() })
+    });
+    program.once_each(mentions).filter_map(locate).collect()
 }
 
 /// The symbols that a script or the link has defined.

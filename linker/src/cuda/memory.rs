@@ -1,17 +1,14 @@
 //! Gives everything its offset: data by the script's rules, shared memory and literals by kernel.
 
 use super::banks::{ImageSlots, Literals, SLOT_SIZE};
-use super::calls::Calls;
 use super::check::{is_dynamic_shared, is_unified_table};
 use super::constructors::{Array, Bound};
 use super::debug::PrunedSections;
-use super::live::Alive;
 use super::merged::{MergedSections, Spot, Whereabouts};
 use super::place::{Content, Placement};
 use super::program::{FunctionId, Program};
 use super::scan::{Part, Role, Space, View};
 use super::shared::{Pinned, Shared};
-use super::target::Target;
 use super::{Analysis, map};
 use crate::extract::GlobalId;
 use crate::layout::{self, Layout, PieceId, Setting};
@@ -20,6 +17,7 @@ use crate::resolve::{Global, Location};
 use crate::script::Script;
 use crate::script::eval::{Anchor, Sizes, Value};
 use crate::script::symbols::ScriptSymbols;
+use crate::workers::Workers;
 use crate::{Errors, Result};
 use gpuld_formats::elf::Place;
 use object::elf;
@@ -67,8 +65,10 @@ impl<'a> Memory<'a> {
         placement: &mut Placement<'a>,
         definitions: &mut Definitions<'a>,
         pruned: &PrunedSections,
+        workers: &Workers,
     ) -> (Self, Errors) {
-        let Analysis { program, calls, alive, target, .. } = analysis;
+        let _span = workers.span("lay out");
+        let Analysis { program, alive, target, .. } = analysis;
         placement.remove_dead(program, alive);
         for (piece, content) in placement.layout.pieces.iter_mut().zip(&placement.contents) {
             if let Content::Section(id, Space::Debug) = content {
@@ -79,7 +79,7 @@ impl<'a> Memory<'a> {
         let mut memory = if target.relocatable {
             Self::default()
         } else {
-            Self::per_kernel(program, calls, alive, target, placement)
+            Self::per_kernel(analysis, placement, workers)
         };
         // Budgets test what depends on the offsets just assigned, so a script takes a second walk.
         if !definitions.script.is_empty() {
@@ -97,13 +97,8 @@ impl<'a> Memory<'a> {
         (memory, assigned.err().unwrap_or_default())
     }
 
-    fn per_kernel(
-        program: &Program,
-        calls: &Calls,
-        alive: &Alive,
-        target: &Target,
-        placement: &Placement,
-    ) -> Self {
+    fn per_kernel(analysis: &Analysis, placement: &Placement, workers: &Workers) -> Self {
+        let Analysis { program, calls, alive, target, .. } = analysis;
         let pin = |(piece, content)| match content {
             // Any offset this large is over the limit, and this one cannot overflow.
             Content::SharedVariable(symbol) => {
@@ -111,22 +106,18 @@ impl<'a> Memory<'a> {
             }
             _ => None,
         };
-        Self {
-            merged: MergedSections::default(),
-            shared: Shared::lay_out(
-                program,
-                calls,
-                alive,
-                &placement.pieces().filter_map(pin).collect::<Pinned>(),
-            ),
-            literals: Literals::lay_out(program, calls, alive),
-            images: ImageSlots::lay_out(
-                program,
-                calls,
-                alive,
-                if target.has_mercury_layout() { 16 } else { SLOT_SIZE },
-            ),
-        }
+        let pinned: Pinned = placement.pieces().filter_map(pin).collect();
+        let slot_align = if target.has_mercury_layout() { 16 } else { SLOT_SIZE };
+        let (shared, (literals, images)) = workers.join(
+            || Shared::lay_out(program, calls, alive, &pinned),
+            || {
+                (
+                    Literals::lay_out(program, calls, alive),
+                    ImageSlots::lay_out(program, calls, alive, slot_align),
+                )
+            },
+        );
+        Self { merged: MergedSections::default(), shared, literals, images }
     }
 
     /// The place of a symbol that lies in a merged section by its object's word.
@@ -146,7 +137,7 @@ impl<'a> Memory<'a> {
         user: Option<FunctionId>,
     ) -> Address {
         let Analysis { program, alive, target, .. } = analysis;
-        let (entry, unknown) = (program.symbol(symbol), Address::Unknown { shift: 0 });
+        let (entry, unknown) = (|| program.symbol(symbol), Address::Unknown { shift: 0 });
         let in_merged = |spot: Spot| {
             let offset = spot.offset[view as usize];
             match self.merged.get(spot.section).space {
@@ -162,7 +153,7 @@ impl<'a> Memory<'a> {
                     Address::Shared(offset)
                 }
                 _ => Address::Unknown {
-                    shift: if entry.kind() == elf::STT_SECTION { offset } else { 0 },
+                    shift: if entry().kind() == elf::STT_SECTION { offset } else { 0 },
                 },
             }
         };
@@ -176,15 +167,15 @@ impl<'a> Memory<'a> {
             (_, Some(Role::Own(owner, _))) if !alive.contains(owner) => Address::Removed,
             (_, Some(Role::Table | Role::Own(_, Part::Info))) => Address::Removed,
             (_, Some(Role::Own(_, Part::Code))) => unknown,
-            (_, None) if entry.place() == Place::Absolute => Address::Number(entry.value()),
+            (_, None) if entry().place() == Place::Absolute => Address::Number(entry().value()),
             (_, None) if symbol.index == 0 => Address::Unchanged,
             _ if target.relocatable => unknown,
             (_, Some(Role::Own(_, Part::Parameters))) => {
-                Address::Constant { bank: 0, offset: entry.value() }
+                Address::Constant { bank: 0, offset: entry().value() }
             }
             (_, Some(Role::Own(owner, Part::Literals))) => {
                 let block = self.literals.offsets.get(&owner).copied().unwrap_or(0);
-                Address::Constant { bank: 2, offset: block + entry.value() }
+                Address::Constant { bank: 2, offset: block + entry().value() }
             }
             (_, Some(Role::Own(_, Part::Shared) | Role::SharedPool)) => self
                 .shared

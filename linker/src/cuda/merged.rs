@@ -4,7 +4,7 @@
 use super::constructors::{Array, Bound, POINTER_SIZE};
 use super::place::{Container, Content, GLOBAL_FLAGS, Placement};
 use super::program::Program;
-use super::scan::{Role, Space, View};
+use super::scan::{Role, Space, View, is_reserved_shared};
 use crate::extract::GlobalId;
 use crate::layout::{Item, Layout, OutputId, OutputSection, PieceId};
 use crate::object::{SectionId, SymbolRef};
@@ -237,9 +237,6 @@ impl<'a> MergedSections<'a> {
 
     /// Places the variables of reserved shared memory, after the part that the driver has for itself.
     pub fn add_reserved_shared(&mut self, program: &Program<'a>, relocatable: bool) {
-        let is_reserved = |symbol: gpuld_formats::elf::Symbol| {
-            symbol.other().0 & cuda::STO_SPACE == cuda::STO_RESERVED_SHARED
-        };
         let inputs =
             program.objects().flat_map(|(object, unit)| object.sections().zip(&unit.roles));
         for ((id, section), _) in
@@ -263,7 +260,7 @@ impl<'a> MergedSections<'a> {
         let base = base
             .filter(|_| !relocatable)
             .map_or(0, |symbol| program.symbol(symbol).value() & 0xffff);
-        for symbol in program.symbols_where(is_reserved) {
+        for symbol in program.placed_per_kernel(is_reserved_shared) {
             let crate::resolve::Location::Section { section, offset: align } =
                 program.locate(symbol)
             else {

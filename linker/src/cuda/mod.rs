@@ -7,6 +7,7 @@
 //! The driver is closed, so every choice that could matter to it is nvlink's, down to the order of
 //! the tables. The rules were found by comparing nvlink's inputs and outputs.
 
+mod analysis;
 mod banks;
 mod calls;
 mod check;
@@ -43,11 +44,12 @@ pub use options::{Assembler, Options, Ptx};
 pub use place::DEFAULT_SCRIPT;
 
 use crate::input::{InputFile, Loaded};
-use crate::object::{Object, SymbolRef};
+use crate::object::Object;
 use crate::resolve::{self, Resolution, Rules};
 use crate::script::Script;
 use crate::workers::Workers;
 use crate::{Code, Diagnostic, Errors, Output, Result, explain};
+use analysis::Analysis;
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::Symbol;
 use memory::{Definitions, Memory};
@@ -66,32 +68,6 @@ pub struct Report {
     pub modules: Vec<String>,
 }
 
-/// All that is known of the program before anything has an offset.
-struct Analysis<'a> {
-    program: Program<'a>,
-    target: target::Target<'a>,
-    calls: calls::Calls<'a>,
-    alive: live::Alive,
-    resources: resources::Resources,
-    /// By `GlobalId`: it stays undefined in the output.
-    imported: Vec<bool>,
-    options: &'a Options,
-}
-
-impl Analysis<'_> {
-    /// Under `-g`, nvlink 12 gives an object that calls a later one a nameless function symbol.
-    fn has_stray_symbols(&self) -> bool {
-        self.options.debug && !self.target.is_cuda_13() && !self.target.relocatable
-    }
-
-    fn imports(&self, symbol: SymbolRef) -> bool {
-        self.program
-            .object(symbol.file)
-            .global(symbol.index)
-            .is_some_and(|id| self.imported[id.index()])
-    }
-}
-
 pub(crate) fn link(
     loaded: Loaded,
     options: &crate::Options,
@@ -99,65 +75,51 @@ pub(crate) fn link(
     output: &mut dyn Output,
     report: &mut crate::Report,
 ) -> Result<()> {
-    let (script, defaults, made) =
-        (&loaded.script, &Script::built_in(DEFAULT_SCRIPT)?, &elsa::FrozenVec::new());
+    let (script, defaults) = (&loaded.script, &Script::built_in(DEFAULT_SCRIPT)?);
+    let made = &elsa::FrozenVec::new();
+
+    // Which symbols and functions there are.
     let selection = inputs::select(loaded.files, options, made, workers, report)?;
     let (mut resolution, arch) =
         resolve(selection.cubins, selection.arch, script, options, workers)?;
     explain::symbols(&resolution, &options.explain, report);
     report.cuda =
         Report { arch: Some(arch), modules: linked_modules(&selection.modules, &resolution) };
-
     let symbols = script.declare(&mut resolution);
     let mut program = Program::scan(resolution, workers)?;
+
+    // What each address space holds, and what each kernel needs.
     let repairs = !options.no_repair && !options.relocatable;
     let arrays = if repairs { constructors::arrays(&mut program)? } else { Vec::new() };
-    let mut placement = Placement::new(
-        &program,
-        &Sources { script, defaults, arrays: &arrays, names: made, options },
-        workers,
-    )?;
+    let sources = Sources { script, defaults, arrays: &arrays, names: made, options };
+    let mut placement = Placement::new(&program, &sources, workers)?;
     let bounds =
         constructors::bounds(&mut program.resolution, |name| repairs && placement.holds_data(name));
-    let mut definitions = Definitions { script, symbols, arrays, bounds };
-
-    let span = workers.span("analyse");
-    let target = target::Target::new(&program, arch, options)?;
-    let calls = calls::Calls::unite(&program, target.is_cuda_13(), !options.no_repair);
-    check::agreement(&program, &calls)?;
-    let alive = live::collect(
-        &program,
-        &calls,
-        selection.launches.as_ref(),
-        &placement.verdicts,
-        options,
-        report,
-    );
-    target.check_retargeting(&program, &alive)?;
-    let imported = check::undefined(&program, &calls, &alive, options.relocatable)?;
-    let resources = resources::Resources::fold(&program, &calls, &alive);
+    let launches = selection.launches.as_ref();
     let analysis =
-        &Analysis { program, target, calls, alive, resources, imported, options: &options.cuda };
-    drop(span);
+        Analysis::new(program, arch, launches, &placement.verdicts, options, workers, report)?;
 
-    let span = workers.span("lay out");
+    // Where it all goes.
+    let mut definitions = Definitions { script, symbols, arrays, bounds };
     let pruned = &debug::prune(&analysis.program, &analysis.alive, workers);
-    let (memory, mut errors) = Memory::lay_out(analysis, &mut placement, &mut definitions, pruned);
-    report.map = options.explain.map.then(|| map::build(analysis, &memory, &placement));
-    errors.0.extend(limits::check(analysis, &memory, &placement, !script.is_empty()));
-    check_kernels(analysis, &mut errors, report);
+    let (memory, mut errors) =
+        Memory::lay_out(&analysis, &mut placement, &mut definitions, pruned, workers);
+    report.map = options.explain.map.then(|| map::build(&analysis, &memory, &placement));
+    errors.0.extend(limits::check(&analysis, &memory, &placement, !script.is_empty()));
+    analysis.check_kernels(&mut errors, report);
     errors.check()?;
-    drop(span);
 
-    let native = relocate::plan(analysis, &memory, pruned, View::Native, workers)?;
-    let mercury = plan_mercury(analysis, &memory, pruned, workers, report);
+    let native = relocate::plan(&analysis, &memory, pruned, View::Native, workers)?;
+    let mercury = plan_mercury(&analysis, &memory, pruned, workers, report);
     let (has_mercury, fixups) =
         (mercury.is_some(), AllFixups([native, mercury.unwrap_or_default()]));
-    write::write(
-        &slot::Linked { analysis, memory: &memory, pruned, fixups, has_mercury },
-        workers,
-        output,
-    )
+    let linked = slot::Linked { analysis: &analysis, memory: &memory, pruned, fixups, has_mercury };
+    write::write(&linked, workers, output)?;
+    if options.owns_process {
+        std::mem::forget(linked);
+        std::mem::forget((analysis, memory, placement));
+    }
+    Ok(())
 }
 
 fn resolve<'a>(
@@ -182,29 +144,14 @@ fn resolve<'a>(
 }
 
 fn linked_modules(modules: &[(&[u8], Option<&[u8]>)], resolution: &Resolution) -> Vec<String> {
-    let is_linked = |cubin: &[u8]| {
-        resolution.objects.iter().any(|object| std::ptr::eq(object.file.bytes, cubin))
-    };
-    let linked = modules.iter().filter(|(_, cubin)| cubin.is_none_or(is_linked));
+    if modules.is_empty() {
+        return Vec::new();
+    }
+    let cubins: foldhash::HashSet<_> =
+        resolution.objects.iter().map(|it| it.file.bytes.as_ptr()).collect();
+    let linked =
+        modules.iter().filter(|(_, cubin)| cubin.is_none_or(|it| cubins.contains(&it.as_ptr())));
     linked.map(|(id, _)| String::from_utf8_lossy(id).into_owned()).collect()
-}
-
-fn check_kernels(analysis: &Analysis, errors: &mut Errors, report: &mut crate::Report) {
-    let Analysis { program, calls, alive, resources, target, options, .. } = analysis;
-    if options.list_calls {
-        report.explanations.extend(
-            program
-                .function_ids()
-                .filter(|&id| alive.contains(id))
-                .map(|id| calls.list(program, id)),
-        );
-    }
-    if !target.relocatable {
-        errors.0.extend(resources.check_registers(program, calls));
-        if !options.suppress_stack_size_warning {
-            report.diagnostics.extend(resources.warn_of_recursion(program, calls, alive));
-        }
-    }
 }
 
 /// The Mercury image is all or nothing: a stale one would run wrongly on another chip.

@@ -4,9 +4,10 @@ use super::encounter::{self, Event};
 use super::program::PerSymbol;
 use super::relocate::Listing;
 use super::scan::{Part, Space, View};
-use super::slot::{Key, Linked, Name, Slot, Table};
+use super::slot::{Key, Linked, Slot, Table};
 use super::symbols::OutputSymbol;
 use crate::object::SymbolRef;
+use crate::workers::Workers;
 use gpuld_formats::cuda;
 use gpuld_formats::elf::Place;
 use object::elf;
@@ -30,9 +31,17 @@ pub enum Class {
     Mercury(u8),
 }
 
+#[derive(Clone, Copy)]
+pub struct OutputSection {
+    pub slot: Slot,
+    pub class: Class,
+    /// The offset of its name.
+    pub name: u32,
+}
+
 pub struct Outline {
-    /// Each with the offset of its name. The index of the first is 1.
-    pub sections: Vec<(Slot, u32)>,
+    /// The index of the first is 1.
+    pub sections: Vec<OutputSection>,
     /// Each with the offset of its name in either view. The index of the first is 1.
     pub symbols: Vec<(OutputSymbol, [u32; 2])>,
     /// How many of `symbols` Mercury has too.
@@ -56,8 +65,11 @@ pub struct Strings {
 }
 
 impl Strings {
-    fn new() -> Self {
-        Self { bytes: vec![0], repeatable: Default::default() }
+    /// Room that stays unused costs nothing, but growing copies the table into fresh pages.
+    fn with_capacity(size: usize) -> Self {
+        let mut bytes = Vec::with_capacity(size);
+        bytes.push(0);
+        Self { bytes, repeatable: Default::default() }
     }
 
     fn add(&mut self, parts: &[&[u8]], may_repeat: bool) -> u32 {
@@ -77,8 +89,14 @@ impl Strings {
 
 impl Outline {
     /// `has_contents` says which of the tables that may be empty are not.
-    pub fn new(linked: &Linked, has_contents: impl Fn(Table) -> bool) -> Self {
-        let (program, mut strings) = (&linked.analysis.program, Strings::new());
+    pub fn new(
+        linked: &Linked,
+        has_contents: impl Fn(Table) -> bool + Sync,
+        workers: &Workers,
+    ) -> Self {
+        let (program, encounters) = (&linked.analysis.program, encounter::walk(linked, workers));
+        let names_size = program.objects().map(|(object, _)| object.symbols.strings().len()).sum();
+        let mut strings = Strings::with_capacity(names_size);
         let prototypes = linked
             .analysis
             .calls
@@ -87,10 +105,10 @@ impl Outline {
             .map(|text| strings.add(&[text], false))
             .collect();
         let mut outline = Self {
-            sections: Vec::new(),
-            symbols: Vec::new(),
+            sections: Vec::with_capacity(encounters.events.len()),
+            symbols: Vec::with_capacity(encounters.events.len() + encounters.globals.len()),
             mercury_symbol_count: 0,
-            section_names: Strings::new(),
+            section_names: Strings::with_capacity(names_size),
             strings,
             prototypes,
             section_indices: Default::default(),
@@ -101,14 +119,13 @@ impl Outline {
         let exists = |slot: Slot| {
             linked.exists(slot) && !matches!(slot.key, Key::Table(table) if !has_contents(table))
         };
-        let encounters = encounter::walk(linked);
-        let late_symbols = outline.add_native(linked, &encounters.events, &exists);
+        let late_symbols = outline.add_native(linked, &encounters.events, &exists, workers);
         for &symbol in &encounters.globals {
-            outline.add_symbol(OutputSymbol::Input(symbol), program.symbol(symbol).name(), false);
+            outline.add_global(OutputSymbol::Input(symbol), program.symbol(symbol).name());
         }
         outline.first_added_symbol = outline.symbols.len() as u32 + 1;
         for (index, added) in linked.memory.merged.added.iter().enumerate() {
-            outline.add_symbol(OutputSymbol::Added(index), added.name, false);
+            outline.add_global(OutputSymbol::Added(index), added.name);
         }
         outline.mercury_symbol_count = outline.symbols.len();
         outline.symbols.extend(late_symbols);
@@ -119,8 +136,8 @@ impl Outline {
         outline
     }
 
-    fn add_symbol(&mut self, symbol: OutputSymbol, name: &[u8], may_repeat: bool) {
-        self.symbols.push((symbol, [self.strings.add(&[name], may_repeat); 2]));
+    fn add_global(&mut self, symbol: OutputSymbol, name: &[u8]) {
+        self.symbols.push((symbol, [self.strings.add(&[name], false); 2]));
     }
 
     /// Returns the section symbols that follow the globals.
@@ -128,48 +145,48 @@ impl Outline {
         &mut self,
         linked: &Linked,
         events: &[Event],
-        exists: &dyn Fn(Slot) -> bool,
+        exists: &(dyn Fn(Slot) -> bool + Sync),
+        workers: &Workers,
     ) -> Vec<(OutputSymbol, [u32; 2])> {
-        let (program, target) = (&linked.analysis.program, &linked.analysis.target);
+        let Self { section_names, strings, .. } = self;
+        let section_name = |event: &Event| match *event {
+            Event::Section(slot) => section_names.add(&linked.name(slot), may_repeat(linked, slot)),
+            Event::Local(_) => 0,
+        };
+        let symbol_name = |&event: &Event| add_symbol_name(linked, event, strings);
+        let describe = |event: &Event| match *event {
+            Event::Section(slot) if exists(slot) => {
+                Some((class(linked, slot), has_symbol(linked, slot)))
+            }
+            _ => None,
+        };
+        let (symbol_names, (section_names, described)): (Vec<_>, (Vec<_>, _)) = workers.join(
+            || events.iter().map(symbol_name).collect(),
+            || {
+                workers.join(
+                    || events.iter().map(section_name).collect(),
+                    || workers.map(events, describe),
+                )
+            },
+        );
+
         let mut late_symbols = Vec::new();
-        for &event in events {
-            let slot = match event {
-                Event::Section(slot) => slot,
-                Event::Local(symbol) => {
-                    self.add_symbol(
-                        OutputSymbol::Input(symbol),
-                        program.symbol(symbol).name(),
-                        program.symbol(symbol).is_local(),
-                    );
-                    continue;
+        for (index, &event) in events.iter().enumerate() {
+            let names = [symbol_names[index]; 2];
+            match (event, described[index]) {
+                (Event::Local(symbol), _) => {
+                    self.symbols.push((OutputSymbol::Input(symbol), names))
                 }
-            };
-            let name: Name = linked.name(slot);
-            let may_repeat = matches!(slot.key, Key::Own(id, _) if program.symbol(program.symbol_of(id)).is_local());
-            let section_name = self.section_names.add(&name, may_repeat);
-            // Among the symbols' names, that of bank 0 follows that of its relocations.
-            let symbol_name = match slot {
-                Slot { key: Key::Own(_, Part::Parameters), .. }
-                    if !target.has_mercury_layout() && !target.relocatable =>
-                {
-                    let relocations = slot.listing.is_none().then(|| {
-                        self.strings.add(&linked.name(slot.listing(Listing::Rel)), may_repeat)
-                    });
-                    relocations.map_or(0, |_| self.strings.add(&name, may_repeat))
+                (Event::Section(slot), Some((class, has_symbol))) => {
+                    self.sections.push(OutputSection { slot, class, name: section_names[index] });
+                    let symbols = if class == Class::Parameters {
+                        &mut late_symbols
+                    } else {
+                        &mut self.symbols
+                    };
+                    symbols.extend(has_symbol.then_some((OutputSymbol::Section(slot.key), names)));
                 }
-                _ => self.strings.add(&name, may_repeat),
-            };
-            if exists(slot) {
-                self.sections.push((slot, section_name));
-                let symbols = if class(linked, slot) == Class::Parameters {
-                    &mut late_symbols
-                } else {
-                    &mut self.symbols
-                };
-                symbols.extend(
-                    has_symbol(linked, slot)
-                        .then_some((OutputSymbol::Section(slot.key), [symbol_name; 2])),
-                );
+                (Event::Section(_), None) => {}
             }
         }
         late_symbols
@@ -190,7 +207,8 @@ impl Outline {
             .map(|slot| Slot { view: View::Mercury, ..slot })
             .filter(|&slot| exists(slot))
         {
-            self.sections.push((slot, self.section_names.add(&linked.name(slot), false)));
+            let name = self.section_names.add(&linked.name(slot), false);
+            self.sections.push(OutputSection { slot, class: class(linked, slot), name });
         }
         for (symbol, names) in &mut self.symbols {
             if let OutputSymbol::Section(key) = *symbol
@@ -204,14 +222,15 @@ impl Outline {
 
     fn number(&mut self, linked: &Linked, events: &[Event]) {
         let is_index_table = |slot: Slot| slot.key == Key::Table(Table::SymbolIndices);
-        let kept = self.sections.iter().filter(|(slot, _)| !is_index_table(*slot)).count() + 1;
-        if kept.max(sections_before_removal(linked, events)) < elf::SHN_LORESERVE.into() {
-            self.sections.retain(|&(slot, _)| !is_index_table(slot));
+        let kept = self.sections.iter().filter(|it| !is_index_table(it.slot)).count() + 1;
+        let fits = |count: usize| count < elf::SHN_LORESERVE.into();
+        if fits(kept) && fits(sections_before_removal(linked, events)) {
+            self.sections.retain(|it| !is_index_table(it.slot));
         }
-        self.sections.sort_by_cached_key(|&(slot, _)| class(linked, slot));
+        self.sections.sort_by_key(|section| section.class);
         self.section_indices = [true, linked.has_mercury]
             .map(|exists| vec![0; if exists { linked.slot_count() } else { 0 }]);
-        for (index, &(slot, _)) in (1..).zip(&self.sections) {
+        for (index, &OutputSection { slot, .. }) in (1..).zip(&self.sections) {
             self.section_indices[slot.view as usize][linked.slot_number(slot)] = index;
         }
         self.section_symbols = vec![0; self.sections.len() + 1];
@@ -234,23 +253,55 @@ impl Outline {
     }
 
     /// The output's index for any object's symbol; 0 if it is not kept.
+    #[inline]
     pub fn symbol_index(&self, linked: &Linked, symbol: SymbolRef) -> u32 {
-        let program = &linked.analysis.program;
-        let winner = program.winner(symbol);
-        match (self.symbol_indices[winner], program.symbol(winner)) {
-            (0, entry) if entry.kind() == elf::STT_SECTION => {
-                let Place::Section(section) = entry.place() else { return 0 };
-                linked.key_of(winner.file, section).map_or(0, |key| {
-                    self.section_symbols[self.section_index(linked, key.native()) as usize]
-                })
-            }
-            (index, _) => index,
+        let winner = linked.analysis.program.winner(symbol);
+        match self.symbol_indices[winner] {
+            0 => self.section_symbol_index(linked, winner).unwrap_or(0),
+            index => index,
         }
+    }
+
+    fn section_symbol_index(&self, linked: &Linked, symbol: SymbolRef) -> Option<u32> {
+        let entry = linked.analysis.program.symbol(symbol);
+        let (elf::STT_SECTION, Place::Section(section)) = (entry.kind(), entry.place()) else {
+            return None;
+        };
+        let key = linked.key_of(symbol.file, section)?;
+        Some(self.section_symbols[self.section_index(linked, key.native()) as usize])
     }
 
     pub fn added_symbol_index(&self, added: usize) -> u32 {
         self.first_added_symbol + added as u32
     }
+}
+
+fn may_repeat(linked: &Linked, slot: Slot) -> bool {
+    matches!(slot.key, Key::Own(id, _) if linked.analysis.program.function(id).is_local)
+}
+
+/// Every section's name stands among the symbols' names too, whether or not it has a symbol.
+fn add_symbol_name(linked: &Linked, event: Event, strings: &mut Strings) -> u32 {
+    let (program, target) = (&linked.analysis.program, &linked.analysis.target);
+    let slot = match event {
+        Event::Section(slot) => slot,
+        Event::Local(symbol) => {
+            let symbol = program.symbol(symbol);
+            return strings.add(&[symbol.name()], symbol.is_local());
+        }
+    };
+    let mut add = |slot| strings.add(&linked.name(slot), may_repeat(linked, slot));
+    // The name of bank 0 follows that of its relocations.
+    if matches!(slot.key, Key::Own(_, Part::Parameters))
+        && !target.has_mercury_layout()
+        && !target.relocatable
+    {
+        if slot.listing.is_some() {
+            return 0;
+        }
+        add(slot.listing(Listing::Rel));
+    }
+    add(slot)
 }
 
 /// Before sm_100, nvlink decides on a table of extended indices while it still has the empty
@@ -296,7 +347,7 @@ fn has_symbol(linked: &Linked, slot: Slot) -> bool {
         }
 }
 
-pub fn class(linked: &Linked, slot: Slot) -> Class {
+fn class(linked: &Linked, slot: Slot) -> Class {
     let is_late = linked.analysis.target.has_mercury_layout();
     let native = match slot.key {
         _ if slot.listing.is_some() => Class::Relocations,

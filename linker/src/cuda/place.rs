@@ -6,10 +6,10 @@
 use super::constructors::Array;
 use super::live::{Alive, Verdict};
 use super::program::{FunctionId, Program};
-use super::scan::{Part, Role, Space, is_shared};
+use super::scan::{Part, Role, Space, Unit, Variable, is_shared};
 use super::script_limits;
 use crate::layout::{Home, Layout, Origin, OutputId, Piece, PieceId, Rules, Step};
-use crate::object::{Object, SectionId, SymbolRef};
+use crate::object::{SectionId, SymbolRef};
 use crate::resolve::Location;
 use crate::script::{Script, shown};
 use crate::workers::Workers;
@@ -312,8 +312,8 @@ fn list_pieces<'a>(program: &Program<'a>, sources: &Sources) -> (Vec<Piece<'a>>,
     let with_debug = !(options.cuda.debug && options.cuda.suppress_debug_info);
     let mut listed = Vec::new();
     let mut is_defined = vec![false; program.resolution.globals.len()];
-    for object in &program.resolution.objects {
-        let redundant = redundant_zeroes(object, &mut is_defined);
+    for (object, unit) in program.objects() {
+        let redundant = redundant_zeroes(unit, &mut is_defined);
         for (id, section) in object.sections() {
             let content = match program.role(object.id, section.index()) {
                 Role::Merged(Space::ReservedShared) => continue,
@@ -357,23 +357,16 @@ fn list_pieces<'a>(program: &Program<'a>, sources: &Sources) -> (Vec<Piece<'a>>,
 
 /// The object's `.nv.global`, if it holds only weak variables that earlier objects have defined.
 /// Elsewhere a losing copy keeps its room.
-fn redundant_zeroes(object: &Object, is_defined: &mut [bool]) -> Option<u32> {
-    let zeroes = object
-        .elf
-        .sections()
-        .find(|section| section.kind() == cuda::SHT_GLOBAL)
-        .map(|it| it.index());
+fn redundant_zeroes(unit: &Unit, is_defined: &mut [bool]) -> Option<u32> {
     let (mut has_loser, mut has_other) = (false, false);
-    for symbol in object.symbols.iter().filter(|symbol| symbol.kind() == cuda::STT_VARIABLE) {
-        let Place::Section(section) = symbol.place() else { continue };
-        let was_defined = object
-            .global(symbol.index())
-            .is_some_and(|id| std::mem::replace(&mut is_defined[id.index()], true));
-        if Some(section) == zeroes {
-            *if was_defined && symbol.is_weak() { &mut has_loser } else { &mut has_other } = true;
+    for &Variable { global, section, is_weak } in &unit.variables {
+        let was_defined =
+            global.is_some_and(|id| std::mem::replace(&mut is_defined[id.index()], true));
+        if Some(section) == unit.zeroes {
+            *if was_defined && is_weak { &mut has_loser } else { &mut has_other } = true;
         }
     }
-    zeroes.filter(|_| has_loser && !has_other)
+    unit.zeroes.filter(|_| has_loser && !has_other)
 }
 
 /// A piece for each shared variable. A rule finds it as `.nv.shared.VARIABLE`, or else by the name
@@ -398,7 +391,7 @@ fn shared_variables<'a>(
         ))
     };
     let mut variables: Vec<_> =
-        program.symbols_where(is_shared).into_iter().filter_map(piece).collect();
+        program.placed_per_kernel(is_shared).into_iter().filter_map(piece).collect();
     for id in rules.place(variables.iter().map(|it| it.0.clone()).collect(), None, workers).orphans
     {
         let piece = &mut variables[id.0 as usize].0;

@@ -16,47 +16,86 @@ pub struct Program<'a> {
     pub resolution: Resolution<'a>,
     /// By `FileId`. Their functions have moved to `functions`.
     pub units: Vec<Unit<'a>>,
-    pub functions: Vec<Function>,
+    pub functions: Vec<Function<'a>>,
     first_function: Vec<FunctionId>,
-    /// By `GlobalId`.
-    first_mentions: Vec<Option<SymbolRef>>,
+    /// By `FileId` and symbol index.
+    meanings: Vec<Vec<Meaning>>,
+}
+
+/// What nearly every phase asks of a symbol. The answers lie all over the inputs, so they are
+/// gathered once.
+#[derive(Clone, Copy)]
+struct Meaning {
+    winner: SymbolRef,
+    first_mention: SymbolRef,
+    home: Option<Role>,
 }
 
 impl<'a> Program<'a> {
     pub fn scan(resolution: Resolution<'a>, workers: &Workers) -> Result<Self> {
         let _span = workers.span("scan");
-        let mut units =
-            Errors::gather(workers.map(&resolution.objects, |it| it.file.blame(scan::scan(it))))?;
+        let (units, first_mentions) = workers.join(
+            || workers.map(&resolution.objects, |it| it.file.blame(scan::scan(it))),
+            || first_mentions(&resolution),
+        );
+        let mut units = Errors::gather(units)?;
         let mut functions = Vec::with_capacity(units.iter().map(|unit| unit.functions.len()).sum());
         let mut first_function = Vec::with_capacity(units.len());
         for unit in &mut units {
             first_function.push(functions.len() as FunctionId);
             functions.extend(std::mem::take(&mut unit.functions));
         }
-        let mut first_mentions = vec![None; resolution.globals.len()];
-        for object in &resolution.objects {
-            for (index, id) in
-                (0..object.symbols.len()).filter_map(|index| Some((index, object.global(index)?)))
-            {
-                first_mentions[id.index()].get_or_insert(SymbolRef { file: object.id, index });
-            }
+        let mut program =
+            Self { resolution, units, functions, first_function, meanings: Vec::new() };
+        program.meanings = workers.map(&program.resolution.objects, |object| {
+            object
+                .symbols
+                .iter()
+                .map(|it| program.meaning_of(object, it, &first_mentions))
+                .collect()
+        });
+        Ok(program)
+    }
+
+    fn meaning_of(
+        &self,
+        object: &Object,
+        symbol: Symbol,
+        first_mentions: &[Option<SymbolRef>],
+    ) -> Meaning {
+        let first_mention = object.global(symbol.index()).and_then(|id| first_mentions[id.index()]);
+        Meaning {
+            winner: self.resolution.winner(object, symbol.index()),
+            first_mention: first_mention
+                .unwrap_or(SymbolRef { file: object.id, index: symbol.index() }),
+            home: match symbol.place() {
+                Place::Section(section) => Some(self.role(object.id, section)),
+                _ => None,
+            },
         }
-        Ok(Self { resolution, units, functions, first_function, first_mentions })
+    }
+
+    #[inline]
+    fn meaning(&self, symbol: SymbolRef) -> &Meaning {
+        &self.meanings[symbol.file.index()][symbol.index as usize]
     }
 
     pub fn objects(&self) -> impl DoubleEndedIterator<Item = (&Object<'a>, &Unit<'a>)> + Clone {
         self.resolution.objects.iter().zip(&self.units)
     }
 
+    #[inline]
     pub fn object(&self, file: FileId) -> &Object<'a> {
         self.resolution.object(file)
     }
 
+    #[inline]
     pub fn unit(&self, file: FileId) -> &Unit<'a> {
         &self.units[file.index()]
     }
 
-    pub fn function(&self, id: FunctionId) -> &Function {
+    #[inline]
+    pub fn function(&self, id: FunctionId) -> &Function<'a> {
         &self.functions[id as usize]
     }
 
@@ -64,11 +103,13 @@ impl<'a> Program<'a> {
         0..self.functions.len() as FunctionId
     }
 
+    #[inline]
     pub fn symbol(&self, symbol: SymbolRef) -> Symbol<'a> {
         self.resolution.symbol(symbol)
     }
 
     /// A symbol as one of the views has it.
+    #[inline]
     pub fn symbol_in(&self, view: View, symbol: SymbolRef) -> Symbol<'a> {
         match (view, &self.unit(symbol.file).mercury) {
             (View::Mercury, Some(mercury)) if symbol.index < mercury.symbols.len() => {
@@ -79,6 +120,7 @@ impl<'a> Program<'a> {
     }
 
     /// A section, or its twin if the view is Mercury's.
+    #[inline]
     pub fn section_in(&self, view: View, file: FileId, index: u32) -> Option<Section<'a>> {
         let index = match view {
             View::Native => index,
@@ -88,6 +130,7 @@ impl<'a> Program<'a> {
     }
 
     /// A section's role, with a function's number made its id.
+    #[inline]
     pub fn role(&self, file: FileId, section: u32) -> Role {
         match self.unit(file).roles[section as usize] {
             Role::Own(number, part) => Role::Own(self.function_id(file, number), part),
@@ -95,34 +138,38 @@ impl<'a> Program<'a> {
         }
     }
 
+    #[inline]
     pub fn function_id(&self, file: FileId, number: u32) -> FunctionId {
         self.first_function[file.index()] + number
     }
 
     /// The role of the section in which a symbol lies.
+    #[inline]
     pub fn home(&self, symbol: SymbolRef) -> Option<Role> {
-        let Place::Section(section) = self.symbol(symbol).place() else { return None };
-        Some(self.role(symbol.file, section))
+        self.meaning(symbol).home
     }
 
     /// The function in whose code a symbol lies, without regard to resolution.
+    #[inline]
     pub fn function_at(&self, symbol: SymbolRef) -> Option<FunctionId> {
-        let number = self.unit(symbol.file).function_at(self.symbol(symbol))?;
-        Some(self.function_id(symbol.file, number))
+        let Some(Role::Own(function, Part::Code)) = self.home(symbol) else { return None };
+        Some(function)
     }
 
+    #[inline]
     pub fn symbol_of(&self, id: FunctionId) -> SymbolRef {
         SymbolRef { file: self.function(id).file, index: self.function(id).symbol }
     }
 
+    #[inline]
     pub fn winner(&self, symbol: SymbolRef) -> SymbolRef {
-        self.resolution.winner(self.object(symbol.file), symbol.index)
+        self.meaning(symbol).winner
     }
 
     /// Where a symbol's name first occurs. nvlink's orders follow this, not the definitions.
+    #[inline]
     pub fn first_mention(&self, symbol: SymbolRef) -> SymbolRef {
-        let global = self.object(symbol.file).global(symbol.index);
-        global.and_then(|id| self.first_mentions[id.index()]).unwrap_or(symbol)
+        self.meaning(symbol).first_mention
     }
 
     /// Whether a symbol stands among the globals of the output, which weak definitions do not.
@@ -136,18 +183,20 @@ impl<'a> Program<'a> {
         (self.is_listed_as_global(symbol), self.first_mention(symbol))
     }
 
-    /// Every symbol that passes `wanted`, once and resolved, in the order of first mention.
-    pub fn symbols_where(&self, wanted: impl Fn(Symbol) -> bool) -> Vec<SymbolRef> {
-        let mut found = Vec::new();
-        for object in &self.resolution.objects {
-            let mentions = object.symbols.iter().filter(|&symbol| wanted(symbol));
-            let mentions =
-                mentions.map(|symbol| SymbolRef { file: object.id, index: symbol.index() });
-            found.extend(
-                mentions.filter(|&it| self.first_mention(it) == it).map(|it| self.winner(it)),
-            );
-        }
-        found
+    /// The shared variables and textures that pass `wanted`, once and resolved, in the order of first mention.
+    pub fn placed_per_kernel(&self, wanted: impl Fn(Symbol) -> bool) -> Vec<SymbolRef> {
+        let mentions = self.objects().flat_map(|(object, unit)| {
+            unit.placed_per_kernel.iter().map(|&index| SymbolRef { file: object.id, index })
+        });
+        self.once_each(mentions.filter(|&it| wanted(self.symbol(it)))).collect()
+    }
+
+    /// Resolves those of `mentions` that are the first of their name.
+    pub fn once_each(
+        &self,
+        mentions: impl Iterator<Item = SymbolRef>,
+    ) -> impl Iterator<Item = SymbolRef> {
+        mentions.filter(|&it| self.first_mention(it) == it).map(|it| self.winner(it))
     }
 
     /// What a symbol stands for, which the linker or a script may have changed.
@@ -173,21 +222,24 @@ impl<'a> Program<'a> {
                 .iter()
                 .map(move |&(number, index)| (self.function_id(object.id, number), index));
             uses.filter(|it| is_live[it.0 as usize])
-                .map(move |(id, index)| (id, self.resolution.winner(object, index)))
+                .map(move |(id, index)| (id, self.winner(SymbolRef { file: object.id, index })))
         };
         self.objects().flat_map(of_object)
     }
 
     /// The copy of a function that resolution chose.
+    #[inline]
     pub fn chosen_copy(&self, id: FunctionId) -> FunctionId {
         self.function_at(self.winner(self.symbol_of(id))).unwrap_or(id)
     }
 
+    #[inline]
     pub fn code(&self, id: FunctionId) -> SectionId {
         let function = self.function(id);
         self.object(function.file).section_id(function.section(Part::Code).unwrap_or_default())
     }
 
+    #[inline]
     pub fn part_in(&self, view: View, id: FunctionId, part: Part) -> Option<Section<'a>> {
         self.section_in(view, self.function(id).file, self.function(id).section(part)?)
     }
@@ -201,8 +253,9 @@ impl<'a> Program<'a> {
         scan::records(self.part_in(view, id, Part::Info).map_or(&[], |section| section.data()))
     }
 
+    #[inline]
     pub fn name(&self, id: FunctionId) -> &'a [u8] {
-        self.symbol(self.symbol_of(id)).name()
+        self.function(id).name
     }
 
     /// Such as `add(int, int) (b.cubin)`.
@@ -219,6 +272,19 @@ impl<'a> Program<'a> {
         let starts = self.resolution.objects.iter().map(start).collect();
         PerSymbol { starts, values: vec![initial; count] }
     }
+}
+
+/// By `GlobalId`.
+fn first_mentions(resolution: &Resolution) -> Vec<Option<SymbolRef>> {
+    let mut first_mentions = vec![None; resolution.globals.len()];
+    for object in &resolution.objects {
+        for index in 0..object.symbols.len() {
+            if let Some(id) = object.global(index) {
+                first_mentions[id.index()].get_or_insert(SymbolRef { file: object.id, index });
+            }
+        }
+    }
+    first_mentions
 }
 
 /// A side table with a value for each entry of each object's symbol table.

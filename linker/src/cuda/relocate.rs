@@ -236,9 +236,12 @@ impl Planner<'_, '_> {
         }
     }
 
+    fn target(&self, relocation: Relocation) -> SymbolRef {
+        self.analysis.program.winner(SymbolRef { file: self.object.id, index: relocation.symbol })
+    }
+
     fn address(&self, view: View, site: &Site, relocation: Relocation) -> Address {
-        let symbol = self.analysis.program.resolution.winner(self.object, relocation.symbol);
-        self.memory.address(self.analysis, view, symbol, site.function)
+        self.memory.address(self.analysis, view, self.target(relocation), site.function)
     }
 
     fn one(&mut self, site: &Site, mut relocation: Relocation) -> std::result::Result<(), Problem> {
@@ -302,7 +305,7 @@ impl Planner<'_, '_> {
     /// `--no-repair`, wherever nvlink has overlooked that its address is taken.
     fn may_dangle(&self, site: &Site, relocation: Relocation) -> bool {
         let Analysis { program, alive, target, .. } = self.analysis;
-        let symbol = program.symbol(program.resolution.winner(self.object, relocation.symbol));
+        let symbol = program.symbol(self.target(relocation));
         let cannot_run = site.function.is_some_and(|function| !alive.reached[function as usize]);
         symbol.kind() == object::elf::STT_FUNC
             && (cannot_run || (target.no_repair && symbol.is_weak()))
@@ -316,11 +319,7 @@ impl Planner<'_, '_> {
         value: i64,
     ) -> std::result::Result<(), Problem> {
         if !site.is_capsule {
-            // A trial on a scratch word checks the value, and a read checks the place.
-            field
-                .write(&mut [0; 32], 0, value)
-                .and(field.read(site.bytes, offset))
-                .map_err(Problem::Field)?;
+            field.admits(site.bytes.len(), offset, value).map_err(Problem::Field)?;
         }
         self.fixups.patches.push(Patch { offset: narrow(offset)?, field, value });
         Ok(())
@@ -338,7 +337,7 @@ impl Planner<'_, '_> {
             .map_or_else(|| field.read(site.bytes, relocation.offset), Ok)
             .map_err(Problem::Field)?;
         self.patch(site, relocation.offset, field, addend.wrapping_add_unsigned(target))?;
-        let symbol = self.analysis.program.resolution.winner(self.object, relocation.symbol);
+        let symbol = self.target(relocation);
         if self.analysis.options.preserve_relocs
             && self.view == View::Native
             && super::symbols::outlives_layout(self.analysis, symbol)

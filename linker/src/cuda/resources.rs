@@ -8,6 +8,7 @@ use super::scan::View;
 use crate::callgraph::{CallGraph, Fold, Node};
 use crate::object::{FileId, SymbolRef};
 use crate::resolve::Location;
+use crate::workers::Workers;
 use crate::{Code, Diagnostic, Errors};
 use gpuld_formats::cuda::nvinfo::{self, FORMAT_BYTE, FORMAT_FLAG, FORMAT_HALF, FORMAT_SIZED};
 use gpuld_formats::names::demangle;
@@ -93,29 +94,35 @@ pub fn externs<'p>(
 struct Stated(Vec<Vec<(Node, u32)>>, IndexSet<SymbolRef, foldhash::fast::FixedState>);
 
 impl Stated {
-    fn gather(program: &Program, alive: &Alive) -> Self {
+    fn gather(program: &Program, alive: &Alive, workers: &Workers) -> Self {
+        const BATCH: usize = 256;
         let mut stated = Self(vec![Vec::new(); 256], IndexSet::default());
         let mut is_wanted = [false; 256];
         INHERITED.iter().for_each(|&(attribute, ..)| is_wanted[usize::from(attribute)] = true);
-        is_wanted[usize::from(nvinfo::MAXREG_COUNT)] = true;
-        for id in program.function_ids().filter(|&id| alive.contains(id)) {
-            for record in program.attributes(View::Native, id) {
-                let values = &mut stated.0[usize::from(record.attribute)];
-                match record.attribute {
-                    nvinfo::EXTERNS => {
-                        let externs = externs(program, program.function(id).file, record);
-                        values.extend(
-                            externs.map(|symbol| (id, stated.1.insert_full(symbol).0 as u32)),
-                        );
-                    }
-                    nvinfo::AT_ENTRY_FRAGMENTS => {
-                        values.extend(record.words().map(|word| (id, word & 0xffff)))
-                    }
-                    attribute if is_wanted[usize::from(attribute)] => {
-                        values.push((id, record.number()))
-                    }
-                    _ => {}
+        for attribute in [nvinfo::MAXREG_COUNT, nvinfo::EXTERNS, nvinfo::AT_ENTRY_FRAGMENTS] {
+            is_wanted[usize::from(attribute)] = true;
+        }
+        let live: Vec<_> = program.function_ids().filter(|&id| alive.contains(id)).collect();
+        let records = workers.map_owned(live.chunks(BATCH).collect(), |batch| {
+            let own = |&id| program.attributes(View::Native, id).map(move |record| (id, record));
+            batch
+                .iter()
+                .flat_map(own)
+                .filter(|(_, it)| is_wanted[usize::from(it.attribute)])
+                .collect::<Vec<_>>()
+        });
+        for (id, record) in records.into_iter().flatten() {
+            let values = &mut stated.0[usize::from(record.attribute)];
+            match record.attribute {
+                nvinfo::EXTERNS => {
+                    let externs = externs(program, program.function(id).file, record);
+                    values
+                        .extend(externs.map(|symbol| (id, stated.1.insert_full(symbol).0 as u32)));
                 }
+                nvinfo::AT_ENTRY_FRAGMENTS => {
+                    values.extend(record.words().map(|word| (id, word & 0xffff)))
+                }
+                _ => values.push((id, record.number())),
             }
         }
         // nvlink gives a lone kernel the attributes of every function, whether it can call it or not.
@@ -150,8 +157,8 @@ impl Stated {
 }
 
 impl Resources {
-    pub fn fold(program: &Program, calls: &Calls, alive: &Alive) -> Self {
-        let (graph, stated) = (&calls.graph, Stated::gather(program, alive));
+    pub fn fold(program: &Program, calls: &Calls, alive: &Alive, workers: &Workers) -> Self {
+        let (graph, stated) = (&calls.graph, Stated::gather(program, alive, workers));
         let function = |node: Node| program.functions.get(node as usize);
         let barriers = stated.by_node(nvinfo::NUM_BARRIERS, graph);
         let mut resources = Self {

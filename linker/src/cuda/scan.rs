@@ -3,6 +3,7 @@
 //! All indices and records that later phases follow are checked here.
 
 use super::mercury::Mercury;
+use crate::extract::GlobalId;
 use crate::object::{FileId, Object};
 use gpuld_formats::cuda::{self, callgraph, note, nvinfo};
 use gpuld_formats::elf::{Place, Section, Symbol, notes};
@@ -67,9 +68,11 @@ pub enum Role {
     SharedPool,
 }
 
-pub struct Function {
+pub struct Function<'a> {
     pub file: FileId,
     pub symbol: u32,
+    pub name: &'a [u8],
+    pub is_local: bool,
     pub is_kernel: bool,
     pub registers: u32,
     pub frame: u32,
@@ -79,19 +82,31 @@ pub struct Function {
     sections: [u32; Part::COUNT],
 }
 
-impl Function {
+impl Function<'_> {
     pub fn section(&self, part: Part) -> Option<u32> {
         Some(self.sections[part as usize]).filter(|&index| index != 0)
     }
+}
+
+pub struct Variable {
+    pub global: Option<GlobalId>,
+    pub section: u32,
+    pub is_weak: bool,
 }
 
 #[derive(Default)]
 pub struct Unit<'a> {
     /// By section index.
     pub roles: Vec<Role>,
-    pub functions: Vec<Function>,
+    pub functions: Vec<Function<'a>>,
     /// A function's number, and a shared variable or texture that its code refers to.
     pub uses: Vec<(u32, u32)>,
+    /// The symbols of shared variables, reserved ones too, and of textures.
+    pub placed_per_kernel: Vec<u32>,
+    /// The index of `.nv.global`.
+    pub zeroes: Option<u32>,
+    /// Those that it defines, in any space.
+    pub variables: Vec<Variable>,
     /// The index of `.nv.info`, or 0.
     pub info: u32,
     pub call_graph: &'a [u8],
@@ -106,12 +121,17 @@ pub fn is_shared(symbol: Symbol) -> bool {
     symbol.other().0 & cuda::STO_SPACE == cuda::STO_SHARED
 }
 
+pub fn is_reserved_shared(symbol: Symbol) -> bool {
+    symbol.other().0 & cuda::STO_SPACE == cuda::STO_RESERVED_SHARED
+}
+
 /// Whether the symbol is a texture, sampler or surface reference.
 pub fn is_image(symbol: Symbol) -> bool {
     matches!(symbol.kind(), cuda::STT_TEXTURE | cuda::STT_SAMPLER | cuda::STT_SURFACE)
 }
 
 /// The records of a section that [`scan`] has checked.
+#[inline]
 pub fn records(section: &[u8]) -> impl Iterator<Item = nvinfo::Record<'_>> {
     nvinfo::records(section).map_while(Result::ok)
 }
@@ -147,6 +167,7 @@ pub fn scan<'a>(object: &Object<'a>) -> Result<Unit<'a>> {
     unit.check_symbols(object)?;
     unit.check_call_graph(object)?;
     unit.read_module_info(object);
+    unit.list_variables(object);
     unit.find_uses(object);
     unit.mercury = Mercury::scan(object, &unit)?;
     Ok(unit)
@@ -177,7 +198,7 @@ impl<'a> Unit<'a> {
         Some(function)
     }
 
-    fn add_function(&mut self, object: &Object, code: Section) -> Result<()> {
+    fn add_function(&mut self, object: &Object<'a>, code: Section) -> Result<()> {
         // Before sm_90 the top byte holds the register count.
         let symbol = object.symbols.try_get(code.info() & 0xff_ffff)?;
         if symbol.place() != Place::Section(code.index())
@@ -190,6 +211,8 @@ impl<'a> Unit<'a> {
         self.functions.push(Function {
             file: object.id,
             symbol: symbol.index(),
+            name: symbol.name(),
+            is_local: symbol.is_local(),
             is_kernel: symbol.other().0 & cuda::STO_KERNEL != 0,
             registers: code.info() >> 24,
             frame: 0,
@@ -320,6 +343,20 @@ impl<'a> Unit<'a> {
                 nvinfo::REGCOUNT => self.functions[function as usize].registers = record.number(),
                 nvinfo::FRAME_SIZE => self.functions[function as usize].frame = record.number(),
                 _ => {}
+            }
+        }
+    }
+
+    fn list_variables(&mut self, object: &Object) {
+        self.zeroes =
+            object.elf.sections().find(|it| it.kind() == cuda::SHT_GLOBAL).map(|it| it.index());
+        for symbol in object.symbols.iter() {
+            if is_shared(symbol) || is_reserved_shared(symbol) || is_image(symbol) {
+                self.placed_per_kernel.push(symbol.index());
+            }
+            if let (cuda::STT_VARIABLE, Place::Section(section)) = (symbol.kind(), symbol.place()) {
+                let global = object.global(symbol.index());
+                self.variables.push(Variable { global, section, is_weak: symbol.is_weak() });
             }
         }
     }

@@ -99,15 +99,14 @@ impl Shared {
         }
         let counted: Vec<_> =
             program.function_ids().map(|id| program.chosen_copy(id) == id).collect();
-        let mentioned: foldhash::HashSet<_> =
-            program.uses(&counted).map(|(_, symbol)| symbol).collect();
+        let mut is_mentioned = program.per_symbol(false);
+        program.uses(&counted).for_each(|(_, symbol)| is_mentioned[symbol] = true);
 
         for number in deal_sort(&pool, Tie::Odd, &|it| Reverse(shared.variables[it as usize].size))
         {
             let variable = &mut shared.variables[number as usize];
             match variable.kernel {
-                _ if !mentioned.contains(&variable.symbol)
-                    || program.home(variable.symbol).is_none() => {}
+                _ if !is_mentioned[variable.symbol] || program.home(variable.symbol).is_none() => {}
                 Some(kernel) if user_counts[number as usize] == 1 => {
                     single[kernel as usize].push(number)
                 }
@@ -148,7 +147,7 @@ impl Shared {
     }
 
     fn list_variables(&mut self, program: &Program, alive: &Alive) {
-        let mut all = program.symbols_where(is_shared);
+        let mut all = program.placed_per_kernel(is_shared);
         all.sort_unstable();
         for symbol in all {
             let owner = match program.home(symbol) {

@@ -7,10 +7,13 @@ use super::program::FunctionId;
 use super::relocate::Listing;
 use super::resources::{self, Inherited, Needs};
 use super::scan::{Part, Unit, View, records};
-use super::slot::{Key, Linked};
+use super::slot::{Key, Linked, Piece};
 use crate::object::{FileId, Object, SymbolRef};
 use gpuld_formats::cuda::nvinfo::{self, Record};
 use gpuld_formats::cuda::{self, callgraph, reloc};
+
+/// Few functions have more attributes.
+const USUAL_RECORDS: usize = 32;
 
 pub struct Tables<'t, 'l, 'a> {
     pub linked: &'t Linked<'l, 'a>,
@@ -139,7 +142,8 @@ impl Tables<'_, '_, '_> {
                     nvinfo::CBANK_PARAM_SIZE | nvinfo::PARAM_CBANK | nvinfo::SW_WAR
                 )
         };
-        let own: Vec<_> = program.attributes(view, function).collect();
+        let mut own = Vec::with_capacity(USUAL_RECORDS);
+        own.extend(program.attributes(view, function));
         let own_externs = own
             .iter()
             .filter(|it| it.attribute == nvinfo::EXTERNS)
@@ -203,7 +207,8 @@ impl Tables<'_, '_, '_> {
             let from = Some(self.index(entry.from)).filter(|&index| index != 0)?;
             Some((entry.part as u8, program.first_mention(entry.from), [from, to]))
         };
-        let mut pairs: Vec<_> = calls.entries.iter().rev().filter_map(pair).collect();
+        let mut pairs = Vec::with_capacity(calls.entries.len());
+        pairs.extend(calls.entries.iter().rev().filter_map(pair));
         pairs.sort_by_key(|&(part, first_mention, _)| (part, first_mention));
         let mut out = Vec::new();
         for part in callgraph::Part::ALL {
@@ -225,6 +230,17 @@ impl Tables<'_, '_, '_> {
             );
         }
         out
+    }
+
+    /// The size of what [`relocations`](Self::relocations) writes.
+    pub fn relocations_size(&self, key: Key, view: View, listing: Listing) -> usize {
+        let own = |piece: Piece| self.linked.fixups.of(view, piece.file).listed(piece.section);
+        let mut count =
+            self.linked.pieces(key, view).flat_map(own).filter(|it| it.listing == listing).count();
+        if listing == self.linked.listing_for_added(key) {
+            self.added_relocations(key, view, |_, _, _, _| count += 1);
+        }
+        count * if listing == Listing::Rel { 16 } else { 24 }
     }
 
     pub fn relocations(&self, key: Key, view: View, listing: Listing, out: &mut Vec<u8>) {

@@ -2,15 +2,16 @@
 //!
 //! The sections are sized first and then filled in parallel, each from its own slice.
 
+use super::Analysis;
 use super::headers::{self, PROGRAM_HEADER_SIZE};
-use super::outline::{self, Class, Outline};
+use super::outline::{Outline, OutputSection};
 use super::scan::{Part, View};
 use super::slot::{Key, Linked, Slot, Table};
 use super::symbols;
 use super::tables::{self, Tables};
 use crate::object::SymbolRef;
 use crate::workers::Workers;
-use crate::{Code, Diagnostic, Output, Result};
+use crate::{Code, Diagnostic, Output, Release, Result};
 use gpuld_formats::cuda;
 use gpuld_formats::elf::encoder;
 use object::elf;
@@ -20,52 +21,72 @@ use std::borrow::Cow;
 const HEADER_SIZE: u64 = 64;
 /// Sections are many and small, so a thread takes this many at a time.
 const BATCH: usize = 512;
+const HEADER_BATCH: usize = 8192;
+const USUAL_INFO_SIZE: usize = 512;
 /// No driver loads a larger file, and only a damaged input or a script's slip asks for one.
 const LARGEST_FILE: u64 = 1 << 32;
 /// The contents of `.nv.rel.action`, which nvlink always writes alike.
 const RELOCATION_ACTIONS: [u32; 4] = [0x73, 0, 0x1100_0000, 0x3605_0025];
 
 pub fn write(linked: &Linked, workers: &Workers, output: &mut dyn Output) -> Result<()> {
+    let Analysis { program, alive, target, .. } = linked.analysis;
     let span = workers.span("order");
-    let (prototypes, compat) = (
-        tables::prototypes(linked),
-        linked.analysis.target.compat(&linked.analysis.program, &linked.analysis.alive),
-    );
-    let has_info = linked.analysis.program.objects().any(|(object, unit)| {
+    let (prototypes, compat) = (tables::prototypes(linked), target.compat(program, alive));
+    let has_info = program.objects().any(|(object, unit)| {
         !tables::module_records(linked, View::Native, object, unit).is_empty()
     });
-    let outline = Outline::new(linked, |table| match table {
+    let has_contents = |table| match table {
         Table::Info => has_info,
         Table::Compat => !compat.is_empty(),
         Table::Prototypes => !prototypes.is_empty(),
         _ => true,
-    });
+    };
+    let outline = Outline::new(linked, has_contents, workers);
     drop(span);
 
-    let _span = workers.span("write");
+    let span = workers.span("measure");
     let tables = Tables { linked, outline: &outline };
-    let singles = single_tables(&tables, &prototypes, &compat, workers);
+    let (singles, mut headers) = workers.join(
+        || single_tables(&tables, &prototypes, &compat, workers),
+        || workers.map(&outline.sections, |section| measure(&tables, section)),
+    );
     let writer = Writer { tables, singles };
-    let batches: Vec<_> = outline.sections.chunks(BATCH).collect();
-    let mut sections: Vec<_> =
-        workers.map(&batches, |batch| writer.measure(batch)).into_iter().flatten().collect();
-    let section_table = writer.assign_offsets(&mut sections)?;
-    let segment_table = section_table + (sections.len() as u64 + 1) * HEADER_SIZE;
-    let target = &linked.analysis.target;
+    let section_table = writer.assign_offsets(&mut headers)?;
+    let segment_table = section_table + (headers.len() as u64 + 1) * HEADER_SIZE;
     let segments = if target.relocatable {
         Vec::new()
     } else {
-        headers::segments(&sections, target.has_mercury_layout(), segment_table)
+        headers::segments(&outline.sections, &headers, target.has_mercury_layout(), segment_table)
     };
+    drop(span);
+
+    let _span = workers.span("write");
     let size = segment_table + segments.len() as u64 * PROGRAM_HEADER_SIZE;
-    let file = output.allocate(size as usize).map_err(|error| {
+    let (file, release) = output.allocate_releasing(size as usize).map_err(|error| {
         Diagnostic::error(Code::Io, format!("cannot write the output: {error}"))
     })?;
     let (body, header_tables) = file.split_at_mut(section_table as usize);
-    let file_header = writer.write_headers(&sections, &segments, section_table, header_tables)?;
-    body[..file_header.len()].copy_from_slice(&file_header);
-    writer.write_sections(&sections, body, workers);
-    Ok(())
+    let ((), file_header) = workers.join(
+        || writer.write_sections(&headers, body, release, workers),
+        || writer.write_headers(&headers, &segments, section_table, header_tables, release),
+    );
+    file_header.map(|header| file[..header.len()].copy_from_slice(&header))
+}
+
+/// A section's header without its offset and, for a [`Single`], its size. Small tables are generated
+/// twice, to size them and to write them, which is cheaper than keeping them all.
+fn measure(tables: &Tables, &OutputSection { slot, name, .. }: &OutputSection) -> SectionHeader {
+    let header = tables.header(slot);
+    let sh_size = match (slot.key, slot.listing) {
+        (key, Some(listing)) => tables.relocations_size(key, slot.view, listing) as u64,
+        (Key::Own(function, Part::Info), _) => {
+            let mut bytes = Vec::with_capacity(USUAL_INFO_SIZE);
+            tables.function_info(slot.view, function, &mut bytes);
+            bytes.len() as u64
+        }
+        _ => header.sh_size,
+    };
+    SectionHeader { sh_name: name, sh_size, ..header }
 }
 
 /// A table of which there is one, with the `sh_info` that goes with its contents.
@@ -85,7 +106,7 @@ fn single_tables<'t>(
     let slots: Vec<_> = outline
         .sections
         .iter()
-        .map(|it| it.0)
+        .map(|it| it.slot)
         .filter(|slot| matches!(slot.key, Key::Table(_)))
         .collect();
     let generate = |&slot: &Slot| {
@@ -132,8 +153,7 @@ impl Writer<'_, '_, '_> {
             .then(|| self.singles.iter().find(|single| single.slot == slot))?
     }
 
-    /// The contents of a section that is not made of pieces. The small ones are generated twice, to
-    /// size them and to write them, which is cheaper than keeping them all.
+    /// The contents of a section that is not made of pieces.
     fn generated<'s>(&'s self, slot: Slot, scratch: &'s mut Vec<u8>) -> Option<&'s [u8]> {
         scratch.clear();
         match (slot.key, slot.listing) {
@@ -144,23 +164,6 @@ impl Writer<'_, '_, '_> {
             _ => return self.single(slot).map(|single| &*single.bytes),
         }
         Some(scratch)
-    }
-
-    fn measure(&self, batch: &[(Slot, u32)]) -> Vec<(Class, SectionHeader)> {
-        let mut scratch = Vec::new();
-        let header = |&(slot, sh_name): &(Slot, u32)| {
-            let header = self.tables.header(slot);
-            let sh_size = self
-                .generated(slot, &mut scratch)
-                .map_or(header.sh_size, |bytes| bytes.len() as u64);
-            let sh_info =
-                self.single(slot).and_then(|single| single.info).unwrap_or(header.sh_info);
-            (
-                outline::class(self.tables.linked, slot),
-                SectionHeader { sh_name, sh_size, sh_info, ..header },
-            )
-        };
-        batch.iter().map(header).collect()
     }
 
     /// Mercury's data is the native data, under a second header.
@@ -177,19 +180,21 @@ impl Writer<'_, '_, '_> {
         if is_stored { header.sh_size } else { 0 }
     }
 
-    /// Returns the offset of the section headers.
-    fn assign_offsets(&self, sections: &mut [(Class, SectionHeader)]) -> Result<u64> {
+    /// Completes the headers, and returns the offset of their table.
+    fn assign_offsets(&self, headers: &mut [SectionHeader]) -> Result<u64> {
         let Tables { linked, outline } = self.tables;
         let mut end = HEADER_SIZE;
-        for (position, &(slot, _)) in outline.sections.iter().enumerate() {
-            if Self::is_alias(slot, &sections[position].1) {
-                sections[position].1.sh_offset = sections
-                    [outline.section_index(linked, slot.key.native()) as usize - 1]
-                    .1
-                    .sh_offset;
+        for (position, &OutputSection { slot, .. }) in outline.sections.iter().enumerate() {
+            if Self::is_alias(slot, &headers[position]) {
+                let native = outline.section_index(linked, slot.key.native());
+                headers[position].sh_offset = headers[native as usize - 1].sh_offset;
                 continue;
             }
-            let header = &mut sections[position].1;
+            let header = &mut headers[position];
+            if let Some(single) = self.single(slot) {
+                header.sh_size = single.bytes.len() as u64;
+                header.sh_info = single.info.unwrap_or(header.sh_info);
+            }
             header.sh_offset = end.next_multiple_of(header.sh_addralign);
             end = header.sh_offset.saturating_add(Self::stored_size(slot, header));
             if end > LARGEST_FILE || header.sh_size > LARGEST_FILE << 8 {
@@ -209,10 +214,11 @@ impl Writer<'_, '_, '_> {
     /// Fills the two tables of headers, and returns the ELF header.
     fn write_headers(
         &self,
-        sections: &[(Class, SectionHeader)],
+        sections: &[SectionHeader],
         segments: &[ProgramHeader],
         e_shoff: u64,
         mut out: &mut [u8],
+        release: Release,
     ) -> Result<Vec<u8>> {
         let Tables { linked, outline } = self.tables;
         let (encoder, target) = (encoder(elf::EM_CUDA), &linked.analysis.target);
@@ -227,7 +233,12 @@ impl Writer<'_, '_, '_> {
             shstrtab_index: 1,
         };
         encoder.null_section_header(&mut out, &layout);
-        sections.iter().for_each(|(_, header)| encoder.section_header(&mut out, header));
+        for batch in sections.chunks(HEADER_BATCH) {
+            let part = out.split_off_mut(..batch.len() * HEADER_SIZE as usize).unwrap_or_default();
+            let mut rest = &mut *part;
+            batch.iter().for_each(|header| encoder.section_header(&mut rest, header));
+            release(part);
+        }
         segments.iter().for_each(|segment| encoder.program_header(&mut out, segment));
 
         let (os_abi, abi_version, version, flags) =
@@ -257,15 +268,16 @@ impl Writer<'_, '_, '_> {
 
     fn write_sections(
         &self,
-        sections: &[(Class, SectionHeader)],
+        sections: &[SectionHeader],
         mut body: &mut [u8],
+        release: Release,
         workers: &Workers,
     ) {
         let (mut batches, mut start) = (Vec::new(), 0);
         for (slots, headers) in
             self.tables.outline.sections.chunks(BATCH).zip(sections.chunks(BATCH))
         {
-            let stored = slots.iter().zip(headers).map(|(&(slot, _), (_, header))| {
+            let stored = slots.iter().zip(headers).map(|(&OutputSection { slot, .. }, header)| {
                 (slot, header.sh_offset, Self::stored_size(slot, header))
             });
             let stored = stored.filter(|&(.., size)| size != 0);
@@ -284,6 +296,7 @@ impl Writer<'_, '_, '_> {
                     None => self.write_pieces(slot, out),
                 }
             }
+            release(bytes);
         });
     }
 

@@ -145,8 +145,8 @@ impl<'a> Resolution<'a> {
             owners.resize(first_section + object.elf.section_count() as usize, id);
             linked.push((object, id, first_section as u32, ids));
         }
-        let objects = workers.map_owned(linked, |(object, id, first_section, ids)| {
-            object.enter(id, first_section, ids)
+        let objects = workers.map_owned(linked, |(mut object, id, first_section, ids)| {
+            object.enter(id, first_section, ids).map(|()| object)
         });
         let extractions = selection.extracted.iter().map(|it| Extraction {
             member: file_ids[it.candidate],
@@ -234,6 +234,21 @@ impl<'a> Resolution<'a> {
         match object.global(symbol) {
             Some(id) => self.global(id).location,
             None => own_location(object, object.symbols.get(symbol)),
+        }
+    }
+
+    /// As `locate`, with what is left of `addend`. Where the parts of a section move apart, a
+    /// section symbol's addend picks the part; any other's points into the symbol's own part.
+    #[inline]
+    pub fn locate_plus(&self, object: &Object, symbol: u32, addend: i64) -> (Location, i64) {
+        match self.locate(object, symbol) {
+            Location::Section { section, offset }
+                if object.global(symbol).is_none()
+                    && object.symbols.get(symbol).kind() == elf::STT_SECTION =>
+            {
+                (Location::Section { section, offset: offset.wrapping_add_signed(addend) }, 0)
+            }
+            location => (location, addend),
         }
     }
 

@@ -44,12 +44,16 @@ impl Field {
         }
     }
 
-    fn write(self, value: u32, out: &mut ByteBuf) {
-        if self == Self::DynamicStack {
-            let Ok(()) = encode::write_bool(out, value != 0);
-        } else {
-            let Ok(_) = encode::write_uint(out, value.into());
-        }
+    fn write(self, value: u32, out: &mut impl FnMut(&[u8])) {
+        let mut bytes = [0; 5];
+        let mut rest = &mut bytes[..];
+        let written = match self {
+            Self::DynamicStack => encode::write_bool(&mut rest, value != 0).is_ok(),
+            _ => encode::write_uint(&mut rest, value.into()).is_ok(),
+        };
+        debug_assert!(written, "a marker and 32 bits fit");
+        let spare = rest.len();
+        out(&bytes[..bytes.len() - spare]);
     }
 }
 
@@ -124,22 +128,34 @@ impl<'a> Kernel<'a> {
         slot.value = slot.value.max(value);
     }
 
-    pub(super) fn write(&self, out: &mut ByteBuf) {
+    /// The number of bytes that [`write`](Self::write) gives.
+    pub fn size(&self) -> usize {
+        let mut size = 0;
+        self.write(|part| size += part.len());
+        size
+    }
+
+    /// Gives the entry to `out`, part by part.
+    pub fn write(&self, mut out: impl FnMut(&[u8])) {
         let mut fields = Field::ALL.map(|field| (field, self.slots[field as usize]));
-        fields.sort_by_key(|(_, slot)| slot.start);
+        fields.sort_unstable_by_key(|&(field, slot)| (slot.start, field as u8));
         let changed = || fields.iter().filter(|(_, slot)| slot.changed);
         let added = || changed().filter(|(_, slot)| slot.size == 0);
-        let Ok(_) = encode::write_map_len(out, self.key_count + added().count() as u32);
+        let mut head = ByteBuf::new();
+        let Ok(_) = encode::write_map_len(&mut head, self.key_count + added().count() as u32);
+        out(head.as_slice());
         let mut copied = 0;
         for (field, slot) in changed().filter(|(_, slot)| slot.size > 0) {
-            out.as_mut_vec().extend_from_slice(&self.body[copied..slot.start as usize]);
-            field.write(slot.value, out);
+            out(&self.body[copied..slot.start as usize]);
+            field.write(slot.value, &mut out);
             copied = slot.start as usize + usize::from(slot.size);
         }
-        out.as_mut_vec().extend_from_slice(&self.body[copied..]);
+        out(&self.body[copied..]);
         for (field, slot) in added() {
-            write_string(field.key().as_bytes(), out);
-            field.write(slot.value, out);
+            let mut key = ByteBuf::new();
+            write_string(field.key().as_bytes(), &mut key);
+            out(key.as_slice());
+            field.write(slot.value, &mut out);
         }
     }
 }

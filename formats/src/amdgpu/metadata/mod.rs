@@ -72,42 +72,45 @@ impl<'a> Metadata<'a> {
         Ok(metadata)
     }
 
-    /// Appends a whole note, whose description is padded with zeros until `out` is at least `size` long.
-    pub fn write_note(&self, out: &mut Vec<u8>, size: usize) {
-        let size_field = out.len() + 4;
-        Note { owner: NOTE_OWNER, kind: NOTE_KIND, description: &[] }.write(out);
-        let start = out.len();
-        self.write(out);
-        // Padding that only aligns the next note is no part of the description.
-        let end = if size > out.len().next_multiple_of(4) { size } else { out.len() };
-        out.resize(end.next_multiple_of(4), 0);
-        out[size_field..][..4].copy_from_slice(&((end - start) as u32).to_le_bytes());
-    }
-
-    /// The known keys come first, in the compilers' order.
-    fn write(&self, out: &mut Vec<u8>) {
-        let mut buffer = ByteBuf::from_vec(std::mem::take(out));
-        let known = [self.kernels.is_some(), !self.printf.is_empty(), self.target.is_some()];
+    /// A whole note with room for `count` entries of `entries_size` bytes in all, in the place of
+    /// `kernels`. They are most of a large note, and are best written straight into the output. The
+    /// description is padded with zeros until the note is at least `size` long.
+    pub fn frame(&self, count: usize, entries_size: usize, size: usize) -> Frame {
+        let mut head = Vec::new();
+        Note { owner: NOTE_OWNER, kind: NOTE_KIND, description: &[] }.write(&mut head);
+        let start = head.len();
+        let (mut head, mut tail) = (ByteBuf::from_vec(head), ByteBuf::new());
+        // The known keys come first, in the compilers' order.
+        let known = [true, !self.printf.is_empty(), self.target.is_some()];
         let keys = known.into_iter().filter(|&present| present).count() + self.others.len();
-        let Ok(_) = encode::write_map_len(&mut buffer, keys as u32);
-        if let Some(kernels) = &self.kernels {
-            write_array_head(KERNELS, kernels.len(), &mut buffer);
-            kernels.iter().for_each(|kernel| kernel.write(&mut buffer));
-        }
+        let Ok(_) = encode::write_map_len(&mut head, keys as u32);
+        write_array_head(KERNELS, count, &mut head);
         if !self.printf.is_empty() {
-            write_array_head(PRINTF, self.printf.len(), &mut buffer);
-            self.printf.iter().for_each(|format| write_string(format, &mut buffer));
+            write_array_head(PRINTF, self.printf.len(), &mut tail);
+            self.printf.iter().for_each(|format| write_string(format, &mut tail));
         }
         if let Some(target) = self.target {
-            write_string(TARGET.as_bytes(), &mut buffer);
-            write_string(target, &mut buffer);
+            write_string(TARGET.as_bytes(), &mut tail);
+            write_string(target, &mut tail);
         }
         for (key, value) in &self.others {
-            write_string(key, &mut buffer);
-            buffer.as_mut_vec().extend_from_slice(value);
+            write_string(key, &mut tail);
+            tail.as_mut_vec().extend_from_slice(value);
         }
-        *out = buffer.into_vec();
+        let (mut head, tail) = (head.into_vec(), tail.into_vec());
+        // Padding that only aligns the next note is no part of the description.
+        let end = head.len() + entries_size + tail.len();
+        let end = if size > end.next_multiple_of(4) { size } else { end };
+        head[4..8].copy_from_slice(&((end - start) as u32).to_le_bytes());
+        Frame { head, tail, size: end.next_multiple_of(4) }
     }
+}
+
+/// A note of `size` bytes is `head`, the kernels' entries, `tail` and zeros.
+pub struct Frame {
+    pub head: Vec<u8>,
+    pub tail: Vec<u8>,
+    pub size: usize,
 }
 
 fn write_array_head(key: &str, count: usize, out: &mut ByteBuf) {
@@ -142,9 +145,13 @@ mod tests {
     }
 
     fn written(metadata: &Metadata) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        metadata.write(&mut bytes);
-        bytes
+        const NOTE_HEADER: usize = 20;
+        let mut entries = Vec::new();
+        for kernel in metadata.kernels.iter().flatten() {
+            kernel.write(|part| entries.extend_from_slice(part));
+        }
+        let frame = metadata.frame(1, entries.len(), 0);
+        [&frame.head[NOTE_HEADER..], &entries, &frame.tail].concat()
     }
 
     #[test]

@@ -12,6 +12,7 @@ use gpuld_formats::amdgpu::reloc;
 use gpuld_formats::elf::{Place, Relocation, Section};
 use gpuld_formats::names::demangle;
 use object::elf;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 /// `s_nop`, `s_code_end` and zeros.
@@ -40,10 +41,17 @@ pub struct Function {
     pub sized: bool,
 }
 
+struct Body<'a> {
+    function: Function,
+    bytes: &'a [u8],
+    /// Of its object's.
+    relocations: Range<u32>,
+}
+
 /// The code of one object.
 pub struct Code<'a> {
-    /// Sorted, and without overlap.
-    functions: Vec<Function>,
+    /// Sorted, and without overlap. They move to [`Functions`].
+    functions: Vec<Body<'a>>,
     /// Sorted; without those for the high half of an address.
     relocations: Vec<(SectionId, Relocation)>,
     pub info: Info<'a>,
@@ -59,10 +67,10 @@ pub struct Functions<'r, 'a> {
     resolution: &'r Resolution<'a>,
     /// By `FileId`.
     pub objects: Vec<Code<'a>>,
-    /// By `FileId`. Nodes follow link order.
+    /// By node. Nodes follow link order.
+    bodies: Vec<Body<'a>>,
+    /// By `SectionId`, and once more for the end: the number of functions before it.
     first_node: Vec<Node>,
-    /// By node.
-    files: Vec<FileId>,
     aliases: Aliases,
 }
 
@@ -74,49 +82,44 @@ impl<'r, 'a> Functions<'r, 'a> {
     pub fn find(link: &Link<'r, 'a>) -> Result<Self> {
         let _span = link.workers.span("find functions");
         let resolution = link.resolution;
-        let objects =
+        let mut objects =
             Errors::gather(link.workers.map(&resolution.objects, |it| Code::read(link, it)))?;
-        let (mut first_node, mut files) = (Vec::new(), Vec::new());
-        for (code, object) in objects.iter().zip(&resolution.objects) {
-            first_node.push(files.len() as Node);
-            files.resize(files.len() + code.functions.len(), object.id);
+        let mut bodies = Vec::with_capacity(objects.iter().map(|code| code.functions.len()).sum());
+        objects.iter_mut().for_each(|code| bodies.extend(std::mem::take(&mut code.functions)));
+        let mut first_node = Vec::with_capacity(resolution.section_count() + 1);
+        for (node, body) in (0..).zip(&bodies) {
+            first_node.resize(body.function.start.section.index() + 1, node);
         }
-        Ok(Self {
-            resolution,
-            objects,
-            first_node,
-            files,
-            aliases: aliases::find(link.script, resolution),
-        })
+        first_node.resize(resolution.section_count() + 1, bodies.len() as Node);
+        let aliases = aliases::find(link.script, resolution);
+        Ok(Self { resolution, objects, bodies, first_node, aliases })
     }
 
     pub fn count(&self) -> usize {
-        self.files.len()
+        self.bodies.len()
     }
 
     pub fn file(&self, node: Node) -> FileId {
-        self.files[node as usize]
+        self.resolution.owner(self.get(node).start.section)
     }
 
     /// The first and last node of an object that has code.
     pub fn nodes_of(&self, file: FileId) -> (Node, Node) {
-        let first = self.first_node[file.index()];
-        (first, first + self.objects[file.index()].functions.len() as Node - 1)
+        let object = self.resolution.object(file);
+        let before = |section| self.first_node[object.section_id(section).index()];
+        (before(0), before(object.elf.section_count()) - 1)
     }
 
     pub fn get(&self, node: Node) -> Function {
-        let file = self.file(node).index();
-        self.objects[file].functions[(node - self.first_node[file]) as usize]
+        self.bodies[node as usize].function
     }
 
     /// The function that holds a place, if that is live code.
     pub fn at(&self, place: CodePlace) -> Option<Node> {
-        let file = self.resolution.section(place.section).0.id.index();
-        let functions = &self.objects[file].functions;
-        let index = functions.partition_point(|function| function.start <= place).checked_sub(1)?;
-        let function = functions[index];
-        let holds = function.start.section == place.section && place.offset < function.end;
-        holds.then_some(self.first_node[file] + index as Node)
+        let [first, end] = [0, 1].map(|next| self.first_node[place.section.index() + next]);
+        let bodies = &self.bodies[first as usize..end as usize];
+        let index = bodies.partition_point(|it| it.function.start <= place).checked_sub(1)?;
+        (place.offset < bodies[index].function.end).then_some(first + index as Node)
     }
 
     /// The function that a relocation in `object` names.
@@ -147,17 +150,13 @@ impl<'r, 'a> Functions<'r, 'a> {
     }
 
     pub fn bytes(&self, node: Node) -> &'a [u8] {
-        let Function { start, end, .. } = self.get(node);
-        &self.resolution.section(start.section).1.data()[start.offset as usize..end as usize]
+        self.bodies[node as usize].bytes
     }
 
     pub fn relocations(&self, node: Node) -> impl Iterator<Item = &Relocation> + Clone {
-        let Function { start, end, .. } = self.get(node);
+        let Range { start, end } = self.bodies[node as usize].relocations;
         let all = &self.objects[self.file(node).index()].relocations;
-        let before = |offset| {
-            all.partition_point(|(section, it)| (*section, it.offset) < (start.section, offset))
-        };
-        all[before(start.offset)..before(end)].iter().map(|(_, relocation)| relocation)
+        all[start as usize..end as usize].iter().map(|(_, relocation)| relocation)
     }
 
     /// The name as the object spells it, or the place of code that has none.
@@ -178,7 +177,7 @@ impl<'r, 'a> Functions<'r, 'a> {
 impl<'a> Code<'a> {
     fn read(link: &Link, object: &Object<'a>) -> Result<Self> {
         let info = object.file.blame(info::read(link.resolution, object))?;
-        let mut starts = starts(object, &info).into_iter().peekable();
+        let mut starts = &starts(object, &info)[..];
         let in_lds =
             |symbol| matches!(link.resolution.locate(object, symbol), Location::Special { .. });
         let names_lds = (0..object.symbols.len()).any(in_lds);
@@ -192,10 +191,11 @@ impl<'a> Code<'a> {
             names_lds,
         };
         for (id, section) in object.sections() {
-            let own: Vec<_> =
-                std::iter::from_fn(|| starts.next_if(|it| it.start.section == id)).collect();
+            let own;
+            (own, starts) =
+                starts.split_at(starts.iter().take_while(|it| it.start.section == id).count());
             if is_code(section) && link.live.contains(id) {
-                code.cut(id, section.data(), &own);
+                code.cut(id, section.data(), own);
                 let relocations =
                     object.relocations(section.index()).filter(|it| !is_high_half(it));
                 code.relocations.extend(relocations.map(|relocation| (id, relocation)));
@@ -205,13 +205,21 @@ impl<'a> Code<'a> {
             }
         }
         code.relocations.sort_by_key(|(section, relocation)| (*section, relocation.offset));
+        for Body { function, relocations, .. } in &mut code.functions {
+            let before = |offset| {
+                let place = (function.start.section, offset);
+                code.relocations.partition_point(|(section, it)| (*section, it.offset) < place)
+                    as u32
+            };
+            *relocations = before(function.start.offset)..before(function.end);
+        }
         let is_foreign = |symbol| link.resolution.winner(object, symbol).file != object.id;
         code.is_open = code.relocations.iter().any(|(_, relocation)| is_foreign(relocation.symbol));
         Ok(code)
     }
 
     /// Adds the functions of a section. Code that no symbol covers becomes a function too.
-    fn cut(&mut self, section: SectionId, bytes: &[u8], starts: &[Function]) {
+    fn cut(&mut self, section: SectionId, bytes: &'a [u8], starts: &[Function]) {
         let size = bytes.len() as u64;
         let mut covered = 0;
         for (index, &function) in starts.iter().enumerate() {
@@ -225,16 +233,23 @@ impl<'a> Code<'a> {
             );
             let next = starts[index..].iter().map(|it| it.start.offset).find(|&next| next > start);
             covered = if function.sized { function.end } else { next.unwrap_or(size) }.min(size);
-            self.functions.push(Function { end: covered, ..function });
+            self.add(
+                Function { end: covered, ..function },
+                &bytes[start as usize..covered as usize],
+            );
         }
         self.cover_gap(CodePlace { section, offset: covered }, &bytes[covered as usize..]);
     }
 
-    fn cover_gap(&mut self, start: CodePlace, bytes: &[u8]) {
+    fn cover_gap(&mut self, start: CodePlace, bytes: &'a [u8]) {
         if bytes.as_chunks().0.iter().any(|&word| !PADDING.contains(&u32::from_le_bytes(word))) {
             let end = start.offset + bytes.len() as u64;
-            self.functions.push(Function { start, end, symbol: 0, sized: false });
+            self.add(Function { start, end, symbol: 0, sized: false }, bytes);
         }
+    }
+
+    fn add(&mut self, function: Function, bytes: &'a [u8]) {
+        self.functions.push(Body { function, bytes, relocations: 0..0 });
     }
 }
 

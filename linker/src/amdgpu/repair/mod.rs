@@ -23,6 +23,7 @@ mod problems;
 mod reader;
 
 pub use info::relocatable_info;
+pub use note::{Entries, MergedNote};
 
 use crate::extract::GlobalId;
 use crate::gc::Live;
@@ -56,22 +57,16 @@ pub struct Link<'r, 'a> {
 }
 
 #[derive(Default)]
-pub struct Repairs {
+pub struct Repairs<'a> {
     /// Those that changed, by place. They replace the input's bytes before relocation.
     pub descriptors: Vec<(SectionId, u64, Descriptor)>,
     /// By winning symbol. A variable that no kernel reaches is absent, and may have any offset.
     pub lds_offsets: foldhash::HashMap<SymbolRef, u32>,
-    pub note: Option<MergedNote>,
+    pub note: Option<MergedNote<'a>>,
     pub kernels: Vec<map::Kernel>,
     pub warnings: Vec<Diagnostic>,
     /// Kernels that cannot fit. The link has to fail, but its map can still be written.
     pub limit_errors: Errors,
-}
-
-pub struct MergedNote {
-    /// The first of these holds `bytes`; the others become empty.
-    pub sections: Vec<SectionId>,
-    pub bytes: Vec<u8>,
 }
 
 impl Link<'_, '_> {
@@ -85,7 +80,7 @@ impl Link<'_, '_> {
     }
 }
 
-pub fn repair(link: &Link) -> Result<Repairs> {
+pub fn repair<'a>(link: &Link<'_, 'a>) -> Result<Repairs<'a>> {
     let _span = link.workers.span("repair");
     let find_kernels = || -> Result<_> {
         let _span = link.workers.span("read metadata");
@@ -114,7 +109,7 @@ pub fn repair(link: &Link) -> Result<Repairs> {
         repairs.descriptors.extend(grant.apply(link, kernel));
     }
     drop(explainer);
-    // The analysis is many small lists, and freeing them takes about as long as writing the note.
+    // The analysis is many small lists, and freeing them takes about as long as planning the note.
     let (note, ()) = link.workers.join(|| notes.merge(link, &kernels), || drop((graph, functions)));
     (repairs.note, repairs.lds_offsets) = (note?, lds.offsets);
     Ok(repairs)

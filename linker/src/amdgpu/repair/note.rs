@@ -3,8 +3,8 @@
 //! Given several notes, the runtime lists kernels that no longer exist, prefers the last of two
 //! copies where the linker kept the first, and drops a note whose printf table is not the first.
 
+use super::Link;
 use super::kernels::Kernel;
-use super::{Link, MergedNote};
 use crate::object::{FileId, Object, SectionId};
 use crate::{Code, Diagnostic, Errors, Result};
 use gpuld_formats::amdgpu::metadata::{self, Metadata};
@@ -14,6 +14,49 @@ use object::elf;
 
 /// The notes of PAL and Mesa have other keys, and are left as they are.
 const OS_ABI_HSA: u8 = 64;
+
+/// How many kernels' entries one thread writes at a time.
+const RUN_LENGTH: usize = 256;
+
+/// The note is `head`, the entries, `tail`, and zeros up to `size`.
+pub struct MergedNote<'a> {
+    /// The first of these holds the note; the others become empty.
+    pub sections: Vec<SectionId>,
+    pub head: Vec<u8>,
+    entries: Vec<metadata::Kernel<'a>>,
+    run_sizes: Vec<usize>,
+    tail: Vec<u8>,
+    pub size: usize,
+}
+
+/// Entries that are written together, with their place in the output.
+pub struct Entries<'o>(&'o [metadata::Kernel<'o>], &'o mut [u8]);
+
+impl MergedNote<'_> {
+    /// Writes all but the entries into the note's place, and shares out those.
+    pub fn cut<'o>(&'o self, note: &'o mut [u8]) -> Vec<Entries<'o>> {
+        let (head, mut rest) = note.split_at_mut(self.head.len());
+        head.copy_from_slice(&self.head);
+        let runs = self.entries.chunks(RUN_LENGTH).zip(&self.run_sizes);
+        let runs =
+            runs.map(|(run, &size)| Entries(run, rest.split_off_mut(..size).unwrap_or_default()));
+        let runs = runs.collect();
+        rest[..self.tail.len()].copy_from_slice(&self.tail);
+        runs
+    }
+}
+
+impl Entries<'_> {
+    pub fn write(self) {
+        let (Self(entries, out), mut end) = (self, 0);
+        for entry in entries {
+            entry.write(|part| {
+                out[end..][..part.len()].copy_from_slice(part);
+                end += part.len();
+            });
+        }
+    }
+}
 
 pub struct Notes<'a> {
     /// By `FileId`.
@@ -45,26 +88,36 @@ impl<'a> Notes<'a> {
         files.flat_map(|file| self.of(file).iter().map(move |metadata| (file, metadata)))
     }
 
-    pub fn merge(&self, link: &Link, kernels: &[Kernel<'a>]) -> Result<Option<MergedNote>> {
-        let _span = link.workers.span("write metadata");
+    pub fn merge(&self, link: &Link, kernels: &[Kernel<'a>]) -> Result<Option<MergedNote<'a>>> {
+        let _span = link.workers.span("merge metadata");
         let sections: Vec<_> = self.objects.iter().flat_map(|it| &it.sections).copied().collect();
         if sections.is_empty() {
             return Ok(None);
         }
         let target = self.target(link);
+        let entries: Vec<_> = kernels.iter().filter_map(|kernel| kernel.entry).collect();
+        let runs: Vec<_> = entries.chunks(RUN_LENGTH).collect();
+        let run_sizes: Vec<usize> =
+            link.workers.map(&runs, |run| run.iter().map(metadata::Kernel::size).sum());
         let merged = Metadata {
-            kernels: Some(kernels.iter().filter_map(|kernel| kernel.entry).collect()),
+            kernels: None,
             printf: self.printf(link)?,
             target: target.as_deref(),
             others: self.other_keys(),
         };
         let size = |&id: &SectionId| link.resolution.section(id).1.data().len();
-        let old_size = sections.iter().map(size).sum();
-        let mut bytes = Vec::with_capacity(old_size);
-        self.objects.iter().flat_map(|it| &it.others).for_each(|note| note.write(&mut bytes));
+        let old_size: usize = sections.iter().map(size).sum();
+        let mut head = Vec::new();
+        self.objects.iter().flat_map(|it| &it.others).for_each(|note| note.write(&mut head));
         // The note comes first in the image, so keeping its size keeps every address as lld has it.
-        merged.write_note(&mut bytes, old_size);
-        Ok(Some(MergedNote { sections, bytes }))
+        let frame = merged.frame(
+            entries.len(),
+            run_sizes.iter().sum(),
+            old_size.saturating_sub(head.len()),
+        );
+        let size = head.len() + frame.size;
+        head.extend(frame.head);
+        Ok(Some(MergedNote { sections, head, entries, run_sizes, tail: frame.tail, size }))
     }
 
     /// Where the inputs differ, as in `xnack`, the target follows the merged header flags.

@@ -6,7 +6,7 @@ use crate::amdgpu::collect::Collected;
 use crate::amdgpu::config::Config;
 use crate::amdgpu::orphans;
 use crate::layout::{Origin, Piece, PieceId, Rules};
-use crate::object::{Object, SectionId};
+use crate::object::SectionId;
 use crate::resolve::{Location, Resolution};
 use crate::script::shown;
 use crate::workers::Workers;
@@ -51,29 +51,39 @@ impl<'a> Sections<'a> {
         config: &Config,
         workers: &Workers,
     ) -> Result<()> {
-        let of_object = |object: &Object<'a>| -> Result<Vec<_>> {
-            let is_piece =
-                |id: SectionId| collected.live.contains(id) && kinds[id.index()] != Kind::EhFrame;
-            let pieces = object.sections().filter(|&(id, _)| is_piece(id)).map(|(id, section)| {
-                let (bytes, align) = object.file.blame(section.decompressed())?;
-                let mut piece = Piece { align, ..Piece::input(object.id, id, section) };
-                piece.size = if section.has_bytes() { bytes.len() as u64 } else { piece.size };
-                piece.flags.0 &= !(elf::SHF_COMPRESSED | elf::SHF_INFO_LINK).0;
-                piece.flags.0 &= if config.keeps_groups() { !0 } else { !elf::SHF_GROUP.0 };
-                Ok((id, piece, bytes))
-            });
-            pieces.collect()
-        };
-        let by_object = Errors::gather(workers.map(&resolution.objects, of_object))?;
-        let count = by_object.iter().map(Vec::len).sum::<usize>() + 100;
-        self.layout.pieces.reserve(count);
-        self.contents.reserve(count);
+        const ROOM_FOR_TABLES: usize = 100;
+        let ids = (0..kinds.len() as u32).map(SectionId);
+        let is_piece =
+            |id: &SectionId| collected.live.contains(*id) && kinds[id.index()] != Kind::EhFrame;
+        let ids: Vec<_> = ids.filter(is_piece).collect();
+        let first = self.contents.len();
         self.places.fates = vec![Fate::Dropped; kinds.len()];
-        for (id, piece, bytes) in by_object.into_iter().flatten() {
-            self.places.fates[id.index()] = Fate::Piece(self.layout.add_piece(piece));
-            self.contents.push(bytes);
+        for (id, piece) in ids.iter().zip(first as u32..) {
+            self.places.fates[id.index()] = Fate::Piece(PieceId(piece));
         }
-        Ok(())
+
+        let (pieces, contents) = (&mut self.layout.pieces, &mut self.contents);
+        pieces.reserve(ids.len() + ROOM_FOR_TABLES);
+        contents.reserve(ids.len() + ROOM_FOR_TABLES);
+        let dissolved = if config.keeps_groups() { 0 } else { elf::SHF_GROUP.0 };
+        workers.extend(pieces, ids.len(), |index| {
+            let (object, section) = resolution.section(ids[index]);
+            let mut piece = Piece::input(object.id, ids[index], section);
+            piece.flags.0 &= !(elf::SHF_INFO_LINK.0 | dissolved);
+            piece
+        });
+        workers.extend(contents, ids.len(), |index| resolution.section(ids[index]).1.data().into());
+
+        let compressed = pieces[first..].iter_mut().zip(&mut contents[first..]).zip(ids);
+        let compressed = compressed.filter(|((piece, _), _)| piece.has(elf::SHF_COMPRESSED));
+        let results = workers.map_owned(compressed.collect(), |((piece, contents), id)| {
+            let (object, section) = resolution.section(id);
+            (*contents, piece.align) = object.file.blame(section.decompressed())?;
+            piece.size = contents.len() as u64;
+            piece.flags.0 &= !elf::SHF_COMPRESSED.0;
+            Ok(())
+        });
+        Errors::gather(results).map(drop)
     }
 
     /// One piece for each common symbol, in the order in which the objects that have any mention them.

@@ -1,0 +1,83 @@
+//! All that is known of the program before anything has an offset.
+
+use super::calls::Calls;
+use super::host::Launches;
+use super::live::{self, Alive, Verdict};
+use super::program::Program;
+use super::resources::Resources;
+use super::target::Target;
+use super::{Options, check};
+use crate::object::SymbolRef;
+use crate::workers::Workers;
+use crate::{Errors, Report, Result};
+use gpuld_formats::cuda::Arch;
+
+pub struct Analysis<'a> {
+    pub program: Program<'a>,
+    pub target: Target<'a>,
+    pub calls: Calls<'a>,
+    pub alive: Alive,
+    pub resources: Resources,
+    pub options: &'a Options,
+    /// By `GlobalId`: it stays undefined in the output.
+    imported: Vec<bool>,
+}
+
+impl<'a> Analysis<'a> {
+    pub fn new(
+        program: Program<'a>,
+        arch: Arch,
+        launches: Option<&Launches>,
+        verdicts: &[Verdict],
+        options: &'a crate::Options,
+        workers: &Workers,
+        report: &mut Report,
+    ) -> Result<Self> {
+        let _span = workers.span("analyse");
+        let target = Target::new(&program, arch, options)?;
+        let calls = Calls::unite(&program, target.is_cuda_13(), !options.no_repair);
+        let (agreement, alive) = workers.join(
+            || check::agreement(&program, &calls),
+            || live::collect(&program, &calls, launches, verdicts, options, report),
+        );
+        agreement?;
+        target.check_retargeting(&program, &alive)?;
+        let (imported, resources) = workers.join(
+            || check::undefined(&program, &calls, &alive, options.relocatable),
+            || Resources::fold(&program, &calls, &alive, workers),
+        );
+        Ok(Self {
+            program,
+            target,
+            calls,
+            alive,
+            resources,
+            imported: imported?,
+            options: &options.cuda,
+        })
+    }
+
+    /// Under `-g`, nvlink 12 gives an object that calls a later one a nameless function symbol.
+    pub fn has_stray_symbols(&self) -> bool {
+        self.options.debug && !self.target.is_cuda_13() && !self.target.relocatable
+    }
+
+    pub fn imports(&self, symbol: SymbolRef) -> bool {
+        let global = self.program.object(symbol.file).global(symbol.index);
+        global.is_some_and(|id| self.imported[id.index()])
+    }
+
+    pub fn check_kernels(&self, errors: &mut Errors, report: &mut Report) {
+        let Self { program, calls, alive, resources, target, options, .. } = self;
+        if options.list_calls {
+            let functions = program.function_ids().filter(|&id| alive.contains(id));
+            report.explanations.extend(functions.map(|id| calls.list(program, id)));
+        }
+        if !target.relocatable {
+            errors.0.extend(resources.check_registers(program, calls));
+            if !options.suppress_stack_size_warning {
+                report.diagnostics.extend(resources.warn_of_recursion(program, calls, alive));
+            }
+        }
+    }
+}
