@@ -1,28 +1,15 @@
-//! Reading inputs without copying them, and replacing outputs only when they are whole.
+//! Holding the inputs' bytes, and replacing outputs only when they are whole.
 
+use crate::contents::Contents;
 use crate::temporary::Temporary;
-use gpuld_linker::{Diagnostic, Files, Output, Result};
-use memmap2::{Mmap, MmapMut};
+use gpuld_linker::{Diagnostic, Files, Output, Release, Result};
+use memmap2::MmapMut;
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 /// Below this size, one `write` is cheaper than setting up and tearing down a mapping.
 const MAPPING_THRESHOLD: u64 = 256 << 10;
-
-enum Contents {
-    Mapped(Mmap),
-    Owned(Vec<u8>),
-}
-
-impl Contents {
-    fn bytes(&self) -> &[u8] {
-        match self {
-            Self::Mapped(bytes) => bytes,
-            Self::Owned(bytes) => bytes,
-        }
-    }
-}
 
 /// The one owner of every input's bytes; all else borrows from it.
 #[derive(Default)]
@@ -75,21 +62,7 @@ impl Files for Disk {
         if cfg!(fuzzing) {
             return self.held(path).ok_or(io::ErrorKind::NotFound.into());
         }
-        let mut file = File::open(path)?;
-        let metadata = file.metadata()?;
-        // SAFETY: as in every linker, inputs must not change during the link. Our own outputs
-        // replace a file by renaming, which leaves its mapping intact.
-        #[allow(unsafe_code)]
-        let mapped =
-            (metadata.is_file() && metadata.len() > 0).then(|| unsafe { Mmap::map(&file) });
-        // Pipes cannot be mapped, nor can more files than the kernel allows mappings.
-        let contents = if let Some(Ok(mapping)) = mapped {
-            Contents::Mapped(mapping)
-        } else {
-            let mut bytes = Vec::new();
-            file.read_to_end(&mut bytes)?;
-            Contents::Owned(bytes)
-        };
+        let contents = Contents::read(File::open(path)?)?;
         Ok(self.hold(Some(path.to_owned()), contents))
     }
 
@@ -181,6 +154,26 @@ impl Output for OutputFile<'_> {
             None => self.buffer.allocate(size),
         }
     }
+
+    fn allocate_releasing(&mut self, size: usize) -> io::Result<(&mut [u8], Release)> {
+        self.allocate(size)?;
+        Ok(match &mut self.mapped {
+            Some((_, mapping)) => (mapping, release),
+            None => (&mut self.buffer, |_| {}),
+        })
+    }
+}
+
+/// Unmaps the whole pages within a part of the output's mapping.
+fn release(part: &mut [u8]) {
+    let page = rustix::param::page_size();
+    let Some(rest) = part.get_mut(part.as_ptr().addr().wrapping_neg() % page..) else { return };
+    let size = rest.len() / page * page;
+    // SAFETY: the pages are ours alone, and those of a shared mapping come back from the file unchanged.
+    #[allow(unsafe_code)]
+    let _ = unsafe {
+        rustix::mm::madvise(rest.as_mut_ptr().cast(), size, rustix::mm::Advice::LinuxDontNeed)
+    };
 }
 
 /// Replaces `path` with the concatenation of `parts`, or leaves it as it was.

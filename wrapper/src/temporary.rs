@@ -81,7 +81,15 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// ext4 starts to write a file out when it is renamed over another, which takes as long as a small
+/// link. It does not when the two are exchanged, and dropping `file` then removes the old one.
 fn rename<F>(file: NamedTempFile<F>, path: &Path) -> io::Result<()> {
+    let is_file = fs::symlink_metadata(path).is_ok_and(|old| old.is_file());
+    if is_file
+        && rustix::fs::renameat_with(CWD, file.path(), CWD, path, RenameFlags::EXCHANGE).is_ok()
+    {
+        return Ok(());
+    }
     file.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
