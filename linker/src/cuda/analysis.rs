@@ -3,7 +3,7 @@
 use super::calls::Calls;
 use super::host::Launches;
 use super::live::{self, Alive, Verdict};
-use super::program::Program;
+use super::program::{FunctionId, Program};
 use super::resources::Resources;
 use super::target::Target;
 use super::{Options, check};
@@ -11,6 +11,7 @@ use crate::object::SymbolRef;
 use crate::workers::Workers;
 use crate::{Errors, Report, Result};
 use gpuld_formats::cuda::Arch;
+use object::elf;
 
 pub struct Analysis<'a> {
     pub program: Program<'a>,
@@ -65,6 +66,14 @@ impl<'a> Analysis<'a> {
     pub fn imports(&self, symbol: SymbolRef) -> bool {
         let global = self.program.object(symbol.file).global(symbol.index);
         global.is_some_and(|id| self.imported[id.index()])
+    }
+
+    /// Whether the debug entries of a weak copy that was the best so far outlive it. nvlink takes
+    /// them back together with the copy's own relocations, and so not if it has none.
+    pub fn leaves_debug_entries(&self, copy: FunctionId) -> bool {
+        let object = self.program.object(self.program.function(copy).file);
+        let mut tables = object.relocation_sections(object.section_index(self.program.code(copy)));
+        self.calls.was_chosen[copy as usize] && !tables.any(|table| table.kind() == elf::SHT_RELA)
     }
 
     pub fn check_kernels(&self, errors: &mut Errors, report: &mut Report) {

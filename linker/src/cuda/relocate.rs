@@ -252,7 +252,7 @@ impl Planner<'_, '_> {
         if !site.is_capsule && relocation.offset >= site.bytes.len() as u64 {
             return Err(Problem::Field(FieldError::OutsideSection));
         }
-        if site.describes_code && self.is_about_losing_copy(relocation) {
+        if site.describes_code && self.is_about_losing_copy(site, relocation) {
             return Ok(());
         }
         match (action, self.address(self.view, site, relocation)) {
@@ -290,14 +290,19 @@ impl Planner<'_, '_> {
     }
 
     /// Whether the symbol is this object's copy of a weak function, and another has won. When a
-    /// later copy wins, nvlink takes back only the relocations that have addends.
-    fn is_about_losing_copy(&self, relocation: Relocation) -> bool {
+    /// later copy wins, nvlink takes back at most the debug relocations that have addends.
+    fn is_about_losing_copy(&self, site: &Site, relocation: Relocation) -> bool {
         let Analysis { program, calls, .. } = self.analysis;
         let copy =
             program.function_at(SymbolRef { file: self.object.id, index: relocation.symbol });
         copy.is_some_and(|copy| {
-            !calls.was_chosen[copy as usize]
-                || (relocation.addend.is_some() && program.chosen_copy(copy) != copy)
+            let is_taken_back = || {
+                site.is_debug
+                    && relocation.addend.is_some()
+                    && program.chosen_copy(copy) != copy
+                    && !self.analysis.leaves_debug_entries(copy)
+            };
+            !calls.was_chosen[copy as usize] || is_taken_back()
         })
     }
 
