@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import shlex
 
 import gcc_amdgcn
@@ -155,6 +156,22 @@ def test_thousands_of_lds_variables_and_function_pointers(gpuld, llvm, tmp_path)
 
 def test_the_decoder_is_never_below_the_compiler(llvm):
     run(ISA / "check.py", "--quick", "gfx900", "gfx90a", "gfx1100", "gfx1201")
+
+
+@pytest.mark.parametrize(("figure", "sources"), [
+    ("num_vgpr", ["void f(void) {}", "long f(long x) { return x; }"]),
+    ("private_seg_size", [f"void f(int i) {{ volatile int a[{size}]; a[i] = 1; }}" for size in (10, 100)]),
+])
+def test_equal_objects_can_have_different_figures(llvm, tmp_path, figure, sources):
+    """The manual's reason why no decoder equals the compiler on every function."""
+    compiler = [llvm / "bin/clang", "--target=amdgcn-amd-amdhsa", "-mcpu=gfx1100", "-nogpulib", "-O2", "f.c"]
+    objects, figures = set(), set()
+    for source in sources:
+        (tmp_path / "f.c").write_text(source)
+        run(*compiler, "-c", cwd=tmp_path)
+        objects.add((tmp_path / "f.o").read_bytes())
+        figures.update(re.findall(rf"f\.{figure}, (\d+)", run(*compiler, "-S", "-o-", cwd=tmp_path).stdout))
+    assert (len(objects), len(figures)) == (1, 2)
 
 
 def test_the_decoder_agrees_with_llvm_on_random_encodings(llvm):
