@@ -69,11 +69,12 @@ impl<'a> Analysis<'a> {
     }
 
     /// Whether the debug entries of a weak copy that was the best so far outlive it. nvlink takes
-    /// them back together with the copy's own relocations, and so not if it has none.
+    /// them back together with the copy's own relocations, and so not if it has none. From sm_100
+    /// it makes up others for such a copy, and we leave none.
     pub fn leaves_debug_entries(&self, copy: FunctionId) -> bool {
         let object = self.program.object(self.program.function(copy).file);
         let mut tables = object.relocation_sections(object.section_index(self.program.code(copy)));
-        self.calls.was_chosen[copy as usize] && !tables.any(|table| table.kind() == elf::SHT_RELA)
+        !self.target.has_mercury_layout() && !tables.any(|table| table.kind() == elf::SHT_RELA)
     }
 
     pub fn check_kernels(&self, errors: &mut Errors, report: &mut Report) {

@@ -122,6 +122,8 @@ impl Explainer<'_, '_> {
                 (_, own) => hardware.total_vgprs(own),
             };
             let mut users = self.reached_from([root].into_iter());
+            // A kernel's own registers are not read if its descriptor has counted them.
+            users.retain(|&node| count(node) > 0);
             users.sort_by_key(|&node| Reverse(count(node)));
             error.notes.extend(
                 users
