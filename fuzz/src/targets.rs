@@ -98,7 +98,10 @@ fn fatbin(input: &[u8]) {
 fn amdgpu_code(input: &[u8]) {
     let [processor, choices, bytes @ ..] = input else { return };
     keep(metadata::tree(bytes).map(|tree| tree.to_string()));
-    keep(Metadata::parse(bytes).map(|it| it.write_note(&mut Vec::new(), bytes.len())));
+    if let Ok(note) = Metadata::parse(bytes) {
+        let kernels = note.kernels.as_deref().unwrap_or_default();
+        keep(note.frame(kernels.len(), kernels.iter().map(|it| it.size()).sum(), bytes.len()));
+    }
     keep(info::records(bytes).take_while(Result::is_ok).count());
     let Some(hardware) = Hardware::of(TargetId::from_flags((*processor).into())) else { return };
     keep(
