@@ -57,7 +57,7 @@ impl Temporary {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 interrupt::postpone(|| {
                     let named = builder().make_in(folder_of(path), |name| link(&file, name));
-                    exchange(named.map_err(|error| error.kind())?, path)
+                    rename(named.map_err(|error| error.kind())?, path)
                 })
             }
             // There is no /proc, say, and the kernel is too old to do without.
@@ -91,13 +91,6 @@ fn rename<F>(file: NamedTempFile<F>, path: &Path) -> io::Result<()> {
         return Ok(());
     }
     file.persist(path).map(drop).map_err(|failure| failure.error)
-}
-
-/// Renaming over a file makes ext4 write the new one out at once, which takes longer than a small link.
-fn exchange(named: NamedTempFile<()>, path: &Path) -> io::Result<()> {
-    // Afterwards the temporary name is the old file's, and dropping it removes that.
-    rustix::fs::renameat_with(CWD, named.path(), CWD, path, RenameFlags::EXCHANGE)
-        .or_else(|_| rename(named, path))
 }
 
 fn link(file: &File, name: &Path) -> io::Result<()> {
