@@ -1,3 +1,4 @@
+use crate::{Code, Diagnostic, Result};
 use std::io;
 
 /// Where an image goes. The linker sizes the image first and then writes each part in place.
@@ -21,4 +22,12 @@ impl Output for Vec<u8> {
         self.resize(size, 0);
         Ok(self)
     }
+}
+
+/// The room for an image, or the error of a link that gets none.
+pub fn reserve(output: &mut dyn Output, size: u64) -> Result<(&mut [u8], Release)> {
+    output.allocate_releasing(size as usize).map_err(|error| {
+        Diagnostic::error(Code::Io, format!("cannot make an output of {size} bytes: {error}"))
+            .into()
+    })
 }

@@ -87,10 +87,6 @@ impl Descriptor {
         self.get(WGP_MODE) == 1
     }
 
-    pub fn scratch_enabled(&self) -> bool {
-        self.get(SCRATCH_ENABLED) == 1
-    }
-
     /// Whether [`Self::stack_size`] is only a lower bound, so that the runtime's stack limit applies.
     pub fn dynamic_stack(&self) -> bool {
         self.get(DYNAMIC_STACK) == 1
@@ -191,9 +187,9 @@ mod tests {
     fn a_stack_switches_scratch_on() {
         let mut descriptor = Descriptor([0; SIZE]);
         descriptor.set_stack(0, false);
-        assert!(!descriptor.scratch_enabled());
+        assert_eq!(descriptor.get(SCRATCH_ENABLED), 0);
         descriptor.set_stack(516, false);
-        assert!(descriptor.scratch_enabled() && !descriptor.dynamic_stack());
+        assert!(descriptor.get(SCRATCH_ENABLED) == 1 && !descriptor.dynamic_stack());
         assert_eq!(descriptor.stack_size(), 516);
     }
 }

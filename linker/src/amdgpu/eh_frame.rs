@@ -87,33 +87,10 @@ pub fn combine(image: &mut Image, kinds: &[Kind]) -> Result<()> {
         Ok((object, object.file.blame(records(object, section))?))
     }))?;
 
-    // Each distinct CIE with its FDEs, all as (input, record).
-    let mut families: IndexMap<_, Vec<(usize, usize)>, foldhash::fast::FixedState> =
-        IndexMap::default();
-    for (input, (object, records)) in inputs.iter().enumerate() {
-        let mut family_of = vec![0; records.len()];
-        for (index, record) in records.iter().enumerate() {
-            let first = record.relocations.first();
-            let Some(cie) = record.cie else {
-                let family = families
-                    .entry((record.bytes, first.map(|it| resolution.winner(object, it.symbol))));
-                family_of[index] = family.index();
-                family.or_insert_with(|| vec![(input, index)]);
-                continue;
-            };
-            if let Some(Location::Section { section, .. }) =
-                first.map(|it| resolution.locate(object, it.symbol))
-                && matches!(image.sections.places.fates[section.index()], Fate::Piece(_))
-            {
-                families[family_of[cie]].push((input, index));
-            }
-        }
-    }
-
     let (mut combined, mut bytes) = (EhFrame::default(), Vec::new());
     let mut offsets: Vec<_> =
         inputs.iter().map(|(_, records)| vec![Split::DEAD; records.len()]).collect();
-    for family in families.values() {
+    for family in &families(image, &inputs) {
         let cie_offset = bytes.len();
         for &(input, index) in family {
             let (record, offset) = (&inputs[input].1[index], bytes.len());
@@ -148,6 +125,33 @@ pub fn combine(image: &mut Image, kinds: &[Kind]) -> Result<()> {
     sections.set(host, if ids.is_empty() { Vec::new() } else { bytes });
     image.eh_frame = combined;
     Ok(())
+}
+
+/// Each distinct CIE followed by the FDEs of its live functions, all as (input, record).
+fn families(image: &Image, inputs: &[(&Object, Vec<Record>)]) -> Vec<Vec<(usize, usize)>> {
+    let resolution = &image.resolution;
+    let mut families: IndexMap<_, Vec<(usize, usize)>, foldhash::fast::FixedState> =
+        IndexMap::default();
+    for (input, (object, records)) in inputs.iter().enumerate() {
+        let mut family_of = vec![0; records.len()];
+        for (index, record) in records.iter().enumerate() {
+            let first = record.relocations.first();
+            let Some(cie) = record.cie else {
+                let family = families
+                    .entry((record.bytes, first.map(|it| resolution.winner(object, it.symbol))));
+                family_of[index] = family.index();
+                family.or_insert_with(|| vec![(input, index)]);
+                continue;
+            };
+            if let Some(Location::Section { section, .. }) =
+                first.map(|it| resolution.locate(object, it.symbol))
+                && matches!(image.sections.places.fates[section.index()], Fate::Piece(_))
+            {
+                families[family_of[cie]].push((input, index));
+            }
+        }
+    }
+    families.into_values().collect()
 }
 
 impl EhFrame {

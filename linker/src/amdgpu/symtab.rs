@@ -9,12 +9,12 @@ use crate::layout::{Origin, OutputId};
 use crate::object::{FileId, Object, SymbolRef};
 use crate::resolve::{Location, own_location};
 use crate::script::eval::{Anchor, Value};
+use gpuld_formats::amdgpu::info::SHN_LDS;
 use gpuld_formats::elf::{Place, Symbol, encoder};
 use object::elf::{self, SymbolInfo, SymbolSection};
 use object::write::elf::Sym;
 
 pub const SYMBOL_SIZE: usize = 24;
-const SHN_AMDGPU_LDS: SymbolSection = SymbolSection(0xff00);
 /// How many global symbols one thread writes at a time.
 const RUN_LENGTH: usize = 2048;
 
@@ -275,7 +275,9 @@ pub fn global(image: &Image, id: GlobalId, name: u32) -> Sym {
         Location::Common { align } if image.config.relocatable => {
             (entry.section, entry.st_shndx, entry.st_value) = (None, elf::SHN_COMMON, align)
         }
-        Location::Special { align } => (entry.st_shndx, entry.st_value) = (SHN_AMDGPU_LDS, align),
+        Location::Special { align } => {
+            (entry.st_shndx, entry.st_value) = (SymbolSection(SHN_LDS), align)
+        }
         _ => {}
     }
     let binding = match global.info.st_bind() {

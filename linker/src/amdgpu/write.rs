@@ -48,13 +48,7 @@ impl<'o> Cutter<'o> {
 
 pub fn write(image: &Image, tables: &Tables, file: &File, output: &mut dyn Output) -> Result<()> {
     let _span = image.workers.span("write");
-    let cannot = |error| {
-        Diagnostic::error(
-            Code::Io,
-            format!("cannot make an output of {} bytes: {error}", file.size),
-        )
-    };
-    let bytes = output.allocate(file.size as usize).map_err(cannot)?;
+    let (bytes, _) = crate::output::reserve(output, file.size)?;
     bytes[..file.headers.len()].copy_from_slice(&file.headers);
     bytes[file.size as usize - file.section_headers.len()..].copy_from_slice(&file.section_headers);
 

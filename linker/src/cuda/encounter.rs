@@ -6,7 +6,7 @@
 
 use super::Analysis;
 use super::check::is_dynamic_shared;
-use super::relocate::Listing;
+use super::fixups::Listing;
 use super::scan::{Part, Role, View};
 use super::slot::{Key, Linked, Slot, Table};
 use super::symbols;

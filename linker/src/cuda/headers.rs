@@ -1,13 +1,15 @@
 //! The section headers and the program headers.
 
+use super::Analysis;
+use super::fixups::Listing;
 use super::outline::{Class, OutputSection};
-use super::relocate::Listing;
 use super::scan::{Part, Space, View};
 use super::shared::DYNAMIC_ALIGN;
 use super::slot::{Key, Slot, Table};
 use super::tables::Tables;
 use super::{place::GLOBAL_FLAGS, program::FunctionId, symbols};
 use gpuld_formats::cuda::{self, note};
+use gpuld_formats::elf::Section;
 use object::elf::{self, ProgramFlags, SectionFlags, SectionType};
 use object::write::elf::{ProgramHeader, SectionHeader};
 
@@ -160,6 +162,31 @@ impl Tables<'_, '_, '_> {
         })
     }
 
+    fn code_header(
+        &self,
+        function: FunctionId,
+        as_input: SectionHeader,
+        input: Option<Section>,
+    ) -> SectionHeader {
+        let Analysis { program, calls, alive, resources, target, .. } = self.linked.analysis;
+        let (own, is_kernel) =
+            (program.function(function).old_barriers.into(), alive.position(function).is_some());
+        let has_barriers = |&callee: &FunctionId| resources.barriers.value(callee) != 0;
+        let barriers = match target.note {
+            // In a mixed link nvlink converts the count, unless a callee has given the kernel its record.
+            Some(_) if is_kernel && calls.graph.callees(function).iter().any(has_barriers) => own,
+            Some(_) => 0,
+            None if is_kernel && !target.relocatable => resources.barriers.value(function),
+            None => own,
+        };
+        let flags =
+            as_input.sh_flags.0 & !cuda::SHF_BARRIERS.0 | barriers << cuda::SHF_BARRIERS_SHIFT;
+        // Before sm_90 the top byte is the function's own register count.
+        let registers = input.map_or(0, |it| it.info()) & 0xff00_0000;
+        let symbol = self.outline.symbol_index(self.linked, program.symbol_of(function));
+        SectionHeader { sh_flags: SectionFlags(flags), sh_info: registers | symbol, ..as_input }
+    }
+
     fn own_header(&self, function: FunctionId, part: Part, view: View) -> SectionHeader {
         let (linked, analysis, key) = (self.linked, self.linked.analysis, Key::Own(function, part));
         let (symbols, code) = (
@@ -174,37 +201,9 @@ impl Tables<'_, '_, '_> {
         let bank_flags = elf::SHF_ALLOC | elf::SHF_INFO_LINK;
         let own = match part {
             Part::Code => {
-                // Before sm_90 the top byte is the function's own register count.
-                let symbol =
-                    self.outline.symbol_index(linked, analysis.program.symbol_of(function));
-                let barriers = match analysis.alive.position(function) {
-                    // In a mixed link nvlink converts the count, unless a callee has given the kernel its record.
-                    Some(_)
-                        if analysis.target.note.is_some()
-                            && analysis
-                                .calls
-                                .graph
-                                .callees(function)
-                                .iter()
-                                .any(|&it| analysis.resources.barriers.value(it) != 0) =>
-                    {
-                        analysis.program.function(function).old_barriers.into()
-                    }
-                    _ if analysis.target.note.is_some() => 0,
-                    Some(_) if !analysis.target.relocatable => {
-                        analysis.resources.barriers.value(function)
-                    }
-                    _ => analysis.program.function(function).old_barriers.into(),
-                };
-                let sh_flags = SectionFlags(
-                    as_input.sh_flags.0 & !cuda::SHF_BARRIERS.0
-                        | barriers << cuda::SHF_BARRIERS_SHIFT,
-                );
                 return SectionHeader {
-                    sh_flags,
                     sh_link: symbols,
-                    sh_info: input.map_or(0, |it| it.info()) & 0xff00_0000 | symbol,
-                    ..as_input
+                    ..self.code_header(function, as_input, input)
                 };
             }
             Part::Info => {

@@ -1,8 +1,8 @@
 //! The output's sections and symbols in their final order, with their indices and names.
 
 use super::encounter::{self, Event};
+use super::fixups::Listing;
 use super::program::PerSymbol;
-use super::relocate::Listing;
 use super::scan::{Part, Space, View};
 use super::slot::{Key, Linked, Slot, Table};
 use super::symbols::OutputSymbol;

@@ -5,12 +5,13 @@
 
 use super::Analysis;
 use super::debug::{PrunedSections, describes_code};
+use super::fixups::{Fixups, Listed, Listing, Patch};
 use super::memory::{Address, Memory};
 use super::mercury::place_in_capsule;
 use super::program::FunctionId;
 use super::scan::{Part, Role, Space, View};
 use crate::describe::Describer;
-use crate::object::{FileId, Object, SectionId, SymbolRef};
+use crate::object::{Object, SectionId, SymbolRef};
 use crate::workers::Workers;
 use crate::{Code, Diagnostic, Errors, Result};
 use gpuld_formats::cuda::reloc::{self, Action, BANK};
@@ -18,58 +19,6 @@ use gpuld_formats::elf::{Place, Relocation};
 use gpuld_formats::names::demangle;
 use gpuld_formats::reloc::{Field, FieldError};
 use std::ops::Range;
-
-/// A value for a field, at an offset into its input section.
-#[derive(Clone, Copy)]
-pub struct Patch {
-    pub offset: u32,
-    pub field: Field,
-    pub value: i64,
-}
-
-/// The kind of table that a relocation is listed in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Listing {
-    Rel,
-    Rela,
-    /// Applied, and listed for `--preserve-relocs`.
-    Resolved,
-}
-
-/// A relocation of the output, at an offset into its input section.
-#[derive(Clone, Copy)]
-pub struct Listed {
-    pub offset: u32,
-    pub kind: u32,
-    /// An index into the object's symbols.
-    pub symbol: u32,
-    pub listing: Listing,
-    pub addend: i64,
-}
-
-/// What is to be done to one object in one view.
-#[derive(Default)]
-pub struct Fixups {
-    patches: Vec<Patch>,
-    listed: Vec<Listed>,
-    /// By the index of a native section: where its patches and its relocations end.
-    ends: Vec<[u32; 2]>,
-}
-
-impl Fixups {
-    fn range(&self, section: u32, list: usize) -> Range<usize> {
-        let end = |section: usize| self.ends.get(section).map_or(0, |ends| ends[list] as usize);
-        end((section as usize).wrapping_sub(1))..end(section as usize)
-    }
-
-    pub fn patches(&self, section: u32) -> &[Patch] {
-        &self.patches[self.range(section, 0)]
-    }
-
-    pub fn listed(&self, section: u32) -> &[Listed] {
-        &self.listed[self.range(section, 1)]
-    }
-}
 
 enum Problem {
     UnknownType,
@@ -452,13 +401,4 @@ fn describe(analysis: &Analysis, describer: &mut Describer, failure: Failure) ->
         .symbol(name)
         .file(&object.file)
         .note(format!("in {}", describer.place(section, relocation.offset)))
-}
-
-/// The fixups of all objects, by view.
-pub struct AllFixups(pub [Vec<Fixups>; 2]);
-
-impl AllFixups {
-    pub fn of(&self, view: View, file: FileId) -> &Fixups {
-        &self.0[view as usize][file.index()]
-    }
 }

@@ -2,10 +2,10 @@
 
 use super::Analysis;
 use super::debug::PrunedSections;
+use super::fixups::{AllFixups, Listing};
 use super::memory::Memory;
 use super::merged::MergedId;
 use super::program::FunctionId;
-use super::relocate::{AllFixups, Listing};
 use super::scan::{Part, Role, Space, View};
 use super::shared::Window;
 use crate::object::{FileId, SectionId};
@@ -217,7 +217,7 @@ impl<'l, 'a> Linked<'l, 'a> {
         let has_own = |piece: Piece| {
             self.fixups
                 .of(view, piece.file)
-                .listed(piece.section)
+                .listed_of(piece.section)
                 .iter()
                 .any(|it| it.listing == listing)
         };

@@ -1,10 +1,10 @@
 //! The contents of the tables that the link writes: attributes, the call graph and relocations.
 
 use super::calls::Subject;
+use super::fixups::Listing;
 use super::merged::Pointee;
 use super::outline::Outline;
 use super::program::FunctionId;
-use super::relocate::Listing;
 use super::resources::{self, Inherited, Needs};
 use super::scan::{Part, Unit, View, records};
 use super::slot::{Key, Linked, Piece};
@@ -234,7 +234,7 @@ impl Tables<'_, '_, '_> {
 
     /// The size of what [`relocations`](Self::relocations) writes.
     pub fn relocations_size(&self, key: Key, view: View, listing: Listing) -> usize {
-        let own = |piece: Piece| self.linked.fixups.of(view, piece.file).listed(piece.section);
+        let own = |piece: Piece| self.linked.fixups.of(view, piece.file).listed_of(piece.section);
         let mut count =
             self.linked.pieces(key, view).flat_map(own).filter(|it| it.listing == listing).count();
         if listing == self.linked.listing_for_added(key) {
@@ -257,7 +257,7 @@ impl Tables<'_, '_, '_> {
                 .linked
                 .fixups
                 .of(view, piece.file)
-                .listed(piece.section)
+                .listed_of(piece.section)
                 .iter()
                 .rev()
                 .filter(|it| it.listing == listing)

@@ -62,9 +62,7 @@ pub fn write(linked: &Linked, workers: &Workers, output: &mut dyn Output) -> Res
 
     let _span = workers.span("write");
     let size = segment_table + segments.len() as u64 * PROGRAM_HEADER_SIZE;
-    let (file, release) = output.allocate_releasing(size as usize).map_err(|error| {
-        Diagnostic::error(Code::Io, format!("cannot write the output: {error}"))
-    })?;
+    let (file, release) = crate::output::reserve(output, size)?;
     let (body, header_tables) = file.split_at_mut(section_table as usize);
     let ((), file_header) = workers.join(
         || writer.write_sections(&headers, body, release, workers),
@@ -321,7 +319,7 @@ impl Writer<'_, '_, '_> {
             }
             let out = &mut out[piece.offset as usize..][..bytes.len()];
             out.copy_from_slice(bytes);
-            for patch in linked.fixups.of(view, piece.file).patches(piece.section) {
+            for patch in linked.fixups.of(view, piece.file).patches_of(piece.section) {
                 let written = patch.field.write(out, patch.offset.into(), patch.value);
                 debug_assert!(written.is_ok(), "patches are checked when they are planned");
             }

@@ -60,7 +60,7 @@ impl Step {
 }
 
 const fn steps(wave32: bool) -> [Step; COUNT] {
-    assert!(COUNT <= 1 << INDEX_BITS);
+    const { assert!(COUNT <= 1 << INDEX_BITS) };
     let plain =
         Step { field: Field::new(0, 0), low: 0, span: 0, inside: Link(0), outside: Link(0) };
     let (mut steps, mut index) = ([plain; COUNT], 0);
