@@ -32,7 +32,6 @@ mod api;
 // For the executable and the generator of its manual. It is no part of the interface.
 #[doc(hidden)]
 pub mod cli;
-mod contents;
 mod files;
 mod inspect;
 mod interrupt;

@@ -79,3 +79,23 @@ fn shelve(size: usize) -> Option<&'static mut [u8]> {
     SHELF.set(rest);
     Some(&mut room[..size])
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_keep_their_bytes_across_shelves() {
+        let bytes: Vec<_> = (0..=LARGEST_COPIED).map(|at| (at % 251) as u8).collect();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let read = |size: usize| {
+            std::fs::write(&file, &bytes[..size]).unwrap();
+            (size, Contents::read(file.reopen().unwrap()).unwrap())
+        };
+        let count = (BEFORE_SHELF + SHELF_SIZE) / LARGEST_COPIED + 10;
+        let all: Vec<_> = (0..count).map(|fewer| read(LARGEST_COPIED - fewer)).collect();
+        assert!(matches!(all[..], [(_, Contents::Owned(_)), .., (_, Contents::Shelved(_))]));
+        assert!(all.iter().all(|(size, contents)| contents.bytes() == &bytes[..*size]));
+        assert!(matches!(read(bytes.len()), (_, Contents::Mapped(mapped)) if *mapped == bytes));
+    }
+}

@@ -1,15 +1,10 @@
-//! Holding the inputs' bytes, and replacing outputs only when they are whole.
+//! The files that a command has read.
 
-use crate::contents::Contents;
-use crate::temporary::Temporary;
-use gpuld_linker::{Diagnostic, Files, Output, Release, Result};
-use memmap2::MmapMut;
-use std::fs::{self, File};
-use std::io::{self, Write};
+use super::contents::Contents;
+use gpuld_linker::{Diagnostic, Files, Result};
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
-
-/// Below this size, one `write` is cheaper than setting up and tearing down a mapping.
-const MAPPING_THRESHOLD: u64 = 256 << 10;
 
 /// The one owner of every input's bytes; all else borrows from it.
 #[derive(Default)]
@@ -69,116 +64,4 @@ impl Files for Disk {
     fn exists(&self, path: &Path) -> bool {
         if cfg!(fuzzing) { self.held(path).is_some() } else { path.is_file() }
     }
-}
-
-/// An output that takes the place of `path` on [`commit`](Self::commit), and leaves no trace if
-/// it is dropped before.
-pub struct OutputFile<'a> {
-    path: &'a Path,
-    mode: u32,
-    buffer: Vec<u8>,
-    mapped: Option<(Temporary, MmapMut)>,
-}
-
-impl<'a> OutputFile<'a> {
-    pub fn new(path: &'a Path) -> Self {
-        Self { path, mode: 0o666, buffer: Vec::new(), mapped: None }
-    }
-
-    /// Gives the file the execute permission, as linkers do.
-    pub fn executable(self) -> Self {
-        Self { mode: 0o777, ..self }
-    }
-
-    pub fn commit(mut self) -> Result<()> {
-        let written = match self.mapped.take() {
-            Some((temporary, _)) => temporary.replace(self.path),
-            None => self.write_parts(&[&self.buffer]),
-        };
-        Ok(written.map_err(|error| Diagnostic::io("write", self.path, error))?)
-    }
-
-    /// Devices and pipes, such as `/dev/null`, are written to and never replaced.
-    fn is_stream(&self) -> bool {
-        self.path == Path::new("-")
-            || ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"]
-                .iter()
-                .any(|at| self.path.starts_with(at))
-            || fs::metadata(self.path).is_ok_and(|metadata| !metadata.is_file())
-    }
-
-    fn write_parts(&self, parts: &[&[u8]]) -> io::Result<()> {
-        let write = |to: &mut dyn Write| {
-            parts.iter().try_for_each(|part| to.write_all(part)).and_then(|()| to.flush())
-        };
-        if self.path == Path::new("-") {
-            write(&mut io::stdout().lock())
-        } else if self.is_stream() {
-            write(&mut File::create(self.path)?)
-        } else {
-            let temporary = Temporary::beside(self.path, self.mode)?;
-            write(&mut temporary.file())?;
-            temporary.replace(self.path)
-        }
-    }
-
-    fn map(&self, size: u64) -> io::Result<(Temporary, MmapMut)> {
-        let temporary = Temporary::beside(self.path, self.mode)?;
-        let file = temporary.file();
-        // With its blocks reserved, a full disk is an error here and not a signal later.
-        rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, size)?;
-        // SAFETY: the file is new and has no name or a random one, so nobody else writes to it.
-        #[allow(unsafe_code)]
-        let mapping = unsafe { MmapMut::map_mut(file)? };
-        Ok((temporary, mapping))
-    }
-}
-
-impl Output for OutputFile<'_> {
-    fn allocate(&mut self, size: usize) -> io::Result<&mut [u8]> {
-        if size as u64 >= MAPPING_THRESHOLD && !self.is_stream() {
-            use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
-            match self.map(size as u64) {
-                Err(error)
-                    if matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge) =>
-                {
-                    let message = format!("{}: {error}", self.path.display());
-                    return Err(io::Error::new(error.kind(), message));
-                }
-                // Not every file system can reserve or map. A real obstacle shows again on commit.
-                mapped => self.mapped = mapped.ok(),
-            }
-        }
-        match &mut self.mapped {
-            Some((_, mapping)) => Ok(mapping),
-            None => self.buffer.allocate(size),
-        }
-    }
-
-    fn allocate_releasing(&mut self, size: usize) -> io::Result<(&mut [u8], Release)> {
-        self.allocate(size)?;
-        Ok(match &mut self.mapped {
-            Some((_, mapping)) => (mapping, release),
-            None => (&mut self.buffer, |_| {}),
-        })
-    }
-}
-
-/// Unmaps the whole pages within a part of the output's mapping.
-fn release(part: &mut [u8]) {
-    let page = rustix::param::page_size();
-    let Some(rest) = part.get_mut(part.as_ptr().addr().wrapping_neg() % page..) else { return };
-    let size = rest.len() / page * page;
-    // SAFETY: the pages are ours alone, and those of a shared mapping come back from the file unchanged.
-    #[allow(unsafe_code)]
-    let _ = unsafe {
-        rustix::mm::madvise(rest.as_mut_ptr().cast(), size, rustix::mm::Advice::LinuxDontNeed)
-    };
-}
-
-/// Replaces `path` with the concatenation of `parts`, or leaves it as it was.
-pub fn write_file(path: &Path, parts: &[&[u8]]) -> Result<()> {
-    Ok(OutputFile::new(path)
-        .write_parts(parts)
-        .map_err(|error| Diagnostic::io("write", path, error))?)
 }

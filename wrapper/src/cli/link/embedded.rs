@@ -2,8 +2,8 @@
 //! written or started.
 
 use super::Request;
+use super::line::Line;
 use super::reports::Reports;
-use super::table::Line;
 use crate::cli::args;
 use gpuld_linker::amdgpu::Kind;
 use gpuld_linker::{Code, Diagnostic, Errors, Extraction, Files, Input, Options};

@@ -5,6 +5,7 @@ mod embedded;
 mod gnu;
 mod host;
 mod keywords;
+mod line;
 pub(super) mod lto;
 mod nvlink;
 mod ptxas;
@@ -74,7 +75,7 @@ impl Request {
             alias.map(|alias| if alias.contains("nvlink") { Vendor::Cuda } else { Vendor::Amdgpu });
         let args = nvlink::expand_option_files(args::expand_response_files(args, disk)?, disk)?;
         let args = if args == ["-h"] { vec!["--help".into()] } else { args };
-        let Some(line) = args::unless_help(table::Line::split(args))? else { return Ok(None) };
+        let Some(line) = args::unless_help(line::Line::split(args))? else { return Ok(None) };
         line.apply(&mut request, disk)?;
         request.complete();
         let output = request.output.as_deref().unwrap_or(Path::new("a.out"));
