@@ -49,6 +49,15 @@ def test_instructions_follow_a_script(target, gpuld, cuda13, tmp_path):
     assert 0x200 in offsets("shared-memory", numbers, "-T", "pinned.ld") - offsets("shared-memory", numbers)
 
 
+@pytest.mark.parametrize(("kind", "option"), [("lcs-abs", ["-T"]), ("lcs-aug", [])])
+def test_a_host_script_links_a_program(kind, option, gpuld, cuda13, tmp_path):
+    (tmp_path / "main.c").write_text('__attribute__((section(".nv_fatbin"))) int x = 7; int main() { return x - 7; }')
+    for linker in [cuda13 / "bin/nvlink"], [gpuld, "link"]:
+        run(*linker, f"-ghls={kind}", "-o", "host.ld", cwd=tmp_path)
+        run("cc", "main.c", *option, "host.ld", "-o", "main", cwd=tmp_path)
+        run(tmp_path / "main")
+
+
 def test_ptx_goes_through_ptxas(gpuld, cuda13, tmp_path):
     folder = staged("inputs", "sm_80", tmp_path)
     arguments = ["-arch=sm_86", "main.o", "ptx-only.o", "-o"]

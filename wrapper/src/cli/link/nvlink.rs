@@ -80,7 +80,8 @@ fn unsupported(option: &str, feature: &str) -> Result<()> {
 fn host_script(request: &mut Request, value: Value) -> Result<()> {
     let rules = [".nvFatBinSegment", "__nv_relfatbin", ".nv_fatbin"]
         .map(|name| format!("  {name} : {{ *({name}) }}\n"));
-    let ending = value.choice(&[("lcs-abs", ""), ("lcs-aug", "INSERT AFTER .data;\n")])?;
+    // The first is for `-T`, where only `INSERT` keeps the host's own layout. The second is an input file.
+    let ending = value.choice(&[("lcs-abs", "INSERT AFTER .data;\n"), ("lcs-aug", "")])?;
     request.nvlink.host_script = Some(format!("SECTIONS\n{{\n{}}}\n{ending}", rules.concat()));
     Ok(())
 }
