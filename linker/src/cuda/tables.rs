@@ -232,15 +232,15 @@ impl Tables<'_, '_, '_> {
         out
     }
 
-    /// The size of what [`relocations`](Self::relocations) writes.
-    pub fn relocations_size(&self, key: Key, view: View, listing: Listing) -> usize {
+    /// How many entries [`relocations`](Self::relocations) writes.
+    pub fn relocation_count(&self, key: Key, view: View, listing: Listing) -> usize {
         let own = |piece: Piece| self.linked.fixups.of(view, piece.file).listed_of(piece.section);
         let mut count =
             self.linked.pieces(key, view).flat_map(own).filter(|it| it.listing == listing).count();
         if listing == self.linked.listing_for_added(key) {
             self.added_relocations(key, view, |_, _, _, _| count += 1);
         }
-        count * if listing == Listing::Rel { 16 } else { 24 }
+        count
     }
 
     pub fn relocations(&self, key: Key, view: View, listing: Listing, out: &mut Vec<u8>) {

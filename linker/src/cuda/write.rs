@@ -76,7 +76,9 @@ pub fn write(linked: &Linked, workers: &Workers, output: &mut dyn Output) -> Res
 fn measure(tables: &Tables, &OutputSection { slot, name, .. }: &OutputSection) -> SectionHeader {
     let header = tables.header(slot);
     let sh_size = match (slot.key, slot.listing) {
-        (key, Some(listing)) => tables.relocations_size(key, slot.view, listing) as u64,
+        (key, Some(listing)) => {
+            tables.relocation_count(key, slot.view, listing) as u64 * header.sh_entsize
+        }
         (Key::Own(function, Part::Info), _) => {
             let mut bytes = Vec::with_capacity(USUAL_INFO_SIZE);
             tables.function_info(slot.view, function, &mut bytes);

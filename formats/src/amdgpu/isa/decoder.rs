@@ -65,8 +65,8 @@ impl Decoder {
                 _ => u32::from_le_bytes(words[0]).into(),
             };
             let (form, mut length) = self.form(head).ok_or(offset)?;
-            // Few have one, and as a branch this need not be waited for.
-            if form.sources.iter().any(|source| source.in_head(head) | 1 == LITERAL) {
+            // Few have a literal, and as a branch this need not be waited for.
+            if form.sources.iter().any(|it| matches!(it.in_head(head), LITERAL | WIDE_LITERAL)) {
                 length += self.literal_words(form, head);
             }
             let (own, rest) = words.split_at_checked(length).ok_or(offset)?;

@@ -81,8 +81,8 @@ impl<'a> Metadata<'a> {
         let start = head.len();
         let (mut head, mut tail) = (ByteBuf::from_vec(head), ByteBuf::new());
         // The known keys come first, in the compilers' order.
-        let known = [true, !self.printf.is_empty(), self.target.is_some()];
-        let keys = known.into_iter().filter(|&present| present).count() + self.others.len();
+        let optional = usize::from(!self.printf.is_empty()) + usize::from(self.target.is_some());
+        let keys = 1 + optional + self.others.len();
         let Ok(_) = encode::write_map_len(&mut head, keys as u32);
         write_array_head(KERNELS, count, &mut head);
         if !self.printf.is_empty() {
