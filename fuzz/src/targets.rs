@@ -12,7 +12,7 @@ use gpuld_formats::bundle::{self, EntryId};
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::Elf;
 use gpuld_formats::{archive, fatbin, offload_binary};
-use gpuld_linker::glob::Glob;
+use gpuld_linker::base::glob::Glob;
 use std::collections::HashSet;
 use std::hint::black_box;
 use std::os::unix::ffi::OsStrExt;

@@ -4,34 +4,24 @@
 //! This crate is a part of `gpuld` and promises no stable interface of its own.
 
 pub mod amdgpu;
-pub mod callgraph;
+pub mod base;
 pub mod cuda;
-pub mod describe;
-mod diagnostics;
-pub mod explain;
-pub mod extract;
-pub mod gc;
-pub mod glob;
+pub mod graph;
 pub mod input;
 pub mod layout;
-pub mod map;
-pub mod object;
 mod options;
-mod output;
-mod report;
+pub mod report;
 pub mod resolve;
 pub mod script;
-pub mod text;
-pub mod workers;
 
-pub use diagnostics::{Code, Diagnostic, Errors, Result, Severity};
+pub use base::diagnostics::{Code, Diagnostic, Errors, Result, Severity};
+pub use base::output::{Output, Release};
 pub use input::{Extraction, Files, Input, NoFiles, Source};
 pub use options::{Explain, Options};
-pub use output::{Output, Release};
 pub use report::Report;
 
+use base::workers::Workers;
 use input::{Loaded, Vendor};
-use workers::Workers;
 
 /// Links device code of either vendor. `output` holds an image only if the report has not
 /// [failed](Report::failed).

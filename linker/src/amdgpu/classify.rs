@@ -2,10 +2,10 @@
 
 use super::Merging;
 use super::config::Config;
-use crate::object::Object;
+use crate::base::workers::Workers;
+use crate::input::object::Object;
 use crate::resolve::Resolution;
 use crate::script::shown;
-use crate::workers::Workers;
 use crate::{Code, Diagnostic, Errors, Result};
 use gpuld_formats::Error;
 use gpuld_formats::elf::Section;

@@ -6,13 +6,13 @@ use super::eh_frame;
 use super::exports::Exports;
 use super::markers::{Definitions, is_c_identifier};
 use super::relocate::{Reference, relocations};
-use crate::extract::GlobalId;
-use crate::gc::Live;
-use crate::glob::Glob;
+use crate::base::glob::Glob;
+use crate::base::workers::Workers;
+use crate::graph::gc::Live;
+use crate::input::extract::GlobalId;
+use crate::input::object::{Object, SectionId};
 use crate::layout::{Piece, Rules};
-use crate::object::{Object, SectionId};
 use crate::resolve::{Location, Resolution};
-use crate::workers::Workers;
 use gpuld_formats::elf::Section;
 use object::elf;
 

@@ -9,7 +9,7 @@ use super::scan::{Deferred, Needs, SLOT_SIZE};
 use super::sections::Table;
 use super::symtab::{self, SYMBOL_SIZE};
 use super::{Kind, Symbolic};
-use crate::extract::GlobalId;
+use crate::input::extract::GlobalId;
 use crate::{Code, Diagnostic, Result};
 use gpuld_formats::amdgpu::reloc;
 use gpuld_formats::elf::encoder;
@@ -219,7 +219,7 @@ pub fn add_name(names: &mut Vec<u8>, name: &[u8]) -> u32 {
 }
 
 /// What the loader has to do for a GOT slot, if anything.
-fn slot_action(image: &Image, symbol: crate::object::SymbolRef) -> Option<Action> {
+fn slot_action(image: &Image, symbol: crate::input::object::SymbolRef) -> Option<Action> {
     match image.binding(image.resolution.object(symbol.file), symbol.index) {
         Binding::Preemptible => Some(Action::Import),
         Binding::Relative if image.config.is_pic() => Some(Action::Rebase),

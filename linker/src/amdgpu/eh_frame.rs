@@ -6,7 +6,7 @@ use super::classify::Kind;
 use super::image::Image;
 use super::relocate::{Reference, relocations};
 use super::sections::{Fate, Split, Table};
-use crate::object::{Object, SectionId};
+use crate::input::object::{Object, SectionId};
 use crate::resolve::Location;
 use crate::{Code, Diagnostic, Errors, Result};
 use gpuld_formats::Error;

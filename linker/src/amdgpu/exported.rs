@@ -3,7 +3,7 @@
 use super::dynamic::add_name;
 use super::image::{Binding, Image};
 use super::sections::Table;
-use crate::extract::GlobalId;
+use crate::input::extract::GlobalId;
 use gpuld_formats::elf::encoder;
 use object::elf;
 use object::write::elf::GnuHashTable;

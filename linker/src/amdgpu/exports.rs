@@ -2,9 +2,9 @@
 
 use super::Symbolic;
 use super::config::Config;
-use crate::extract::GlobalId;
-use crate::glob::{Glob, GlobIndex};
-use crate::object::split_version;
+use crate::base::glob::{Glob, GlobIndex};
+use crate::input::extract::GlobalId;
+use crate::input::object::split_version;
 use crate::resolve::{Location, Resolution};
 use crate::script::ast::{Statement, SymbolPattern};
 use crate::script::shown;

@@ -1,11 +1,11 @@
 //! Which objects are linked, and whether they are for one target.
 
 use super::config::Config;
-use crate::glob::Glob;
+use crate::base::glob::Glob;
+use crate::base::workers::Workers;
 use crate::input::InputFile;
-use crate::object::Object;
+use crate::input::object::Object;
 use crate::resolve::{self, Resolution, Rules};
-use crate::workers::Workers;
 use crate::{Code, Diagnostic, Errors, Report, Result};
 use gpuld_formats::FileKind;
 use gpuld_formats::amdgpu::target_id::{Feature, TargetId};

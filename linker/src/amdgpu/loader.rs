@@ -69,8 +69,10 @@ pub fn check(image: &Image, segments: &Segments, report: &mut Report) -> Result<
 /// Checks the kernel whose descriptor is the global at `index`, if it is one.
 fn misaligned_kernel(image: &Image, index: usize) -> Option<Box<Diagnostic>> {
     let descriptor = image.globals[index].value?.number;
-    let kernel =
-        image.resolution.name(crate::extract::GlobalId(index as u32)).strip_suffix(b".kd")?;
+    let kernel = image
+        .resolution
+        .name(crate::input::extract::GlobalId(index as u32))
+        .strip_suffix(b".kd")?;
     let entry = image.resolution.find(kernel).and_then(|id| image.globals[id.index()].value);
     let places = [
         ("", entry.unwrap_or_default().number, KERNEL_ALIGN),

@@ -1,7 +1,7 @@
 //! The map of an AMDGPU link.
 
 use super::image::Image;
-use crate::map::{self, Kernel, Located, Map, Symbol};
+use crate::report::map::{self, Kernel, Located, Map, Symbol};
 use crate::resolve::{Location, own_location};
 use crate::script::shown;
 use object::elf;

@@ -3,7 +3,7 @@
 
 use super::config::Config;
 use super::sections::{Sections, Table};
-use crate::extract::GlobalId;
+use crate::input::extract::GlobalId;
 use crate::layout::{Layout, OutputId};
 use crate::resolve::Resolution;
 use crate::script::eval::{Anchor, Value};

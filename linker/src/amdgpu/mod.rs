@@ -38,11 +38,12 @@ mod write;
 
 pub use options::*;
 
+use crate::base::workers::Workers;
 use crate::input::Loaded;
 use crate::layout::Rules;
+use crate::report::explain;
 use crate::script::Script;
-use crate::workers::Workers;
-use crate::{Output, Report, Result, explain};
+use crate::{Output, Report, Result};
 use config::Config;
 use image::Image;
 

@@ -1,10 +1,11 @@
 //! The order of pieces within an output section, where it is not that of the inputs.
 
 use super::image::Image;
+use crate::base::text;
 use crate::layout::{Layout, Origin, OutputId, PieceId, init_priority};
 use crate::resolve::Location;
 use crate::script::{Text, shown};
-use crate::{Code, Diagnostic, Report, text};
+use crate::{Code, Diagnostic, Report};
 use object::elf;
 
 pub fn sort_inputs(image: &mut Image, report: &mut Report) {

@@ -2,11 +2,11 @@
 
 use super::config::Config;
 use super::sections::{Fate, Made, Sections, Table};
+use crate::base::workers::Workers;
+use crate::input::object::SectionId;
 use crate::layout::{Home, Origin, OutputId, Piece, PieceId, Rules};
-use crate::object::SectionId;
 use crate::resolve::Resolution;
 use crate::script::shown;
-use crate::workers::Workers;
 use crate::{Code, Diagnostic, Errors, Report, Result, Severity};
 use object::elf;
 

@@ -4,10 +4,10 @@
 use super::image::{Binding, Image};
 use super::relocate::{self, Action, Failure, Problem, Reference, decide, relocations};
 use super::sections::{Fate, Table};
-use crate::describe::Describer;
-use crate::extract::GlobalId;
+use crate::input::extract::GlobalId;
+use crate::input::object::{Object, SectionId, SymbolRef};
 use crate::layout::PieceId;
-use crate::object::{Object, SectionId, SymbolRef};
+use crate::report::describe::Describer;
 use crate::script::eval::Anchor;
 use crate::script::shown;
 use crate::{Code, Diagnostic, Errors, Report, Result};

@@ -6,9 +6,10 @@ use super::sections::Table;
 use super::tables::Tables;
 use super::{Paging, Separation, Stack, loader, ordering};
 use crate::layout::{OutputId, OutputSection, Start};
+use crate::report::map;
 use crate::script::ast::{Command, Reference};
 use crate::script::shown;
-use crate::{Code, Diagnostic, Errors, Result, map};
+use crate::{Code, Diagnostic, Errors, Result};
 use object::elf::{self, ProgramFlags, ProgramType};
 
 pub const FILE_HEADER_SIZE: u64 = 64;

@@ -10,8 +10,8 @@ use super::repair::Entries;
 use super::sections::{BUILD_ID_OFFSET, Made, Table};
 use super::symtab::Run;
 use super::tables::Tables;
+use crate::base::workers::Workers;
 use crate::layout::{Item, Origin, OutputId, Piece, PieceId};
-use crate::workers::Workers;
 use crate::{Code, Diagnostic, Errors, Output, Result};
 use gpuld_formats::compress::{Method, compress};
 use object::elf;
@@ -48,7 +48,7 @@ impl<'o> Cutter<'o> {
 
 pub fn write(image: &Image, tables: &Tables, file: &File, output: &mut dyn Output) -> Result<()> {
     let _span = image.workers.span("write");
-    let (bytes, _) = crate::output::reserve(output, file.size)?;
+    let (bytes, _) = crate::base::output::reserve(output, file.size)?;
     bytes[..file.headers.len()].copy_from_slice(&file.headers);
     bytes[file.size as usize - file.section_headers.len()..].copy_from_slice(&file.section_headers);
 

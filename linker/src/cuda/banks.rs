@@ -9,7 +9,7 @@ use super::program::{FunctionId, Program};
 use super::reach::Reach;
 use super::scan::{Part, View, is_image};
 use super::sort::{Tie, deal_sort};
-use crate::object::SymbolRef;
+use crate::input::object::SymbolRef;
 use foldhash::HashMap;
 use indexmap::IndexMap;
 

@@ -3,8 +3,8 @@
 
 use super::program::{FunctionId, PerSymbol, Program};
 use super::scan::{Role, Space};
-use crate::callgraph::{CallGraph, Node};
-use crate::object::{Object, SymbolRef};
+use crate::graph::callgraph::{CallGraph, Node};
+use crate::input::object::{Object, SymbolRef};
 use gpuld_formats::cuda::callgraph::{self, Part};
 use gpuld_formats::elf::string_at;
 use gpuld_formats::names::demangle;

@@ -7,8 +7,8 @@
 
 use super::program::Program;
 use super::scan::{Role, Space};
-use crate::extract::GlobalId;
-use crate::object::SymbolRef;
+use crate::input::extract::GlobalId;
+use crate::input::object::SymbolRef;
 use crate::resolve::{Location, Resolution};
 use crate::{Code, Diagnostic, Result};
 use gpuld_formats::elf::Place;

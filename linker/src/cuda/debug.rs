@@ -7,8 +7,8 @@
 use super::live::Alive;
 use super::program::Program;
 use super::scan::{Role, Space};
-use crate::object::{Object, SectionId, SymbolRef};
-use crate::workers::Workers;
+use crate::base::workers::Workers;
+use crate::input::object::{Object, SectionId, SymbolRef};
 use gpuld_formats::elf::{Relocation, Section};
 use std::ops::Range;
 

@@ -1,7 +1,7 @@
 //! What relocation has decided: the values to store, and the relocations to list in the output.
 
 use super::scan::View;
-use crate::object::FileId;
+use crate::input::object::FileId;
 use gpuld_formats::reloc::Field;
 use std::ops::Range;
 

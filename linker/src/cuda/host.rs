@@ -1,6 +1,6 @@
 //! What nvcc's host objects say about their device code.
 
-use crate::glob::Glob;
+use crate::base::glob::Glob;
 use gpuld_formats::elf::Elf;
 use std::collections::BTreeSet;
 

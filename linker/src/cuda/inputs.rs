@@ -6,8 +6,8 @@
 
 use super::host::{Launches, Module};
 use super::{Options, Ptx, check};
+use crate::base::workers::Workers;
 use crate::input::InputFile;
-use crate::workers::Workers;
 use crate::{Code, Diagnostic, Errors, Report, Result};
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::{Elf, Place};

@@ -6,7 +6,7 @@ use super::memory::Memory;
 use super::merged::{Merged, Whereabouts};
 use super::place::{Container, Placement};
 use super::scan::{Part, Space, View};
-use crate::object::SymbolRef;
+use crate::input::object::SymbolRef;
 use crate::script::shown;
 use crate::{Code, Diagnostic, Errors};
 use gpuld_formats::cuda;

@@ -4,9 +4,10 @@ use super::calls::Calls;
 use super::host::Launches;
 use super::program::{FunctionId, Program};
 use super::scan::{Part, Role};
-use crate::gc::Live;
-use crate::object::SymbolRef;
-use crate::{Options, Report, explain};
+use crate::graph::gc::Live;
+use crate::input::object::SymbolRef;
+use crate::report::explain;
+use crate::{Options, Report};
 
 use object::elf;
 

@@ -10,14 +10,14 @@ use super::program::{FunctionId, Program};
 use super::scan::{Part, Role, Space, View};
 use super::shared::{Pinned, Shared};
 use super::{Analysis, map};
-use crate::extract::GlobalId;
+use crate::base::workers::Workers;
+use crate::input::extract::GlobalId;
+use crate::input::object::SymbolRef;
 use crate::layout::{self, Layout, PieceId, Setting};
-use crate::object::SymbolRef;
 use crate::resolve::{Global, Location};
 use crate::script::Script;
 use crate::script::eval::{Anchor, Sizes, Value};
 use crate::script::symbols::ScriptSymbols;
-use crate::workers::Workers;
 use crate::{Errors, Result};
 use gpuld_formats::elf::Place;
 use object::elf;
@@ -215,7 +215,7 @@ fn assign<'a>(
     program: &Program<'a>,
     placement: &mut Placement<'a>,
     definitions: &mut Definitions<'a>,
-    kernels: &[crate::map::Kernel],
+    kernels: &[crate::report::map::Kernel],
 ) -> Result<()> {
     let Definitions { script, symbols, bounds, .. } = definitions;
     let listed = placement.pieces().filter(|_| !script.is_empty());

@@ -5,7 +5,7 @@
 //! nvlink links this image and generates the machine code from it again; we patch both.
 
 use super::scan::{Part, Role, Unit, check_records};
-use crate::object::Object;
+use crate::input::object::Object;
 use gpuld_formats::cuda::reloc::{self, Action};
 use gpuld_formats::cuda::{self, capsule};
 use gpuld_formats::elf::{Place, Relocation, Relocations, SymbolTable};

@@ -44,12 +44,13 @@ mod write;
 pub use options::{Assembler, Options, Ptx};
 pub use place::DEFAULT_SCRIPT;
 
+use crate::base::workers::Workers;
+use crate::input::object::Object;
 use crate::input::{InputFile, Loaded};
-use crate::object::Object;
+use crate::report::explain;
 use crate::resolve::{self, Resolution, Rules};
 use crate::script::Script;
-use crate::workers::Workers;
-use crate::{Code, Diagnostic, Errors, Output, Result, explain};
+use crate::{Code, Diagnostic, Errors, Output, Result};
 use analysis::Analysis;
 use fixups::{AllFixups, Fixups};
 use gpuld_formats::cuda::Arch;

@@ -1,9 +1,9 @@
 //! The linked objects as one program, with dense numbers for its functions and symbols.
 
 use super::scan::{self, Function, Part, Role, Unit, View};
-use crate::object::{FileId, Object, SectionId, SymbolRef};
+use crate::base::workers::Workers;
+use crate::input::object::{FileId, Object, SectionId, SymbolRef};
 use crate::resolve::{Location, Resolution};
-use crate::workers::Workers;
 use crate::{Errors, Result};
 use gpuld_formats::elf::{Place, Section, Symbol};
 use gpuld_formats::names::demangle;

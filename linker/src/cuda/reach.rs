@@ -5,7 +5,7 @@
 //! summaries. Equal summaries are one, so kernels over the same library share one walk.
 
 use super::program::FunctionId;
-use crate::callgraph::{CallGraph, Node};
+use crate::graph::callgraph::{CallGraph, Node};
 use indexmap::IndexSet;
 
 /// Marks an entry of a summary that stands for another summary.

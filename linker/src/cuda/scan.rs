@@ -3,8 +3,8 @@
 //! All indices and records that later phases follow are checked here.
 
 use super::mercury::Mercury;
-use crate::extract::GlobalId;
-use crate::object::{FileId, Object};
+use crate::input::extract::GlobalId;
+use crate::input::object::{FileId, Object};
 use gpuld_formats::cuda::{self, callgraph, note, nvinfo};
 use gpuld_formats::elf::{Place, Section, Symbol, notes};
 use gpuld_formats::{Error, Result};

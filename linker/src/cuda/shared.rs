@@ -15,7 +15,7 @@ use super::program::{FunctionId, Program};
 use super::reach::Reach;
 use super::scan::{Role, is_shared};
 use super::sort::{Tie, deal_sort};
-use crate::object::SymbolRef;
+use crate::input::object::SymbolRef;
 use crate::resolve::Location;
 use foldhash::HashMap;
 use std::cmp::Reverse;

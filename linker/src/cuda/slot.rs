@@ -8,7 +8,7 @@ use super::merged::MergedId;
 use super::program::FunctionId;
 use super::scan::{Part, Role, Space, View};
 use super::shared::Window;
-use crate::object::{FileId, SectionId};
+use crate::input::object::{FileId, SectionId};
 
 /// A section of which the output has one, or one for each view.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

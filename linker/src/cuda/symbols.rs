@@ -6,7 +6,7 @@ use super::merged::{Spot, Whereabouts};
 use super::outline::Outline;
 use super::scan::{Part, Role, View, is_shared};
 use super::slot::{Key, Linked, Table};
-use crate::object::SymbolRef;
+use crate::input::object::SymbolRef;
 use crate::resolve::Location;
 use gpuld_formats::cuda;
 use gpuld_formats::elf::Place;

@@ -8,7 +8,7 @@ use super::program::FunctionId;
 use super::resources::{self, Inherited, Needs};
 use super::scan::{Part, Unit, View, records};
 use super::slot::{Key, Linked, Piece};
-use crate::object::{FileId, Object, SymbolRef};
+use crate::input::object::{FileId, Object, SymbolRef};
 use gpuld_formats::cuda::nvinfo::{self, Record};
 use gpuld_formats::cuda::{self, callgraph, reloc};
 

@@ -5,7 +5,7 @@
 use super::live::Alive;
 use super::program::Program;
 use super::scan::records;
-use crate::object::Object;
+use crate::input::object::Object;
 use crate::{Code, Diagnostic, Errors, Options, Result};
 use gpuld_formats::cuda::arch::{EF_SPECIFIC_ABI7, EF_SPECIFIC_ABI8};
 use gpuld_formats::cuda::nvinfo::{self, Record, compat};

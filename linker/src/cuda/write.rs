@@ -9,8 +9,8 @@ use super::scan::{Part, View};
 use super::slot::{Key, Linked, Slot, Table};
 use super::symbols;
 use super::tables::{self, Tables};
-use crate::object::SymbolRef;
-use crate::workers::Workers;
+use crate::base::workers::Workers;
+use crate::input::object::SymbolRef;
 use crate::{Code, Diagnostic, Output, Release, Result};
 use gpuld_formats::cuda;
 use gpuld_formats::elf::encoder;
@@ -62,7 +62,7 @@ pub fn write(linked: &Linked, workers: &Workers, output: &mut dyn Output) -> Res
 
     let _span = workers.span("write");
     let size = segment_table + segments.len() as u64 * PROGRAM_HEADER_SIZE;
-    let (file, release) = crate::output::reserve(output, size)?;
+    let (file, release) = crate::base::output::reserve(output, size)?;
     let (body, header_tables) = file.split_at_mut(section_table as usize);
     let ((), file_header) = workers.join(
         || writer.write_sections(&headers, body, release, workers),

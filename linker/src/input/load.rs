@@ -1,9 +1,10 @@
 //! From the inputs as they were named to a flat list of files, with archives opened.
 
 use super::{Extraction, Files, Input, InputFile, Source, Vendor};
+use crate::base::text;
+use crate::base::workers::Workers;
 use crate::script::{Grammar, Host, NoHost, Request, Script, Text};
-use crate::workers::Workers;
-use crate::{Code, Diagnostic, Errors, Options, Result, text};
+use crate::{Code, Diagnostic, Errors, Options, Result};
 use gpuld_formats::{FileKind, archive, elf::Elf};
 use std::borrow::Cow;
 use std::collections::VecDeque;

@@ -1,6 +1,8 @@
 //! The inputs of a link: as they are named, and as the files that they turn out to be.
 
+pub mod extract;
 mod load;
+pub mod object;
 
 pub use load::{Loaded, is_ptx, load, open};
 

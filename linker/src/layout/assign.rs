@@ -4,13 +4,14 @@
 //! with the previous round's values until a round changes nothing. Only that round's errors count.
 
 use super::{Item, Layout, OutputId, Start, Step, align_up};
-use crate::extract::GlobalId;
+use crate::input::extract::GlobalId;
+use crate::report::map;
 use crate::resolve::{Global, Resolution};
 use crate::script::ast::{Expression, Statement};
 use crate::script::eval::{Anchor, Failure, Sizes, Value, evaluate};
 use crate::script::symbols::{ScriptSymbols, takes_effect};
 use crate::script::{Script, shown};
-use crate::{Code, Diagnostic, Errors, Result, map};
+use crate::{Code, Diagnostic, Errors, Result};
 
 const MAX_ROUNDS: usize = 30;
 

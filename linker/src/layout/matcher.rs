@@ -1,8 +1,8 @@
 //! Which of a script's patterns a piece matches, in time that does not grow with their number.
 
 use super::Piece;
-use crate::glob::GlobIndex;
-use crate::object::Object;
+use crate::base::glob::GlobIndex;
+use crate::input::object::Object;
 use crate::script::ast::{FilePattern, InputRule, SectionPattern, SectionRule};
 use std::os::unix::ffi::OsStrExt;
 

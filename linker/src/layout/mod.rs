@@ -14,7 +14,7 @@ mod scope;
 pub use assign::{Setting, Walker, assign, try_once};
 pub use place::{Home, Placed, Rules, init_priority};
 
-use crate::object::{FileId, SectionId};
+use crate::input::object::{FileId, SectionId};
 use crate::script::ast::{Expression, SectionRule, Statement};
 use crate::script::shown;
 use crate::{Code, Diagnostic, Errors, Result};

@@ -2,10 +2,10 @@
 
 use super::matcher::Matcher;
 use super::{Item, Layout, OutputId, Piece, PieceId, Step};
-use crate::object::Object;
+use crate::base::workers::Workers;
+use crate::input::object::Object;
 use crate::script::Script;
 use crate::script::ast::{Command, Content, Expression, InputRule, SectionRule, Sort, Term};
-use crate::workers::Workers;
 use object::elf;
 use std::borrow::Cow;
 use std::cmp::Reverse;

@@ -1,7 +1,7 @@
 //! What an expression sees at one point of the address walk.
 
 use super::assign::Walk;
-use crate::glob::Glob;
+use crate::base::glob::Glob;
 use crate::script::ast::{RegionProperty, SectionProperty};
 use crate::script::eval::{Anchor, Scope, Sizes, Value};
 use crate::script::shown;

@@ -1,8 +1,8 @@
 //! Which of several COMDAT groups and definitions wins.
 
 use super::{Global, Location, Resolution, Rules, Wrap, own_location};
-use crate::extract::Names;
-use crate::object::SymbolRef;
+use crate::input::extract::Names;
+use crate::input::object::SymbolRef;
 use object::elf::SymbolInfo;
 
 impl Resolution<'_> {

@@ -5,11 +5,11 @@ mod rules;
 
 pub use rules::{Rules, Wrap};
 
-use crate::describe::Describer;
-use crate::extract::{GlobalId, Mention, Names, Role, Selection};
+use crate::base::workers::Workers;
 use crate::input::InputFile;
-use crate::object::{FileId, Object, SectionId, SymbolRef};
-use crate::workers::Workers;
+use crate::input::extract::{GlobalId, Mention, Names, Role, Selection};
+use crate::input::object::{FileId, Object, SectionId, SymbolRef};
+use crate::report::describe::Describer;
 use crate::{Errors, Result};
 use gpuld_formats::elf::{Place, Section, Symbol};
 use object::elf::{self, SymbolInfo, SymbolOther, SymbolVisibility};

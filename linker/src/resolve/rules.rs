@@ -1,8 +1,8 @@
 //! The names that options and scripts want, besides those that the objects do.
 
-use crate::extract::Selection;
-use crate::glob::Glob;
-use crate::object::Object;
+use crate::base::glob::Glob;
+use crate::input::extract::Selection;
+use crate::input::object::Object;
 use gpuld_formats::elf::Symbol;
 
 /// What differs between links, as plain data.

@@ -1,6 +1,6 @@
 //! The syntax tree of the GNU linker script language.
 
-use crate::glob::Glob;
+use crate::base::glob::Glob;
 use object::elf::{ProgramType, SectionFlags, SectionType};
 
 /// The name of a symbol, a section or a memory region.
@@ -38,7 +38,7 @@ pub enum Term {
     Apply(Operator, Vec<Expression>),
     Section(SectionProperty, Name),
     Region(RegionProperty, Name),
-    /// The largest need among the kernels that match; the text is a [`crate::map::Resource`]'s name.
+    /// The largest need among the kernels that match; the text is a [`crate::report::map::Resource`]'s name.
     Kernel(&'static str, Name),
     HeadersSize,
     MaxPageSize,

@@ -3,7 +3,7 @@
 use super::Script;
 use super::ast::{Assignment, Expression, Span, Statement, Term};
 use super::eval::Value;
-use crate::extract::GlobalId;
+use crate::input::extract::GlobalId;
 use crate::resolve::{Global, Location, Resolution, Rules};
 use object::elf;
 

@@ -35,7 +35,7 @@ impl Output {
     pub(super) fn conclude(
         bytes: Vec<u8>,
         diagnostics: Vec<gpuld_linker::Diagnostic>,
-        map: Option<gpuld_linker::map::Map>,
+        map: Option<gpuld_linker::report::map::Map>,
     ) -> Result<Self, Error> {
         let diagnostics: Vec<_> = diagnostics.into_iter().map(Diagnostic).collect();
         let map = map.map(|map| Map(Box::new(map)));
@@ -58,7 +58,7 @@ impl fmt::Debug for Output {
 /// Where each section and symbol went, and what each kernel needs. It displays as the text that
 /// `gpuld link -Map` writes.
 #[derive(Debug, Clone)]
-pub struct Map(Box<gpuld_linker::map::Map>);
+pub struct Map(Box<gpuld_linker::report::map::Map>);
 
 impl Map {
     /// The map for programs to read, as `gpuld link -Map=FILE.json` writes it.

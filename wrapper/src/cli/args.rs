@@ -2,7 +2,8 @@
 
 use super::console;
 use crate::files::Disk;
-use gpuld_linker::{Code, Diagnostic, Result, text};
+use gpuld_linker::base::text;
+use gpuld_linker::{Code, Diagnostic, Result};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;

@@ -5,7 +5,7 @@ use super::console;
 use super::link::Request;
 use super::link::reports::Reports;
 use crate::offload::Target;
-use gpuld_linker::workers::Workers;
+use gpuld_linker::base::workers::Workers;
 use gpuld_linker::{Diagnostic, Errors, Output, Report, Result, Severity};
 use memmap2::{Advice, MmapMut};
 use std::ffi::{OsStr, OsString};

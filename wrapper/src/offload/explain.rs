@@ -5,8 +5,8 @@ use super::members::mentions;
 use super::scan::is_shared_library;
 use foldhash::HashSet;
 use gpuld_formats::{FileKind, elf::Elf, elf::Place, names::demangle, offload_binary};
-use gpuld_linker::extract::Role;
 use gpuld_linker::input::InputFile;
+use gpuld_linker::input::extract::Role;
 use gpuld_linker::{Code, Diagnostic, Errors, Severity};
 use object::elf;
 

@@ -4,9 +4,9 @@ use super::scan::is_shared_library;
 use gpuld_formats::bitcode::Bitcode;
 use gpuld_formats::elf::Place;
 use gpuld_formats::{FileKind, elf::Elf};
-use gpuld_linker::extract::{Candidate, Mention, Role, Selection};
+use gpuld_linker::base::workers::Workers;
 use gpuld_linker::input::InputFile;
-use gpuld_linker::workers::Workers;
+use gpuld_linker::input::extract::{Candidate, Mention, Role, Selection};
 use object::elf;
 
 /// The inputs of a host link, with archives opened.

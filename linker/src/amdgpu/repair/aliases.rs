@@ -1,6 +1,6 @@
 //! Names that `--defsym` or a script gives to other symbols, through which code may call.
 
-use crate::extract::GlobalId;
+use crate::input::extract::GlobalId;
 use crate::resolve::{Location, Resolution};
 use crate::script::Script;
 use crate::script::ast::{Statement, Term};

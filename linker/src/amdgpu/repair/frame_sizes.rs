@@ -1,7 +1,7 @@
 //! Frame sizes that an object without `.amdgpu.info` may still state, for the leaves whose code does not.
 
 use super::functions::CodePlace;
-use crate::object::Object;
+use crate::input::object::Object;
 use crate::resolve::own_location;
 use gpuld_formats::elf::{Place, Symbol};
 use object::elf;

@@ -3,7 +3,7 @@
 use super::Link;
 use super::kernels::Kernel;
 use super::needs::Need;
-use crate::object::SectionId;
+use crate::input::object::SectionId;
 use gpuld_formats::amdgpu::descriptor::Descriptor;
 use gpuld_formats::amdgpu::hardware::{Hardware, Launch, Registers};
 use gpuld_formats::amdgpu::metadata::{self, Field};

@@ -2,7 +2,7 @@
 
 use super::functions::CodePlace;
 use crate::Result;
-use crate::object::{Object, SectionId};
+use crate::input::object::{Object, SectionId};
 use crate::resolve::{Location, Resolution, own_location};
 use gpuld_formats::Error;
 use gpuld_formats::amdgpu::hardware::Registers;

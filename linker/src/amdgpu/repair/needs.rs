@@ -1,7 +1,7 @@
 //! Carries the functions' needs up the call graph.
 
 use super::graph::{Graph, Root};
-use crate::callgraph::{Fold, Node};
+use crate::graph::callgraph::{Fold, Node};
 use gpuld_formats::amdgpu::hardware::Registers;
 use gpuld_formats::amdgpu::isa::Certainty;
 

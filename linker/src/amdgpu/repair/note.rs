@@ -5,7 +5,7 @@
 
 use super::Link;
 use super::kernels::Kernel;
-use crate::object::{FileId, Object, SectionId};
+use crate::input::object::{FileId, Object, SectionId};
 use crate::{Code, Diagnostic, Errors, Result};
 use gpuld_formats::amdgpu::metadata::{self, Metadata};
 use gpuld_formats::elf::{Note, notes};

@@ -4,8 +4,8 @@ use super::Link;
 use super::functions::{CodePlace, Functions};
 use super::info::Recorded;
 use super::kernels::Kernel;
-use crate::callgraph::Node;
-use crate::object::{Object, SymbolRef};
+use crate::graph::callgraph::Node;
+use crate::input::object::{Object, SymbolRef};
 use crate::resolve::Location;
 use gpuld_formats::amdgpu::hardware::Registers;
 use gpuld_formats::amdgpu::isa::{

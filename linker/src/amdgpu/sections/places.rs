@@ -1,8 +1,8 @@
 //! From a place in an input to a place in the output.
 
-use crate::extract::GlobalId;
+use crate::input::extract::GlobalId;
+use crate::input::object::SectionId;
 use crate::layout::{Layout, PieceId};
-use crate::object::SectionId;
 use crate::resolve::Location;
 use crate::script::eval::{Anchor, Value};
 

@@ -3,7 +3,7 @@
 use super::Parser;
 use super::cursor::is_word_byte;
 use crate::Result;
-use crate::glob::Glob;
+use crate::base::glob::Glob;
 use crate::script::ast::{FilePattern, InputRule, SectionPattern, Sort};
 use object::elf::{self, SectionFlags};
 

@@ -11,7 +11,8 @@ mod versions;
 
 use super::ast::{Assignment, Command, Name, NoCrossReferences, Span, Statement};
 use super::{Script, Text, shown};
-use crate::{Code, Diagnostic, Result, text};
+use crate::base::text;
+use crate::{Code, Diagnostic, Result};
 use std::path::{Path, PathBuf};
 
 const MAX_INCLUDE_DEPTH: usize = 32;

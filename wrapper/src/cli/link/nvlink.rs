@@ -7,7 +7,7 @@ use crate::cli::{args, console};
 use crate::files::{Disk, write_file};
 use gpuld_formats::names::demangle;
 use gpuld_linker::input::Vendor;
-use gpuld_linker::map::Map;
+use gpuld_linker::report::map::Map;
 use gpuld_linker::{Code, Diagnostic, Report, Result};
 use std::ffi::{OsStr, OsString};
 use std::fmt::Write;

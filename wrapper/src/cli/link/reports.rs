@@ -2,7 +2,7 @@
 
 use crate::cli::console;
 use crate::files::write_file;
-use gpuld_linker::workers::Span;
+use gpuld_linker::base::workers::Span;
 use gpuld_linker::{Diagnostic, Report, Result, Severity};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};

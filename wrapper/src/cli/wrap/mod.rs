@@ -14,7 +14,7 @@ use super::{Invocation, args, console};
 use crate::files::{Disk, write_file};
 use crate::offload::{self, Container, Host, HostInputs, Object, Plan, Target};
 use gpuld_formats::bundle;
-use gpuld_linker::workers::Workers;
+use gpuld_linker::base::workers::Workers;
 use gpuld_linker::{Code, Diagnostic, Result};
 use host_linker::HostLinker;
 use line::HostLine;

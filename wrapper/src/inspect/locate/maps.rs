@@ -2,7 +2,8 @@
 
 use crate::files::Disk;
 use foldhash::{HashMap, HashSet};
-use gpuld_linker::{Code, Diagnostic, Result, text};
+use gpuld_linker::base::text;
+use gpuld_linker::{Code, Diagnostic, Result};
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;

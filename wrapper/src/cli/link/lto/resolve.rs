@@ -6,7 +6,7 @@ use gpuld_formats::FileKind;
 use gpuld_formats::bitcode::{Bitcode, Symbol};
 use gpuld_formats::elf::{Elf, Place};
 use gpuld_formats::names::demangle;
-use gpuld_linker::extract::{Candidate, Selection};
+use gpuld_linker::input::extract::{Candidate, Selection};
 use gpuld_linker::input::{InputFile, Loaded, Vendor};
 use gpuld_linker::script::{Script, ast::Term};
 use gpuld_linker::{Code, Diagnostic, Errors, Options, Result, amdgpu};

@@ -1,5 +1,12 @@
-use crate::workers::Span;
-use crate::{Diagnostic, Severity, cuda, map::Map};
+//! What a link tells its user: the map, explanations, and places and symbols in words.
+
+pub mod describe;
+pub mod explain;
+pub mod map;
+
+use crate::base::workers::Span;
+use crate::report::map::Map;
+use crate::{Diagnostic, Severity, cuda};
 
 /// All that a link has to say, whether or not it succeeded.
 #[derive(Debug, Default)]

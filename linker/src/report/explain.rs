@@ -1,8 +1,8 @@
 //! The answers to `--why-live`, `--why-extract`, `--print-gc-sections` and `--trace-symbol`.
 
-use crate::gc::Live;
-use crate::glob::Glob;
-use crate::object::SectionId;
+use crate::base::glob::Glob;
+use crate::graph::gc::Live;
+use crate::input::object::SectionId;
 use crate::resolve::{Location, Resolution, own_location};
 use crate::{Explain, Report};
 use gpuld_formats::elf::{Place, Section};

@@ -3,7 +3,7 @@
 //! A back end names the roots and the edges. Each section remembers what first reached it, which
 //! answers `--why-live`.
 
-use crate::object::SectionId;
+use crate::input::object::SectionId;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Mark {

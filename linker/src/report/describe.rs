@@ -2,8 +2,8 @@
 //!
 //! All of this is slow, so it runs only after something has failed.
 
-use crate::extract::GlobalId;
-use crate::object::{FileId, Object, SectionId, SymbolRef};
+use crate::input::extract::GlobalId;
+use crate::input::object::{FileId, Object, SectionId, SymbolRef};
 use crate::resolve::{Location, Resolution, own_location};
 use crate::{Code, Diagnostic};
 use gpuld_formats::dwarf::SourceMap;

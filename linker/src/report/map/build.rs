@@ -1,8 +1,8 @@
 //! The sections of a map, from a layout.
 
 use super::{Piece, Section, Symbol};
+use crate::input::object::Object;
 use crate::layout::{Item, Layout, OutputSection, PieceId};
-use crate::object::Object;
 use crate::script::shown;
 
 /// A symbol, and the piece that holds it.
