@@ -17,7 +17,7 @@ HOST_SCRIPT = b'/* libc */ SEARCH_DIR("=/a b"); GROUP ( libc.so.6, AS_NEEDED ( -
 
 
 def folder(line: str, files: Files) -> bytes:
-    """As fuzz/src/folder.rs reads it."""
+    """As testsuite/fuzz/src/folder.rs reads it."""
     return line.encode() + b"".join(f"\n==> {name} <==\n".encode() + data for name, data in files.items())
 
 
