@@ -32,12 +32,10 @@ mod api;
 // For the executable and the generator of its manual. It is no part of the interface.
 #[doc(hidden)]
 pub mod cli;
-mod files;
+mod flags;
 mod inspect;
-mod interrupt;
-mod jobs;
 mod offload;
-mod temporary;
+mod sys;
 
 pub use api::{Diagnostic, Error, Input, Map, Options, Output, bundle, fatbin, link, wrap};
 pub use gpuld_linker::{Code, Severity};

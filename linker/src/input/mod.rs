@@ -17,6 +17,11 @@ use std::{fmt, io};
 pub trait Files: Sync {
     fn read(&self, path: &Path) -> io::Result<&[u8]>;
     fn exists(&self, path: &Path) -> bool;
+
+    /// As `read`, with an error that names the file.
+    fn open(&self, path: &Path) -> Result<&[u8]> {
+        Ok(self.read(path).map_err(|error| Diagnostic::io("open", path, error))?)
+    }
 }
 
 /// For links that are all in memory.

@@ -2,8 +2,8 @@
 
 use super::{Error, Input, Options, Output, require_any};
 use crate::cli::{Outcome, Schedule, combine, outcome};
-use crate::files::Disk;
 use crate::offload::{self, HostInputs, Job, Plan, Target};
+use crate::sys::Disk;
 use gpuld_formats::{FileKind, bundle};
 use gpuld_linker::base::workers::Workers;
 use gpuld_linker::input::{self, InputFile, Vendor};

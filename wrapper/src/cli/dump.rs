@@ -1,6 +1,6 @@
 use super::{Invocation, args, console};
-use crate::files::Disk;
 use crate::inspect::{Scope, dump, images};
+use crate::sys::Disk;
 use gpuld_linker::Result;
 use std::path::PathBuf;
 

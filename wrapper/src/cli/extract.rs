@@ -1,6 +1,6 @@
 use super::{Invocation, args, console};
-use crate::files::{Disk, write_file};
 use crate::inspect::images::{self, Choice, Image};
+use crate::sys::{Disk, write_file};
 use gpuld_linker::{Diagnostic, Result};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};

@@ -4,10 +4,10 @@
 use super::image_option::ImageOption;
 use super::link::Request;
 use super::{Invocation, args, bundle, dlink, fatbin, package, wrap};
-use crate::files::Disk;
 use crate::inspect::images::{self, Choice};
 use crate::inspect::locate::{Maps, Process, Program};
 use crate::inspect::{Report, Scope, diff, dump};
+use crate::sys::Disk;
 use gpuld_linker::{Output, Result};
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -90,7 +90,7 @@ pub fn link(line: &[u8], files: &Files) {
 }
 
 fn request(line: &[u8], disk: &Disk) -> Option<Request> {
-    let invocation = Invocation { alias: None, args: args::split_words(line) };
+    let invocation = Invocation { alias: None, args: crate::flags::args::split_words(line) };
     let mut request = show(Request::parse(invocation, disk))??;
     request.options.threads = NonZeroUsize::new(1);
     request.options.cuda.assembler = None;
@@ -100,7 +100,7 @@ fn request(line: &[u8], disk: &Disk) -> Option<Request> {
 /// The command line of the command that the first word names, and the text files that it reads.
 pub fn command_line(line: &[u8], files: &Files) {
     let disk = Disk::holding(files);
-    let mut words = args::split_words(line).into_iter();
+    let mut words = crate::flags::args::split_words(line).into_iter();
     let (command, words) = (words.next().unwrap_or_default(), Vec::from_iter(words));
     match command.to_str().unwrap_or_default() {
         "link" => link(line.strip_prefix(b"link").unwrap_or_default(), files),

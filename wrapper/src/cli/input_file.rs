@@ -1,6 +1,6 @@
 //! The inputs of the container commands.
 
-use crate::files::Disk;
+use crate::sys::Disk;
 use gpuld_formats::FileKind;
 use gpuld_linker::input::{self, InputFile};
 use gpuld_linker::{Extraction, Result};

@@ -1,6 +1,6 @@
 use super::{Invocation, args, console};
-use crate::files::{Disk, write_file};
 use crate::inspect::Report;
+use crate::sys::{Disk, write_file};
 use gpuld_linker::Result;
 use std::path::PathBuf;
 

@@ -1,9 +1,9 @@
 //! `gpuld where`.
 
 use super::{Invocation, args, console};
-use crate::files::Disk;
 use crate::inspect::images::Choice;
 use crate::inspect::locate::{Answer, Base, Maps, Process, Program, number};
+use crate::sys::Disk;
 use gpuld_linker::base::text;
 use gpuld_linker::{Diagnostic, Errors, Result};
 use std::ffi::OsString;

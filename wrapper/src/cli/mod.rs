@@ -2,7 +2,6 @@
 
 mod args;
 mod bundle;
-mod child;
 mod console;
 mod diff;
 mod dlink;

@@ -2,7 +2,7 @@
 
 use super::image_option::ImageOption;
 use super::{Invocation, args, console, input_file};
-use crate::files::{Disk, write_file};
+use crate::sys::{Disk, write_file};
 use gpuld_formats::bitcode::{self, Bitcode};
 use gpuld_formats::elf::Elf;
 use gpuld_formats::offload_binary::{self, Entry, ImageKind, OffloadKind};

@@ -1,7 +1,7 @@
 //! `gpuld script`
 
 use super::{Invocation, args, console};
-use crate::files::Disk;
+use crate::sys::Disk;
 use gpuld_linker::Result;
 
 /// Print the default linker script. Linking with it gives the same bytes as linking without it

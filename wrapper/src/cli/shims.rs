@@ -1,7 +1,7 @@
 //! `gpuld shims`: folders of links that make compiler drivers call gpuld in place of the usual tools.
 
 use super::{COMMANDS, Invocation, args};
-use crate::files::{Disk, OutputFile};
+use crate::sys::{Disk, OutputFile};
 use gpuld_linker::{Code, Diagnostic, Output, Result};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};

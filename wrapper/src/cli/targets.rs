@@ -1,10 +1,10 @@
 //! One link for each of several targets, in memory and side by side: what `wrap` and `dlink` share.
 
-use super::child::joined;
 use super::console;
 use super::link::Request;
 use super::link::reports::Reports;
 use crate::offload::Target;
+use gpuld_linker::base::path::joined;
 use gpuld_linker::base::workers::Workers;
 use gpuld_linker::{Diagnostic, Errors, Output, Report, Result, Severity};
 use memmap2::{Advice, MmapMut};

@@ -4,7 +4,7 @@ use super::code_object;
 use super::images::{self, Format, Image};
 use super::kernels::{self, Kernel};
 use super::ptx;
-use crate::files::Disk;
+use crate::sys::Disk;
 use gpuld_formats::elf::{Elf, Place, Section};
 use gpuld_formats::names::demangle;
 use gpuld_formats::{bitcode, cuda};

@@ -8,7 +8,7 @@ use super::register::table::Table;
 use super::register::{openmp, pin};
 use super::scan::{self, Contents};
 use super::{Host, HostInputs, Job, Language, Object, Target, explain, host};
-use crate::files::Disk;
+use crate::sys::Disk;
 use gpuld_formats::bundle;
 use gpuld_formats::offload_binary::OffloadKind;
 use gpuld_linker::base::workers::Workers;

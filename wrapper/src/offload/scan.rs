@@ -3,7 +3,7 @@
 use super::host::Host;
 use super::register::table::Table;
 use super::{Language, Target};
-use crate::files::Disk;
+use crate::sys::Disk;
 use gpuld_formats::bitcode::{self, Bitcode};
 use gpuld_formats::offload_binary::{self, Entry, OffloadKind};
 use gpuld_formats::{Error, FileKind, elf::Elf, elf::Place, elf::Section};

@@ -6,7 +6,7 @@ mod unbundle;
 pub use options::compression_from_environment;
 
 use super::{Invocation, args, console, input_file};
-use crate::files::{Disk, write_file};
+use crate::sys::{Disk, write_file};
 use gpuld_formats::bundle::{self, EntryId};
 use gpuld_formats::elf::Elf;
 use gpuld_formats::{FileKind, Parts};

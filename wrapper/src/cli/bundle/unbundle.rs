@@ -3,7 +3,7 @@
 use super::options::{FileType, Options};
 use super::{conflict_error, report_sizes};
 use crate::cli::{console, input_file};
-use crate::files::Disk;
+use crate::sys::Disk;
 use gpuld_formats::bundle::{self, Entry, EntryId};
 use gpuld_formats::elf::Elf;
 use gpuld_formats::{Error, FileKind, Parts, archive};

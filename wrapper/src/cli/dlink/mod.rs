@@ -2,15 +2,16 @@
 
 mod options;
 
-use super::child::{Tool, joined};
 use super::link::{Request, reports};
 use super::targets::{self, Image, Schedule, words_for};
 use super::{Invocation, console};
-use crate::files::{Disk, write_file};
 use crate::offload::dlink::{self, FatbinStyle, Registration};
 use crate::offload::{Host, Object, Target};
+use crate::sys::process::Tool;
+use crate::sys::{Disk, write_file};
 use foldhash::HashMap;
 use gpuld_formats::cuda::Arch;
+use gpuld_linker::base::path::joined;
 use gpuld_linker::base::workers::Workers;
 use gpuld_linker::input::{self, InputFile};
 use gpuld_linker::{Code, Diagnostic, Errors, Input, Result, Source};
@@ -118,7 +119,7 @@ fn link_all(
     ));
 
     let mut threads = None;
-    let _tokens = crate::jobs::claim(&mut threads);
+    let _tokens = crate::sys::jobs::claim(&mut threads);
     let bytes = files.iter().map(|file| file.bytes.len()).sum();
     let whole = files.iter().filter(|file| file.member.is_none());
     let opened: HashMap<_, _> = whole.map(|file| (&*file.path, file.bytes)).collect();

@@ -1,11 +1,11 @@
 //! The part of nvcc's command line that bears on a device link.
 
 use crate::cli::args;
-use crate::cli::child::joined;
 use crate::cli::fatbin::as_response_files;
-use crate::files::Disk;
+use crate::sys::Disk;
 use clap::{CommandFactory, FromArgMatches};
 use gpuld_formats::cuda::Arch;
+use gpuld_linker::base::path::joined;
 use gpuld_linker::{Code, Diagnostic, Result};
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -102,9 +102,10 @@ pub struct Options {
 impl Options {
     /// Returns `None` if help was asked for and has been printed.
     pub fn parse(words: Vec<OsString>, disk: &Disk) -> Result<Option<Self>> {
-        let words = args::expand_response_files(as_response_files(words), disk)?;
+        let words = crate::flags::args::expand_response_files(as_response_files(words), disk)?;
         let Some(matches) = args::matches(Self::command(), words)? else { return Ok(None) };
-        let mut options = Self::from_arg_matches(&matches).map_err(args::usage_error)?;
+        let mut options =
+            Self::from_arg_matches(&matches).map_err(crate::flags::args::usage_error)?;
         if options.dlto {
             let error = Diagnostic::error(Code::Unsupported, "-dlto needs NVIDIA's own compiler");
             return Err(error.help("drop -dlto when compiling and when linking").into());

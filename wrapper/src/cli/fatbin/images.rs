@@ -3,7 +3,7 @@
 use super::{Mode, Options};
 use crate::cli::image_option::ImageOption;
 use crate::cli::input_file;
-use crate::files::Disk;
+use crate::sys::Disk;
 use gpuld_formats::FileKind;
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::Elf;

@@ -5,7 +5,7 @@ mod images;
 
 use super::image_option::ImageOption;
 use super::{Invocation, args};
-use crate::files::{Disk, write_file};
+use crate::sys::{Disk, write_file};
 use clap::ArgAction;
 use gpuld_formats::fatbin;
 use gpuld_linker::{Code, Diagnostic, Errors, Result};

@@ -4,7 +4,6 @@
 use super::Request;
 use super::line::Line;
 use super::reports::Reports;
-use crate::cli::args;
 use gpuld_linker::amdgpu::Kind;
 use gpuld_linker::{Code, Diagnostic, Errors, Extraction, Files, Input, Options};
 use gpuld_linker::{Result, Source};
@@ -52,7 +51,9 @@ impl From<Request> for Flags {
 impl Flags {
     pub fn parse(words: Vec<OsString>, files: &dyn Files) -> Result<Self> {
         let line = Line::split(words).map_err(|error| match error.use_stderr() {
-            true => args::usage_error(error).help("the flags are those of gpuld link").into(),
+            true => crate::flags::args::usage_error(error)
+                .help("the flags are those of gpuld link")
+                .into(),
             false => refusal("help", "prints"),
         })?;
         for (action, rows) in REFUSED {

@@ -1,8 +1,8 @@
 //! A host link that reaches us under the name `ld.lld`, as it does with `clang -B shims -fuse-ld=lld`.
 
 use super::Invocation;
-use crate::cli::{args, child};
-use crate::files::Disk;
+use crate::sys::Disk;
+use crate::sys::process;
 use gpuld_linker::{Code, Diagnostic, Result};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -14,7 +14,7 @@ use std::process::Command;
 /// Otherwise it returns the invocation with its response files read, since a pipe can be read only once.
 pub fn forward(invocation: Invocation, disk: &Disk) -> Result<Invocation> {
     let Some(name @ ("ld.lld" | "lld")) = invocation.alias else { return Ok(invocation) };
-    let words = args::expand_response_files(invocation.args.clone(), disk)?;
+    let words = crate::flags::args::expand_response_files(invocation.args.clone(), disk)?;
     let is_host = |emulation: &&std::ffi::OsString| {
         let name = emulation.to_string_lossy();
         name != "elf64_amdgpu" && (name.starts_with("elf") || name.contains("linux"))
@@ -23,7 +23,7 @@ pub fn forward(invocation: Invocation, disk: &Disk) -> Result<Invocation> {
     let Some(emulation) = emulations.next_back().filter(is_host) else {
         return Ok(Invocation { args: words, ..invocation });
     };
-    let Some(real) = child::real_program(name) else {
+    let Some(real) = process::real_program(name) else {
         let message = format!(
             "-m {} asks for a host link, and no real {name} was found",
             emulation.display()

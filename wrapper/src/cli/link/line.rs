@@ -6,7 +6,6 @@
 
 use super::table::{Effect, Row, command, rows};
 use super::{Request, Value};
-use crate::cli::args;
 use clap::error::ErrorKind;
 use gpuld_linker::{Files, Result, Source};
 use std::ffi::{OsStr, OsString};
@@ -21,7 +20,7 @@ impl Line {
         Self::read(&words).ok_or_else(|| {
             let unexplained =
                 || command().error(ErrorKind::UnknownArgument, "invalid command line");
-            args::split(command(), words).err().unwrap_or_else(unexplained)
+            crate::flags::args::split(command(), words).err().unwrap_or_else(unexplained)
         })
     }
 
@@ -109,7 +108,7 @@ mod tests {
 
     /// The options and values that clap finds, in order; `None` if it refuses the line.
     fn by_clap(words: &[OsString]) -> Option<Vec<(String, OsString)>> {
-        let matches = args::split(command(), words.to_vec()).ok()?;
+        let matches = crate::flags::args::split(command(), words.to_vec()).ok()?;
         let mut found = Vec::new();
         for id in matches.ids().map(clap::Id::as_str) {
             let places = matches.indices_of(id)?.zip(matches.get_many::<OsString>(id)?);

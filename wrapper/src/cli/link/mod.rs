@@ -16,7 +16,7 @@ pub use embedded::Flags;
 pub use table::command;
 
 use super::{Invocation, args, console};
-use crate::files::{Disk, OutputFile, write_file};
+use crate::sys::{Disk, OutputFile, write_file};
 use gpuld_linker::input::{self, Vendor};
 use gpuld_linker::{
     Code, Diagnostic, Errors, Extraction, Files, Input, Options, Output, Report, Result, Source,
@@ -55,7 +55,7 @@ pub fn run(invocation: Invocation) -> Result<()> {
     if request.inputs.is_empty() && request.options.vendor != Some(Vendor::Cuda) {
         return if request.showed_version { Ok(()) } else { Err(usage("no input files")) };
     }
-    let _jobs = crate::jobs::claim(&mut request.options.threads);
+    let _jobs = crate::sys::jobs::claim(&mut request.options.threads);
     request.options.owns_process = true;
     let linked = request.link_to_file(&disk);
     // The process is about to end, which unmaps the inputs faster than we could.
@@ -73,7 +73,10 @@ impl Request {
         let mut request = Self { alias, ..Self::default() };
         request.options.vendor =
             alias.map(|alias| if alias.contains("nvlink") { Vendor::Cuda } else { Vendor::Amdgpu });
-        let args = nvlink::expand_option_files(args::expand_response_files(args, disk)?, disk)?;
+        let args = nvlink::expand_option_files(
+            crate::flags::args::expand_response_files(args, disk)?,
+            disk,
+        )?;
         let args = if args == ["-h"] { vec!["--help".into()] } else { args };
         let Some(line) = args::unless_help(line::Line::split(args))? else { return Ok(None) };
         line.apply(&mut request, disk)?;

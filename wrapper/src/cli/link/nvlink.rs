@@ -3,8 +3,8 @@
 use super::ptxas::Ptxas;
 use super::table::{Row, done, flag, valued};
 use super::{Request, Value, usage};
-use crate::cli::{args, console};
-use crate::files::{Disk, write_file};
+use crate::cli::console;
+use crate::sys::{Disk, write_file};
 use gpuld_formats::names::demangle;
 use gpuld_linker::input::Vendor;
 use gpuld_linker::report::map::Map;
@@ -119,7 +119,7 @@ pub fn expand_option_files(args: Vec<OsString>, disk: &Disk) -> Result<Vec<OsStr
                     file.display()
                 )));
             }
-            pending.extend(args::split_words(disk.open(file)?).into_iter().rev());
+            pending.extend(crate::flags::args::split_words(disk.open(file)?).into_iter().rev());
         }
     }
     Ok(expanded)

@@ -1,6 +1,6 @@
 //! Compiles PTX with the user's own ptxas.
 
-use crate::cli::child::{Scratch, Tool, find_program, is_executable};
+use crate::sys::process::{Scratch, Tool, find_program, is_executable};
 use gpuld_linker::cuda::{Assembler, Ptx};
 use gpuld_linker::{Code, Diagnostic, Result};
 use std::path::PathBuf;

@@ -1,7 +1,7 @@
 //! What a link writes besides its image: the map, explanations, dependencies and a profile.
 
 use crate::cli::console;
-use crate::files::write_file;
+use crate::sys::write_file;
 use gpuld_linker::base::workers::Span;
 use gpuld_linker::{Diagnostic, Report, Result, Severity};
 use std::os::unix::ffi::OsStrExt;

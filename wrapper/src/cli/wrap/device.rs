@@ -3,11 +3,12 @@
 use super::Wrap;
 use super::compiler_options::CompilerOptions;
 use crate::cli::Invocation;
-use crate::cli::child::{Scratch, Tool, calling_clang, joined};
 use crate::cli::link::{Request, lto};
 use crate::cli::targets::{self, Image, Outcome, Schedule, words_for};
 use crate::offload::{Host, Job, Plan, Target};
+use crate::sys::process::{Scratch, Tool, calling_clang};
 use gpuld_formats::FileKind;
+use gpuld_linker::base::path::joined;
 use gpuld_linker::input::{Loaded, Vendor};
 use gpuld_linker::{Code, Diagnostic, Result, Source};
 use std::ffi::{OsStr, OsString};

@@ -2,8 +2,9 @@
 
 use super::host_script::HostScript;
 use super::line::HostLine;
-use crate::cli::child::{Tool, find_program, is_gpuld, joined, real_program};
 use crate::offload::{Host, Object, Plan, is_shared_library, pin};
+use crate::sys::process::{Tool, find_program, is_gpuld, real_program};
+use gpuld_linker::base::path::joined;
 use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Result};
 use indexmap::IndexSet;

@@ -9,11 +9,12 @@ mod old_output;
 mod options;
 mod search;
 
-use super::child::{Scratch, joined};
 use super::{Invocation, args, console};
-use crate::files::{Disk, write_file};
 use crate::offload::{self, Container, Host, HostInputs, Object, Plan, Target};
+use crate::sys::process::Scratch;
+use crate::sys::{Disk, write_file};
 use gpuld_formats::bundle;
+use gpuld_linker::base::path::joined;
 use gpuld_linker::base::workers::Workers;
 use gpuld_linker::{Code, Diagnostic, Result};
 use host_linker::HostLinker;
@@ -35,19 +36,20 @@ struct Wrap<'a> {
 
 pub fn run(invocation: Invocation) -> Result<()> {
     // The process is about to end, which frees the inputs faster than we could.
-    let disk = ManuallyDrop::new(Disk::default());
-    let (own, host) = options::partition(args::expand_response_files(invocation.args, &disk)?);
-    let Some(options) = args::parse::<Options>(own, &disk)? else { return Ok(()) };
+    let disk: &Disk = &ManuallyDrop::new(Disk::default());
+    let (own, host) =
+        options::partition(crate::flags::args::expand_response_files(invocation.args, disk)?);
+    let Some(options) = args::parse::<Options>(own, disk)? else { return Ok(()) };
     // With a host linker named, a build system is asking which one it is.
     if options.linker_path.is_none() && host.iter().any(|word| word == "--version") {
         return console::print(format!("gpuld {}\n", env!("CARGO_PKG_VERSION")));
     }
     let mut threads = None;
-    let tokens = crate::jobs::claim(&mut threads);
+    let tokens = crate::sys::jobs::claim(&mut threads);
     let workers = Workers::new(threads);
-    let wrap = Wrap::new(options, HostLine::parse(host), &disk, &workers)?;
+    let wrap = Wrap::new(options, HostLine::parse(host), disk, &workers)?;
     let plan_options = wrap.plan_options();
-    let plan = Plan::new(&wrap.inputs, &plan_options, &disk, &workers)?;
+    let plan = Plan::new(&wrap.inputs, &plan_options, disk, &workers)?;
     console::report(&plan.warnings);
     let links = device::prepare(&wrap, &plan)?;
     if wrap.options.dry_run {
@@ -73,7 +75,7 @@ pub fn parse_only(
     disk: &Disk,
 ) -> Result<()> {
     let scripts = files.iter().map(|(_, text)| host_script::HostScript::parse(text));
-    let (own, host) = options::partition(args::expand_response_files(words, disk)?);
+    let (own, host) = options::partition(crate::flags::args::expand_response_files(words, disk)?);
     std::hint::black_box((Vec::from_iter(scripts), HostLine::parse(host)));
     let Some(options) = args::parse::<Options>(own, disk)? else { return Ok(()) };
     options.check()?;

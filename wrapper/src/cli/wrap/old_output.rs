@@ -1,7 +1,7 @@
 //! Host linkers remove or overwrite their output long before they know that they can finish. So the
 //! old one waits under another name, and comes back if no new one takes its place.
 
-use crate::interrupt;
+use crate::sys::interrupt;
 use gpuld_linker::Result;
 use gpuld_linker::input::InputFile;
 use std::fs::{self, Metadata};

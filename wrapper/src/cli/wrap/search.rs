@@ -3,11 +3,11 @@
 use super::host_linker::{Family, HostLinker};
 use super::host_script::HostScript;
 use super::line::{HostLine, Item, is_named_as_input};
-use crate::cli::child::joined;
-use crate::files::Disk;
 use crate::offload::{Host, HostInputs};
+use crate::sys::Disk;
 use foldhash::HashMap;
 use gpuld_formats::{FileKind, archive};
+use gpuld_linker::base::path::joined;
 use gpuld_linker::base::text;
 use gpuld_linker::base::workers::Workers;
 use gpuld_linker::{Code, Diagnostic, Errors, Extraction, Result, input};

@@ -3,7 +3,7 @@
 mod embedded;
 mod search;
 
-use crate::files::Disk;
+use crate::sys::Disk;
 use gpuld_formats::{Error, FileKind, fatbin};
 use gpuld_linker::{Code, Diagnostic, Result};
 use serde::Serialize;

@@ -1,9 +1,9 @@
 //! Finds the device images in a file, through any nesting of containers.
 
 use super::{Format, Image, Payload, blame, embedded};
-use crate::files::Disk;
 use crate::inspect::printable::Escaped;
 use crate::inspect::ptx;
+use crate::sys::Disk;
 use gpuld_formats::amdgpu::target_id::TargetId;
 use gpuld_formats::bitcode::{self, Bitcode};
 use gpuld_formats::cuda::Arch;

@@ -1,6 +1,6 @@
 //! The text of `/proc/PID/maps`, and the files that it names.
 
-use crate::files::Disk;
+use crate::sys::Disk;
 use foldhash::{HashMap, HashSet};
 use gpuld_linker::base::text;
 use gpuld_linker::{Code, Diagnostic, Result};

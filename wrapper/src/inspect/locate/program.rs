@@ -3,8 +3,8 @@
 use super::answer::{Answer, ImageName};
 use super::query::{Base, Query};
 use super::symbolizer::{Spot, Symbolizer};
-use crate::files::Disk;
 use crate::inspect::images::{self, Choice, Format, Image};
+use crate::sys::Disk;
 use gpuld_formats::FileKind;
 use gpuld_linker::{Code, Diagnostic, Result};
 use object::elf;

@@ -5,9 +5,10 @@
 
 use super::resolve::{Module, Resolution};
 use super::settings::{DEFAULT_LEVEL, Settings};
-use crate::cli::child::{Scratch, Tool, calling_clang, find_program, is_executable, joined};
 use crate::offload::Target;
+use crate::sys::process::{Scratch, Tool, calling_clang, find_program, is_executable};
 use gpuld_formats::bitcode::Symbol;
+use gpuld_linker::base::path::joined;
 use gpuld_linker::{Code, Diagnostic, Result};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;

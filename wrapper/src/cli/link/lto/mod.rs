@@ -11,9 +11,9 @@ pub use resolve::select;
 pub use settings::{ROWS, Settings};
 
 use super::Request;
-use crate::cli::child::Scratch;
-use crate::files::{Disk, write_file};
 use crate::offload::Target;
+use crate::sys::process::Scratch;
+use crate::sys::{Disk, write_file};
 use compiler::Compiler;
 use gpuld_formats::FileKind;
 use gpuld_formats::bitcode::Bitcode;
@@ -116,7 +116,7 @@ impl Request {
         }
         let stem = self.output.as_deref().unwrap_or("a.out".as_ref());
         let number = if index == 0 { String::new() } else { format!(".{index}") };
-        let path = crate::cli::child::joined(stem, format!(".lto{number}.{extension}"));
+        let path = gpuld_linker::base::path::joined(stem, format!(".lto{number}.{extension}"));
         write_file(path.as_ref(), &[bytes])
     }
 }

@@ -1,6 +1,6 @@
 //! Replacing an output only when it is whole.
 
-use crate::temporary::Temporary;
+use crate::sys::temporary::Temporary;
 use gpuld_linker::{Diagnostic, Output, Release, Result};
 use memmap2::MmapMut;
 use std::fs::{self, File};

@@ -1,7 +1,7 @@
 //! The files that a command has read.
 
 use super::contents::Contents;
-use gpuld_linker::{Diagnostic, Files, Result};
+use gpuld_linker::{Files, Result};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,9 +13,9 @@ pub struct Disk {
 }
 
 impl Disk {
-    /// As [`Files::read`], with an error that names the file.
+    /// As [`Files::open`], without the need to import the trait.
     pub fn open(&self, path: &Path) -> Result<&[u8]> {
-        Ok(self.read(path).map_err(|error| Diagnostic::io("open", path, error))?)
+        Files::open(self, path)
     }
 
     /// Keeps bytes that were made in memory for as long as the inputs.

@@ -1,12 +1,12 @@
 //! Running other programs: the host linker, and the user's compiler.
 
-use super::console;
-use crate::interrupt;
+use crate::sys::interrupt;
+use gpuld_linker::base::path::joined;
 use gpuld_linker::{Code, Diagnostic, Result};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, ExitStatus};
@@ -84,7 +84,8 @@ impl Tool {
         let words = [self.program.as_os_str()].into_iter().chain(self.args.iter().map(|it| &**it));
         let mut line: Vec<u8> = words.flat_map(|word| [b" ", &*quoted(word)].concat()).collect();
         line.push(b'\n');
-        console::trace(&line);
+        // If standard error is closed there is nobody left to tell.
+        let _ = io::stderr().write_all(&line);
     }
 
     /// Runs the program to its end. Its messages go straight to the user.
@@ -135,11 +136,6 @@ fn wait(command: &mut Command) -> io::Result<ExitStatus> {
     while let Err(rustix::io::Errno::INTR) = until_exit(Pid::from_child(&child)) {}
     drop(stopper);
     child.wait()
-}
-
-/// An option and its value as one word.
-pub fn joined(option: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> OsString {
-    OsString::from_vec([option.as_ref().as_bytes(), value.as_ref().as_bytes()].concat())
 }
 
 /// The word as a response file needs it.

@@ -1,6 +1,6 @@
 //! A file that gets its name only when it is whole.
 
-use crate::interrupt;
+use crate::sys::interrupt;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, RenameFlags};
 use std::fs::{self, File};
 use std::io::{self, Seek};

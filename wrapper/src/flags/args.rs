@@ -1,0 +1,146 @@
+//! Command lines as the replaced tools spell them, made fit for clap.
+
+use gpuld_linker::base::path::{os_str, os_string};
+use gpuld_linker::base::text;
+use gpuld_linker::{Code, Diagnostic, Files, Result};
+use std::ffi::OsString;
+use std::path::Path;
+
+/// How deeply response files may name each other.
+const MAX_NESTING: usize = 64;
+/// Files that each name the next twice would stay within that depth, and take for ever.
+const MAX_NESTED_FILES: usize = 10_000;
+
+/// Parses with clap, taking long options after a single dash too. A request for help comes back as clap's error.
+pub fn split(command: clap::Command, args: Vec<OsString>) -> clap::error::Result<clap::ArgMatches> {
+    let args = double_dashes(&command, args);
+    command.no_binary_name(true).args_override_self(true).try_get_matches_from(args)
+}
+
+pub fn usage_error(error: clap::Error) -> Diagnostic {
+    let text = error.to_string();
+    let mut lines = text
+        .lines()
+        .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+    let message = lines.next().unwrap_or_default().trim_start_matches("error: ");
+    // clap's advice to pass the word after `--` is wrong for a misspelt option.
+    let notes =
+        lines.map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("tip: to pass"));
+    notes
+        .fold(Diagnostic::error(Code::Usage, message), Diagnostic::note)
+        .help("--help lists the options")
+}
+
+/// Replaces each `@file` with the words in the file.
+pub fn expand_response_files(args: Vec<OsString>, files: &dyn Files) -> Result<Vec<OsString>> {
+    let mut expansion = Expansion { words: Vec::with_capacity(args.len()), nested_files: 0, files };
+    expansion.add(args, 0)?;
+    Ok(expansion.words)
+}
+
+struct Expansion<'d> {
+    words: Vec<OsString>,
+    nested_files: usize,
+    files: &'d dyn Files,
+}
+
+impl Expansion<'_> {
+    fn add(&mut self, args: Vec<OsString>, depth: usize) -> Result<()> {
+        for arg in args {
+            let Some(path) = arg.as_encoded_bytes().strip_prefix(b"@") else {
+                self.words.push(arg);
+                continue;
+            };
+            let path = Path::new(os_str(path));
+            self.nested_files += usize::from(depth > 0);
+            let (problem, help) = if depth == MAX_NESTING {
+                (format!("nest more than {MAX_NESTING} deep"), "does the file name itself?")
+            } else if self.nested_files > MAX_NESTED_FILES {
+                (format!("name more than {MAX_NESTED_FILES} others"), "join them into one")
+            } else {
+                self.add(split_words(self.files.open(path)?), depth + 1)?;
+                continue;
+            };
+            let message = format!("{}: response files {problem}", path.display());
+            return Err(Diagnostic::error(Code::Usage, message).help(help).into());
+        }
+        Ok(())
+    }
+}
+
+/// Splits the text of a response file as GNU tools do: at white space, with quotes and backslashes.
+pub fn split_words(file: &[u8]) -> Vec<OsString> {
+    let text = text::decode(file);
+    let mut words = Vec::new();
+    let mut word: Option<Vec<u8>> = None;
+    let mut quote = None;
+    let mut bytes = text.iter().copied().peekable();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' if bytes.next_if_eq(&b'\n').is_some() => {}
+            b'\\' => word.get_or_insert_default().push(bytes.next().unwrap_or(byte)),
+            _ if quote == Some(byte) => quote = None,
+            b'"' | b'\'' if quote.is_none() => {
+                quote = Some(byte);
+                word.get_or_insert_default();
+            }
+            _ if quote.is_none() && byte.is_ascii_whitespace() => {
+                words.extend(word.take().map(os_string))
+            }
+            _ => word.get_or_insert_default().push(byte),
+        }
+    }
+    words.extend(word.map(os_string));
+    words
+}
+
+/// Turns `-export-dynamic` into `--export-dynamic`, which clap would read as `-e xport-dynamic`.
+fn double_dashes(command: &clap::Command, mut args: Vec<OsString>) -> Vec<OsString> {
+    let long = |name: &[u8]| {
+        let is_named = |known: &&str| known.as_bytes() == name;
+        command.get_arguments().find(|arg| {
+            arg.get_long().iter().any(is_named)
+                || arg.get_all_aliases().is_some_and(|all| all.iter().any(is_named))
+        })
+    };
+    let short = |name: &[u8]| {
+        command
+            .get_arguments()
+            .find(|arg| name.len() == 1 && arg.get_short() == Some(name[0].into()))
+    };
+    let mut is_value = false;
+    for arg in &mut args {
+        let word = arg.as_encoded_bytes();
+        if std::mem::take(&mut is_value) || !word.starts_with(b"-") {
+            continue;
+        }
+        if word == b"--" {
+            break;
+        }
+        let has_two_dashes = word.starts_with(b"--");
+        let spelling = &word[1 + usize::from(has_two_dashes)..];
+        let name = spelling.split(|&byte| byte == b'=').next().unwrap_or_default();
+        let as_long = long(name);
+        is_value = name == spelling
+            && as_long.or_else(|| short(name)).is_some_and(|it| {
+                it.get_action().takes_values()
+                    && it.get_num_args().is_none_or(|count| count.takes_values())
+                    && !it.is_require_equals_set()
+            });
+        if as_long.is_some() && !has_two_dashes {
+            *arg = os_string([b"-", word].concat());
+        }
+    }
+    args
+}
+
+#[cfg(test)]
+mod tests {
+    use super::split_words;
+
+    #[test]
+    fn splits_quoted_and_escaped_words() {
+        let words = split_words(b"\xef\xbb\xbf-o \"a b\"\r\n'c\"d' e\\ f ''\r\n");
+        assert_eq!(words, ["-o", "a b", "c\"d", "e f", ""]);
+    }
+}

@@ -1,0 +1,3 @@
+//! From the words of a command line to typed options. Nothing here prints or writes.
+
+pub mod args;
