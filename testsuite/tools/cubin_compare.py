@@ -1,0 +1,45 @@
+"""Compare cubins with cubin-diff in this process: starting Python for each pair would take most of a sweep's time."""
+
+import argparse
+import importlib.machinery
+import importlib.util
+import itertools
+from pathlib import Path
+from typing import Any
+
+import references
+
+
+def load_cubin_diff() -> Any:
+    loader = importlib.machinery.SourceFileLoader("cubin_diff", str(references.TOOLS / "cubin-diff"))
+    module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(loader.name, loader))
+    loader.exec_module(module)
+    return module
+
+
+cubin_diff = load_cubin_diff()
+
+
+def is_regenerated(arch: str) -> bool:
+    """From sm_100 nvlink generates the machine code anew, and so assigns its own scoreboard bits."""
+    return int("".join(filter(str.isdigit, arch))) >= 100
+
+
+def order_differences(reference: Any, ours: Any) -> list[str]:
+    """The first place at which the sections, or the symbols of a table, come in another order."""
+    tables = [("sections", reference.sections, ours.sections)]
+    tables += [(left.name, left.symbols, right.symbols)
+               for left, right in zip(reference.sections, ours.sections, strict=True)]
+    misplaced = (f"order of {table}: number {index} is {left.name} in A and {right.name} in B"
+                 for table, *sides in tables
+                 for index, (left, right) in enumerate(zip(*sides, strict=False)) if left.name != right.name)
+    return list(itertools.islice(misplaced, 1))
+
+
+def differences(reference: Path, ours: Path, arch: str) -> list[str]:
+    """How `ours` (B) differs from `reference` (A) in meaning, or else in the order of sections and symbols."""
+    options = argparse.Namespace(no_mercury=False, no_scoreboards=is_regenerated(arch))
+    lines = list(cubin_diff.differences(*(cubin_diff.describe(path, options) for path in (reference, ours))))
+    # What is missing comes first and debug sections last, since those mostly follow from the rest.
+    lines.sort(key=lambda line: (": only in " not in line, "debug_" in line))
+    return lines or order_differences(*(cubin_diff.Cubin(path, options) for path in (reference, ours)))
