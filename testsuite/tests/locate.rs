@@ -162,3 +162,18 @@ fn follows_an_address_of_a_process_into_an_image() {
     sandbox.write("maps", "not a mapping\n");
     sandbox.gpuld("where --maps maps").fails_with(&["maps:1"]);
 }
+
+#[test]
+fn an_address_padded_with_zeros_is_hexadecimal_as_nm_prints_it() {
+    let sandbox = sandbox();
+    let address =
+        |place: &str| answer(&sandbox, &format!("kernels.hsaco {place}"))["address"].clone();
+    // One with only decimal digits, and one with a letter.
+    for expected in [0x1900, 0x1a30] {
+        for place in [format!("{expected:016x}"), format!("{expected:08x}"), format!("{expected}")]
+        {
+            assert_eq!(address(&place), expected, "{place}");
+        }
+    }
+    assert_eq!(address("scale+0010"), address("scale+16"));
+}

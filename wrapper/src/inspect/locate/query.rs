@@ -21,10 +21,11 @@ impl<'a> Query<'a> {
     }
 }
 
-/// Hexadecimal after `0x`, and otherwise decimal.
+/// Hexadecimal after `0x` or when padded with zeros, as nm and readelf print it. Otherwise decimal.
 pub fn number(text: &str) -> Option<u64> {
     let text = text.trim();
-    match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
+    let padded = Some(text).filter(|text| text.starts_with('0'));
+    match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")).or(padded) {
         Some(digits) => u64::from_str_radix(digits, 16).ok(),
         None => text.parse().ok(),
     }
@@ -43,7 +44,8 @@ impl FromStr for Base {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (name, address) =
             text.rsplit_once('=').map_or((None, text), |(name, rest)| (Some(name), rest));
-        let address = number(address).ok_or("an address is decimal, or hexadecimal after 0x")?;
+        let address =
+            number(address).ok_or("an address is decimal, or hexadecimal after 0x or 0")?;
         Ok(Self { name: name.map(str::to_owned), address })
     }
 }
