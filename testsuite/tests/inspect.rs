@@ -189,3 +189,31 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn the_order_of_the_names_within_an_attribute_counts_only_on_request() {
+    use gpuld_formats::cuda::{SHT_INFO, nvinfo};
+    let sandbox = Sandbox::of_case("cuda/driver-symbols", "sm_80");
+    Outcome::of(
+        sandbox
+            .command("sh")
+            .args(["-c", "\"$0\" link *.cubin -o first"])
+            .arg(gpuld_testsuite::executable()),
+    )
+    .succeeds();
+    let mut bytes = sandbox.read("first");
+    let sections =
+        Elf::parse(&bytes).unwrap().sections().filter(|section| section.kind() == SHT_INFO);
+    let mut records = sections.flat_map(|section| nvinfo::records(section.data())).flatten();
+    let externs =
+        records.find(|record| record.attribute == nvinfo::EXTERNS && record.symbol_words() > 1);
+    let start = externs.unwrap().payload.as_ptr().addr() - bytes.as_ptr().addr();
+    drop(records);
+    bytes[start..start + 8].rotate_left(4);
+    sandbox.write("swapped", &bytes);
+    sandbox.gpuld("diff first swapped").succeeds();
+    assert!(sandbox.gpuld("diff --order first swapped").exits_with(1).stdout.contains("EXTERNS"));
+    bytes.copy_within(start..start + 4, start + 4);
+    sandbox.write("other", &bytes);
+    assert!(sandbox.gpuld("diff first other").exits_with(1).stdout.contains("EXTERNS"));
+}

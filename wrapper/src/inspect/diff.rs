@@ -14,6 +14,7 @@ const ROW: usize = 16;
 
 /// Empty if the two hold the same. `-` marks what only the first has, `+` what only the second has.
 pub fn text(first: &[Image], second: &[Image], scope: Scope) -> Result<String> {
+    let scope = Scope { sorts_lists: !scope.order, ..scope };
     let (first, second) = (titled(first)?, titled(second)?);
     let mut text = String::new();
     // Two lone images are meant to be compared, even if they are for different targets.

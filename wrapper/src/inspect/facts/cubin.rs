@@ -135,7 +135,7 @@ fn add_contents<'a>(
         }
         cuda::SHT_INFO | cuda::SHT_MERCURY_INFO | cuda::SHT_COMPAT => {
             for record in nvinfo::records(section.data()) {
-                subject.add(attribute(record?, section.kind() != cuda::SHT_COMPAT, linked)?);
+                subject.add(attribute(record?, section.kind() != cuda::SHT_COMPAT, linked, scope)?);
             }
         }
         cuda::SHT_CALLGRAPH => add_calls(subject, section, linked)?,
@@ -170,7 +170,12 @@ fn add_bytes<'a>(
 }
 
 /// A record of `.nv.info`, or of `.nv.compat`, whose attributes have no names and no symbols.
-fn attribute(record: nvinfo::Record, is_info: bool, symbols: Symbols) -> Result<String> {
+fn attribute(
+    record: nvinfo::Record,
+    is_info: bool,
+    symbols: Symbols,
+    scope: Scope,
+) -> Result<String> {
     let name = nvinfo::name(record.attribute).filter(|_| is_info);
     let name = name.map_or_else(|| format!("{:#04x}", record.attribute), str::to_owned);
     if record.format != nvinfo::FORMAT_SIZED {
@@ -179,6 +184,9 @@ fn attribute(record: nvinfo::Record, is_info: bool, symbols: Symbols) -> Result<
     let symbol_words = if is_info { record.symbol_words() } else { 0 };
     let mentions = record.words().take(symbol_words).map(|index| symbols.mention(index));
     let mut parts = mentions.collect::<Result<Vec<_>>>()?;
+    if scope.sorts_lists {
+        parts.sort();
+    }
     let rest = &record.payload[4 * symbol_words..];
     if rest.len() > MAX_SPELT_PAYLOAD {
         parts.push(format!("size={:#x} {}", rest.len(), Bytes(rest)));

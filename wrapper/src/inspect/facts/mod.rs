@@ -34,6 +34,9 @@ pub struct Scope {
     /// Leave out a cubin's Mercury image
     #[arg(long)]
     pub no_mercury: bool,
+    /// Whether the names within one attribute are sorted. Version 1 of the dump has them as stored.
+    #[arg(skip)]
+    pub sorts_lists: bool,
 }
 
 /// A part of the file, such as a section, and all that is known of it.
