@@ -12,6 +12,7 @@ pub mod dwarf;
 pub mod elf;
 mod error;
 pub mod fatbin;
+pub mod host;
 mod kind;
 pub mod names;
 pub mod offload_binary;

@@ -80,6 +80,12 @@ impl<'a> Search<'a> {
             FileKind::Fatbin => self.fatbins(bytes, at)?,
             FileKind::Bundle | FileKind::CompressedBundle => self.bundles(bytes, at)?,
             FileKind::OffloadBinary => self.offload_binaries(bytes, at)?,
+            FileKind::Coff | FileKind::MachO if is_entry => {
+                self.add(Format::Unknown, None, bytes, at)
+            }
+            FileKind::Coff | FileKind::MachO => {
+                self.check(gpuld_formats::host::check_file(bytes), at)?
+            }
             FileKind::Other => match ptx::target(bytes) {
                 Some(target) => self.add(Format::Ptx, Some(target), bytes, at),
                 None if is_entry => self.add(Format::Unknown, None, bytes, at),
