@@ -25,7 +25,6 @@ mod merge;
 mod options;
 mod ordering;
 mod orphans;
-mod partition;
 mod relocatable;
 mod relocate;
 mod repair;

@@ -6,9 +6,9 @@
 use super::calls::Calls;
 use super::live::Alive;
 use super::program::{FunctionId, Program};
-use super::reach::Reach;
 use super::scan::{Part, View, is_image};
 use super::sort::{Tie, deal_sort};
+use crate::graph::reach::Reach;
 use crate::input::object::SymbolRef;
 use foldhash::HashMap;
 use indexmap::IndexMap;

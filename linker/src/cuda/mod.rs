@@ -28,7 +28,6 @@ mod options;
 mod outline;
 mod place;
 mod program;
-mod reach;
 mod relocate;
 mod resources;
 mod scan;

@@ -3,10 +3,10 @@
 use super::calls::{Calls, is_function};
 use super::live::Alive;
 use super::program::{FunctionId, Program};
-use super::reach::Reach;
 use super::scan::View;
 use crate::base::workers::Workers;
 use crate::graph::callgraph::{CallGraph, Fold, Node};
+use crate::graph::reach::Reach;
 use crate::input::object::{FileId, SymbolRef};
 use crate::resolve::Location;
 use crate::{Code, Diagnostic, Errors};

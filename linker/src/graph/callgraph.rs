@@ -134,8 +134,10 @@ impl CallGraph {
         for (component, members) in self.components().enumerate() {
             let mut exit: Option<Cause> = None;
             for &node in members {
-                for &callee in
-                    self.callees(node).iter().filter(|&&it| self.component_of(it) != component)
+                for &callee in self
+                    .callees(node)
+                    .iter()
+                    .filter(|&&callee| self.component_of(callee) != component)
                 {
                     if exit.is_none_or(|exit| fold.value(callee) > exit.value) {
                         exit = Some(Cause { value: fold.value(callee), node, callee });
@@ -173,7 +175,8 @@ impl CallGraph {
         while let Some(caller) = queue.pop_front() {
             if self.callees(caller).contains(&node) {
                 let mut cycle: Vec<_> =
-                    std::iter::successors(Some(caller), |it| came_from.get(it).copied()).collect();
+                    std::iter::successors(Some(caller), |step| came_from.get(step).copied())
+                        .collect();
                 cycle.reverse();
                 return cycle;
             }

@@ -2,3 +2,5 @@
 
 pub mod callgraph;
 pub mod gc;
+pub mod partition;
+pub mod reach;

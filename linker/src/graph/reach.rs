@@ -1,11 +1,11 @@
-//! Which things each kernel can reach through its calls: shared variables, literals, driver functions.
+//! Which things each kernel can reach through its calls, and which kernels reach each thing. A thing
+//! is whatever a back end numbers: a shared variable, a literal, a function.
 //!
 //! Walking the call graph from each kernel would take the product of the two sizes. Instead each
 //! function gets a summary, bottom-up, that lists things and, where that would be long, other
 //! summaries. Equal summaries are one, so kernels over the same library share one walk.
 
-use super::program::FunctionId;
-use crate::graph::callgraph::{CallGraph, Node};
+use super::callgraph::{CallGraph, Node};
 use indexmap::IndexSet;
 
 /// Marks an entry of a summary that stands for another summary.
@@ -23,7 +23,7 @@ pub struct Reach {
 
 impl Reach {
     /// `uses` are pairs of a function and the number of a thing that it uses itself.
-    pub fn new(graph: &CallGraph, kernels: &[FunctionId], mut uses: Vec<(Node, u32)>) -> Self {
+    pub fn new(graph: &CallGraph, kernels: &[Node], mut uses: Vec<(Node, u32)>) -> Self {
         if uses.is_empty() {
             return Self { set_of: vec![0; kernels.len()], sets: vec![Vec::new()] };
         }
@@ -32,7 +32,7 @@ impl Reach {
         let mut distinct = IndexSet::<u32, foldhash::fast::FixedState>::default();
         let set_of = kernels
             .iter()
-            .map(|&it| distinct.insert_full(summary_of[graph.component_of(it)]).0)
+            .map(|&kernel| distinct.insert_full(summary_of[graph.component_of(kernel)]).0)
             .collect();
         let mut visited_by = vec![u32::MAX; summaries.len()];
         let sets = distinct.iter().map(|&root| expand(root, &summaries, &mut visited_by)).collect();
@@ -63,12 +63,15 @@ fn summarise(graph: &CallGraph, mut uses: &[(Node, u32)]) -> (Vec<u32>, Summarie
     let (mut below, mut entries) = (Vec::new(), Vec::new());
     for (component, members) in graph.components().enumerate() {
         let own;
-        (own, uses) = uses
-            .split_at(uses.iter().take_while(|it| graph.component_of(it.0) == component).count());
+        (own, uses) = uses.split_at(
+            uses.iter().take_while(|(node, _)| graph.component_of(*node) == component).count(),
+        );
         let callees = members.iter().flat_map(|&member| graph.callees(member));
         below.clear();
         below.extend(
-            callees.filter_map(|&it| summary_of.get(graph.component_of(it))).filter(|&&it| it != 0),
+            callees
+                .filter_map(|&callee| summary_of.get(graph.component_of(callee)))
+                .filter(|&&summary| summary != 0),
         );
         below.sort_unstable();
         below.dedup();
@@ -129,8 +132,11 @@ mod tests {
                     pending
                         .extend(graph.callees(node).iter().filter(|&&callee| seen.insert(callee)));
                 }
-                let expected: BTreeSet<_> =
-                    uses.iter().filter(|it| seen.contains(&it.0)).map(|it| it.1).collect();
+                let expected: BTreeSet<_> = uses
+                    .iter()
+                    .filter(|(node, _)| seen.contains(node))
+                    .map(|&(_, thing)| thing)
+                    .collect();
                 assert_eq!(reach.of(kernel as usize), Vec::from_iter(expected));
             }
             Ok(())

@@ -1,4 +1,7 @@
-//! The nodes of a graph that nothing tells apart: they look alike, and so do all paths from them.
+//! Partition refinement, as in the minimisation of a finite automaton, for identical code folding.
+//!
+//! Two nodes are equivalent if their keys are equal and their successors are equivalent, in order.
+//! All nodes with one key start in one class, and classes are split until that holds.
 
 use indexmap::IndexMap;
 use std::hash::Hash;
@@ -7,8 +10,8 @@ use std::hash::Hash;
 ///
 /// Each round looks only at the nodes whose successors have just changed class, so a long chain,
 /// which takes as many rounds as it has links, is still linear.
-pub fn refine<K: Eq + Hash>(looks: Vec<K>, edges: &[Vec<usize>]) -> Vec<usize> {
-    let mut classes = first_equal(looks);
+pub fn refine<K: Eq + Hash>(keys: Vec<K>, edges: &[Vec<usize>]) -> Vec<usize> {
+    let mut classes = first_equal(keys);
     let mut sizes = vec![0; classes.len()];
     classes.iter().for_each(|&class| sizes[class] += 1);
     let mut predecessors = vec![Vec::new(); classes.len()];
@@ -43,7 +46,10 @@ pub fn refine<K: Eq + Hash>(looks: Vec<K>, edges: &[Vec<usize>]) -> Vec<usize> {
 fn split(stale: &[usize], size: usize, classes: &[usize], edges: &[Vec<usize>]) -> Vec<Vec<usize>> {
     let mut groups = IndexMap::<Vec<_>, Vec<_>, foldhash::fast::FixedState>::default();
     for &node in stale {
-        groups.entry(edges[node].iter().map(|&it| classes[it]).collect()).or_default().push(node);
+        groups
+            .entry(edges[node].iter().map(|&next| classes[next]).collect())
+            .or_default()
+            .push(node);
     }
     let mut groups: Vec<_> = groups.into_values().collect();
     if stale.len() == size {
@@ -69,15 +75,15 @@ mod tests {
     fn agrees_with_splitting_every_class_in_every_round() {
         let graphs = vec((0..8u8, vec(0..30usize, 0..3)), 30);
         let checked = TestRunner::deterministic().run(&graphs, |nodes| {
-            let (looks, edges): (Vec<_>, Vec<_>) =
-                nodes.into_iter().map(|(look, edges)| (look == 0, edges)).unzip();
-            let mut expected = first_equal(&looks);
+            let (keys, edges): (Vec<_>, Vec<_>) =
+                nodes.into_iter().map(|(key, edges)| (key == 0, edges)).unzip();
+            let mut expected = first_equal(&keys);
             for _ in 0..edges.len() {
                 let reached =
-                    |edges: &Vec<usize>| Vec::from_iter(edges.iter().map(|&it| expected[it]));
+                    |edges: &Vec<usize>| Vec::from_iter(edges.iter().map(|&next| expected[next]));
                 expected = first_equal(expected.iter().zip(edges.iter().map(reached)));
             }
-            assert_eq!(refine(looks, &edges), expected);
+            assert_eq!(refine(keys, &edges), expected);
             Ok(())
         });
         checked.unwrap();
