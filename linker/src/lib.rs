@@ -41,10 +41,7 @@ pub fn link_loaded<'a>(
     output: &mut dyn Output,
 ) -> Report {
     let mut report = Report::default();
-    let workers = match options.owns_process {
-        true => Workers::owning_the_process(options.threads),
-        false => Workers::new(options.threads),
-    };
+    let workers = Workers::new(options.threads);
     let linked = load(&workers).and_then(|loaded| {
         workers.expect(loaded.files.iter().map(|file| file.bytes.len()).sum());
         report.output_name.clone_from(&loaded.script.output);

@@ -19,8 +19,6 @@ pub struct Options {
     pub no_repair: bool,
     /// The most threads to use; by default, as many as there are cores.
     pub threads: Option<NonZeroUsize>,
-    /// The process is for this link alone. It may tune the heap, and leave its tables for the exit to free.
-    pub owns_process: bool,
     pub explain: Explain,
     pub amdgpu: amdgpu::Options,
     pub cuda: cuda::Options,

@@ -11,7 +11,6 @@ use crate::script::shown;
 use crate::{Code, Diagnostic, Errors, Report, Result};
 use gpuld_formats::names::demangle;
 use object::elf::{self, SymbolType};
-use std::os::unix::ffi::OsStrExt;
 
 const LOCAL: u16 = 0;
 const GLOBAL: u16 = 1;
@@ -181,7 +180,7 @@ impl<'a> Exports<'a> {
             let file = &resolution.object(symbol.file).file;
             let archive = file.member.and(file.path.file_name());
             if archive.is_some_and(|name| {
-                libraries.iter().any(|it| it == "ALL" || it.as_bytes() == name.as_bytes())
+                libraries.iter().any(|it| it == "ALL" || it.as_bytes() == name.as_encoded_bytes())
             }) {
                 *version = LOCAL;
             }

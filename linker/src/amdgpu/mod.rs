@@ -106,9 +106,5 @@ pub(crate) fn link(
     tables.fill(&mut image)?;
     write::compress_debug_sections(&mut image, &tables)?;
     let file = file::File::plan(&image, &tables, &segments, report)?;
-    write::write(&image, &tables, &file, output)?;
-    if options.owns_process {
-        std::mem::forget((image, tables));
-    }
-    Ok(())
+    write::write(&image, &tables, &file, output)
 }

@@ -14,7 +14,6 @@ const PARALLEL_THRESHOLD: usize = 2 << 20;
 
 pub struct Workers {
     limit: Option<NonZeroUsize>,
-    on_start: fn(usize),
     pool: OnceLock<Option<rayon::ThreadPool>>,
     spans: Mutex<Vec<Span>>,
 }
@@ -29,12 +28,7 @@ pub struct Span {
 
 impl Workers {
     pub fn new(limit: Option<NonZeroUsize>) -> Self {
-        Self { limit, on_start: |_| {}, pool: OnceLock::new(), spans: Mutex::default() }
-    }
-
-    /// For a link that has the process to itself, and so may tune its heap.
-    pub fn owning_the_process(limit: Option<NonZeroUsize>) -> Self {
-        Self { on_start: |_| widen_heap(), ..Self::new(limit) }
+        Self { limit, pool: OnceLock::new(), spans: Mutex::default() }
     }
 
     /// Starts the threads if `bytes` of input are worth it. If they cannot be started, the work is
@@ -45,7 +39,7 @@ impl Workers {
                 let threads =
                     self.limit.or_else(|| std::thread::available_parallelism().ok())?.get();
                 let builder = rayon::ThreadPoolBuilder::new().num_threads(threads);
-                (threads > 1).then(|| builder.start_handler(self.on_start).build().ok())?
+                (threads > 1).then(|| builder.build().ok())?
             });
         }
     }
@@ -145,17 +139,5 @@ impl Workers {
 
     pub fn into_spans(self) -> Vec<Span> {
         self.spans.into_inner().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// glibc grows a thread's heap by one system call for each few pages, which stalls the page faults
-/// of all other threads, and it returns each large block at once, to be faulted in again. Freeing
-/// one very large block stops the second, and a further one the first. Neither is ever touched.
-fn widen_heap() {
-    const LARGEST_REUSED_BLOCK: usize = 31 << 20;
-    for _ in 0..2 {
-        let mut block = Vec::<u8>::new();
-        let _ = block.try_reserve_exact(LARGEST_REUSED_BLOCK);
-        std::hint::black_box(block);
     }
 }

@@ -115,12 +115,7 @@ pub(crate) fn link(
     let (has_mercury, fixups) =
         (mercury.is_some(), AllFixups([native, mercury.unwrap_or_default()]));
     let linked = slot::Linked { analysis: &analysis, memory: &memory, pruned, fixups, has_mercury };
-    write::write(&linked, workers, output)?;
-    if options.owns_process {
-        std::mem::forget(linked);
-        std::mem::forget((analysis, memory, placement));
-    }
-    Ok(())
+    write::write(&linked, workers, output)
 }
 
 fn resolve<'a>(

@@ -1,6 +1,7 @@
 //! From the inputs as they were named to a flat list of files, with archives opened.
 
 use super::{Extraction, Files, Input, InputFile, Source, Vendor};
+use crate::base::path::os_str;
 use crate::base::text;
 use crate::base::workers::Workers;
 use crate::script::{Grammar, Host, NoHost, Request, Script, Text};
@@ -10,7 +11,6 @@ use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// For judging, before the inputs are open, whether opening them is worth threads.
@@ -147,8 +147,8 @@ impl<'a> Loader<'a> {
 
     /// Device code has no shared libraries, so `-lNAME` means `libNAME.a` alone.
     fn add_library(&mut self, name: &OsStr) -> Result<()> {
-        let file = match name.as_bytes().strip_prefix(b":") {
-            Some(exact) => OsStr::from_bytes(exact).to_owned(),
+        let file = match name.as_encoded_bytes().strip_prefix(b":") {
+            Some(exact) => os_str(exact).to_owned(),
             None => OsString::from_iter(["lib".as_ref(), name, ".a".as_ref()]),
         };
         match self
@@ -179,7 +179,7 @@ impl<'a> Loader<'a> {
                     .split(|&byte| byte == 0)
                     .filter(|name| !name.is_empty() && seen.insert(*name))
                 {
-                    let (name, missing) = (OsStr::from_bytes(name), self.missing_libraries.len());
+                    let (name, missing) = (os_str(name), self.missing_libraries.len());
                     match self.search(Path::new(name), None) {
                         Some(path) => read(&path, self.files)
                             .and_then(|bytes| self.add_file(path.into(), bytes))?,
@@ -206,7 +206,7 @@ impl<'a> Loader<'a> {
 
 impl Host for Loader<'_> {
     fn include(&mut self, name: &[u8], script: &Path) -> Result<Text> {
-        let name = Path::new(OsStr::from_bytes(name));
+        let name = Path::new(os_str(name));
         let path = self.search(name, None).or_else(|| self.search(name, script.parent()));
         let path = path.as_deref().unwrap_or(name);
         Ok(Text { name: path.into(), bytes: read(path, self.files)?.to_vec() })
@@ -214,14 +214,12 @@ impl Host for Loader<'_> {
 
     fn request(&mut self, request: Request) -> Result<()> {
         match request {
-            Request::SearchDirectory(path) => {
-                self.search_paths.push(OsStr::from_bytes(path).into())
-            }
+            Request::SearchDirectory(path) => self.search_paths.push(os_str(path).into()),
             Request::Input { name: [b'-', b'l', library @ ..], .. } => {
-                self.add_library(OsStr::from_bytes(library))?
+                self.add_library(os_str(library))?
             }
             Request::Input { name, script } => {
-                let name = Path::new(OsStr::from_bytes(name));
+                let name = Path::new(os_str(name));
                 let path = self.search(name, script.parent()).unwrap_or_else(|| name.to_owned());
                 read(&path, self.files).and_then(|bytes| self.add_file(path.into(), bytes))?;
             }
@@ -276,7 +274,7 @@ pub fn open<'a>(
     let folder = file.path.parent().unwrap_or(Path::new(""));
     Errors::gather(file.blame(archive::members(bytes))?.into_iter().map(|member| {
         let read_thin = || {
-            let path = folder.join(OsStr::from_bytes(member.name));
+            let path = folder.join(os_str(member.name));
             files.read(&path).map_err(|error| {
                 Diagnostic::io("open", &path, error)
                     .note(format!("it is a member of the thin archive {file}"))

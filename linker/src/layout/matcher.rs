@@ -4,7 +4,6 @@ use super::Piece;
 use crate::base::glob::GlobIndex;
 use crate::input::object::Object;
 use crate::script::ast::{FilePattern, InputRule, SectionPattern, SectionRule};
-use std::os::unix::ffi::OsStrExt;
 
 /// One pattern of one input rule.
 pub struct Entry<'a> {
@@ -125,7 +124,7 @@ impl FileNames {
         let paths: Vec<_> = [file.path.as_os_str()]
             .into_iter()
             .chain(short)
-            .map(|it| it.as_bytes().to_vec())
+            .map(|it| it.as_encoded_bytes().to_vec())
             .collect();
         let Some(member) = file.member else { return Self { spellings: paths, ..Self::default() } };
         let in_archives = paths.iter().map(|path| [path, &b":"[..], member].concat());

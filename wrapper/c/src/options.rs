@@ -2,8 +2,8 @@
 
 use crate::result::Failure;
 use crate::{array, guarded, string};
+use gpuld_linker::base::path::os_str;
 use std::ffi::{OsStr, c_char};
-use std::os::unix::ffi::OsStrExt;
 
 /// A setter's failure is kept for the calls, so that C has one place to look for errors.
 pub struct Options(Result<gpuld::Options, Failure>);
@@ -26,7 +26,7 @@ fn update(
 }
 
 unsafe fn word<'a>(start: *const c_char, what: &'static str) -> Result<&'a OsStr, Failure> {
-    Ok(OsStr::from_bytes(unsafe { string(start, what) }?.to_bytes()))
+    Ok(os_str(unsafe { string(start, what) }?.to_bytes()))
 }
 
 #[unsafe(no_mangle)]

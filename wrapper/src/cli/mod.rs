@@ -81,6 +81,7 @@ const COMMANDS: &[Command] = &[
 ];
 
 pub fn main() -> ExitCode {
+    crate::sys::heap::keep_freed_memory();
     match dispatch(std::env::args_os()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(errors) => {

@@ -1,15 +1,16 @@
 //! The files that a command has read.
 
-use super::contents::Contents;
+use super::contents::{Arena, Contents};
 use gpuld_linker::{Files, Result};
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 /// The one owner of every input's bytes; all else borrows from it.
 #[derive(Default)]
 pub struct Disk {
     opened: elsa::sync::FrozenVec<Box<(Option<PathBuf>, Contents)>>,
+    arena: Arena,
 }
 
 impl Disk {
@@ -57,8 +58,14 @@ impl Files for Disk {
         if cfg!(fuzzing) {
             return self.held(path).ok_or(io::ErrorKind::NotFound.into());
         }
-        let contents = Contents::read(File::open(path)?)?;
-        Ok(self.hold(Some(path.to_owned()), contents))
+        let mut file = File::open(path)?;
+        let metadata = file.metadata()?;
+        let size = if metadata.is_file() { metadata.len() as usize } else { 0 };
+        let Some(room) = self.arena.allocate(size) else {
+            return Ok(self.hold(Some(path.to_owned()), Contents::read(file, size)?));
+        };
+        self.hold(Some(path.to_owned()), Contents::Owned(Vec::new()));
+        file.read_exact(room).map(|()| &*room)
     }
 
     fn exists(&self, path: &Path) -> bool {

@@ -3,6 +3,7 @@
 
 mod contents;
 mod disk;
+pub mod heap;
 pub mod interrupt;
 pub mod jobs;
 mod output;

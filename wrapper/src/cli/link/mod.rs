@@ -56,7 +56,6 @@ pub fn run(invocation: Invocation) -> Result<()> {
         return if request.showed_version { Ok(()) } else { Err(usage("no input files")) };
     }
     let _jobs = crate::sys::jobs::claim(&mut request.options.threads);
-    request.options.owns_process = true;
     let linked = request.link_to_file(&disk);
     // The process is about to end, which unmaps the inputs faster than we could.
     std::mem::forget(disk);
