@@ -10,6 +10,7 @@ pub mod compress;
 pub mod cuda;
 pub mod dwarf;
 pub mod elf;
+pub mod embedded;
 mod error;
 pub mod fatbin;
 pub mod host;

@@ -4,7 +4,6 @@
 //! other. Version 1 holds one image. Version 2 (after LLVM 22) holds any number and gives each string
 //! value a size. We read both and write version 1, which every LLVM reads.
 
-use crate::elf::{Elf, Section};
 use crate::record::{Record, split_run};
 use crate::{Error, Parts, Result};
 use object::elf::SectionType;
@@ -211,20 +210,6 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Entry<'_>>> {
 /// The size that the binary at the start of `bytes` claims, whatever follows it.
 pub fn measure(bytes: &[u8]) -> Result<u64> {
     Ok(header(bytes)?.size)
-}
-
-/// Whether a host object's section holds offload binaries.
-pub fn is_offloading_section(section: &Section) -> bool {
-    section.kind() == SECTION_TYPE || section.name() == SECTION_NAME
-}
-
-/// The images in all the offloading sections of a host file.
-pub fn in_elf<'a>(file: &Elf<'a>) -> Result<Vec<Entry<'a>>> {
-    let mut entries = Vec::new();
-    for section in file.sections().filter(is_offloading_section) {
-        entries.extend(parse(section.data())?);
-    }
-    Ok(entries)
 }
 
 /// The table, and each string's offset in it. In LLVM's order, which brings together the strings that

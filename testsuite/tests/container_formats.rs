@@ -199,3 +199,35 @@ proptest! {
         }
     }
 }
+
+/// Writing a file back relies on this: children lie in their parent, and ranges name their bytes.
+#[test]
+fn every_node_of_a_host_file_knows_its_bytes() {
+    use gpuld_formats::embedded::{Node, Part};
+    fn count_entries(node: &Node, buffer: &[u8]) -> usize {
+        assert_eq!(&buffer[node.range.start as usize..node.range.end as usize], node.bytes);
+        let children = node.children(&|decoded| decoded.leak()).unwrap();
+        let count = |child: &Node| match child.part {
+            Part::File if child.is_decoded => count_entries(child, child.bytes),
+            _ => {
+                assert!(node.range.start <= child.range.start && child.range.end <= node.range.end);
+                count_entries(child, buffer)
+            }
+        };
+        let is_entry = matches!(
+            node.part,
+            Part::BundleEntry(_) | Part::OffloadEntry(_) | Part::FatbinEntry(_)
+        );
+        usize::from(is_entry) + children.iter().map(count).sum::<usize>()
+    }
+    for name in [
+        "inspect/built/libhip.so",
+        "inspect/built/libmixed.a",
+        "inspect/built/compressed.hipfb",
+        "offload/recorded/nvcc/main.o",
+        "offload/recorded/hip/main.o",
+    ] {
+        let bytes = std::fs::read(gpuld_testsuite::case_path(name)).unwrap();
+        assert!(count_entries(&Node::file(&bytes), &bytes) > 0, "{name}");
+    }
+}

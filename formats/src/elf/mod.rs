@@ -3,6 +3,7 @@
 //! Each table is checked once, when it is opened. After that its accessors cannot fail and copy
 //! nothing, so the phases of a link need no error path for a damaged header.
 
+pub mod edit;
 mod note;
 mod relocation;
 mod section;

@@ -1,41 +1,7 @@
-//! What nvcc's host objects say about their device code.
+//! The kernels that the host code can launch.
 
 use crate::base::glob::Glob;
-use gpuld_formats::elf::Elf;
 use std::collections::BTreeSet;
-
-/// The device half of one host object.
-pub struct Module<'a> {
-    /// The fatbins of the relocatable device code.
-    pub fatbins: &'a [u8],
-    /// One id for each fatbin, in the same order.
-    pub ids: Vec<&'a [u8]>,
-    /// The modules that an earlier device link in this object has already registered.
-    pub linked_ids: Vec<&'a [u8]>,
-    /// Patterns of the kernels that the host code names; `None` if its compiler does not say.
-    pub kernels: Option<Vec<&'a [u8]>>,
-}
-
-impl<'a> Module<'a> {
-    pub fn read(object: &Elf<'a>) -> Self {
-        let mut module =
-            Self { fatbins: &[], ids: Vec::new(), linked_ids: Vec::new(), kernels: None };
-        for section in object.sections() {
-            let strings = || section.data().split(|&byte| byte == 0).filter(|it| !it.is_empty());
-            match section.name() {
-                b"__nv_relfatbin" => module.fatbins = section.data(),
-                b"__nv_module_id" => strings().for_each(|id| match id.strip_prefix(b"def ") {
-                    Some(id) => module.linked_ids.push(id),
-                    None => module.ids.push(id),
-                }),
-                // Kernels with external and with internal linkage.
-                b".nvHRKE" | b".nvHRKI" => module.kernels.get_or_insert_default().extend(strings()),
-                _ => {}
-            }
-        }
-        module
-    }
-}
 
 /// The kernels that the host can launch.
 #[derive(Default)]

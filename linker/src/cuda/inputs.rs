@@ -4,13 +4,14 @@
 //! have its PTX compiled. As under nvlink, an archive of host objects is linked whole, since any
 //! member may hold a kernel that the host launches. Archives of bare cubins follow ld's rules.
 
-use super::host::{Launches, Module};
+use super::host::Launches;
 use super::{Options, Ptx, check};
 use crate::base::workers::Workers;
 use crate::input::InputFile;
 use crate::{Code, Diagnostic, Errors, Report, Result};
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::{Elf, Place};
+use gpuld_formats::embedded::{Holds, nvcc};
 use gpuld_formats::fatbin::{self, Entry, Kind};
 use gpuld_formats::{FileKind, offload_binary};
 use object::elf;
@@ -165,26 +166,16 @@ fn open_host_object<'a>(
     options: &Options,
 ) -> Result<(Vec<Offer<'a>>, Vec<&'a [u8]>)> {
     let object = file.blame(Elf::parse(file.bytes))?;
-    let Module { fatbins, ids, linked_ids, kernels } = Module::read(&object);
+    let nvcc::Object { modules, linked_ids, kernels } = file.blame(nvcc::Object::read(&object))?;
     // The device runtime has kernels too, and yet it is linked only if something calls it.
     let is_runtime =
         file.member.is_some() && file.path.file_name().is_some_and(|name| name == "libcudadevrt.a");
     let file = InputFile { on_demand: is_runtime && !options.keep_system_libraries, ..file };
     let mut offers = Vec::new();
-    let fatbins = if object.header().e_type == elf::ET_REL {
-        file.blame(fatbin::parse(fatbins))?
-    } else {
-        Vec::new()
-    };
-    for (index, fatbin) in
-        fatbins.into_iter().enumerate().filter(|(_, fatbin)| !fatbin.entries.is_empty())
+    for nvcc::Module { id, entries } in
+        modules.into_iter().filter(|module| !module.entries.is_empty())
     {
-        offers.push(Offer {
-            file: file.clone(),
-            id: ids.get(index).copied(),
-            entries: fatbin.entries,
-            kernels: kernels.clone(),
-        });
+        offers.push(Offer { file: file.clone(), id, entries, kernels: kernels.clone() });
     }
     let from_clang = |image: offload_binary::Entry<'a>| {
         let kind = match FileKind::of(image.image) {
@@ -194,8 +185,9 @@ fn open_host_object<'a>(
         };
         Some(entry(kind, image.arch().parse().ok()?, image.image))
     };
-    let mut entries =
-        file.blame(offload_binary::in_elf(&object))?.into_iter().filter_map(from_clang).peekable();
+    let images: gpuld_formats::Result<Vec<_>> =
+        Holds::UnlinkedImages.in_file(&object).map(offload_binary::parse).collect();
+    let mut entries = file.blame(images)?.into_iter().flatten().filter_map(from_clang).peekable();
     // An object merged by `ld -r` holds several modules, so an architecture that recurs starts another.
     while entries.peek().is_some() {
         let mut archs = BTreeSet::new();

@@ -3,9 +3,9 @@
 use super::image_option::ImageOption;
 use super::{Invocation, args, console, input_file};
 use crate::sys::{Disk, write_file};
-use gpuld_formats::bitcode::{self, Bitcode};
-use gpuld_formats::elf::Elf;
-use gpuld_formats::offload_binary::{self, Entry, ImageKind, OffloadKind};
+use gpuld_formats::bitcode::Bitcode;
+use gpuld_formats::embedded::{Holds, Node};
+use gpuld_formats::offload_binary::{Entry, ImageKind, OffloadKind};
 use gpuld_formats::{Error, FileKind, Parts, archive};
 use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Errors, Result};
@@ -153,19 +153,9 @@ fn entries_of_input<'a>(input: &InputFile<'a>, disk: &'a Disk) -> Result<Vec<Ent
     }
     let mut entries = Vec::new();
     for object in input_file::objects(input, disk)? {
-        entries.extend(object.blame(entries_of_object(object.bytes, disk))?);
+        let wanted = |holds| matches!(holds, Holds::UnlinkedImages | Holds::OpenMpImages);
+        let found = Node::file(object.bytes).entries(&wanted, &|copy| disk.keep(copy));
+        entries.extend(object.blame(found)?.into_iter().filter_map(Node::into_offload_entry));
     }
     Ok(entries)
-}
-
-fn entries_of_object<'a>(bytes: &'a [u8], disk: &'a Disk) -> gpuld_formats::Result<Vec<Entry<'a>>> {
-    match FileKind::of(bytes) {
-        FileKind::OffloadBinary => offload_binary::parse(bytes),
-        FileKind::HostElf => offload_binary::in_elf(&Elf::parse(bytes)?),
-        FileKind::Bitcode => {
-            let section = bitcode::section_contents(bytes, offload_binary::SECTION_NAME)?.concat();
-            offload_binary::parse(disk.keep(section))
-        }
-        _ => Ok(Vec::new()),
-    }
 }

@@ -6,6 +6,7 @@ use super::register::{modules, pin};
 use super::{Host, Object, host};
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::Elf;
+use gpuld_formats::embedded::{Holds, Node, Part};
 use gpuld_formats::{FileKind, Parts};
 use gpuld_linker::input::InputFile;
 use gpuld_linker::{Diagnostic, Result};
@@ -31,17 +32,15 @@ pub fn architectures(files: &[InputFile]) -> Result<BTreeSet<Arch>> {
 }
 
 fn architectures_of(file: &InputFile) -> gpuld_formats::Result<Vec<Arch>> {
-    let fatbins = match file.kind {
-        FileKind::Cubin => return Ok(vec![Arch::of(&Elf::parse(file.bytes)?)?]),
-        FileKind::Fatbin => file.bytes,
-        FileKind::HostElf => {
-            let section = Elf::parse(file.bytes)?.section_by_name(b"__nv_relfatbin");
-            section.map_or(&[][..], |section| section.data())
-        }
-        _ => &[],
+    if file.kind == FileKind::Cubin {
+        return Ok(vec![Arch::of(&Elf::parse(file.bytes)?)?]);
+    }
+    // Bitcode is no input of such a link, so nothing has to be decoded.
+    let entries = Node::file(file.bytes).entries(&|holds| holds == Holds::NvccModules, &|_| &[])?;
+    let arch = |node: &Node| {
+        if let Part::FatbinEntry(entry) = node.part { Some(entry.arch) } else { None }
     };
-    let entries = gpuld_formats::fatbin::parse(fatbins)?.into_iter().flat_map(|it| it.entries);
-    Ok(entries.map(|entry| entry.arch).collect())
+    Ok(entries.iter().filter_map(arch).collect())
 }
 
 pub struct Registration<'r> {

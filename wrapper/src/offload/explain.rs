@@ -4,6 +4,7 @@ use super::Job;
 use super::members::mentions;
 use super::scan::is_shared_library;
 use foldhash::HashSet;
+use gpuld_formats::embedded::Holds;
 use gpuld_formats::{FileKind, elf::Elf, elf::Place, names::demangle, offload_binary};
 use gpuld_linker::input::InputFile;
 use gpuld_linker::input::extract::Role;
@@ -130,10 +131,10 @@ fn describe(file: &InputFile) -> String {
 
 /// The sections that hold the results of earlier device links.
 fn linked_images<'a>(file: &InputFile<'a>) -> impl Iterator<Item = &'a [u8]> {
-    const NAMES: [&[u8]; 4] =
-        [b".hip_fatbin", b".nv_fatbin", b".llvm.offloading", b".llvm.offloading.relocatable"];
-    let sections = Elf::parse(file.bytes).into_iter().flat_map(|file| file.sections());
-    sections.filter(|it| it.has(elf::SHF_ALLOC) && NAMES.contains(&it.name())).map(|it| it.data())
+    let object = Elf::parse(file.bytes).into_iter();
+    object.flat_map(|object| {
+        Holds::OpenMpImages.in_file(&object).chain(Holds::FatBinaries.in_file(&object))
+    })
 }
 
 fn list(names: &[String]) -> String {

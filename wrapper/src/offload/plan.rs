@@ -99,7 +99,8 @@ impl<'a> Plan<'a> {
 
     fn read_inputs(&mut self, arena: &'a Disk, workers: &Workers) -> Result<Vec<Carrier<'a, 'a>>> {
         let files = &self.inputs.files;
-        let scanned = workers.map(files, |file| scan::scan(file, arena));
+        let scanned =
+            workers.map(files, |file| file.blame(scan::scan(file, &|copy| arena.keep(copy))));
         // Most links have no device code in archives, and need not read a single host symbol.
         let is_plain = |it: &Contents| it.images.is_empty() && it.tables.is_empty();
         let is_open_question = |(file, contents): (&InputFile, &Result<Contents>)| {

@@ -3,12 +3,13 @@
 use super::host::Host;
 use super::register::table::Table;
 use super::{Language, Target};
-use crate::sys::Disk;
-use gpuld_formats::bitcode::{self, Bitcode};
-use gpuld_formats::offload_binary::{self, Entry, OffloadKind};
-use gpuld_formats::{Error, FileKind, elf::Elf, elf::Place, elf::Section};
+use gpuld_formats::bitcode::Bitcode;
+use gpuld_formats::embedded::{Holds, Keep, Node};
+use gpuld_formats::offload_binary::{Entry, OffloadKind};
+use gpuld_formats::{Error, FileKind, elf::Elf, elf::Place};
 use gpuld_linker::Result;
 use gpuld_linker::input::InputFile;
+use memchr::memmem;
 use object::elf;
 
 #[derive(Default)]
@@ -33,15 +34,27 @@ pub struct Image<'a> {
     pub bytes: &'a [u8],
 }
 
-/// `arena` keeps the images that have to be copied out of bitcode.
-pub fn scan<'a>(file: &InputFile<'a>, arena: &'a Disk) -> Result<Contents<'a>> {
-    file.blame(match file.kind {
-        FileKind::HostElf => scan_elf(file.bytes),
-        FileKind::Bitcode => scan_bitcode(file.bytes, arena),
-        FileKind::OffloadBinary => offload_binary::parse(file.bytes)
-            .map(|images| Contents { images, ..Default::default() }),
-        _ => Ok(Contents::default()),
-    })
+/// `keep` stores the images that have to be copied out of bitcode.
+pub fn scan<'a>(file: &InputFile<'a>, keep: Keep<'_, 'a>) -> gpuld_formats::Result<Contents<'a>> {
+    let mut contents = Contents { host: Host::of(file.bytes), ..Contents::default() };
+    if file.kind == FileKind::HostElf {
+        match Elf::parse(file.bytes) {
+            // A 32-bit host has no device code of ours, and its linker is the judge of its files.
+            Err(Error::Unsupported { .. }) => return Ok(Contents::default()),
+            Ok(object) if object.header().e_type != elf::ET_REL => return Ok(contents),
+            object => contents.add_tables(&object?),
+        }
+    }
+    let entries = Node::file(file.bytes).entries(&|holds| holds == Holds::UnlinkedImages, keep)?;
+    contents.images.extend(entries.into_iter().filter_map(Node::into_offload_entry));
+    if file.kind == FileKind::Bitcode && !contents.images.is_empty() {
+        contents.host = Host::from_triple(Bitcode::parse(file.bytes)?.triple);
+        // The symbol table spells out the section of each symbol that has one.
+        let is_named =
+            |table: &Table| memmem::rfind(file.bytes, table.section(None).as_bytes()).is_some();
+        contents.tables.extend(Table::ALL.into_iter().filter(is_named));
+    }
+    Ok(contents)
 }
 
 /// Whether the host linker takes the file for a shared library.
@@ -49,50 +62,16 @@ pub fn is_shared_library(file: &InputFile) -> bool {
     file.kind == FileKind::HostElf && file.bytes.get(16..18) == Some(&elf::ET_DYN.0.to_le_bytes())
 }
 
-fn scan_elf(bytes: &[u8]) -> gpuld_formats::Result<Contents<'_>> {
-    let file = match Elf::parse(bytes) {
-        // A 32-bit host has no device code of ours, and its linker is the judge of its files.
-        Err(Error::Unsupported { .. }) => return Ok(Contents::default()),
-        file => file?,
-    };
-    let mut contents = Contents { host: Host::of(bytes), ..Default::default() };
-    if file.header().e_type != elf::ET_REL {
-        return Ok(contents);
-    }
-    for section in file.sections() {
-        if holds_unlinked_images(&section) {
-            contents.images.extend(offload_binary::parse(section.data())?);
-        } else if let Some(table) = Table::in_section(section.name()) {
-            contents.tables.push(table);
-            contents.has_unusable_entry |= table == Table::Separate(Language::Hip)
+impl<'a> Contents<'a> {
+    fn add_tables(&mut self, object: &Elf) {
+        for section in object.sections() {
+            let table = Table::in_section(section.name());
+            self.tables.extend(table);
+            self.has_unusable_entry |= table == Some(Table::Separate(Language::Hip))
                 && Table::lists_managed_variable(section.data());
         }
     }
-    Ok(contents)
-}
 
-/// A section of this name that is loaded at run time holds the results of an earlier link.
-pub fn holds_unlinked_images(section: &Section) -> bool {
-    offload_binary::is_offloading_section(section) && !section.has(elf::SHF_ALLOC)
-}
-
-fn scan_bitcode<'a>(bytes: &'a [u8], arena: &'a Disk) -> gpuld_formats::Result<Contents<'a>> {
-    let mut contents = Contents::default();
-    for copy in bitcode::section_contents(bytes, offload_binary::SECTION_NAME)? {
-        contents.images.extend(offload_binary::parse(arena.keep(copy))?);
-    }
-    if !contents.images.is_empty() {
-        let module = Bitcode::parse(bytes)?;
-        contents.host = Host::from_triple(module.triple);
-        // The symbol table spells out the section of each symbol that has one.
-        let is_named =
-            |table: &Table| memchr::memmem::rfind(bytes, table.section(None).as_bytes()).is_some();
-        contents.tables.extend(Table::ALL.into_iter().filter(is_named));
-    }
-    Ok(contents)
-}
-
-impl<'a> Contents<'a> {
     /// A library may also be built for targets that we do not know, which must not stop the others.
     pub fn usable_images(&self, file: &InputFile) -> Result<Vec<Image<'a>>> {
         let mut images: Vec<_> = self.images.iter().map(Image::new).collect();

@@ -7,7 +7,8 @@ use crate::sys::Disk;
 use gpuld_formats::FileKind;
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::Elf;
-use gpuld_formats::fatbin::{self, Compression, Image, Kind, flags};
+use gpuld_formats::embedded::nvcc;
+use gpuld_formats::fatbin::{Compression, Image, Kind, flags};
 use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Result};
 use std::os::unix::ffi::OsStrExt;
@@ -116,14 +117,10 @@ pub fn relocatable_ptx<'a>(option: &'a ImageOption, disk: &'a Disk) -> Result<Ve
 }
 
 fn ptx_of_modules(object: &[u8]) -> gpuld_formats::Result<Vec<Image<'_>>> {
-    let object = Elf::parse(object)?;
-    let section = |name| object.section_by_name(name).map_or(&[][..], |section| section.data());
-    let mut ids = section(b"__nv_module_id").split(|&byte| byte == 0).filter(|id| !id.is_empty());
     let mut images = Vec::new();
-    for module in fatbin::parse(section(b"__nv_relfatbin"))? {
-        let id = ids.next().unwrap_or_default();
+    for module in nvcc::Object::read(&Elf::parse(object)?)?.modules {
         for entry in module.entries.iter().filter(|entry| entry.kind == Kind::PTX) {
-            images.push(Image::relocatable_ptx(entry, id)?);
+            images.push(Image::relocatable_ptx(entry, module.id.unwrap_or_default())?);
         }
     }
     Ok(images)

@@ -1,6 +1,5 @@
 //! The device images of a file, and the user's choice among them.
 
-mod embedded;
 mod search;
 
 use crate::sys::Disk;

@@ -1,15 +1,9 @@
-//! Device code that lies in ordinary data: GCC's offload images, and files turned into C arrays.
+//! Finds images and containers by their magic numbers, and tells where each one ends.
 
-use gpuld_formats::elf::{Elf, Section};
-use gpuld_formats::{FileKind, bundle, fatbin, offload_binary};
+use crate::elf::{Elf, Section};
+use crate::{Error, FileKind, Result, bundle, fatbin, offload_binary};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
-
-pub fn may_hold_images(section: &Section) -> bool {
-    section.kind() == elf::SHT_PROGBITS
-        && section.has(elf::SHF_ALLOC)
-        && !section.has(elf::SHF_EXECINSTR)
-}
 
 /// The stretches of `bytes` that start as an image or a container does, and have a size that fits.
 pub fn candidates(bytes: &[u8]) -> Vec<&[u8]> {
@@ -24,7 +18,7 @@ pub fn candidates(bytes: &[u8]) -> Vec<&[u8]> {
     for start in starts {
         let rest = &bytes[start..];
         if start >= end
-            && let Some(candidate) = measure(rest).and_then(|size| rest.get(..size as usize))
+            && let Some(candidate) = measure(rest).ok().and_then(|size| rest.get(..size as usize))
         {
             candidates.push(candidate);
             end = start + candidate.len();
@@ -33,20 +27,25 @@ pub fn candidates(bytes: &[u8]) -> Vec<&[u8]> {
     candidates
 }
 
-fn measure(bytes: &[u8]) -> Option<u64> {
+/// The size of the image or container at the start of `bytes`.
+pub fn measure(bytes: &[u8]) -> Result<u64> {
     match FileKind::of(bytes) {
         FileKind::AmdgpuElf | FileKind::Cubin => measure_elf(bytes),
-        FileKind::Fatbin => fatbin::measure(bytes).ok(),
-        FileKind::Bundle | FileKind::CompressedBundle => bundle::measure(bytes).ok(),
-        FileKind::OffloadBinary => offload_binary::measure(bytes).ok(),
-        _ => None,
+        FileKind::Fatbin => fatbin::measure(bytes),
+        FileKind::Bundle | FileKind::CompressedBundle => bundle::measure(bytes),
+        FileKind::OffloadBinary => offload_binary::measure(bytes),
+        _ => {
+            let start = bytes[..bytes.len().min(8)].escape_ascii();
+            Err(Error::malformed("container", format!("no known one starts with \"{start}\"")))
+        }
     }
 }
 
 /// An ELF file does not state its size: it ends with the last of its tables and sections.
-fn measure_elf(bytes: &[u8]) -> Option<u64> {
-    let file = Elf::parse(bytes).ok()?;
-    let (header, _) = object::pod::from_bytes::<FileHeader64<LE>>(bytes).ok()?;
+fn measure_elf(bytes: &[u8]) -> Result<u64> {
+    let file = Elf::parse(bytes)?;
+    let (header, _) =
+        object::pod::from_bytes::<FileHeader64<LE>>(bytes).expect("it has been parsed");
     let tables = [
         (header.e_shoff, u64::from(file.section_count()), header.e_shentsize),
         (header.e_phoff, header.e_phnum.get(LE).into(), header.e_phentsize),
@@ -55,5 +54,5 @@ fn measure_elf(bytes: &[u8]) -> Option<u64> {
         offset.get(LE).saturating_add(count * u64::from(size.get(LE)))
     });
     let stored = file.sections().filter(Section::has_bytes);
-    stored.map(|section| section.file_offset() + section.size()).chain(tables).max()
+    Ok(stored.map(|section| section.file_offset() + section.size()).chain(tables).fold(0, u64::max))
 }
