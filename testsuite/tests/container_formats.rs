@@ -207,12 +207,12 @@ fn every_node_of_a_host_file_knows_its_bytes() {
     fn count_entries(node: &Node, buffer: &[u8]) -> usize {
         assert_eq!(&buffer[node.range.start as usize..node.range.end as usize], node.bytes);
         let children = node.children(&|decoded| decoded.leak()).unwrap();
-        let count = |child: &Node| match child.part {
-            Part::File if child.is_decoded => count_entries(child, child.bytes),
-            _ => {
-                assert!(node.range.start <= child.range.start && child.range.end <= node.range.end);
-                count_entries(child, buffer)
+        let count = |child: &Node| {
+            if child.is_decoded && !node.is_decoded {
+                return count_entries(child, child.bytes);
             }
+            assert!(node.range.start <= child.range.start && child.range.end <= node.range.end);
+            count_entries(child, buffer)
         };
         let is_entry = matches!(
             node.part,
