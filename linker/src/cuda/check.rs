@@ -28,10 +28,28 @@ pub fn is_driver_function(name: &[u8]) -> bool {
         || DRIVER_FUNCTIONS.split(' ').any(|it| it.as_bytes() == name)
 }
 
-/// Whether an undefined symbol is one of those for unified function tables, which every object
-/// has from sm_90 on. Without such tables they count as 0.
-pub fn is_unified_table(symbol: Symbol) -> bool {
-    symbol.name().starts_with(b"__UFT") || symbol.name().starts_with(b"__UDT")
+/// The symbols that the compiler leaves undefined for the link or the driver to settle.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reserved {
+    /// For unified tables of functions or data, in every object from sm_90 on. Without such tables
+    /// they count as 0.
+    UnifiedTable,
+    /// A bound of the shared memory that the system keeps. The driver fills it in.
+    SharedBound,
+    /// The size of constant bank 3, which `isspacep` compares addresses with.
+    ConstantSize,
+}
+
+pub fn reserved(symbol: Symbol) -> Option<Reserved> {
+    let name = symbol.name();
+    let table = name.strip_prefix(b"__UFT").or_else(|| name.strip_prefix(b"__UDT"));
+    match (table, name.strip_prefix(b".nv.reservedSmem.")) {
+        (Some(b"" | b"_CANONICAL" | b"_END" | b"_OFFSET"), _) => Some(Reserved::UnifiedTable),
+        (_, Some(b"begin" | b"end" | b"cap" | b"offset0" | b"offset1")) => {
+            Some(Reserved::SharedBound)
+        }
+        _ => (name == b".nv.ptx.const0.size").then_some(Reserved::ConstantSize),
+    }
 }
 
 /// Whether an undefined symbol is an `extern __shared__` array, which the launch sizes.
@@ -173,10 +191,10 @@ pub fn undefined(
         };
         let symbol = program.symbol(symbol);
         let is_function = symbol.kind() == elf::STT_FUNC;
-        if relocatable || is_image(symbol) || symbol.name().starts_with(b".nv.reservedSmem.") {
+        if relocatable || is_image(symbol) || reserved(symbol) == Some(Reserved::SharedBound) {
             return true;
         }
-        if is_unified_table(symbol)
+        if reserved(symbol).is_some()
             || is_dynamic_shared(symbol)
             || (is_function && !wanted[id.index()])
         {

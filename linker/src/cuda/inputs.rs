@@ -3,14 +3,17 @@
 //! A fatbin or a host object offers a module in several forms; we take the nearest cubin or else
 //! have its PTX compiled. As under nvlink, an archive of host objects is linked whole, since any
 //! member may hold a kernel that the host launches. Archives of bare cubins follow ld's rules.
+//!
+//! The order of the cubins decides which weak copy wins and where data lies. nvlink reads the files
+//! that are named by their paths first, and then the `-l` libraries.
 
 use super::host::Launches;
-use super::{Options, Ptx, check};
+use super::{Options, Ptx, runtime};
 use crate::base::workers::Workers;
 use crate::input::InputFile;
 use crate::{Code, Diagnostic, Errors, Report, Result};
 use gpuld_formats::cuda::Arch;
-use gpuld_formats::elf::{Elf, Place};
+use gpuld_formats::elf::Elf;
 use gpuld_formats::embedded::{Holds, nvcc};
 use gpuld_formats::fatbin::{self, Entry, Kind};
 use gpuld_formats::{FileKind, offload_binary};
@@ -24,8 +27,21 @@ struct Offer<'a> {
     id: Option<&'a [u8]>,
     /// Empty for a bare cubin.
     entries: Vec<Entry<'a>>,
-    /// The patterns of the kernels that its host code names, if known.
-    kernels: Option<Vec<&'a [u8]>>,
+    /// Its host object lists the kernels that it launches.
+    lists_launches: bool,
+}
+
+/// What the input files hold.
+#[derive(Default)]
+struct Contents<'a> {
+    offers: Vec<Offer<'a>>,
+    /// The modules that an earlier device link has already registered.
+    linked_ids: Vec<&'a [u8]>,
+    /// The patterns of the kernels that the program's host code names, and that the runtime's does.
+    launched: Vec<&'a [u8]>,
+    launched_by_runtime: Vec<&'a [u8]>,
+    /// Some object, such as one of plain C++, may use kernels without listing them.
+    has_unlisted_launches: bool,
 }
 
 pub struct Selection<'a> {
@@ -47,13 +63,21 @@ pub fn select<'a>(
     report: &mut Report,
 ) -> Result<Selection<'a>> {
     let (_span, options) = (workers.span("select"), &all_options.cuda);
-    let mut offers = gather(files, options, workers, report)?;
-    let arch = options.arch.map_or_else(|| only_arch(&offers), |arch| Ok(Some(arch)))?;
+    let mut contents = gather(files, options, workers, report)?;
+    let offers = &mut contents.offers;
+    let arch = options.arch.map_or_else(|| only_arch(offers), |arch| Ok(Some(arch)))?;
     let images = match arch.filter(|_| offers.iter().any(|offer| !offer.entries.is_empty())) {
-        Some(arch) => take_images(&offers, arch, options, workers, report)?,
+        Some(arch) => {
+            let mut images = take_images(offers, arch, options, workers, report)?;
+            add_runtime(offers, &mut images, arch, options, workers)?;
+            images
+        }
         None => offers.iter().map(|offer| Some(offer.file.bytes.into())).collect(),
     };
-    let launches = launches(&mut offers, options, all_options.no_repair);
+    contents.has_unlisted_launches |=
+        offers.iter().zip(&images).any(|(offer, image)| !offer.lists_launches && image.is_some());
+    let launches = launches(&contents, options, all_options.no_repair);
+    let offers = contents.offers;
     let mut selection =
         Selection { cubins: Vec::with_capacity(offers.len()), arch, modules: Vec::new(), launches };
     for (offer, image) in offers.into_iter().zip(images) {
@@ -75,38 +99,50 @@ pub fn select<'a>(
     Ok(selection)
 }
 
-/// The modules of all the files, each once.
+/// The modules of all the files, each once, in nvlink's order.
 fn gather<'a>(
-    files: Vec<InputFile<'a>>,
+    mut files: Vec<InputFile<'a>>,
     options: &Options,
     workers: &Workers,
     report: &mut Report,
-) -> Result<Vec<Offer<'a>>> {
-    let opened = Errors::gather(workers.map_owned(files, |file| open(file, options)))?;
-    let mut seen: foldhash::HashSet<&[u8]> =
-        opened.iter().flat_map(|(_, linked_ids)| linked_ids.iter().copied()).collect();
-    let mut offers: Vec<_> = opened.into_iter().flat_map(|(offers, _)| offers).collect();
-    offers.retain(|offer| {
-        let is_linked = offer.file.kind == FileKind::Cubin && is_linked(offer.file.bytes);
-        if is_linked {
+) -> Result<Contents<'a>> {
+    files.sort_by_key(|file| file.from_library_search && file.kind != FileKind::Cubin);
+    let mut all = Contents::default();
+    for contents in Errors::gather(workers.map_owned(files, |file| open(file, options)))? {
+        all.offers.extend(contents.offers);
+        all.linked_ids.extend(contents.linked_ids);
+        all.launched.extend(contents.launched);
+        all.launched_by_runtime.extend(contents.launched_by_runtime);
+        all.has_unlisted_launches |= contents.has_unlisted_launches;
+    }
+    let linked_ids: foldhash::HashSet<_> = all.linked_ids.iter().collect();
+    let mut first_copies = foldhash::HashMap::default();
+    all.offers.retain(|offer| {
+        if offer.file.kind == FileKind::Cubin && is_linked(offer.file.bytes) {
             let warning = Diagnostic::warning(
                 Code::Unsupported,
                 format!("{} is already linked, and is left out", offer.file),
             );
             report.warn(warning.file(&offer.file).help("compile it with -rdc=true"));
+            return false;
         }
-        !is_linked && offer.id.is_none_or(|id| seen.insert(id))
+        let Some(id) = offer.id else { return true };
+        // The host linker too passes over a member whose module it already has. Two objects that
+        // differ are both linked, so that neither's code is lost without a message.
+        let is_repeat = |first: &[u8]| offer.file.member.is_some() || first == offer.file.bytes;
+        let first = first_copies.get(id).copied();
+        first_copies.entry(id).or_insert(offer.file.bytes);
+        !linked_ids.contains(&id) && !first.is_some_and(is_repeat)
     });
-    Ok(offers)
+    Ok(all)
 }
 
 fn is_linked(cubin: &[u8]) -> bool {
     cubin.get(16..18) == Some(&elf::ET_EXEC.0.to_le_bytes())
 }
 
-/// A file's modules, and the ids of those that it says are linked already.
-fn open<'a>(file: InputFile<'a>, options: &Options) -> Result<(Vec<Offer<'a>>, Vec<&'a [u8]>)> {
-    let offer = |entries| Offer { file: file.clone(), id: None, entries, kernels: None };
+fn open<'a>(file: InputFile<'a>, options: &Options) -> Result<Contents<'a>> {
+    let offer = |entries| Offer { file: file.clone(), id: None, entries, lists_launches: false };
     let offers = match (file.kind, ptx_target(file.bytes)) {
         (FileKind::Cubin, _) => vec![offer(Vec::new())],
         (FileKind::Fatbin, _) => file
@@ -119,7 +155,9 @@ fn open<'a>(file: InputFile<'a>, options: &Options) -> Result<(Vec<Offer<'a>>, V
         (FileKind::HostElf, _) => return open_host_object(file, options),
         (FileKind::Other, Some(arch)) => vec![offer(vec![entry(Kind::PTX, arch, file.bytes)])],
         // Host libraries hold all sorts of things.
-        (FileKind::Other | FileKind::Bitcode, _) if file.member.is_some() => Vec::new(),
+        (FileKind::Other | FileKind::Bitcode | FileKind::AmdgpuElf, _) if file.member.is_some() => {
+            Vec::new()
+        }
         (kind, _) => {
             let error = Diagnostic::error(
                 Code::BadInput,
@@ -131,7 +169,9 @@ fn open<'a>(file: InputFile<'a>, options: &Options) -> Result<(Vec<Offer<'a>>, V
                 .into());
         }
     };
-    Ok((offers, Vec::new()))
+    // nvlink takes any ELF file in an archive for a host object.
+    let has_unlisted_launches = file.member.is_some() && file.bytes.starts_with(&elf::ELFMAG);
+    Ok(Contents { offers, has_unlisted_launches, ..Contents::default() })
 }
 
 fn entry(kind: Kind, arch: Arch, stored: &[u8]) -> Entry<'_> {
@@ -161,21 +201,17 @@ fn ptx_target(text: &[u8]) -> Option<Arch> {
         .find_map(|word| word.parse().ok())
 }
 
-fn open_host_object<'a>(
-    file: InputFile<'a>,
-    options: &Options,
-) -> Result<(Vec<Offer<'a>>, Vec<&'a [u8]>)> {
+fn open_host_object<'a>(file: InputFile<'a>, options: &Options) -> Result<Contents<'a>> {
     let object = file.blame(Elf::parse(file.bytes))?;
     let nvcc::Object { modules, linked_ids, kernels } = file.blame(nvcc::Object::read(&object))?;
-    // The device runtime has kernels too, and yet it is linked only if something calls it.
-    let is_runtime =
-        file.member.is_some() && file.path.file_name().is_some_and(|name| name == "libcudadevrt.a");
+    let (is_runtime, is_object) =
+        (runtime::is_runtime(&file), object.header().e_type == elf::ET_REL);
     let file = InputFile { on_demand: is_runtime && !options.keep_system_libraries, ..file };
     let mut offers = Vec::new();
     for nvcc::Module { id, entries } in
         modules.into_iter().filter(|module| !module.entries.is_empty())
     {
-        offers.push(Offer { file: file.clone(), id, entries, kernels: kernels.clone() });
+        offers.push(Offer { file: file.clone(), id, entries, lists_launches: kernels.is_some() });
     }
     let from_clang = |image: offload_binary::Entry<'a>| {
         let kind = match FileKind::of(image.image) {
@@ -193,9 +229,15 @@ fn open_host_object<'a>(
         let mut archs = BTreeSet::new();
         let module =
             std::iter::from_fn(|| entries.next_if(|entry| archs.insert(entry.arch))).collect();
-        offers.push(Offer { file: file.clone(), id: None, entries: module, kernels: None });
+        offers.push(Offer { file: file.clone(), id: None, entries: module, lists_launches: false });
     }
-    Ok((offers, linked_ids))
+    // A shared library can launch only the kernels of its own device link.
+    let has_unlisted_launches = kernels.is_none() && (is_object || file.member.is_some());
+    let contents = Contents { offers, linked_ids, has_unlisted_launches, ..Contents::default() };
+    Ok(match kernels.filter(|_| is_object).unwrap_or_default() {
+        kernels if is_runtime => Contents { launched_by_runtime: kernels, ..contents },
+        kernels => Contents { launched: kernels, ..contents },
+    })
 }
 
 /// The architecture to link for when none is named: the bare cubins', or the only one on offer.
@@ -265,7 +307,7 @@ fn best<'o, 'a>(offer: &'o Offer<'a>, target: Arch) -> Option<&'o Entry<'a>> {
         .map(|(_, entry)| entry)
 }
 
-/// By offer: its cubin, if it has one for `target`.
+/// By offer: its cubin, if it has one for `target`. The runtime's waits for [`add_runtime`].
 fn take_images<'a>(
     offers: &[Offer<'a>],
     target: Arch,
@@ -305,31 +347,45 @@ fn take_images<'a>(
             .map(cost)
             .fold(0, usize::saturating_add),
     );
-    let is_runtime = |offer: &Offer| offer.file.on_demand && !offer.entries.is_empty();
-    let mut images = Errors::gather(
-        workers
-            .map(offers, |it| if is_runtime(it) { Ok(None) } else { image(it, target, options) }),
-    )?;
-    // Every link that nvcc starts names the runtime, and few need it.
-    if offers.iter().any(is_runtime) && images.iter().flatten().any(|cubin| may_call_runtime(cubin))
-    {
-        for (offer, slot) in offers.iter().zip(&mut images).filter(|(offer, _)| is_runtime(offer)) {
-            *slot = image(offer, target, options)?;
-        }
-    }
-    Ok(images)
+    Errors::gather(workers.map(offers, |offer| match offer.is_optional_runtime() {
+        true => Ok(None),
+        false => image(offer, target, options),
+    }))
 }
 
-fn may_call_runtime(cubin: &[u8]) -> bool {
-    let symbols =
-        Elf::parse(cubin).and_then(|cubin| cubin.symbols(elf::SHT_SYMTAB)).unwrap_or_default();
-    let mut undefined =
-        symbols.iter().filter(|symbol| symbol.place() == Place::Undefined && !symbol.is_weak());
-    undefined.any(|symbol| {
-        symbol.kind() == elf::STT_FUNC
-            && !symbol.name().starts_with(b"_Z")
-            && !check::is_driver_function(symbol.name())
-    })
+/// Takes the runtime where nvlink does. Where a later input needs it, which is an error for
+/// nvlink, it is offered to resolution like a member of an archive.
+fn add_runtime<'a>(
+    offers: &mut [Offer<'a>],
+    images: &mut [Option<Cow<'a, [u8]>>],
+    target: Arch,
+    options: &Options,
+    workers: &Workers,
+) -> Result<()> {
+    let Some(turn) = offers.iter().position(Offer::is_optional_runtime) else { return Ok(()) };
+    let cubins = |is_wanted: &dyn Fn(usize) -> bool| -> Vec<&[u8]> {
+        let wanted = images.iter().enumerate().filter(|&(index, _)| is_wanted(index));
+        wanted.filter_map(|(_, image)| image.as_deref()).collect()
+    };
+    let earlier = cubins(&|index| index < turn && !offers[index].file.on_demand);
+    let available = cubins(&|index| index < turn || offers[index].file.on_demand);
+    let all = cubins(&|_| true);
+    let is_taken = runtime::lacks_a_function(&earlier, &available, workers);
+    if is_taken || (all.len() > earlier.len() && runtime::lacks_a_function(&all, &all, workers)) {
+        for (offer, slot) in offers.iter_mut().zip(images) {
+            if offer.is_optional_runtime() {
+                *slot = image(offer, target, options)?;
+                offer.file.on_demand = !is_taken || slot.is_none();
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Offer<'_> {
+    fn is_optional_runtime(&self) -> bool {
+        self.file.on_demand && runtime::is_runtime(&self.file) && !self.entries.is_empty()
+    }
 }
 
 fn image<'a>(offer: &Offer<'a>, target: Arch, options: &Options) -> Result<Option<Cow<'a, [u8]>>> {
@@ -380,14 +436,13 @@ fn image<'a>(offer: &Offer<'a>, target: Arch, options: &Options) -> Result<Optio
     }
 }
 
-/// As under nvlink, the host objects' word counts only if all inputs give theirs and some kernel is named.
-fn launches(offers: &mut [Offer], options: &Options, no_repair: bool) -> Option<Launches> {
+/// As under nvlink, kernels are removed only if every input lists its launches, and some list has one.
+fn launches(contents: &Contents, options: &Options, no_repair: bool) -> Option<Launches> {
     if !options.kernels_used.is_empty() || (no_repair && !options.variables_used.is_empty()) {
         return Some(Launches::containing(&options.kernels_used));
     }
-    let named: Option<Vec<_>> = offers.iter_mut().map(|offer| offer.kernels.take()).collect();
-    let named = named.filter(|_| !options.ignore_host_info)?;
-    let is_own =
-        |(offer, patterns): (&Offer, &Vec<&[u8]>)| !offer.file.on_demand && !patterns.is_empty();
-    offers.iter().zip(&named).any(is_own).then(|| Launches::new(named.into_iter().flatten()))
+    let keeps_all =
+        options.ignore_host_info || contents.has_unlisted_launches || contents.launched.is_empty();
+    (!keeps_all)
+        .then(|| Launches::new(contents.launched.iter().chain(&contents.launched_by_runtime)))
 }

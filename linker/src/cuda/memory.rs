@@ -1,7 +1,7 @@
 //! Gives everything its offset: data by the script's rules, shared memory and literals by kernel.
 
 use super::banks::{ImageSlots, Literals, SLOT_SIZE};
-use super::check::{is_dynamic_shared, is_unified_table};
+use super::check::{Reserved, is_dynamic_shared, reserved};
 use super::constructors::{Array, Bound};
 use super::debug::PrunedSections;
 use super::merged::{MergedSections, Spot, Whereabouts};
@@ -169,6 +169,9 @@ impl<'a> Memory<'a> {
             (_, Some(Role::Own(_, Part::Code))) => unknown,
             (_, None) if entry().place() == Place::Absolute => Address::Number(entry().value()),
             (_, None) if symbol.index == 0 => Address::Unchanged,
+            (_, None) if target.relocatable => {
+                self.constant_size(analysis, symbol).map_or(unknown, Address::Number)
+            }
             _ if target.relocatable => unknown,
             (_, Some(Role::Own(_, Part::Parameters))) => {
                 Address::Constant { bank: 0, offset: entry().value() }
@@ -184,6 +187,17 @@ impl<'a> Memory<'a> {
                 .map_or(Address::Removed, Address::Shared),
             (_, None) => self.undefined(analysis, view, symbol, user),
         }
+    }
+
+    /// The value of `symbol` if it stands for the size of constant bank 3, and this link settles
+    /// that. nvlink gives it all ones when there is no such bank.
+    pub fn constant_size(&self, analysis: &Analysis, symbol: SymbolRef) -> Option<u64> {
+        let is_size = reserved(analysis.program.symbol(symbol)) == Some(Reserved::ConstantSize);
+        (is_size && !analysis.target.keeps_constant_offsets()).then(|| {
+            let mut sections = self.merged.sections.iter();
+            let bank = sections.find(|section| section.space == Space::Constant(3));
+            bank.map_or(u64::MAX, |bank| bank.size[0])
+        })
     }
 
     fn undefined(
@@ -203,10 +217,8 @@ impl<'a> Memory<'a> {
             _ if is_dynamic_shared(entry) => Address::Shared(
                 user.and_then(|it| self.shared.dynamic_starts.get(&it).copied()).unwrap_or(0),
             ),
-            _ if is_unified_table(entry) => Address::Unchanged,
-            // The device runtime refers to this, and nvlink never gives it another value.
-            _ if entry.name() == b".nv.ptx.const0.size" => Address::Number(u64::MAX),
-            _ => Address::Removed,
+            _ if reserved(entry) == Some(Reserved::UnifiedTable) => Address::Unchanged,
+            _ => self.constant_size(analysis, symbol).map_or(Address::Removed, Address::Number),
         }
     }
 }

@@ -30,6 +30,7 @@ mod place;
 mod program;
 mod relocate;
 mod resources;
+mod runtime;
 mod scan;
 mod script_limits;
 mod shared;

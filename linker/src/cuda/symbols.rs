@@ -209,6 +209,7 @@ impl Writer<'_, '_, '_> {
     fn input(&self, symbol: SymbolRef) -> Entry {
         let (Analysis { program, target, .. }, memory) = (self.linked.analysis, self.linked.memory);
         let own = program.symbol_in(self.view, symbol);
+        let constant_size = memory.constant_size(self.linked.analysis, symbol);
         let (place, value) = match (memory.merged.moved.get(&symbol), program.home(symbol)) {
             (Some(&at), _) => self.whereabouts(at),
             (_, Some(Role::Merged(_))) => memory
@@ -235,12 +236,12 @@ impl Writer<'_, '_, '_> {
                 {
                     (Place::Undefined, u64::MAX)
                 }
-                _ => (own.place(), own.value()),
+                _ => (own.place(), constant_size.unwrap_or(own.value())),
             },
         };
         Entry {
             binding: own.binding(),
-            kind: own.kind(),
+            kind: if constant_size.is_some() { cuda::STT_VARIABLE } else { own.kind() },
             other: own.other().0,
             place,
             value,

@@ -158,7 +158,9 @@ impl<'a> Loader<'a> {
             .find(|path| self.files.exists(path))
         {
             Some(path) => {
-                read(&path, self.files).and_then(|bytes| self.add_file(path.into(), bytes))?
+                let first = self.loaded.len();
+                read(&path, self.files).and_then(|bytes| self.add_file(path.into(), bytes))?;
+                self.loaded[first..].iter_mut().for_each(|file| file.from_library_search = true);
             }
             None => self.missing_libraries.push(name.to_owned()),
         }
@@ -267,6 +269,7 @@ pub fn open<'a>(
         bytes,
         kind,
         on_demand: extraction == Extraction::OnDemand,
+        from_library_search: false,
     };
     if kind != FileKind::Archive {
         return Ok(vec![file]);
@@ -288,6 +291,7 @@ pub fn open<'a>(
             bytes,
             kind: FileKind::of(bytes),
             on_demand,
+            from_library_search: false,
         })
     }))
 }

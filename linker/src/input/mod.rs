@@ -89,6 +89,8 @@ pub struct InputFile<'a> {
     pub kind: FileKind,
     /// Linked only if it defines a symbol that is needed.
     pub on_demand: bool,
+    /// It was found by a search for `-l`, and not named by its path.
+    pub from_library_search: bool,
 }
 
 impl fmt::Display for InputFile<'_> {

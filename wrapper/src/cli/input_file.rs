@@ -10,7 +10,14 @@ use std::path::Path;
 pub fn open<'a>(path: &'a Path, disk: &'a Disk) -> Result<InputFile<'a>> {
     let bytes = disk.open(if path == Path::new("-") { Path::new("/dev/stdin") } else { path })?;
     let kind = FileKind::of(bytes);
-    Ok(InputFile { path: path.into(), member: None, bytes, kind, on_demand: false })
+    Ok(InputFile {
+        path: path.into(),
+        member: None,
+        bytes,
+        kind,
+        on_demand: false,
+        from_library_search: false,
+    })
 }
 
 /// The members if this is an archive, thin or not, and else the file itself.

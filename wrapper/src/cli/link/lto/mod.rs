@@ -58,7 +58,14 @@ pub fn lower<'a>(request: &Request, mut loaded: Loaded<'a>, disk: &'a Disk) -> R
         }
         request.save(index, "o", bytes)?;
         let (path, kind) = (PathBuf::from(&name).into(), FileKind::of(bytes));
-        loaded.files.push(InputFile { path, member: None, bytes, kind, on_demand: false });
+        loaded.files.push(InputFile {
+            path,
+            member: None,
+            bytes,
+            kind,
+            on_demand: false,
+            from_library_search: false,
+        });
     }
     Ok(loaded)
 }
