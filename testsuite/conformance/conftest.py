@@ -37,6 +37,8 @@ cuda135 = prefix_fixture("cuda135", references.cuda("13.5"), "bin/nvlink")
 cuda12 = prefix_fixture("cuda12", references.cuda("12.9"), "bin/nvlink")
 cuda_classic = prefix_fixture("cuda_classic", references.CUDA_CLASSIC, "include/cuda.h")
 rocm = prefix_fixture("rocm", references.ROCM, "lib/libhsa-runtime64.so")
+nccl = prefix_fixture("nccl", references.NCCL, "lib/libnccl.so.2")
+nvshmem = prefix_fixture("nvshmem", references.NVSHMEM, "lib/libnvshmem_device.a")
 
 
 @pytest.fixture

@@ -17,6 +17,8 @@ LLVM_19 = Path("/usr/lib/llvm-19")
 CLANG_23 = HOME / "clang-23"
 CUDA_CLASSIC = HOME / "cuda-classic"
 ROCM = HOME / "rocm"
+NCCL = HOME / "nccl"
+NVSHMEM = HOME / "nvshmem"
 
 
 def cuda(version: str = "13.0") -> Path:
