@@ -2,10 +2,20 @@
 //!
 //! Each snapshot carries its own command line, so nothing here reads a case's option files.
 
-use crate::{Reference, Sandbox, case_path, entries};
+use crate::order::table_order;
+use crate::{Reference, Sandbox, case_path, difference, entries, repairs};
+use std::fs;
 use std::path::{Path, PathBuf};
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// What users run.
+    Default,
+    NoRepair,
+}
+
 /// One link of one case for one target: `VENDOR/CASE/recorded/TARGET/LINK.snap`.
+#[derive(Clone)]
 pub struct Recording {
     case: PathBuf,
     target: String,
@@ -29,34 +39,59 @@ impl Recording {
         format!("{}/{}/{}", self.case.display(), self.target, self.link)
     }
 
-    /// Asserts that gpuld does what the reference linker did.
-    pub fn check(&self) {
+    /// Asserts that gpuld does what the reference linker did, apart from the mode's repairs.
+    pub fn check(&self, mode: Mode) {
         let sandbox = Sandbox::of_case(&self.case, &self.target);
-        let reference = self.reference(&self.link);
-        self.link_inputs(&self.link, &sandbox);
+        let reference = self.reference(&self.link, mode);
+        let repairs = if mode == Mode::Default { repairs::of_link(&self.name()) } else { vec![] };
+        self.link_inputs(&self.link, mode, &sandbox);
         let outcome = sandbox.gpuld(&reference.command);
         let output = format!("{}.out", self.link);
         if let Some(message) = reference.text.strip_prefix("fails with:") {
-            outcome.fails_with(&[message.trim()]);
-            assert!(!sandbox.path(output).exists(), "a failed link left its output");
+            if repairs.is_empty() {
+                outcome.fails_with(&[message.trim()]);
+                assert!(!sandbox.path(output).exists(), "a failed link left its output");
+            } else {
+                outcome.succeeds();
+            }
+            return;
+        }
+        outcome.succeeds();
+        let dump = sandbox.gpuld(&format!("dump {output}")).succeeds();
+        if repairs.is_empty() {
+            reference.assert_matches(&dump);
+            if self.case.starts_with("cuda") {
+                let text = fs::read_to_string(self.file(&self.link, "order")).unwrap();
+                Reference { text, ..reference }.assert_matches(&table_order(&sandbox.read(output)));
+            }
         } else {
-            outcome.succeeds();
-            reference.assert_matches(&sandbox.gpuld(&format!("dump {output}")).succeeds());
+            let name = repairs[0].name;
+            assert!(difference(&reference.text, &dump).is_some(), "no longer true here: {name}");
+            let text = repairs::untouched(&reference.text, &repairs);
+            Reference { text, ..reference }.assert_matches(&repairs::untouched(&dump, &repairs));
         }
     }
 
-    fn reference(&self, link: &str) -> Reference {
+    fn file(&self, link: &str, extension: &str) -> PathBuf {
         let folder = case_path(&self.case).join("recorded").join(&self.target);
-        Reference::read(&folder.join(format!("{link}.snap")))
+        folder.join(format!("{link}.{extension}"))
+    }
+
+    fn reference(&self, link: &str, mode: Mode) -> Reference {
+        let mut reference = Reference::read(&self.file(link, "snap"));
+        if mode == Mode::Default {
+            reference.command = reference.command.replacen(" --no-repair", "", 1);
+        }
+        reference
     }
 
     /// Runs the earlier links whose outputs `link` reads.
-    fn link_inputs(&self, link: &str, sandbox: &Sandbox) {
-        let command = self.reference(link).command;
+    fn link_inputs(&self, link: &str, mode: Mode, sandbox: &Sandbox) {
+        let command = self.reference(link, mode).command;
         let outputs = command.split(' ').filter_map(|word| word.strip_suffix(".out"));
         for earlier in outputs.filter(|&name| name != link) {
-            self.link_inputs(earlier, sandbox);
-            sandbox.gpuld(&self.reference(earlier).command).succeeds();
+            self.link_inputs(earlier, mode, sandbox);
+            sandbox.gpuld(&self.reference(earlier, mode).command).succeeds();
         }
     }
 }

@@ -4,10 +4,13 @@
 //! and look at the [`Outcome`].
 
 mod case;
+mod order;
+mod repairs;
 mod sandbox;
 mod snapshot;
 
-pub use case::{Recording, recordings};
+pub use case::{Mode, Recording, recordings};
+pub use repairs::repaired_links;
 pub use sandbox::{Outcome, Sandbox};
 pub use snapshot::{Reference, difference};
 

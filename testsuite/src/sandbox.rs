@@ -69,7 +69,9 @@ fn copy_tree(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     for path in entries(from) {
         let copy = to.join(path.file_name().unwrap());
-        if path.ends_with("recorded") || path.extension().is_some_and(|it| it == "snap") {
+        if path.ends_with("recorded")
+            || path.extension().is_some_and(|end| end == "snap" || end == "order")
+        {
             continue;
         } else if path.is_dir() {
             copy_tree(&path, &copy);

@@ -1,13 +1,19 @@
-//! One test for each recorded link of each case: gpuld's result equals the reference linker's.
+//! Two tests for each recorded link of each case. With `--no-repair`, gpuld's result equals the
+//! reference linker's. In default mode it does so apart from what `src/repairs.rs` lists.
 
-use gpuld_testsuite::{case_path, entries, recordings};
+use gpuld_testsuite::{Mode, case_path, entries, recordings, repaired_links};
 use libtest_mimic::{Arguments, Trial};
 use std::path::Path;
 
 fn main() {
     let vendors = ["amdgpu", "cuda"].map(case_path);
-    let folders = vendors.iter().filter(|it| it.exists()).flat_map(|vendor| entries(vendor));
-    let trials = folders.filter(|it| it.is_dir()).flat_map(|folder| trials(&folder)).collect();
+    let folders = vendors.iter().flat_map(|vendor| entries(vendor));
+    let cases = folders.filter(|folder| folder.is_dir());
+    let trials = Vec::from_iter(cases.flat_map(|folder| trials(&folder)));
+    for link in repaired_links() {
+        let is_recorded = trials.iter().any(|trial| trial.name() == link);
+        assert!(is_recorded, "src/repairs.rs lists {link}, which is not a recorded link");
+    }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }
 
@@ -19,10 +25,13 @@ fn trials(folder: &Path) -> Vec<Trial> {
         let advice = format!("not recorded yet: run scripts/record-snapshots {name}");
         return vec![Trial::test(name, || Err(advice.into()))];
     }
-    let trials = recordings.into_iter().map(|recording| {
-        Trial::test(recording.name(), move || {
-            recording.check();
-            Ok(())
+    let trials = recordings.iter().flat_map(|recording| {
+        [(Mode::NoRepair, ""), (Mode::Default, "/default")].map(|(mode, suffix)| {
+            let recording = recording.clone();
+            Trial::test(recording.name() + suffix, move || {
+                recording.check(mode);
+                Ok(())
+            })
         })
     });
     trials.collect()

@@ -1,6 +1,7 @@
 """Compare cubins with cubin-diff in this process: starting Python for each pair would take most of a sweep's time."""
 
 import argparse
+import hashlib
 import importlib.machinery
 import importlib.util
 import itertools
@@ -23,6 +24,17 @@ cubin_diff = load_cubin_diff()
 def is_regenerated(arch: str) -> bool:
     """From sm_100 nvlink generates the machine code anew, and so assigns its own scoreboard bits."""
     return int("".join(filter(str.isdigit, arch))) >= 100
+
+
+def table_order(path: Path) -> str:
+    """The order of sections, symbols and table entries, as testsuite/src/order.rs writes it for gpuld's output."""
+    lines = []
+    for section in cubin_diff.Cubin(path, None).sections[1:]:
+        name = section.name.removeprefix(".nv.merc")
+        has_entries = name.startswith((".rel", ".nv.info", ".nv.callgraph", ".nv.prototype")) and "debug_line" not in name
+        lines.append(f"{section.name} {hashlib.sha1(section.data).hexdigest()[:8]}" if has_entries else section.name)
+        lines += [f"  {symbol.name}" for symbol in section.symbols[1:]]
+    return "\n".join(lines) + "\n"
 
 
 def order_differences(reference: Any, ours: Any) -> list[str]:
