@@ -1,7 +1,7 @@
 //! The ways in for the fuzzer in `fuzz/`, which alone builds this. Each does what a command does, on
 //! files in memory, and stops short of writing a file or starting a program.
 
-use super::image_option::ImageOption;
+use super::containers::image_option::ImageOption;
 use super::link::Request;
 use super::{Invocation, args, bundle, dlink, fatbin, package, wrap};
 use crate::inspect::images::{self, Choice};

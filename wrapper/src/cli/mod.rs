@@ -1,34 +1,28 @@
 //! The one executable: it picks a command by its own name or by its first argument.
 
 mod args;
-mod bundle;
 mod console;
-mod diff;
+mod containers;
 mod dlink;
-mod dump;
-mod extract;
-mod fatbin;
 #[cfg(fuzzing)]
 pub mod fuzzing;
-mod image_option;
-mod input_file;
-mod inspect;
 mod link;
-mod locate;
-mod package;
 mod script;
 mod shims;
 mod targets;
+mod view;
 mod wrap;
 
 pub(crate) use link::Flags;
 pub(crate) use targets::{Outcome, Schedule, combine, outcome};
 
 use clap::CommandFactory;
+use containers::{bundle, fatbin, package};
 use gpuld_linker::{Code, Diagnostic, Result};
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
+use view::{diff, dump, extract, inspect, locate};
 
 const ABOUT: &str = "A GPU device linker and offload wrapper";
 const EXAMPLE: &str = "Example:\n  gpuld link -shared a.o b.o -o kernels.hsaco";

@@ -1,9 +1,10 @@
 //! The object that `nvcc -dlink` makes, from cubins that are already linked.
 
+use super::emit::{self, Object};
 use super::register::fatbin::Runtime;
 use super::register::program::Program;
 use super::register::{modules, pin};
-use super::{Host, Object, host};
+use super::target::Host;
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::Elf;
 use gpuld_formats::embedded::{Holds, Node, Part};
@@ -69,6 +70,6 @@ impl Registration<'_> {
             program.constructor("pin", std::mem::take(&mut pins));
         }
         modules::register(&mut program, fatbin, self.modules, pins);
-        host::write(program, self.host)
+        emit::write(program, self.host)
     }
 }

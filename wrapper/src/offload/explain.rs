@@ -1,7 +1,7 @@
 //! What only the wrapper can say about a device link, since it sees the host's inputs too.
 
-use super::Job;
-use super::members::mentions;
+use super::hostlink::members::mentions;
+use super::jobs::Job;
 use super::scan::is_shared_library;
 use foldhash::HashSet;
 use gpuld_formats::embedded::Holds;

@@ -1,8 +1,8 @@
 //! Which device links there are, and what goes into each. Nothing here depends on input order.
 
-use super::members::mentions;
+use super::hostlink::members::mentions;
 use super::scan::Image;
-use super::{Language, Target};
+use super::target::{Language, Target};
 use foldhash::HashSet;
 use gpuld_formats::{FileKind, elf::Elf};
 use gpuld_linker::input::InputFile;

@@ -7,10 +7,10 @@
 //! All of it works on bytes in memory: no files, no child processes, no printing.
 
 pub mod dlink;
+mod emit;
 mod explain;
-mod host;
+pub mod hostlink;
 mod jobs;
-mod members;
 mod pack;
 mod plan;
 mod register;
@@ -18,29 +18,12 @@ mod scan;
 mod seal;
 mod target;
 
-pub use host::{Host, Object};
+pub use emit::Object;
+pub use hostlink::members::{HostInputs, mentions};
 pub use jobs::Job;
-pub use members::{HostInputs, mentions};
 pub use pack::{Container, hip_bundle};
 pub use plan::{Options, Plan};
 pub use register::pin;
 pub use scan::is_shared_library;
 pub use seal::seal;
-pub use target::Target;
-
-/// In the order of registration.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Language {
-    OpenMp,
-    Cuda,
-    Hip,
-}
-
-impl Language {
-    fn runs_on(self, target: Target) -> bool {
-        matches!(
-            (self, target),
-            (Self::OpenMp, _) | (Self::Cuda, Target::Nvptx(_)) | (Self::Hip, Target::Amdgpu(_))
-        )
-    }
-}
+pub use target::{Host, Target};

@@ -1,6 +1,6 @@
 //! Puts linked images into the container that each runtime reads.
 
-use super::Job;
+use super::jobs::Job;
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::offload_binary::{self, ImageKind, OffloadKind};
 use gpuld_formats::{Error, Parts, Result, bundle, fatbin};

@@ -1,13 +1,16 @@
 //! Everything that is known before the device links run, and what is made of their results.
 
-use super::jobs::{Carrier, jobs};
+use super::emit::{self, Object};
+use super::explain;
+use super::hostlink::members::HostInputs;
+use super::jobs::{Carrier, Job, jobs};
 use super::pack::{self, Container, Linked};
 use super::register::fatbin::{self, Runtime};
 use super::register::program::{Program, Section};
 use super::register::table::Table;
 use super::register::{openmp, pin};
 use super::scan::{self, Contents};
-use super::{Host, HostInputs, Job, Language, Object, Target, explain, host};
+use super::target::{Host, Language, Target};
 use crate::sys::Disk;
 use gpuld_formats::bundle;
 use gpuld_formats::offload_binary::OffloadKind;
@@ -215,7 +218,7 @@ impl<'a> Plan<'a> {
             Diagnostic::error(Code::Unsupported, "the host is neither x86-64 nor AArch64")
                 .help("if no input is a host object, name the host with --host-triple")
         })?;
-        host::write(program, host)
+        emit::write(program, host)
     }
 
     fn register<'c>(&self, program: &mut Program<'c>, container: Container<'c>) -> Result<()> {

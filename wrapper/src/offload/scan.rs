@@ -1,8 +1,7 @@
 //! What one host file holds for the device link.
 
-use super::host::Host;
 use super::register::table::Table;
-use super::{Language, Target};
+use super::target::{Host, Language, Target};
 use gpuld_formats::bitcode::Bitcode;
 use gpuld_formats::embedded::{Holds, Keep, Node};
 use gpuld_formats::offload_binary::{Entry, OffloadKind};

@@ -1,10 +1,64 @@
 //! What an image is for, and which images may go into which link.
 
-use super::host::Host;
 use gpuld_formats::amdgpu::target_id::{Feature, TargetId};
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::{Error, FileKind, elf::Elf};
+use object::elf;
 use std::fmt;
+
+/// The processor that runs the program.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Host {
+    X86_64,
+    Aarch64,
+}
+
+impl Host {
+    pub fn from_triple(triple: &str) -> Option<Self> {
+        match triple.split('-').next()? {
+            "x86_64" | "amd64" => Some(Self::X86_64),
+            "aarch64" | "arm64" => Some(Self::Aarch64),
+            _ => None,
+        }
+    }
+
+    /// The host that an ELF file is for.
+    pub fn of(file: &[u8]) -> Option<Self> {
+        let machine = file.strip_prefix(&elf::ELFMAG)?.get(14..)?.first_chunk()?;
+        match elf::Machine(u16::from_le_bytes(*machine)) {
+            elf::EM_X86_64 => Some(Self::X86_64),
+            elf::EM_AARCH64 => Some(Self::Aarch64),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::X86_64 => "x86_64",
+            Self::Aarch64 => "aarch64",
+        })
+    }
+}
+
+/// The runtime that an image is for.
+/// The values are in the order of registration.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Language {
+    OpenMp,
+    Cuda,
+    Hip,
+}
+
+impl Language {
+    pub fn runs_on(self, target: Target) -> bool {
+        matches!(
+            (self, target),
+            (Self::OpenMp, _) | (Self::Cuda, Target::Nvptx(_)) | (Self::Hip, Target::Amdgpu(_))
+        )
+    }
+}
 
 /// A GPU target without a processor is code for any processor of its vendor (`arch=generic`).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

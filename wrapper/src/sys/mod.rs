@@ -6,9 +6,11 @@ mod disk;
 pub mod heap;
 pub mod interrupt;
 pub mod jobs;
+pub mod old_output;
 mod output;
 pub mod process;
 mod temporary;
 
 pub use disk::Disk;
+pub use old_output::file_id;
 pub use output::{OutputFile, write_file};

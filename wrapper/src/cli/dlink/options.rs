@@ -1,7 +1,7 @@
 //! The part of nvcc's command line that bears on a device link.
 
 use crate::cli::args;
-use crate::cli::fatbin::as_response_files;
+use crate::cli::containers::fatbin::as_response_files;
 use crate::sys::Disk;
 use clap::{CommandFactory, FromArgMatches};
 use gpuld_formats::cuda::Arch;

@@ -1,7 +1,8 @@
 //! Runs the host linker: for the program, and for OpenMP images whose device is the host.
 
-use super::host_script::HostScript;
-use super::line::HostLine;
+use crate::offload::hostlink::line::HostLine;
+use crate::offload::hostlink::members::Family;
+use crate::offload::hostlink::script::HostScript;
 use crate::offload::{Host, Object, Plan, is_shared_library, pin};
 use crate::sys::process::{Tool, find_program, is_gpuld, real_program};
 use gpuld_linker::base::path::joined;
@@ -17,15 +18,6 @@ use std::{env, process};
 const FAR_ADDRESS: u64 = 1 << 31;
 /// The largest page of any host.
 const PAGE: u64 = 64 << 10;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Family {
-    /// GNU ld and gold.
-    Gnu,
-    Lld,
-    Mold,
-    Unknown,
-}
 
 pub struct HostLinker {
     path: PathBuf,

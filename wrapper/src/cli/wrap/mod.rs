@@ -3,13 +3,11 @@
 mod compiler_options;
 mod device;
 mod host_linker;
-mod host_script;
-mod line;
-mod old_output;
+use crate::sys::old_output;
 mod options;
-mod search;
 
 use super::{Invocation, args, console};
+use crate::offload::hostlink::{line::HostLine, search};
 use crate::offload::{self, Container, Host, HostInputs, Object, Plan, Target};
 use crate::sys::process::Scratch;
 use crate::sys::{Disk, write_file};
@@ -18,7 +16,6 @@ use gpuld_linker::base::path::joined;
 use gpuld_linker::base::workers::Workers;
 use gpuld_linker::{Code, Diagnostic, Result};
 use host_linker::HostLinker;
-use line::HostLine;
 pub use options::Options;
 use std::ffi::OsStr;
 use std::mem::ManuallyDrop;
@@ -74,7 +71,7 @@ pub fn parse_only(
     files: &super::fuzzing::Files,
     disk: &Disk,
 ) -> Result<()> {
-    let scripts = files.iter().map(|(_, text)| host_script::HostScript::parse(text));
+    let scripts = files.iter().map(|(_, text)| offload::hostlink::script::HostScript::parse(text));
     let (own, host) = options::partition(crate::flags::args::expand_response_files(words, disk)?);
     std::hint::black_box((Vec::from_iter(scripts), HostLine::parse(host)));
     let Some(options) = args::parse::<Options>(own, disk)? else { return Ok(()) };
@@ -99,14 +96,21 @@ impl<'a> Wrap<'a> {
             _ => HostLinker::unknown(),
         };
         let host = options.host_triple.as_deref().and_then(Host::from_triple);
-        let inputs = search::open_inputs(&line, &linker, host, disk, workers)?;
+        let searcher = search::Linker {
+            family: linker.family,
+            default_folders: &|| linker.default_folders(),
+            real_path: &|path| path.canonicalize().ok(),
+        };
+        let inputs = search::open_inputs(&line, &searcher, host, disk, workers)?;
         Ok(Self { options, line, linker, inputs, disk })
     }
 
     fn plan_options(&self) -> offload::Options {
         let Self { options, line, .. } = self;
         let compression = || {
-            let usual = super::bundle::compression_from_environment(bundle::Compression::default());
+            let usual = super::containers::bundle::compression_from_environment(
+                bundle::Compression::default(),
+            );
             bundle::Compression { level: options.compression_level.unwrap_or(usual.level), ..usual }
         };
         offload::Options {

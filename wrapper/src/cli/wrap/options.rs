@@ -1,6 +1,6 @@
 //! The wrapper's own options, which clang mixes into the host linker's command line.
 
-use super::line::{split_option, takes_value};
+use crate::offload::hostlink::line::{split_option, takes_value};
 use clap::CommandFactory;
 use gpuld_linker::{Code, Diagnostic, Result};
 use std::ffi::OsString;

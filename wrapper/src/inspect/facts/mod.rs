@@ -23,19 +23,15 @@ pub const VERSION: u32 = 1;
 const MAX_SPELT_BYTES: usize = 32;
 
 /// What counts in a comparison, beyond the default.
-#[derive(Clone, Copy, Default, clap::Args)]
+#[derive(Clone, Copy, Default)]
 pub struct Scope {
     /// Also count the order of sections and symbols
-    #[arg(long)]
     pub order: bool,
     /// Leave out the scoreboard bits of NVIDIA instructions, which nvlink reassigns from sm_100
-    #[arg(long)]
     pub no_scoreboards: bool,
     /// Leave out a cubin's Mercury image
-    #[arg(long)]
     pub no_mercury: bool,
     /// Whether the names within one attribute are sorted. Version 1 of the dump has them as stored.
-    #[arg(skip)]
     pub sorts_lists: bool,
 }
 

@@ -130,14 +130,12 @@ pub fn require<'a>(file: &'a Path, disk: &'a Disk) -> Result<Vec<Image<'a>>> {
 }
 
 /// Which of a file's images a command works on.
-#[derive(Default, clap::Args)]
+#[derive(Default)]
 pub struct Choice {
-    /// Only the image with this number in the list of `gpuld inspect`
-    #[arg(long, value_name = "N")]
-    image: Option<usize>,
-    /// Only the images for this target, such as gfx90a or sm_80
-    #[arg(long, value_name = "TARGET")]
-    arch: Option<String>,
+    /// An [`Image::index`].
+    pub image: Option<usize>,
+    /// A target, or a processor.
+    pub arch: Option<String>,
 }
 
 impl Choice {

@@ -1,13 +1,11 @@
 //! The text of `/proc/PID/maps`, and the files that it names.
 
-use crate::sys::Disk;
+use crate::sys::{Disk, file_id};
 use foldhash::{HashMap, HashSet};
+use gpuld_linker::base::path::os_str;
 use gpuld_linker::base::text;
 use gpuld_linker::{Code, Diagnostic, Result};
-use std::ffi::OsStr;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -32,14 +30,14 @@ impl Mapping {
     }
 
     pub fn is_deleted(&self) -> bool {
-        self.name.as_os_str().as_bytes().ends_with(b" (deleted)")
+        self.name.as_os_str().as_encoded_bytes().ends_with(b" (deleted)")
     }
 
     /// The GPU driver that made the mapping, if one did.
     pub fn driver(&self) -> Option<&'static str> {
         const DEVICES: [(&str, &str); 3] =
             [("/dev/nvidia", "NVIDIA"), ("/dev/kfd", "AMD"), ("/dev/dri/", "GPU")];
-        let name = self.name.as_os_str().as_bytes();
+        let name = self.name.as_os_str().as_encoded_bytes();
         DEVICES.iter().find(|(path, _)| name.starts_with(path.as_bytes())).map(|&(_, maker)| maker)
     }
 }
@@ -76,7 +74,7 @@ impl Maps {
         }
         let is_doubtful = |mapping: &&Mapping| {
             let found = files.get(&mapping.name).filter(|&path| Some(path.as_path()) != copy);
-            found.and_then(|path| path.metadata().ok()).is_some_and(|it| it.ino() != mapping.inode)
+            found.and_then(|path| file_id(path)).is_some_and(|(_, inode)| inode != mapping.inode)
         };
         let doubtful = mappings.iter().filter(is_doubtful).map(|it| it.name.clone()).collect();
         Ok(Self { mappings, files, doubtful })
@@ -112,7 +110,7 @@ fn parse_line(mut rest: &[u8]) -> Option<Mapping> {
         permissions: permissions.to_owned(),
         offset: hex(offset)?,
         inode: inode.parse().ok()?,
-        name: OsStr::from_bytes(rest).into(),
+        name: os_str(rest).into(),
     })
 }
 

@@ -5,7 +5,7 @@
 //! Only the section's name tells which layout an object has.
 
 use super::program::{Program, Scope, Section, Symbol, Value, Variable, Width};
-use crate::offload::Language;
+use crate::offload::target::Language;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Table {

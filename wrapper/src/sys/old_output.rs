@@ -4,7 +4,7 @@
 use crate::sys::interrupt;
 use gpuld_linker::Result;
 use gpuld_linker::input::InputFile;
-use std::fs::{self, Metadata};
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -15,7 +15,7 @@ pub fn protect(
     replace: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
     let old = fs::symlink_metadata(output).ok();
-    if old.as_ref().is_some_and(|old| !old.is_file() || is_among(old, inputs)) {
+    if old.as_ref().is_some_and(|old| !old.is_file() || is_among(output, old.len(), inputs)) {
         return replace();
     }
     let guarded = interrupt::guard(|| {
@@ -26,7 +26,8 @@ pub fn protect(
                 .make_in(folder, |name| fs::rename(output, name))
         };
         let aside = old.map(|_| move_aside()).transpose()?;
-        let (output, backup) = (output.to_owned(), aside.as_ref().map(|it| it.path().to_owned()));
+        let (output, backup) =
+            (output.to_owned(), aside.as_ref().map(|file| file.path().to_owned()));
         let restore = move || match &backup {
             Some(backup) => drop(fs::rename(backup, &output)),
             None => drop(fs::remove_file(&output)),
@@ -43,10 +44,12 @@ pub fn protect(
     replaced
 }
 
-fn is_among(old: &Metadata, inputs: &[InputFile]) -> bool {
-    let alike =
-        inputs.iter().filter(|it| it.member.is_none() && it.bytes.len() as u64 == old.len());
-    alike
-        .filter_map(|it| fs::metadata(&it.path).ok())
-        .any(|it| (it.dev(), it.ino()) == (old.dev(), old.ino()))
+/// The device and the inode of a file, which are the same under all its names.
+pub fn file_id(path: &Path) -> Option<(u64, u64)> {
+    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
+}
+
+fn is_among(output: &Path, size: u64, inputs: &[InputFile]) -> bool {
+    let may_be_it = |input: &&InputFile| input.member.is_none() && input.bytes.len() as u64 == size;
+    inputs.iter().filter(may_be_it).any(|input| file_id(&input.path) == file_id(output))
 }

@@ -1,5 +1,6 @@
-use super::{Invocation, args, console};
-use crate::inspect::{Scope, diff, images};
+use super::options::ScopeOptions;
+use crate::cli::{Invocation, args, console};
+use crate::inspect::{diff, images};
 use crate::sys::Disk;
 use gpuld_linker::Result;
 use std::path::PathBuf;
@@ -17,7 +18,7 @@ pub struct Args {
     /// Another. What only it has is marked +
     b: PathBuf,
     #[command(flatten)]
-    scope: Scope,
+    scope: ScopeOptions,
 }
 
 pub fn run(invocation: Invocation) -> Result<()> {
@@ -34,7 +35,7 @@ pub fn run(invocation: Invocation) -> Result<()> {
 fn are_equal(invocation: Invocation) -> Result<bool> {
     let disk = Disk::default();
     let Some(Args { a, b, scope }) = args::parse(invocation.args, &disk)? else { return Ok(true) };
-    let text = diff::text(&images::require(&a, &disk)?, &images::require(&b, &disk)?, scope)?;
+    let text = diff::text(&images::require(&a, &disk)?, &images::require(&b, &disk)?, scope.get())?;
     if !text.is_empty() {
         console::print(format!("--- {}\n+++ {}\n{text}", a.display(), b.display()))?;
     }

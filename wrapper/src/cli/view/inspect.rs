@@ -1,4 +1,4 @@
-use super::{Invocation, args, console};
+use crate::cli::{Invocation, args, console};
 use crate::inspect::Report;
 use crate::sys::{Disk, write_file};
 use gpuld_linker::Result;

@@ -1,19 +1,18 @@
 //! Finds and opens the host link's inputs the way the host linker will.
 
-use super::host_linker::{Family, HostLinker};
-use super::host_script::HostScript;
 use super::line::{HostLine, Item, is_named_as_input};
-use crate::offload::{Host, HostInputs};
-use crate::sys::Disk;
+use super::members::{Family, HostInputs};
+use super::script::HostScript;
+use crate::offload::target::Host;
 use foldhash::HashMap;
 use gpuld_formats::{FileKind, archive};
 use gpuld_linker::base::path::joined;
+use gpuld_linker::base::path::os_str;
 use gpuld_linker::base::text;
 use gpuld_linker::base::workers::Workers;
-use gpuld_linker::{Code, Diagnostic, Errors, Extraction, Result, input};
+use gpuld_linker::{Code, Diagnostic, Errors, Extraction, Files, Result, input};
 use std::cell::OnceCell;
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// For judging, before the inputs are open, whether opening them is worth threads.
@@ -22,6 +21,15 @@ const TYPICAL_OBJECT_SIZE: usize = 16 << 10;
 const MAX_NESTING: usize = 16;
 /// Scripts that each name the next many times would stay within that depth, and take for ever.
 const MAX_NESTED_SCRIPTS: usize = 10_000;
+
+/// What the search has to know of the linker and the machine that it stands in for.
+pub struct Linker<'l> {
+    pub family: Family,
+    /// The folders that it searches without `-L`.
+    pub default_folders: &'l dyn Fn() -> Vec<PathBuf>,
+    /// Follows symbolic links.
+    pub real_path: &'l dyn Fn(&Path) -> Option<PathBuf>,
+}
 
 #[derive(Clone, Copy, Default)]
 struct State {
@@ -32,9 +40,9 @@ struct State {
 
 struct Search<'l, 'a> {
     line: &'l HostLine,
-    linker: &'l HostLinker,
+    linker: &'l Linker<'l>,
     host: Option<Host>,
-    disk: &'a Disk,
+    files: &'a dyn Files,
     read_ahead: HashMap<&'l Path, &'a [u8]>,
     folders: Vec<PathBuf>,
     /// The host linker's own, which are asked for only if a library is nowhere else.
@@ -51,9 +59,9 @@ struct Search<'l, 'a> {
 
 pub fn open_inputs<'a>(
     line: &HostLine,
-    linker: &HostLinker,
+    linker: &Linker,
     host: Option<Host>,
-    disk: &'a Disk,
+    files: &'a dyn Files,
     workers: &Workers,
 ) -> Result<HostInputs<'a>> {
     let (required, wrapped) = (line.required.clone(), line.wrapped.clone());
@@ -61,8 +69,8 @@ pub fn open_inputs<'a>(
         line,
         linker,
         host,
-        disk,
-        read_ahead: read_ahead(line, disk, workers),
+        files,
+        read_ahead: read_ahead(line, files, workers),
         folders: line.library_paths.iter().map(|it| in_sysroot(it, &line.sysroot)).collect(),
         default_folders: OnceCell::new(),
         state: State { is_static: line.relocatable, ..State::default() },
@@ -80,12 +88,12 @@ pub fn open_inputs<'a>(
 /// The search goes in order, but the files that the line names can be read side by side.
 fn read_ahead<'l, 'a>(
     line: &'l HostLine,
-    disk: &'a Disk,
+    files: &'a dyn Files,
     workers: &Workers,
 ) -> HashMap<&'l Path, &'a [u8]> {
     workers.expect(line.items.len() * TYPICAL_OBJECT_SIZE);
     let contents = workers.map(&line.items, |item| match item {
-        Item::File { path, is_certain: true } => Some((path.as_path(), disk.open(path).ok()?)),
+        Item::File { path, is_certain: true } => Some((path.as_path(), files.read(path).ok()?)),
         _ => None,
     });
     contents.into_iter().flatten().collect()
@@ -93,9 +101,9 @@ fn read_ahead<'l, 'a>(
 
 /// A leading `=` or `$SYSROOT` stands for the root.
 fn in_sysroot(path: &Path, sysroot: &Path) -> PathBuf {
-    let text = path.as_os_str().as_bytes();
+    let text = path.as_os_str().as_encoded_bytes();
     match text.strip_prefix(b"=").or_else(|| text.strip_prefix(b"$SYSROOT")) {
-        Some(rest) => joined(sysroot, OsStr::from_bytes(rest)).into(),
+        Some(rest) => joined(sysroot, os_str(rest)).into(),
         None => path.to_owned(),
     }
 }
@@ -117,7 +125,7 @@ impl Search<'_, '_> {
                 let path = self.scripts.last().map_or(path.clone(), |it| self.find_from(it, path));
                 if is_certain || is_named_as_input(&path) && self.scripts.is_empty() {
                     self.open(path)?;
-                } else if path.is_file() {
+                } else if self.files.exists(&path) {
                     // Whatever this is, the host linker will say if it is wrong.
                     let _ = self.open(path);
                 }
@@ -136,15 +144,17 @@ impl Search<'_, '_> {
     }
 
     fn open(&mut self, path: PathBuf) -> Result<()> {
-        let bytes =
-            self.read_ahead.get(&*path).map_or_else(|| self.disk.open(&path), |it| Ok(*it))?;
+        let bytes = self.read_ahead.get(&*path).map_or_else(
+            || self.files.read(&path).map_err(|error| Diagnostic::io("open", &path, error)),
+            |it| Ok(*it),
+        )?;
         let extraction = match self.state {
             _ if FileKind::of(bytes) == FileKind::Other => return self.open_script(path, bytes),
             State { is_whole: true, .. } => Extraction::Always,
             State { is_lazy: true, .. } => Extraction::OnDemand,
             _ => Extraction::Usual,
         };
-        self.inputs.files.extend(input::open(path.into(), bytes, extraction, self.disk)?);
+        self.inputs.files.extend(input::open(path.into(), bytes, extraction, self.files)?);
         Ok(())
     }
 
@@ -184,31 +194,32 @@ impl Search<'_, '_> {
         let sysroot = &self.line.sysroot;
         let path = in_sysroot(path, sysroot);
         if path.is_absolute() {
-            let real = |path: &Path| path.canonicalize().ok();
+            let real = self.linker.real_path;
             let is_inside =
                 real(sysroot).zip(real(script)).is_some_and(|(root, it)| it.starts_with(root));
             return if is_inside { joined(sysroot, path).into() } else { path };
         }
         let near = script.parent().into_iter().chain([Path::new("")]);
         let folders = near.chain(self.folders.iter().map(PathBuf::as_path));
-        folders.map(|folder| folder.join(&path)).find(|it| it.is_file()).unwrap_or(path)
+        folders
+            .map(|folder| folder.join(&path))
+            .find(|path| self.files.exists(path))
+            .unwrap_or(path)
     }
 
     fn find_library(&self, name: &OsStr) -> Result<PathBuf> {
-        let files = match name.as_bytes().strip_prefix(b":") {
-            Some(exact) => vec![OsStr::from_bytes(exact).to_owned()],
+        let files = match name.as_encoded_bytes().strip_prefix(b":") {
+            Some(exact) => vec![os_str(exact).to_owned()],
             None if self.state.is_static => vec![joined(joined("lib", name), ".a")],
             None => [".so", ".a"].map(|end| joined(joined("lib", name), end)).into(),
         };
         let find = |folders: &[PathBuf]| {
             let mut paths = folders.iter().flat_map(|it| files.iter().map(|file| it.join(file)));
-            paths.find(|path| path.is_file() && !self.is_for_another_host(path))
+            paths.find(|path| self.files.exists(path) && !self.is_for_another_host(path))
         };
         let defaults = || match self.line.no_default_paths {
             true => Vec::new(),
-            false => self
-                .linker
-                .default_folders()
+            false => (self.linker.default_folders)()
                 .iter()
                 .map(|it| in_sysroot(it, &self.line.sysroot))
                 .collect(),
@@ -224,7 +235,7 @@ impl Search<'_, '_> {
     /// Linkers pass over such a library and search on.
     fn is_for_another_host(&self, path: &Path) -> bool {
         let differs = || {
-            let mut bytes = self.disk.open(path).ok()?;
+            let mut bytes = self.files.read(path).ok()?;
             if FileKind::of(bytes) == FileKind::Archive {
                 bytes = archive::members(bytes).ok()?.first()?.bytes?;
             }

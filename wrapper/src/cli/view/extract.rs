@@ -1,8 +1,8 @@
-use super::{Invocation, args, console};
-use crate::inspect::images::{self, Choice, Image};
+use super::options::ChoiceOptions;
+use crate::cli::{Invocation, args, console};
+use crate::inspect::images::{self, Image};
 use crate::sys::{Disk, write_file};
 use gpuld_linker::{Diagnostic, Result};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// How much of the input's name and of the target go into a file's name.
@@ -21,7 +21,7 @@ pub struct Args {
     #[arg(short, long, value_name = "DIR", default_value = ".")]
     output: PathBuf,
     #[command(flatten)]
-    choice: Choice,
+    choice: ChoiceOptions,
 }
 
 pub fn run(invocation: Invocation) -> Result<()> {
@@ -29,14 +29,14 @@ pub fn run(invocation: Invocation) -> Result<()> {
     let Some(Args { file, output, choice }) = args::parse(invocation.args, &disk)? else {
         return Ok(());
     };
-    let images = choice.apply(&file, images::require(&file, &disk)?)?;
+    let images = choice.get().apply(&file, images::require(&file, &disk)?)?;
     // Nothing is written unless every image can be expanded.
     let contents = images.iter().map(Image::bytes).collect::<Result<Vec<_>>>()?;
     std::fs::create_dir_all(&output).map_err(|error| Diagnostic::io("make", &output, error))?;
     for (image, bytes) in images.iter().zip(contents) {
         let path = output.join(file_name(&file, image));
         write_file(&path, &[&bytes])?;
-        console::print([path.as_os_str().as_bytes(), b"\n"].concat())?;
+        console::print([path.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
     }
     Ok(())
 }

@@ -5,7 +5,8 @@ mod unbundle;
 
 pub use options::compression_from_environment;
 
-use super::{Invocation, args, console, input_file};
+use super::input_file;
+use crate::cli::{Invocation, args, console};
 use crate::sys::{Disk, write_file};
 use gpuld_formats::bundle::{self, EntryId};
 use gpuld_formats::elf::Elf;

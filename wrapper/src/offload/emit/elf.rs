@@ -1,8 +1,9 @@
 //! Lays out the registration object. The payloads follow the rest of the file as borrowed pieces.
 
-use super::Host;
 use super::code::{self, Abi};
+use super::{aarch64, x86_64};
 use crate::offload::register::program::{Data, Function, Item, Program, Scope, Section, Symbol};
+use crate::offload::target::Host;
 use foldhash::HashMap;
 use gpuld_formats::Parts;
 use gpuld_linker::{Code, Diagnostic, Result};
@@ -26,7 +27,7 @@ pub struct Object<'a> {
 
 pub fn write(mut program: Program<'_>, host: Host) -> Result<Object<'_>> {
     let large_sections = set_large_payloads_apart(&mut program, host);
-    let mut writer = Writer::new(host.abi());
+    let mut writer = Writer::new(if host == Host::X86_64 { &x86_64::ABI } else { &aarch64::ABI });
     let described = writer.describe(&program).and_then(|()| writer.object.write());
     let head = described.map_err(|error| {
         Diagnostic::error(Code::Internal, format!("cannot write the registration object: {error}"))

@@ -1,7 +1,7 @@
 //! `gpuld where`.
 
-use super::{Invocation, args, console};
-use crate::inspect::images::Choice;
+use super::options::ChoiceOptions;
+use crate::cli::{Invocation, args, console};
 use crate::inspect::locate::{Answer, Base, Maps, Process, Program, number};
 use crate::sys::Disk;
 use gpuld_linker::base::text;
@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long, visible_alias = "load-base", value_name = "[SYMBOL=]ADDRESS")]
     base: Vec<Base>,
     #[command(flatten)]
-    choice: Choice,
+    choice: ChoiceOptions,
     /// Explain addresses, or else all mappings, by a copy of /proc/PID/maps
     #[arg(long, conflicts_with_all = ["pid", "base", "image", "arch"])]
     maps: Option<PathBuf>,
@@ -54,7 +54,7 @@ pub fn run(invocation: Invocation) -> Result<()> {
             in_process(&it.join("maps"), &it.join("root"), &args.words, &mut printer, &disk)?
         }
         _ => {
-            let program = Program::open(Path::new(&args.words[0]), &args.choice, &disk)?;
+            let program = Program::open(Path::new(&args.words[0]), &args.choice.get(), &disk)?;
             printer.answer_all(&args.words[1..], |query| program.answer(query, &args.base))?;
         }
     }

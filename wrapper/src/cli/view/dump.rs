@@ -1,5 +1,6 @@
-use super::{Invocation, args, console};
-use crate::inspect::{Scope, dump, images};
+use super::options::ScopeOptions;
+use crate::cli::{Invocation, args, console};
+use crate::inspect::{dump, images};
 use crate::sys::Disk;
 use gpuld_linker::Result;
 use std::path::PathBuf;
@@ -11,11 +12,11 @@ pub struct Args {
     /// A code object or a cubin, or any file that holds some
     file: PathBuf,
     #[command(flatten)]
-    scope: Scope,
+    scope: ScopeOptions,
 }
 
 pub fn run(invocation: Invocation) -> Result<()> {
     let disk = Disk::default();
     let Some(Args { file, scope }) = args::parse(invocation.args, &disk)? else { return Ok(()) };
-    console::print(dump::text(&images::require(&file, &disk)?, scope)?)
+    console::print(dump::text(&images::require(&file, &disk)?, scope.get())?)
 }

@@ -1,8 +1,8 @@
 //! From the three spellings of the image option to the entries of a fatbin.
 
 use super::{Mode, Options};
-use crate::cli::image_option::ImageOption;
-use crate::cli::input_file;
+use crate::cli::containers::image_option::ImageOption;
+use crate::cli::containers::input_file;
 use crate::sys::Disk;
 use gpuld_formats::FileKind;
 use gpuld_formats::cuda::Arch;
@@ -11,7 +11,6 @@ use gpuld_formats::embedded::nvcc;
 use gpuld_formats::fatbin::{Compression, Image, Kind, flags};
 use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Result};
-use std::os::unix::ffi::OsStrExt;
 
 /// fatbinary compresses a cubin above this size without being asked.
 const LARGE_CUBIN: usize = 10_000_000;
@@ -27,14 +26,14 @@ pub fn read<'a>(
     let bytes = input.bytes;
     let image = match kind {
         Kind::CUBIN => Image::cubin(arch, bytes),
-        Kind::PTX => Image::ptx(arch, bytes, options.cmdline.as_bytes()),
-        _ => Image::lto_ir(arch, bytes, options.cicc_cmdline.as_bytes()),
+        Kind::PTX => Image::ptx(arch, bytes, options.cmdline.as_encoded_bytes()),
+        _ => Image::lto_ir(arch, bytes, options.cicc_cmdline.as_encoded_bytes()),
     };
     let mut image = input.blame(image)?;
     if kind == Kind::CUBIN {
         check_arch(&input, arch)?;
     }
-    image.identifier = options.ident.as_bytes();
+    image.identifier = options.ident.as_encoded_bytes();
     image.compression = compression(options, kind, bytes.len(), image.usual_compression());
     let set = |is_set: bool, flag: u64| if is_set { flag } else { 0 };
     image.flags |= set(options.debug, flags::DEBUG) | set(options.cuda, flags::CUDA);

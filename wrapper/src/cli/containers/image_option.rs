@@ -1,9 +1,9 @@
 //! The `--image=KEY=VALUE,...` options of the commands that make containers.
 
+use gpuld_linker::base::path::os_str;
 use gpuld_linker::{Code, Diagnostic, Result};
 use indexmap::IndexMap;
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 pub struct ImageOption<'a> {
@@ -17,7 +17,7 @@ impl<'a> ImageOption<'a> {
     pub fn parse(text: &'a OsStr) -> Self {
         let mut fields: IndexMap<&[u8], Vec<u8>> = IndexMap::new();
         let mut key: &[u8] = b"";
-        for mut value in text.as_bytes().split(|&byte| byte == b',') {
+        for mut value in text.as_encoded_bytes().split(|&byte| byte == b',') {
             match memchr::memchr(b'=', value) {
                 Some(equals) => (key, value) = (&value[..equals], &value[equals + 1..]),
                 None if value.is_empty() => continue,
@@ -42,7 +42,7 @@ impl<'a> ImageOption<'a> {
     }
 
     pub fn file(&self) -> Result<&Path> {
-        Ok(Path::new(OsStr::from_bytes(self.require("file")?)))
+        Ok(Path::new(os_str(self.require("file")?)))
     }
 
     pub fn error(&self, problem: impl AsRef<str>) -> Diagnostic {

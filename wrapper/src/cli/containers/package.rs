@@ -1,16 +1,17 @@
 //! `gpuld package`, which stands in for `llvm-offload-binary` and `clang-offload-packager`.
 
 use super::image_option::ImageOption;
-use super::{Invocation, args, console, input_file};
+use super::input_file;
+use crate::cli::{Invocation, args, console};
 use crate::sys::{Disk, write_file};
 use gpuld_formats::bitcode::Bitcode;
 use gpuld_formats::embedded::{Holds, Node};
 use gpuld_formats::offload_binary::{Entry, ImageKind, OffloadKind};
 use gpuld_formats::{Error, FileKind, Parts, archive};
+use gpuld_linker::base::path::os_str;
 use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Errors, Result};
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 const EXAMPLE: &str = "Examples:
@@ -70,7 +71,8 @@ fn entry<'a>(image: &'a ImageOption, has_old_name: bool, disk: &'a Disk) -> Resu
     strings.sort_by_key(|&(key, _)| {
         [&b"feature"[..], b"arch", b"triple"].iter().position(|it| *it == key)
     });
-    let image_kind = ImageKind::from_extension(file.extension().unwrap_or_default().as_bytes());
+    let image_kind =
+        ImageKind::from_extension(file.extension().unwrap_or_default().as_encoded_bytes());
     Ok(Entry { image_kind, offload_kind, flags: 0, strings, image: bytes })
 }
 
@@ -124,7 +126,7 @@ fn place<'a>(
         (_, Some(path)) => path.clone(),
         (Err(no_file), _) if options.archive => return Err(no_file),
         _ => {
-            let as_path = |(name, image): (Vec<u8>, _)| (OsStr::from_bytes(&name).into(), image);
+            let as_path = |(name, image): (Vec<u8>, _)| (os_str(&name).into(), image);
             return Ok(images.into_iter().map(as_path).collect());
         }
     };
@@ -143,7 +145,7 @@ fn file_name(input: &Path, index: usize, entry: &Entry) -> Vec<u8> {
     let (triple, arch, extension) = (entry.triple(), entry.arch(), entry.image_kind.extension());
     let rest = format!("-{triple}-{arch}.{index}.{extension}");
     let rest = rest.replace(|c: char| c.is_control() || matches!(c, '/' | '\\'), "_");
-    [input.file_stem().unwrap_or_default().as_bytes(), rest.as_bytes()].concat()
+    [input.file_stem().unwrap_or_default().as_encoded_bytes(), rest.as_bytes()].concat()
 }
 
 fn entries_of_input<'a>(input: &InputFile<'a>, disk: &'a Disk) -> Result<Vec<Entry<'a>>> {

@@ -2,8 +2,7 @@
 //! the script is the host linker's to understand.
 
 use super::line::Item;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use gpuld_linker::base::path::os_str;
 use std::path::PathBuf;
 
 #[derive(Default)]
@@ -18,9 +17,9 @@ impl HostScript {
         let mut script = Self::default();
         let mut tokens = tokens(text).peekable();
         while let Some(command) = tokens.next() {
-            let path = |word| PathBuf::from(OsStr::from_bytes(word));
+            let path = |word| PathBuf::from(os_str(word));
             let input = |word| match <[u8]>::strip_prefix(word, b"-l") {
-                Some(name) => Item::Library(OsStr::from_bytes(name).into()),
+                Some(name) => Item::Library(os_str(name).into()),
                 None => Item::File { path: path(word), is_certain: false },
             };
             match command {

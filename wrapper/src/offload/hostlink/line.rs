@@ -1,7 +1,7 @@
 //! The host linker's command line. It is passed on untouched, and read only to learn the inputs.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use gpuld_linker::base::path::os_str;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 /// The long options of GNU ld, lld and mold whose value may be the next word.
@@ -83,7 +83,7 @@ impl HostLine {
         let mut line = Self { output: "a.out".into(), ..Self::default() };
         let mut first_input = None;
         let mut follows_unknown = false;
-        let mut rest = words.iter().map(|word| word.as_bytes());
+        let mut rest = words.iter().map(|word| word.as_encoded_bytes());
         while let (at, Some(word)) = (words.len() - rest.len(), rest.next()) {
             let is_certain = !std::mem::take(&mut follows_unknown);
             let mut starts_inputs = false;
@@ -131,11 +131,11 @@ impl HostLine {
 
     fn option(&mut self, name: &[u8], value: &[u8]) {
         let mut share = |option: &str| {
-            self.environment.extend([option.into(), OsStr::from_bytes(value).to_owned()]);
+            self.environment.extend([option.into(), os_str(value).to_owned()]);
         };
         match name {
             b"o" | b"output" => self.output = path(value),
-            b"l" | b"library" => self.items.push(Item::Library(OsStr::from_bytes(value).into())),
+            b"l" | b"library" => self.items.push(Item::Library(os_str(value).into())),
             b"T" | b"script" => self.items.push(Item::Script(path(value))),
             b"L" | b"library-path" => {
                 share("-L");
@@ -174,7 +174,7 @@ pub fn is_named_as_input(path: &Path) -> bool {
 }
 
 fn path(word: &[u8]) -> PathBuf {
-    OsStr::from_bytes(word).into()
+    os_str(word).into()
 }
 
 pub fn takes_value(name: &[u8]) -> bool {

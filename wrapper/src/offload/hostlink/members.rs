@@ -1,6 +1,6 @@
 //! Which archive members the host linker is going to take, worked out before it runs.
 
-use super::scan::is_shared_library;
+use crate::offload::scan::is_shared_library;
 use gpuld_formats::bitcode::Bitcode;
 use gpuld_formats::elf::Place;
 use gpuld_formats::{FileKind, elf::Elf};
@@ -8,6 +8,15 @@ use gpuld_linker::base::workers::Workers;
 use gpuld_linker::input::InputFile;
 use gpuld_linker::input::extract::{Candidate, Mention, Role, Selection};
 use object::elf;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    /// GNU ld and gold.
+    Gnu,
+    Lld,
+    Mold,
+    Unknown,
+}
 
 /// The inputs of a host link, with archives opened.
 #[derive(Default)]

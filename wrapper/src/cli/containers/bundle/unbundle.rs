@@ -2,18 +2,18 @@
 
 use super::options::{FileType, Options};
 use super::{conflict_error, report_sizes};
-use crate::cli::{console, input_file};
+use crate::cli::console;
+use crate::cli::containers::input_file;
 use crate::sys::Disk;
 use gpuld_formats::bundle::{self, Entry, EntryId};
 use gpuld_formats::elf::Elf;
 use gpuld_formats::{Error, FileKind, Parts, archive};
+use gpuld_linker::base::path::os_str;
 use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Result};
 use indexmap::IndexSet;
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 pub struct Reader<'a> {
@@ -180,12 +180,12 @@ impl<'a> Bundled<'a> {
 
 /// The name that the reference gives an image from `member`: `STEM-IDSTEM.bc`.
 fn image_name(member: &[u8], id: &str) -> Vec<u8> {
-    let member = Path::new(OsStr::from_bytes(member));
-    let stem = member.file_stem().unwrap_or_default().as_bytes();
+    let member = Path::new(os_str(member));
+    let stem = member.file_stem().unwrap_or_default().as_encoded_bytes();
     let extension = match EntryId::parse(id).processor() {
         processor if processor.starts_with("gfx") => b".bc",
         processor if processor.starts_with("sm_") => &b".cubin"[..],
-        _ => &member.file_name().unwrap_or_default().as_bytes()[stem.len()..],
+        _ => &member.file_name().unwrap_or_default().as_encoded_bytes()[stem.len()..],
     };
     [stem, b"-", id.replace(':', "_").as_bytes(), stem, extension].concat()
 }

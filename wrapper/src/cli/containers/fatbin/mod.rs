@@ -1,16 +1,16 @@
 //! `gpuld fatbin`, which stands in for NVIDIA's `fatbinary`.
 
-mod embedded;
+mod c_source;
 mod images;
 
 use super::image_option::ImageOption;
-use super::{Invocation, args};
+use crate::cli::{Invocation, args};
 use crate::sys::{Disk, write_file};
 use clap::ArgAction;
 use gpuld_formats::fatbin;
+use gpuld_linker::base::path::os_string;
 use gpuld_linker::{Code, Diagnostic, Errors, Result};
 use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
 const EXAMPLE: &str = "Example:
@@ -105,7 +105,7 @@ pub fn run(invocation: Invocation) -> Result<()> {
         write_file(path, &fatbin.slices())?;
     }
     if let Some(path) = &options.embedded_fatbin {
-        write_file(path, &[embedded::source(&fatbin.join(), &options).as_bytes()])?;
+        write_file(path, &[c_source::source(&fatbin.join(), &options).as_bytes()])?;
     }
     Ok(())
 }
@@ -115,13 +115,14 @@ pub fn as_response_files(args: Vec<OsString>) -> Vec<OsString> {
     let mut words = Vec::new();
     let mut args = args.into_iter();
     while let Some(arg) = args.next() {
-        let mut halves = arg.as_bytes().splitn(2, |&byte| byte == b'=');
+        let mut halves = arg.as_encoded_bytes().splitn(2, |&byte| byte == b'=');
         if !matches!(halves.next(), Some(b"--options-file" | b"-optf")) {
             words.push(arg);
             continue;
         }
-        let files = halves.next().map(Vec::from).or_else(|| Some(args.next()?.into_vec()));
-        let response_file = |file: &[u8]| OsString::from_vec([b"@", file].concat());
+        let files =
+            halves.next().map(Vec::from).or_else(|| Some(args.next()?.into_encoded_bytes()));
+        let response_file = |file: &[u8]| os_string([b"@", file].concat());
         words.extend(files.unwrap_or_default().split(|&byte| byte == b',').map(response_file));
     }
     words
