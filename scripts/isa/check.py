@@ -105,7 +105,7 @@ def stated(assembly: str) -> dict[str, dict[str, int]]:
 
 
 def build_reader() -> None:
-    output("cargo", "build", "--quiet", "--package=gpuld-formats", "--example=function-usage")
+    output("cargo", "build", "--quiet", "--package=gpuld-linker", "--example=function-usage")
 
 
 def decoded(file: Path, lanes: int) -> Iterator[Usage]:

@@ -152,7 +152,7 @@ TARGETS = {
                       ["linker/src/script/**/*.rs"]),
     "command-line": Target(command_lines, ["wrapper/src/cli/link/*.rs", "wrapper/src/cli/wrap/line.rs"]),
     "link-amdgpu": Target(lambda: whole_links("amdgpu", "--gc-sections --icf=all", EXPLAINING, "--emit-relocs -O2"),
-                          ["wrapper/src/cli/link/gnu.rs", "linker/src/amdgpu/*.rs"]),
+                          ["wrapper/src/cli/link/gnu.rs", "linker/src/amdgpu/**/*.rs"]),
     "link-cuda": Target(cuda_links, ["linker/src/cuda/*.rs"]),
     "wrap": Target(wraps, ["wrapper/src/offload/**/*.rs"]),
 }

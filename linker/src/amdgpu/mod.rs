@@ -4,47 +4,33 @@
 //! PLT, thread-local storage or shared libraries. Code reaches what may be defined elsewhere through
 //! a GOT, and the loader applies two kinds of dynamic relocation. What is special lies in the
 //! kernels' descriptors and metadata, which lld never looks into and `repair` does, and in what
-//! AMD's loader cannot cope with, which `loader` knows.
+//! AMD's loader cannot cope with, which `place::loader` knows.
+//!
+//! The folders are the phases, in order: `select`, `repair`, `place` and `write`.
 
-mod arrange;
-mod classify;
-mod collect;
 mod config;
-mod dynamic;
-mod eh_frame;
-mod exported;
-mod exports;
-mod file;
-mod icf;
-mod image;
-mod inputs;
-mod loader;
-mod map;
-mod markers;
-mod merge;
 mod options;
-mod ordering;
-mod orphans;
-mod relocatable;
-mod relocate;
+mod place;
+mod relocations;
 mod repair;
-mod scan;
-mod sections;
-mod segments;
-mod symtab;
-mod tables;
+mod select;
 mod write;
 
 pub use options::*;
+pub use repair::code;
 
 use crate::base::workers::Workers;
 use crate::input::Loaded;
-use crate::layout::Rules;
-use crate::report::explain;
 use crate::script::Script;
 use crate::{Output, Report, Result};
 use config::Config;
-use image::Image;
+use place::bound::Bound;
+use place::sections::{eh_frame, gather, icf, merge, ordering, patch};
+use place::tables::Tables;
+use place::{loader, scan, segments};
+use repair::Repairs;
+use select::inputs;
+use write::file::File;
 
 /// What `gpuld script` prints, and what names the output sections of a link without `SECTIONS`.
 pub const DEFAULT_SCRIPT: &str = include_str!("default.ld");
@@ -60,51 +46,32 @@ pub(crate) fn link(
     let defaults = Script::built_in(DEFAULT_SCRIPT)?;
     let config = &Config::new(options, &script)?;
 
-    // Which symbols and sections there are.
     let objects = inputs::parse(files, &missing_libraries, workers, report)?;
-    let mut resolution = inputs::resolve(objects, config, workers, report)?;
-    explain::symbols(&resolution, &options.explain, report);
-    let header = inputs::merge_headers(&resolution)?;
-    let definitions = markers::Definitions::declare(&mut resolution, config);
-    let exports = exports::Exports::new(&resolution, config, report)?;
-    let rules = Rules::new(&script, &defaults, &resolution.objects, false);
-    let kinds = classify::classify(&resolution, config, workers)?;
-    let mut collected =
-        collect::collect(&resolution, &kinds, &rules, &exports, &definitions, config, workers);
-    explain::liveness(
-        &resolution,
-        &collected.live,
-        |it| classify::is_content(it, config),
-        &options.explain,
-        report,
-    );
+    let selected = select::select(objects, &defaults, config, workers, report)?;
 
-    // What each output section holds.
-    let sections =
-        sections::place(&resolution, &kinds, &mut collected, &rules, config, workers, report)?;
-    let mut image = Image::new(config, header, resolution, sections, definitions, exports, workers);
-    let kernels = image.repair(&collected.live)?;
-    merge::merge(&mut image, &kinds, &collected)?;
-    icf::fold(&mut image, report);
-    eh_frame::combine(&mut image, &kinds)?;
-    image.sections.layout.summarize()?;
-    ordering::sort_inputs(&mut image, report);
-    image.bind_symbols(&collected, &kernels.records);
-    let needs = scan::scan(&image, report)?;
-    kernels.warnings.into_iter().for_each(|warning| report.warn(warning));
-    let tables = tables::Tables::plan(&mut image, needs)?;
+    let mut contents = gather::gather(selected, config, workers, report)?;
+    let Repairs { kernels, lds_offsets, note, warnings, limit_errors, .. } =
+        patch::repair(&mut contents)?;
+    merge::merge(&mut contents)?;
+    icf::fold(&mut contents, report);
+    let eh_frame = eh_frame::combine(&mut contents)?;
+    contents.sections.layout.summarize()?;
+    ordering::sort_inputs(&mut contents, report);
 
-    // Where it all goes.
-    let segments = segments::lay_out(&mut image, &tables, &kernels.records);
-    if options.explain.map {
-        report.map = Some(map::map(&image, kernels.records));
-    }
-    kernels.limit_errors.check()?;
-    let segments = segments?;
+    let mut bound = Bound::new(contents, eh_frame, &kernels);
+    let needs = scan::scan(&bound, report)?;
+    // These have waited for the scan, since an undefined callee would cause one of them too.
+    warnings.into_iter().for_each(|warning| report.warn(warning));
+    let tables = Tables::plan(&mut bound, needs)?;
+
+    // A link that is over a limit still gets its map.
+    let (mut image, segments) = segments::lay_out(bound, &tables.needs, &kernels, lds_offsets);
+    report.map = options.explain.map.then(|| write::map::map(&image, kernels));
+    let segments = limit_errors.check().and(segments)?;
     loader::check(&image, &segments, report)?;
 
     tables.fill(&mut image)?;
     write::compress_debug_sections(&mut image, &tables)?;
-    let file = file::File::plan(&image, &tables, &segments, report)?;
-    write::write(&image, &tables, &file, output)
+    let file = File::plan(&image, &tables, &segments, report)?;
+    write::write(&image, &tables, &file, note.as_ref(), output)
 }

@@ -3,7 +3,7 @@
 use crate::folder;
 use gpuld::cli::fuzzing;
 use gpuld_formats::amdgpu::hardware::Hardware;
-use gpuld_formats::amdgpu::isa::{Analyzer, Convention, Mode, Reference};
+use gpuld_linker::amdgpu::code::{Analyzer, Convention, Mode, Reference};
 use gpuld_formats::amdgpu::metadata::{self, Metadata};
 use gpuld_formats::amdgpu::target_id::TargetId;
 use gpuld_formats::amdgpu::{descriptor, info};

@@ -154,6 +154,11 @@ impl Instruction<'_> {
         self.op
     }
 
+    #[inline]
+    pub fn is_branch(&self) -> bool {
+        matches!(self.op, Op::Branch | Op::BranchIf)
+    }
+
     /// The offset of the next instruction.
     pub fn end(&self) -> u32 {
         self.offset + 4 * self.words.len() as u32
@@ -227,6 +232,34 @@ impl Instruction<'_> {
                 Some(i32::from_le_bytes(*self.words.get(usize::from(self.form.length))?).into())
             }
             _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn the_quick_set_of_sgprs_has_all_that_an_instruction_names(
+            words in prop::collection::vec(any::<[u8; 20]>(), 100),
+        ) {
+            for &(family, _) in FAMILIES {
+                let (decoder, mut instructions) = (Decoder::new(family, 64).unwrap(), Vec::new());
+                words.iter().for_each(|code| _ = decoder.decode(code, &mut instructions));
+                for instruction in instructions {
+                    let spans = instruction.spans().filter(|(it, _)| it.file == File::Scalar);
+                    let mut numbers = spans.flat_map(|(span, _)| span.first..span.end());
+                    prop_assert!(numbers.all(|it| instruction.names(it)), "{instruction:?}");
+                }
+            }
         }
     }
 }

@@ -1,16 +1,16 @@
 //! Says what was raised and why: the kernels' records for the map, and the call paths behind them.
 
-use super::Link;
+use super::code::Certainty;
 use super::functions::Functions;
-use super::grant::{Allocation, Grant};
+use super::grant::Grant;
 use super::graph::Graph;
-use super::kernels::Kernel;
+use super::kernels::{Allocation, Kernel};
 use super::lds::Lds;
+use super::link::Link;
 use super::needs::Needs;
 use super::reader::Own;
 use crate::graph::callgraph::{Fold, Node};
 use crate::report::map;
-use gpuld_formats::amdgpu::isa::Certainty;
 use gpuld_formats::names::demangle;
 use std::cell::OnceCell;
 

@@ -1,56 +1,14 @@
 //! Turns a kernel's needs into what its descriptor and metadata say.
 
-use super::Link;
-use super::kernels::Kernel;
+use super::kernels::{ASSUMED_STACK, Allocation, Kernel};
+use super::link::Link;
 use super::needs::Need;
 use crate::input::object::SectionId;
 use gpuld_formats::amdgpu::descriptor::Descriptor;
-use gpuld_formats::amdgpu::hardware::{Hardware, Launch, Registers};
-use gpuld_formats::amdgpu::metadata::{self, Field};
-
-/// What the compiler adds for a stack of unknown size where there is no dynamic-stack bit.
-pub const ASSUMED_STACK: u64 = 16 << 10;
-
-/// What a kernel gets at launch.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Allocation {
-    /// As in `.vgpr_count`, with the AGPRs.
-    pub total_vgprs: u32,
-    pub vgprs: u32,
-    pub agprs: u32,
-    /// As in `.sgpr_count`, with the special registers.
-    pub total_sgprs: u32,
-    pub stack: u64,
-    pub dynamic_stack: bool,
-    pub lds: u64,
-}
+use gpuld_formats::amdgpu::hardware::{Hardware, Registers};
+use gpuld_formats::amdgpu::metadata::Field;
 
 impl Allocation {
-    /// The metadata has the exact register counts; without it, the descriptor's granules serve.
-    pub fn declared(
-        link: &Link,
-        descriptor: &Descriptor,
-        entry: Option<&metadata::Kernel>,
-    ) -> Self {
-        let hardware = link.hardware();
-        let stated = |field| entry.and_then(|entry| entry.get(field));
-        let total_vgprs =
-            stated(Field::Vgprs).or(hardware.map(|it| descriptor.vgprs(it))).unwrap_or(0);
-        let split = hardware.and_then(|it| descriptor.accum_offset(it));
-        let vgprs = split.map_or(total_vgprs, |split| split.min(total_vgprs));
-        Self {
-            total_vgprs,
-            vgprs,
-            agprs: stated(Field::Agprs).unwrap_or(0),
-            total_sgprs: stated(Field::Sgprs)
-                .or(hardware.and_then(|it| descriptor.sgprs(it)))
-                .unwrap_or(0),
-            stack: descriptor.stack_size().into(),
-            dynamic_stack: descriptor.dynamic_stack(),
-            lds: descriptor.lds_size().into(),
-        }
-    }
-
     /// Grants all that is certainly needed, and as much of the bound as the workgroup leaves room for.
     fn raise_registers(
         &mut self,
@@ -128,23 +86,5 @@ impl Grant {
         }
         let (section, offset) = kernel.descriptor_at;
         (descriptor != kernel.descriptor).then_some((section, offset, descriptor))
-    }
-}
-
-impl Kernel<'_> {
-    /// The largest workgroup that the kernel admits; without metadata, nothing is known of that.
-    pub fn launch(&self) -> Launch {
-        let workgroup_size = self.entry.and_then(|entry| entry.get(Field::MaxWorkgroupSize));
-        Launch {
-            lanes: self.descriptor.lanes(),
-            workgroup_size: workgroup_size.unwrap_or(1),
-            wgp_mode: self.descriptor.wgp_mode(),
-        }
-    }
-
-    /// Whether its compiler marked it as it marks a kernel with an external or indirect call.
-    pub fn expects_unknown_callees(&self, link: &Link) -> bool {
-        self.declared.dynamic_stack
-            || (!link.has_dynamic_stack_bit() && self.declared.stack >= ASSUMED_STACK)
     }
 }

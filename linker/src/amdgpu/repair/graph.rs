@@ -3,15 +3,15 @@
 //! Functions are read only as calls lead to them. An indirect call goes to a hub node for its type,
 //! which calls every function of that type whose address is taken; that keeps the graph linear.
 
-use super::Link;
+use super::code::Frame;
 use super::functions::Functions;
 use super::kernels::Kernel;
+use super::link::Link;
 use super::note::Notes;
 use super::reader::{ANY_TYPE, Own, Reader};
 use crate::graph::callgraph::{CallGraph, Node};
 use crate::input::object::{Object, SymbolRef};
 use crate::resolve::Location;
-use gpuld_formats::amdgpu::isa::Frame;
 use gpuld_formats::amdgpu::reloc;
 use gpuld_formats::elf::Relocation;
 use indexmap::IndexMap;
@@ -22,7 +22,7 @@ const PARALLEL_BATCH: usize = 32;
 
 pub struct Graph<'a> {
     pub calls: CallGraph,
-    /// By node. After the functions come nodes that stand for no code.
+    /// By node. After the functions come nodes that stand for no code; the last one needs nothing.
     pub own: Vec<Own<'a>>,
     /// By kernel; `None` for one that needs no analysis.
     pub roots: Vec<Option<Root>>,
@@ -80,6 +80,7 @@ impl<'a> Graph<'a> {
             builder.add_hubs();
         }
         builder.add_argument_areas();
+        builder.add_node(Own::default());
         let stored_lds = builder.stored_lds();
         let calls = builder
             .own
@@ -88,6 +89,12 @@ impl<'a> Graph<'a> {
             .flat_map(|(own, caller)| own.callees.iter().map(move |&callee| (caller, callee)));
         let calls = CallGraph::new(builder.own.len(), &calls.collect::<Vec<_>>());
         Self { calls, own: builder.own, roots, stored_lds, function_count: functions.count() }
+    }
+
+    /// By kernel: its node, or one that reaches nothing if the kernel needs no analysis.
+    pub fn kernel_nodes(&self) -> Vec<Node> {
+        let empty = self.own.len() as Node - 1;
+        self.roots.iter().map(|root| root.map_or(empty, |root| root.node)).collect()
     }
 
     pub fn is_function(&self, node: Node) -> bool {

@@ -5,24 +5,26 @@
 //! form a block, and each block goes to the lowest place that is free in all its kernels, the most
 //! widely shared first. Dynamic LDS, which has size 0 here, starts where a kernel's size ends.
 
-use super::Link;
 use super::graph::Graph;
-use super::kernel_set::{Groups, KernelSet};
 use super::kernels::Kernel;
-use crate::graph::callgraph::Node;
+use super::link::Link;
+use crate::graph::reach::Reach;
 use crate::input::object::SymbolRef;
 use crate::resolve::Location;
 use crate::{Code, Diagnostic, Errors, Result};
 use gpuld_formats::names::demangle;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use std::cmp::Reverse;
 use std::ops::Range;
 
 const NAMED_BARRIER_PREFIX: &[u8] = b"__amdgpu_named_barrier";
 
+/// By winning symbol. A variable that no kernel reaches is absent, and may have any offset.
+pub type LdsOffsets = foldhash::HashMap<SymbolRef, u32>;
+
 #[derive(Default)]
 pub struct Lds {
-    pub offsets: foldhash::HashMap<SymbolRef, u32>,
+    pub offsets: LdsOffsets,
     /// By kernel.
     pub sizes: Vec<u64>,
     /// By kernel: the variable that ends its LDS.
@@ -38,27 +40,14 @@ pub struct Variable {
 }
 
 pub struct Block {
-    pub kernels: KernelSet,
+    /// The indices of the kernels that reach its variables.
+    pub kernels: Vec<usize>,
     pub variables: Vec<Variable>,
 }
 
 pub fn allocate(link: &Link, graph: &Graph, kernels: &[Kernel]) -> Result<Lds> {
-    let mut blocks: IndexMap<(bool, KernelSet), Vec<Variable>> = IndexMap::new();
-    let mut errors = Errors::default();
-    for (symbol, users) in users(graph) {
-        if let Some(variable) = errors.keep(Variable::of(link, symbol)) {
-            blocks.entry((variable.size == 0, users)).or_default().push(variable);
-        }
-    }
-    errors.check()?;
-    let (dynamic, fixed): (Vec<_>, Vec<_>) =
-        blocks.into_iter().partition(|((dynamic, _), _)| *dynamic);
-    let [dynamic, mut fixed] = [dynamic, fixed].map(|blocks| {
-        blocks
-            .into_iter()
-            .map(|((_, kernels), variables)| Block { kernels, variables })
-            .collect::<Vec<_>>()
-    });
+    let (dynamic, mut fixed): (Vec<_>, Vec<_>) =
+        blocks(link, graph)?.into_iter().partition(|block| block.variables[0].size == 0);
     fixed.iter_mut().for_each(|block| block.variables.sort_by_key(|it| Reverse(it.align)));
     fixed.sort_by_cached_key(|block| Reverse((block.kernels.len(), block.variables[0].align)));
 
@@ -112,7 +101,7 @@ impl Lds {
             self.offsets.insert(variable.symbol, next.next_multiple_of(variable.align) as u32);
             extent(next, variable)
         });
-        for kernel in block.kernels.iter() {
+        for &kernel in &block.kernels {
             occupy(&mut taken[kernel], start..start + size, align);
             if start + size > self.sizes[kernel] {
                 (self.sizes[kernel], self.last[kernel]) =
@@ -124,21 +113,21 @@ impl Lds {
     /// All the dynamic variables of one kernel are the same memory, so variables that kernels join,
     /// however indirectly, share one offset.
     fn place_dynamic(&mut self, blocks: &[Block]) {
-        let mut groups = Groups::new(self.sizes.len());
+        let mut groups = Groups((0..self.sizes.len()).collect());
         for block in blocks {
-            block.kernels.iter().reduce(|first, other| groups.join(first, other));
+            block.kernels.iter().copied().reduce(|first, other| groups.join(first, other));
         }
         let mut extents = vec![(0, 1); self.sizes.len()];
         for block in blocks {
             let align = block.variables.iter().map(|it| it.align).fold(1, u64::max);
-            for kernel in block.kernels.iter() {
+            for &kernel in &block.kernels {
                 let extent = &mut extents[groups.leader(kernel)];
                 *extent = (self.sizes[kernel].max(extent.0), align.max(extent.1));
             }
         }
         for block in blocks {
             let mut start = 0;
-            for kernel in block.kernels.iter() {
+            for &kernel in &block.kernels {
                 let (end, align) = extents[groups.leader(kernel)];
                 start = end.next_multiple_of(align);
                 if start > self.sizes[kernel] {
@@ -151,7 +140,7 @@ impl Lds {
 }
 
 fn first_fit(block: &Block, taken: &[Vec<Range<u64>>], size: u64, align: u64) -> u64 {
-    let mut obstacles: Vec<_> = block.kernels.iter().flat_map(|kernel| &taken[kernel]).collect();
+    let mut obstacles: Vec<_> = block.kernels.iter().flat_map(|&kernel| &taken[kernel]).collect();
     obstacles.dedup();
     obstacles.sort_unstable_by_key(|range| range.start);
     obstacles.into_iter().fold(0, |start, range| {
@@ -172,39 +161,54 @@ fn occupy(taken: &mut Vec<Range<u64>>, range: Range<u64>, align: u64) {
     }
 }
 
-/// For each variable that any kernel reaches, those kernels. They flow from callers to callees.
-fn users(graph: &Graph) -> IndexMap<SymbolRef, KernelSet> {
-    let mut users: IndexMap<SymbolRef, KernelSet> = IndexMap::new();
-    let mut everyone = KernelSet::default();
-    let calls = &graph.calls;
-    if graph.stored_lds.is_empty() && graph.own.iter().all(|own| own.lds.is_empty()) {
-        return users;
+/// Groups the variables by the kernels that reach them, and keeps dynamic ones apart.
+fn blocks(link: &Link, graph: &Graph) -> Result<Vec<Block>> {
+    let named = graph.own.iter().flat_map(|own| &own.lds).chain(&graph.stored_lds);
+    let mut symbols: IndexSet<SymbolRef> = named.copied().collect();
+    symbols.sort();
+    let uses = graph.own.iter().zip(0..).flat_map(|(own, node)| {
+        own.lds
+            .iter()
+            .filter_map(|symbol| symbols.get_index_of(symbol))
+            .map(move |number| (node, number as u32))
+    });
+    let reach = Reach::new(&graph.calls, &graph.kernel_nodes(), uses.collect());
+    let mut holders = reach.holders(symbols.len());
+    for number in graph.stored_lds.iter().filter_map(|symbol| symbols.get_index_of(symbol)) {
+        holders[number] = (0..reach.sets.len() as u32).collect();
     }
-    let reaches_lds = calls.maximum(|node| (!graph.own[node as usize].lds.is_empty()).into());
-    let mut reached_by = vec![KernelSet::default(); calls.components().len()];
-    for (kernel, root) in graph.roots.iter().enumerate() {
-        let this = KernelSet::of(kernel);
-        root.iter().for_each(|root| reached_by[calls.component_of(root.node)].add(&this));
-        everyone.add(&this);
-    }
-    for (component, members) in calls.components().enumerate().rev() {
-        let kernels = std::mem::take(&mut reached_by[component]);
-        for &node in members.iter().filter(|_| !kernels.is_empty()) {
-            graph.own[node as usize]
-                .lds
-                .iter()
-                .for_each(|&it| users.entry(it).or_default().add(&kernels));
-            let leads_on = |&&callee: &&Node| {
-                reaches_lds.value(callee) > 0 && calls.component_of(callee) != component
-            };
-            for &callee in calls.callees(node).iter().filter(leads_on) {
-                reached_by[calls.component_of(callee)].add(&kernels);
-            }
+    let mut kernels_of = vec![Vec::new(); reach.sets.len()];
+    reach.set_of.iter().enumerate().for_each(|(kernel, &set)| kernels_of[set].push(kernel));
+
+    let (mut blocks, mut errors) = (IndexMap::<_, Vec<_>>::new(), Errors::default());
+    for (symbol, sets) in symbols.into_iter().zip(holders).filter(|(_, sets)| !sets.is_empty()) {
+        if let Some(variable) = errors.keep(Variable::of(link, symbol)) {
+            blocks.entry((variable.size == 0, sets)).or_default().push(variable);
         }
     }
-    users.extend(
-        graph.stored_lds.iter().filter(|_| !everyone.is_empty()).map(|&it| (it, everyone.clone())),
-    );
-    users.sort_keys();
-    users
+    let block = |((_, sets), variables): ((bool, Vec<u32>), _)| {
+        let kernels = sets.iter().flat_map(|&set| &kernels_of[set as usize]);
+        Block { kernels: kernels.copied().collect(), variables }
+    };
+    errors.check().map(|()| blocks.into_iter().map(block).collect())
+}
+
+/// Union-find over kernels: each entry leads towards the leader of its group.
+struct Groups(Vec<usize>);
+
+impl Groups {
+    fn leader(&mut self, mut kernel: usize) -> usize {
+        while self.0[kernel] != kernel {
+            self.0[kernel] = self.0[self.0[kernel]];
+            kernel = self.0[kernel];
+        }
+        kernel
+    }
+
+    /// Returns the leader of both.
+    fn join(&mut self, a: usize, b: usize) -> usize {
+        let [a, b] = [a, b].map(|kernel| self.leader(kernel));
+        self.0[b] = a;
+        a
+    }
 }

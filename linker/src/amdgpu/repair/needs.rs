@@ -1,9 +1,9 @@
 //! Carries the functions' needs up the call graph.
 
+use super::code::Certainty;
 use super::graph::{Graph, Root};
 use crate::graph::callgraph::{Fold, Node};
 use gpuld_formats::amdgpu::hardware::Registers;
-use gpuld_formats::amdgpu::isa::Certainty;
 
 /// A cycle counts as one round of its frames, but for no more than this unless one frame is
 /// larger: untyped indirect calls can join thousands of functions that never call each other.

@@ -3,8 +3,8 @@
 //! Given several notes, the runtime lists kernels that no longer exist, prefers the last of two
 //! copies where the linker kept the first, and drops a note whose printf table is not the first.
 
-use super::Link;
-use super::kernels::Kernel;
+use super::functions::is_code;
+use super::link::Link;
 use crate::input::object::{FileId, Object, SectionId};
 use crate::{Code, Diagnostic, Errors, Result};
 use gpuld_formats::amdgpu::metadata::{self, Metadata};
@@ -88,14 +88,17 @@ impl<'a> Notes<'a> {
         files.flat_map(|file| self.of(file).iter().map(move |metadata| (file, metadata)))
     }
 
-    pub fn merge(&self, link: &Link, kernels: &[Kernel<'a>]) -> Result<Option<MergedNote<'a>>> {
+    pub fn merge(
+        &self,
+        link: &Link,
+        entries: Vec<metadata::Kernel<'a>>,
+    ) -> Result<Option<MergedNote<'a>>> {
         let _span = link.workers.span("merge metadata");
         let sections: Vec<_> = self.objects.iter().flat_map(|it| &it.sections).copied().collect();
         if sections.is_empty() {
             return Ok(None);
         }
         let target = self.target(link);
-        let entries: Vec<_> = kernels.iter().filter_map(|kernel| kernel.entry).collect();
         let runs: Vec<_> = entries.chunks(RUN_LENGTH).collect();
         let run_sizes: Vec<usize> =
             link.workers.map(&runs, |run| run.iter().map(metadata::Kernel::size).sum());
@@ -186,7 +189,7 @@ impl<'a> ObjectNotes<'a> {
 
 fn has_live_code(link: &Link, file: FileId) -> bool {
     let mut sections = link.resolution.object(file).sections();
-    sections.any(|(id, section)| super::functions::is_code(section) && link.live.contains(id))
+    sections.any(|(id, section)| is_code(section) && link.live.contains(id))
 }
 
 /// What the runtime looks a format up by: its number, or in HIP, where that is 0, a hash in its text.

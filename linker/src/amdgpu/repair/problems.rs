@@ -1,5 +1,6 @@
 //! Kernels that cannot fit, and needs that could not be known.
 
+use super::code::Certainty;
 use super::explain::{Explainer, Resource};
 use super::grant::Grant;
 use super::kernels::Kernel;
@@ -9,7 +10,6 @@ use crate::graph::callgraph::Node;
 use crate::input::object::SymbolRef;
 use crate::{Code, Diagnostic, Errors};
 use gpuld_formats::amdgpu::hardware::Hardware;
-use gpuld_formats::amdgpu::isa::Certainty;
 use gpuld_formats::names::demangle;
 use std::cmp::Reverse;
 
@@ -154,7 +154,7 @@ impl Explainer<'_, '_> {
             error.notes.push(format!("its own object placed {} bytes", kernel.declared.lds));
         }
         if detailed {
-            let blocks = self.lds.blocks.iter().filter(|block| block.kernels.contains(index));
+            let blocks = self.lds.blocks.iter().filter(|block| block.kernels.contains(&index));
             let mut variables: Vec<_> = blocks.flat_map(|block| &block.variables).collect();
             variables.sort_by_key(|variable| Reverse(variable.size));
             error.notes.extend(

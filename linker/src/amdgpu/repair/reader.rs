@@ -1,16 +1,15 @@
 //! What one function needs for itself and whom it calls, from its record or else from its code.
 
-use super::Link;
-use super::functions::{CodePlace, Functions};
-use super::info::Recorded;
+use super::code::{Analyzer, Certainty, Convention, Frame, Mode, Reference, Target, Usage};
+use super::functions::Functions;
+use super::functions::code_place::CodePlace;
+use super::functions::info::Recorded;
 use super::kernels::Kernel;
+use super::link::Link;
 use crate::graph::callgraph::Node;
 use crate::input::object::{Object, SymbolRef};
 use crate::resolve::Location;
 use gpuld_formats::amdgpu::hardware::Registers;
-use gpuld_formats::amdgpu::isa::{
-    Analyzer, Certainty, Convention, Frame, Mode, Reference, Target, Usage,
-};
 use gpuld_formats::amdgpu::reloc;
 use gpuld_formats::elf::Relocation;
 

@@ -1,0 +1,111 @@
+//! What the code analysis is told about a function, and what it answers.
+
+use gpuld_formats::amdgpu::hardware::{Hardware, Registers};
+
+/// The SGPR that holds the stack pointer, in LLVM's calling convention.
+pub(super) const STACK_POINTER: u32 = 32;
+
+/// What code cannot say about itself, and the kernels that call it do.
+#[derive(Debug, Clone, Copy)]
+pub struct Mode {
+    pub hardware: Hardware,
+    pub lanes: u32,
+    /// The stack pointer's step for one byte in each lane: the wave size where the stack is
+    /// reached through a buffer, and 1 where it is reached by scratch instructions.
+    pub stack_scale: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Convention {
+    /// Unless they are wanted, its own registers are left out, which saves most of the time.
+    Kernel {
+        wants_registers: bool,
+    },
+    Function,
+    /// GCC returns through other registers, and its kernels reserve one fixed stack for all calls.
+    Gcc,
+}
+
+/// A relocation in a function's code. Those for the high half of an address are left out.
+#[derive(Debug, Clone, Copy)]
+pub struct Reference {
+    /// From the start of the function.
+    pub offset: u32,
+    /// The caller's own number for the function that it names; `None` for data.
+    pub function: Option<u32>,
+    pub through_got: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Target {
+    /// A [`Reference::function`].
+    Relocated(u32),
+    /// From the start of the function: within one section the assembler leaves no relocation.
+    Offset(i64),
+}
+
+impl Target {
+    pub(super) fn offset(self) -> Option<i64> {
+        match self {
+            Self::Offset(offset) => Some(offset),
+            Self::Relocated(_) => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Callee {
+    pub target: Target,
+    pub called: bool,
+    /// Its address may be kept or passed on, for an indirect call anywhere.
+    pub escapes: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Certainty {
+    #[default]
+    Exact,
+    /// The code does not state the size, which may be larger.
+    Estimated,
+    /// The frame grows at run time.
+    Dynamic,
+}
+
+/// In bytes for each lane.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Frame {
+    pub size: u32,
+    /// Written above the frame for a callee, which need not read it all.
+    pub arguments: u32,
+    pub certainty: Certainty,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Usage {
+    /// Those that instructions name.
+    pub registers: Registers,
+    /// All that the function can possibly touch.
+    pub bound: Registers,
+    pub frame: Frame,
+    pub callees: Vec<Callee>,
+    pub calls_indirectly: bool,
+    /// Execution can run past the last instruction.
+    pub falls_through: bool,
+    pub accesses_lds: bool,
+    /// The offset of an instruction that could not be read. The rest is then a safe bound.
+    pub unreadable: Option<u32>,
+}
+
+impl Usage {
+    /// Of code for an unknown processor, which may call all that it refers to.
+    pub fn unknown(references: &[Reference]) -> Self {
+        let callee = |id| Callee { target: Target::Relocated(id), called: false, escapes: true };
+        Self {
+            frame: Frame { certainty: Certainty::Estimated, ..Frame::default() },
+            callees: references.iter().filter_map(|it| it.function.map(callee)).collect(),
+            calls_indirectly: true,
+            unreadable: Some(0),
+            ..Self::default()
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Which objects are linked, and whether they are for one target.
+
+use crate::amdgpu::config::Config;
+use crate::base::glob::Glob;
+use crate::base::workers::Workers;
+use crate::input::InputFile;
+use crate::input::object::Object;
+use crate::resolve::{self, Resolution, Rules};
+use crate::{Code, Diagnostic, Errors, Report, Result};
+use gpuld_formats::FileKind;
+use gpuld_formats::amdgpu::target_id::{Feature, TargetId};
+use object::elf;
+use object::write::elf::FileHeader;
+use std::ffi::OsString;
+
+/// The ELF ABI version of code object version 4, the first whose flags hold a target ID.
+const FIRST_ABI_WITH_TARGET_ID: u8 = 2;
+const LAST_ABI: u8 = 4;
+const OS_ABI_HSA: elf::OsAbi = elf::OsAbi(64);
+
+pub fn parse<'a>(
+    mut files: Vec<InputFile<'a>>,
+    missing_libraries: &[OsString],
+    workers: &Workers,
+    report: &mut Report,
+) -> Result<Vec<Object<'a>>> {
+    let mut errors = Errors::default();
+    for name in missing_libraries {
+        let error = Diagnostic::error(
+            Code::Io,
+            format!("unable to find library -l{}", name.to_string_lossy()),
+        );
+        errors.push(error.help("add its folder with -L"));
+    }
+    files.retain(|file| {
+        if file.kind == FileKind::AmdgpuElf {
+            return true;
+        }
+        let problem = foreign(file);
+        // Archives may hold a README or another target's objects, which can never be needed.
+        if file.on_demand
+            && file.member.is_some()
+            && problem.code != Code::BadInput
+            && file.kind != FileKind::Bitcode
+        {
+            report.warn(Diagnostic {
+                help: None,
+                message: format!("{}; it is skipped", problem.message),
+                ..problem
+            });
+        } else {
+            errors.push(problem);
+        }
+        false
+    });
+    let objects = errors.keep(resolve::parse(files, workers));
+    errors.check().map(|()| objects.unwrap_or_default())
+}
+
+fn foreign(file: &InputFile) -> Diagnostic {
+    if let (FileKind::HostElf, Err(error)) = (file.kind, gpuld_formats::elf::Elf::parse(file.bytes))
+    {
+        return Diagnostic::bad_input(file, error);
+    }
+    let message =
+        format!("{file} is {}, which is incompatible with AMDGPU objects", file.kind.describe());
+    Diagnostic::error(Code::TargetMismatch, message).file(file).help(match file.kind {
+        FileKind::Bitcode => "compile it to machine code first",
+        FileKind::HostElf | FileKind::OffloadBinary => {
+            "to link the device code inside host objects, use gpuld wrap"
+        }
+        FileKind::Bundle | FileKind::CompressedBundle => {
+            "take the object out with gpuld bundle --unbundle"
+        }
+        _ => "link each vendor's code on its own",
+    })
+}
+
+pub fn resolve<'a>(
+    objects: Vec<Object<'a>>,
+    config: &Config<'a>,
+    workers: &Workers,
+    report: &mut Report,
+) -> Result<Resolution<'a>> {
+    let patterns: Vec<_> =
+        config.symbols.undefined_patterns.iter().map(|it| Glob::new(it.as_bytes())).collect();
+    let mut rules = Rules {
+        required: config.undefined,
+        also_required: config.entry().into_iter().collect(),
+        required_patterns: &patterns,
+        wraps: &config.symbols.wraps,
+        allow_multiple_definition: config.symbols.allow_multiple_definition,
+        merge_special: config.repair,
+        ..Rules::default()
+    };
+    config.script.require(&mut rules);
+    let had_candidates = !objects.is_empty();
+    let resolution = resolve::resolve(objects, &rules, workers)?;
+    if had_candidates && resolution.objects.is_empty() {
+        let warning =
+            Diagnostic::warning(Code::Usage, "no object is linked, so the output is empty");
+        report.warn(
+            warning.help("archive members are linked only on demand; use -u or --whole-archive"),
+        );
+    }
+    Ok(resolution)
+}
+
+/// The header that suits all the linked objects.
+pub fn merge_headers(resolution: &Resolution) -> Result<FileHeader> {
+    let Some(first) = resolution.objects.first() else {
+        return Ok(FileHeader {
+            os_abi: OS_ABI_HSA,
+            e_machine: elf::EM_AMDGPU,
+            ..FileHeader::default()
+        });
+    };
+    let mut header = first.elf.header();
+    if header.abi_version > LAST_ABI {
+        let error = gpuld_formats::Error::unsupported("code object version", version(first));
+        return first.file.blame(Err(error));
+    }
+    let mut target = TargetId::from_flags(header.e_flags.0);
+    // The objects that settled xnack and sramecc, to be named if another disagrees.
+    let mut settled_by = [first; 2];
+    for object in &resolution.objects[1..] {
+        let (other, theirs) =
+            (object.elf.header(), TargetId::from_flags(object.elf.header().e_flags.0));
+        if other.abi_version != header.abi_version {
+            return Err(mismatch("ABI version", [first, object], version, "-mcode-object-version"));
+        }
+        if header.abi_version < FIRST_ABI_WITH_TARGET_ID && other.e_flags != header.e_flags {
+            return Err(mismatch(
+                "e_flags",
+                [first, object],
+                |it| format!("{:#x}", it.elf.header().e_flags),
+                "-mcpu",
+            ));
+        }
+        if theirs.processor != target.processor {
+            return Err(mismatch("mach", [first, object], target_id, "-mcpu"));
+        }
+        if theirs.generic_version != target.generic_version {
+            let generic = |it: &Object| {
+                format!(
+                    "version {}",
+                    TargetId::from_flags(it.elf.header().e_flags.0).generic_version
+                )
+            };
+            return Err(mismatch("generic version", [first, object], generic, "compiler"));
+        }
+        let features = [
+            ("xnack", &mut target.xnack, theirs.xnack),
+            ("sramecc", &mut target.sramecc, theirs.sramecc),
+        ];
+        for ((name, ours, theirs), settled_by) in features.into_iter().zip(&mut settled_by) {
+            let merged: Option<Feature> = ours.merge(theirs);
+            let merged = merged
+                .ok_or_else(|| mismatch(name, [*settled_by, object], target_id, "target ID"))?;
+            if merged != std::mem::replace(ours, merged) {
+                *settled_by = object;
+            }
+        }
+    }
+    if header.abi_version >= FIRST_ABI_WITH_TARGET_ID {
+        header.e_flags.0 = target.flags();
+    }
+    Ok(header)
+}
+
+fn target_id(object: &Object) -> String {
+    TargetId::from_flags(object.elf.header().e_flags.0).to_string()
+}
+
+fn version(object: &Object) -> String {
+    format!("code object version {}", u32::from(object.elf.header().abi_version) + 2)
+}
+
+fn mismatch(
+    what: &str,
+    objects: [&Object; 2],
+    setting: fn(&Object) -> String,
+    remedy: &str,
+) -> Errors {
+    let [(a, of_a), (b, of_b)] = objects.map(|object| (&object.file, setting(object)));
+    Diagnostic::error(
+        Code::TargetMismatch,
+        format!("incompatible {what}: {a} has {of_a}, but {b} has {of_b}"),
+    )
+    .file(b)
+    .help(format!("build both with the same {remedy}"))
+    .into()
+}
