@@ -34,11 +34,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         {
             let relocations = Relocations::parse(table, symbols.len())?.iter();
             let low = relocations
-                .filter(|it| ![reloc::REL32_HI, reloc::GOTPCREL32_HI].contains(&it.kind));
-            references.extend(low.filter(|it| extent.contains(&it.offset)).map(|it| Reference {
-                offset: (it.offset - extent.start) as u32,
-                function: Some(it.symbol),
-                through_got: [reloc::GOTPCREL32_LO, reloc::GOTPCREL].contains(&it.kind),
+                .filter(|entry| ![reloc::REL32_HI, reloc::GOTPCREL32_HI].contains(&entry.kind));
+            references.extend(low.filter(|entry| extent.contains(&entry.offset)).map(|entry| {
+                Reference {
+                    offset: (entry.offset - extent.start) as u32,
+                    function: Some(entry.symbol),
+                    through_got: [reloc::GOTPCREL32_LO, reloc::GOTPCREL].contains(&entry.kind),
+                }
             }));
         }
         let code = &file.section(section).data()[extent.start as usize..extent.end as usize];

@@ -20,16 +20,16 @@ pub fn relocations<'a>(
     object: &Object<'a>,
     section: Section<'a>,
 ) -> impl Iterator<Item = Reference> + use<'a> {
-    object.first_relocations(section.index()).iter().map(move |it| {
+    object.first_relocations(section.index()).iter().map(move |entry| {
         let stored = || {
-            let field = Field::new(0, reloc::row(it.kind)?.field.width, Range::Signed);
-            field.read(section.data(), it.offset).ok()
+            let field = Field::new(0, reloc::row(entry.kind)?.field.width, Range::Signed);
+            field.read(section.data(), entry.offset).ok()
         };
         Reference {
-            offset: it.offset,
-            symbol: it.symbol,
-            kind: it.kind,
-            addend: it.addend.or_else(stored).unwrap_or(0),
+            offset: entry.offset,
+            symbol: entry.symbol,
+            kind: entry.kind,
+            addend: entry.addend.or_else(stored).unwrap_or(0),
         }
     })
 }

@@ -3,12 +3,12 @@
 //! A script may use a size or a symbol before the walk has reached it, so the walk is repeated
 //! with the previous round's values until a round changes nothing. Only that round's errors count.
 
-use super::{Item, Layout, OutputId, Start, Step, align_up};
+use super::model::{Item, Layout, Start, Step, align_up};
 use crate::input::extract::GlobalId;
-use crate::report::map;
+use crate::report::map::model::Kernel;
 use crate::resolve::{Global, Resolution};
 use crate::script::ast::{Expression, Statement};
-use crate::script::eval::{Anchor, Failure, Sizes, Value, evaluate};
+use crate::script::eval::{Anchor, Failure, OutputId, Sizes, Value, evaluate};
 use crate::script::symbols::{ScriptSymbols, takes_effect};
 use crate::script::{Script, shown};
 use crate::{Code, Diagnostic, Errors, Result};
@@ -23,7 +23,7 @@ pub struct Setting<'s, 'a> {
     pub origin: u64,
     pub sizes: Sizes,
     /// For budgets.
-    pub kernels: &'s [map::Kernel],
+    pub kernels: &'s [Kernel],
     /// The value of a symbol that no script defines; `None` if it has none.
     pub value_of: &'s dyn Fn(&Layout, GlobalId, &Global) -> Option<Value>,
 }
@@ -220,7 +220,7 @@ impl<'w, 'a> Walk<'w, 'a> {
             align_up(wanted, align)
         };
         // Padding counts against the load region as well, which keeps the two in step.
-        if let Some(load_region) = load_region.filter(|&it| Some(it) != region) {
+        if let Some(load_region) = load_region.filter(|&load| Some(load) != region) {
             let next = &mut self.regions[load_region].next;
             *next = next.wrapping_add(address.wrapping_sub(wanted));
         }
@@ -229,8 +229,9 @@ impl<'w, 'a> Walk<'w, 'a> {
 
         // A section that says nothing of its load address follows its neighbour in the same region.
         let neighbour = self.previous.map(|previous| &self.layout[previous]);
-        let neighbour = neighbour.filter(|it| it.region == region && it.load_region.is_none());
-        let shift = neighbour.map_or(0, |it| it.load_address.wrapping_sub(it.address));
+        let neighbour =
+            neighbour.filter(|other| other.region == region && other.load_region.is_none());
+        let shift = neighbour.map_or(0, |other| other.load_address.wrapping_sub(other.address));
         self.layout[id].load_address =
             match (rule.and_then(|rule| rule.load_address.as_ref()), load_region) {
                 (Some(explicit), _) => self.number(explicit),
@@ -333,13 +334,16 @@ impl<'w, 'a> Walk<'w, 'a> {
 
     /// All that an expression can read, apart from the offsets of pieces, which follow from it.
     fn state(&self) -> Vec<Value> {
-        let of_sections =
-            self.layout.sections.iter().flat_map(|it| [it.address, it.load_address, it.size]);
-        let of_regions = self.regions.iter().flat_map(|it| [it.origin, it.length]);
+        let of_sections = self
+            .layout
+            .sections
+            .iter()
+            .flat_map(|section| [section.address, section.load_address, section.size]);
+        let of_regions = self.regions.iter().flat_map(|region| [region.origin, region.length]);
         of_sections
             .chain(of_regions)
             .map(Value::absolute)
-            .chain(self.symbols.values().map(|it| it.value))
+            .chain(self.symbols.values().map(|symbol| symbol.value))
             .collect()
     }
 
@@ -353,7 +357,7 @@ impl<'w, 'a> Walk<'w, 'a> {
             .layout
             .order()
             .map(|id| &self.layout[id])
-            .find(|it| it.address.saturating_add(it.size) == u64::MAX);
+            .find(|section| section.address.saturating_add(section.size) == u64::MAX);
         let overflow = overflowing.map(|section| {
             Diagnostic::error(
                 Code::Layout,

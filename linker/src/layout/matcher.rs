@@ -1,6 +1,6 @@
 //! Which of a script's patterns a piece matches, in time that does not grow with their number.
 
-use super::Piece;
+use super::model::Piece;
 use crate::base::glob::GlobIndex;
 use crate::input::object::Object;
 use crate::script::ast::{FilePattern, InputRule, SectionPattern, SectionRule};
@@ -106,7 +106,10 @@ impl<'a> Matcher<'a> {
                 && piece.flags & input.required_flags == input.required_flags
                 && !piece.has(input.forbidden_flags)
                 && pattern.names.iter().any(|name| name.matches(piece.name))
-                && accept(entry, pattern.excluded_files.iter().any(|it| file.matches(it)))
+                && accept(
+                    entry,
+                    pattern.excluded_files.iter().any(|excluded| file.matches(excluded)),
+                )
             {
                 first = Some(index);
             }
@@ -124,7 +127,7 @@ impl FileNames {
         let paths: Vec<_> = [file.path.as_os_str()]
             .into_iter()
             .chain(short)
-            .map(|it| it.as_encoded_bytes().to_vec())
+            .map(|part| part.as_encoded_bytes().to_vec())
             .collect();
         let Some(member) = file.member else { return Self { spellings: paths, ..Self::default() } };
         let in_archives = paths.iter().map(|path| [path, &b":"[..], member].concat());

@@ -1,11 +1,12 @@
 //! Gives each piece to an output section.
 
 use super::matcher::Matcher;
-use super::{Item, Layout, OutputId, Piece, PieceId, Step};
+use super::model::{Item, Layout, Piece, PieceId, Step};
 use crate::base::workers::Workers;
 use crate::input::object::Object;
 use crate::script::Script;
 use crate::script::ast::{Command, Content, Expression, InputRule, SectionRule, Sort, Term};
+use crate::script::eval::OutputId;
 use object::elf;
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -137,7 +138,7 @@ impl<'a> Rules<'a> {
         for (index, rule) in self.sections.iter().enumerate() {
             let Some(must_be_writable) = rule.only_if_writable else { continue };
             let is_taken = |entry: &Option<usize>| {
-                entry.is_some_and(|it| self.matcher.entries[it].section == index)
+                entry.is_some_and(|entry| self.matcher.entries[entry].section == index)
             };
             let mut taken: Vec<_> =
                 pieces.iter().zip(&mut matches).filter(|(_, entry)| is_taken(entry)).collect();
@@ -163,7 +164,7 @@ impl<'a> Rules<'a> {
                 Command::Section(rule) => {
                     let overwrite = self.sections[..self.overwrite_count]
                         .iter()
-                        .position(|it| it.name == rule.name);
+                        .position(|other| other.name == rule.name);
                     let output = overwrite
                         .map_or_else(|| listed.next().flatten(), |index| overwrites[index].take());
                     let Some(output) = output else { continue };

@@ -79,7 +79,9 @@ impl Scope for Walk<'_, '_> {
         };
         let needs =
             self.setting.kernels.iter().rev().filter(|kernel| is_named(&kernel.name)).filter_map(
-                |kernel| Some((kernel, kernel.resources.iter().find(|it| it.name == resource)?)),
+                |kernel| {
+                    Some((kernel, kernel.resources.iter().find(|need| need.name == resource)?))
+                },
             );
         let (kernel, need) = needs
             .max_by_key(|(_, need)| need.value)

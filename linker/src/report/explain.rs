@@ -106,7 +106,7 @@ fn contents(resolution: &Resolution, id: SectionId) -> String {
     let inside = object
         .symbols
         .iter()
-        .filter(|it| it.place() == Place::Section(section.index()) && it.size() > 0);
+        .filter(|symbol| symbol.place() == Place::Section(section.index()) && symbol.size() > 0);
     let mut names: Vec<_> = inside.take(LISTED + 1).map(|symbol| demangle(symbol.name())).collect();
     if let Some(surplus) = names.get_mut(LISTED) {
         *surplus = "...".into();

@@ -2,8 +2,11 @@
 
 use super::ast::{Expression, Operator, RegionProperty, SectionProperty, Span, Term};
 use crate::Code;
-use crate::layout::OutputId;
 use object::elf::{self, SymbolType};
+
+/// An output section, by its index in the layout.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct OutputId(pub u32);
 
 /// What an address moves with when the image is loaded.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -1,8 +1,8 @@
 //! The symbols that a script reads and those that it defines.
 
-use super::Script;
 use super::ast::{Assignment, Expression, Span, Statement, Term};
 use super::eval::Value;
+use super::model::Script;
 use crate::input::extract::GlobalId;
 use crate::resolve::{Global, Location, Resolution, Rules};
 use object::elf;
@@ -84,7 +84,7 @@ impl Script {
 pub fn takes_effect(statement: &Statement, symbols: &ScriptSymbols) -> bool {
     match statement {
         Statement::Assign(Assignment { name, value, provide: true, .. }) => {
-            symbols.get(&**name).is_some_and(|it| it.provision == Some(value.span))
+            symbols.get(&**name).is_some_and(|symbol| symbol.provision == Some(value.span))
         }
         _ => true,
     }

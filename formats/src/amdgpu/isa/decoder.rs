@@ -66,7 +66,11 @@ impl Decoder {
             };
             let (form, mut length) = self.form(head).ok_or(offset)?;
             // Few have a literal, and as a branch this need not be waited for.
-            if form.sources.iter().any(|it| matches!(it.in_head(head), LITERAL | WIDE_LITERAL)) {
+            if form
+                .sources
+                .iter()
+                .any(|source| matches!(source.in_head(head), LITERAL | WIDE_LITERAL))
+            {
                 length += self.literal_words(form, head);
             }
             let (own, rest) = words.split_at_checked(length).ok_or(offset)?;
@@ -255,9 +259,9 @@ mod tests {
                 let (decoder, mut instructions) = (Decoder::new(family, 64).unwrap(), Vec::new());
                 words.iter().for_each(|code| _ = decoder.decode(code, &mut instructions));
                 for instruction in instructions {
-                    let spans = instruction.spans().filter(|(it, _)| it.file == File::Scalar);
+                    let spans = instruction.spans().filter(|(span, _)| span.file == File::Scalar);
                     let mut numbers = spans.flat_map(|(span, _)| span.first..span.end());
-                    prop_assert!(numbers.all(|it| instruction.names(it)), "{instruction:?}");
+                    prop_assert!(numbers.all(|number| instruction.names(number)), "{instruction:?}");
                 }
             }
         }

@@ -31,7 +31,8 @@ impl Field {
         if self.bit < 64 {
             return self.in_head(head);
         }
-        let word = words.get(usize::from(self.bit / 32)).map_or(0, |it| u32::from_le_bytes(*it));
+        let word =
+            words.get(usize::from(self.bit / 32)).map_or(0, |bytes| u32::from_le_bytes(*bytes));
         word >> (self.bit % 32) & u32::from(self.mask)
     }
 }
@@ -83,11 +84,13 @@ impl Form {
     /// spares most instructions a closer look.
     #[inline]
     pub fn scalars(&self, head: u64) -> u64 {
-        let named = |it: &ScalarField| {
-            let first = it.field.in_head(head) << it.shift;
-            u64::from(it.registers * u32::from(first < FIRST_CONSTANT)).rotate_left(first)
+        let named = |scalar: &ScalarField| {
+            let first = scalar.field.in_head(head) << scalar.shift;
+            u64::from(scalar.registers * u32::from(first < FIRST_CONSTANT)).rotate_left(first)
         };
-        self.scalars.as_ref().map_or(u64::MAX, |all| all.iter().fold(0, |set, it| set | named(it)))
+        self.scalars
+            .as_ref()
+            .map_or(u64::MAX, |all| all.iter().fold(0, |set, scalar| set | named(scalar)))
     }
 }
 

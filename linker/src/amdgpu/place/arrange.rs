@@ -1,7 +1,7 @@
 //! Which output sections there are, in which order, and in which memory region.
 
 use super::bound::Bound;
-use super::sections::pieces::{Made, Sections, Table};
+use super::sections::pieces::{Sections, Synthetic, Table};
 use crate::amdgpu::config::Config;
 use crate::layout::{Item, Layout, OutputId, OutputSection, Start, Step};
 use crate::script::ast::{Insertion, Reference, Region, SectionProperty, Statement, Term};
@@ -10,8 +10,8 @@ use crate::script::{Script, shown};
 use crate::{Code, Diagnostic, Errors, Result};
 use object::elf::{self, SectionFlags};
 
-/// A section's place in the default order, as answers to questions of falling importance. Sections
-/// are the more alike, the longer their answers agree.
+/// A section's sort key in the default order: its properties, the most significant first, then its
+/// address if the command line gives one. Two sections are more alike if their keys share a longer prefix.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank([bool; 10], u64);
 
@@ -69,7 +69,7 @@ pub fn is_relro(sections: &Sections, id: OutputId, config: &Config) -> bool {
                 .iter()
                 .any(|&table| sections.output_of(table) == Some(id))
             // The GOT has this effect even when it is empty.
-            || section.removed.iter().any(|&it| sections.made(it) == Some(Made::Table(Table::Got)))
+            || section.removed.iter().any(|&piece| sections.synthetic(piece) == Some(Synthetic::Table(Table::Got)))
     };
     let is_data = section.has(elf::SHF_ALLOC) && section.has(elf::SHF_WRITE);
     config.has_relro()
@@ -107,7 +107,7 @@ pub fn arrange(image: &mut Bound) -> Result<()> {
     }
     drop_empty(sections, needed, config);
     if config.script.replaces_layout && !config.relocatable {
-        seat_orphans(sections, config);
+        place_orphans(sections, config);
     }
 
     let layout = &mut sections.layout;
@@ -120,7 +120,10 @@ pub fn arrange(image: &mut Bound) -> Result<()> {
 
 fn insert(layout: &mut Layout, insertion: &Insertion, script: &Script) -> Result<()> {
     let position = |layout: &Layout, name: &[u8]| {
-        layout.steps.iter().position(|it| it.section().is_some_and(|id| *layout[id].name == *name))
+        layout
+            .steps
+            .iter()
+            .position(|step| step.section().is_some_and(|id| *layout[id].name == *name))
     };
     let moved: Vec<_> = insertion
         .sections
@@ -176,7 +179,7 @@ fn drop_empty(sections: &mut Sections, mut needed: foldhash::HashSet<OutputId>, 
 }
 
 /// Moves each section that the script does not list next to the listed one that is most like it.
-fn seat_orphans(sections: &mut Sections, config: &Config) {
+fn place_orphans(sections: &mut Sections, config: &Config) {
     let mut steps = std::mem::take(&mut sections.layout.steps);
     let sections_ref = &*sections;
     let rank = |id| Rank::of(sections_ref, id, config);
@@ -194,7 +197,7 @@ fn seat_orphans(sections: &mut Sections, config: &Config) {
     let start = opening + usize::from(matches!(steps.get(opening), Some(Step::Statement(_))));
     for alike in orphans.chunk_by(|&a, &b| rank(a).0 == rank(b).0) {
         let ends_relro = steps.iter().position(|step| matches!(step, Step::RelroEnd));
-        let seat = match ends_relro
+        let position = match ends_relro
             .filter(|_| sections.output_of(Table::RelroPadding) == Some(alike[0]))
         {
             _ if !sections.layout[alike[0]].has(elf::SHF_ALLOC) => None,
@@ -209,7 +212,7 @@ fn seat_orphans(sections: &mut Sections, config: &Config) {
                     .skip(start)
                     .filter_map(|(at, step)| Some((at, anchor(step)?)))
                     .collect();
-                seat(rank(alike[0]), &anchors, start, config.script)
+                orphan_position(rank(alike[0]), &anchors, start, config.script)
                     // Symbols that follow a section mark its end, and stay with it.
                     .map(|at| {
                         at + steps[at..]
@@ -219,7 +222,7 @@ fn seat_orphans(sections: &mut Sections, config: &Config) {
                     })
             }
         };
-        let at = seat.unwrap_or(steps.len());
+        let at = position.unwrap_or(steps.len());
         steps.splice(at..at, alike.iter().copied().map(Step::Section));
     }
     sections.layout.steps = steps;
@@ -227,7 +230,12 @@ fn seat_orphans(sections: &mut Sections, config: &Config) {
 
 /// The step before which an orphan goes, given the position and rank of each section that has
 /// contents; `None` for the very end.
-fn seat(orphan: Rank, anchors: &[(usize, Rank)], start: usize, script: &Script) -> Option<usize> {
+fn orphan_position(
+    orphan: Rank,
+    anchors: &[(usize, Rank)],
+    start: usize,
+    script: &Script,
+) -> Option<usize> {
     let best = anchors.iter().map(|&(_, rank)| orphan.likeness(rank)).max()?;
     let is_best = |&(_, rank): &(usize, Rank)| orphan.likeness(rank) == best;
     // How many anchors come before the orphan.
@@ -291,9 +299,12 @@ fn choose_regions(layout: &mut Layout, order: &[OutputId], script: &Script) -> R
 }
 
 fn admits(region: &Region, flags: SectionFlags) -> bool {
-    let mut passed =
-        region.attributes.iter().filter(|it| (flags & it.flag == it.flag) == it.set).peekable();
-    passed.peek().is_some() && passed.all(|it| !it.excludes)
+    let mut passed = region
+        .attributes
+        .iter()
+        .filter(|test| (flags & test.flag == test.flag) == test.set)
+        .peekable();
+    passed.peek().is_some() && passed.all(|test| !test.excludes)
 }
 
 fn no_region(section: &OutputSection, script: &Script) -> Diagnostic {

@@ -23,8 +23,8 @@ pub fn check(image: &Placed, segments: &Segments, report: &mut Report) -> Result
     segments
         .list
         .iter()
-        .filter(|it| it.is_load())
-        .flat_map(|it| &it.sections)
+        .filter(|segment| segment.is_load())
+        .flat_map(|segment| &segment.sections)
         .for_each(|id| is_loaded[id.0 as usize] = true);
     let mut occupied =
         layout.order().filter(|&id| layout[id].has(elf::SHF_ALLOC) && layout[id].size > 0);

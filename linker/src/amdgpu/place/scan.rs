@@ -4,7 +4,7 @@
 use super::action::{self, Action, Failure, Problem, decide};
 use super::bound::{Binding, Bound};
 use super::sections::pieces::Table;
-use super::sections::places::Fate;
+use super::sections::places::Disposition;
 use crate::amdgpu::relocations::{Reference, relocations};
 use crate::input::extract::GlobalId;
 use crate::input::object::{Object, SectionId, SymbolRef};
@@ -21,12 +21,12 @@ pub const SLOT_SIZE: u64 = 8;
 
 /// Whose address a GOT slot holds. The order of this type is the order of the slots.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Slot {
+pub enum GotSlot {
     Global(GlobalId),
     Local(SymbolRef),
 }
 
-impl Slot {
+impl GotSlot {
     #[inline]
     pub fn of(object: &Object, symbol: u32) -> Self {
         object
@@ -37,7 +37,7 @@ impl Slot {
 
 /// A 64-bit word that the loader fills.
 #[derive(Debug, Clone, Copy)]
-pub struct Deferred {
+pub struct DynamicRelocation {
     pub piece: PieceId,
     pub offset: u64,
     pub symbol: SymbolRef,
@@ -49,8 +49,8 @@ pub struct Deferred {
 #[derive(Default)]
 pub struct Needs {
     /// Sorted, each with one of the symbols that asked for it.
-    pub slots: Vec<(Slot, SymbolRef)>,
-    pub deferred: Vec<Deferred>,
+    pub slots: Vec<(GotSlot, SymbolRef)>,
+    pub dynamic: Vec<DynamicRelocation>,
     undefined: Vec<(GlobalId, SectionId, u64)>,
     failures: Vec<Failure>,
 }
@@ -58,7 +58,7 @@ pub struct Needs {
 impl Needs {
     /// The offset of a slot in the GOT.
     #[inline]
-    pub fn offset_of(&self, slot: Slot) -> u64 {
+    pub fn offset_of(&self, slot: GotSlot) -> u64 {
         self.slots.partition_point(|&(other, _)| other < slot) as u64 * SLOT_SIZE
     }
 
@@ -94,8 +94,10 @@ impl Needs {
         let row = reloc::row(reference.kind).ok_or(Problem::UnknownType);
         match row.and_then(|row| decide(image, object, reference, row, is_writable)) {
             Ok(Action::Apply) => {}
-            Ok(Action::ThroughGot) => self.slots.push((Slot::of(object, reference.symbol), symbol)),
-            Ok(action) => self.deferred.push(Deferred {
+            Ok(Action::ThroughGot) => {
+                self.slots.push((GotSlot::of(object, reference.symbol), symbol))
+            }
+            Ok(action) => self.dynamic.push(DynamicRelocation {
                 piece,
                 offset: reference.offset,
                 symbol,
@@ -113,7 +115,7 @@ impl Needs {
 
     fn absorb(&mut self, other: Self) {
         self.slots.extend(other.slots);
-        self.deferred.extend(other.deferred);
+        self.dynamic.extend(other.dynamic);
         self.undefined.extend(other.undefined);
         self.failures.extend(other.failures);
     }
@@ -142,7 +144,7 @@ pub fn scan(image: &Bound, report: &mut Report) -> Result<Needs> {
     let of_object = |object: &Object| {
         let mut needs = Needs::default();
         for (id, section) in object.sections() {
-            if let Fate::Piece(piece) = image.sections.places.fates[id.index()]
+            if let Disposition::Piece(piece) = image.sections.places.dispositions[id.index()]
                 && section.has(elf::SHF_ALLOC)
             {
                 relocations(object, section)

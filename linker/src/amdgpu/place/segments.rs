@@ -298,7 +298,8 @@ fn scripted_segments(image: &Bound) -> Result<Vec<Segment>> {
                         .into()
                 })
             };
-            current = Errors::gather(names.iter().filter(|it| it.name != b"NONE").map(find))?;
+            current =
+                Errors::gather(names.iter().filter(|segment| segment.name != b"NONE").map(find))?;
         }
         for &index in &current {
             segments[index].sections.push(id);
@@ -310,8 +311,9 @@ fn scripted_segments(image: &Bound) -> Result<Vec<Segment>> {
 
 fn start_segments_on_new_pages(image: &mut Bound, segments: &[Segment]) {
     let mut previous: Option<&Segment> = None;
-    for load in
-        segments.iter().filter(|it| it.is_load() && (it.has_headers() || !it.sections.is_empty()))
+    for load in segments
+        .iter()
+        .filter(|load| load.is_load() && (load.has_headers() || !load.sections.is_empty()))
     {
         let is_separate = match image.config.segments.separation {
             Separation::None => false,
@@ -356,10 +358,9 @@ fn place_headers(image: &mut Bound, segments: &mut Segments) -> Result<()> {
     } else {
         image.set_header_address(0);
         segments.list.retain(|segment| segment.kind != elf::PT_PHDR);
-        segments
-            .list
-            .iter_mut()
-            .for_each(|it| (it.has_file_header, it.has_program_headers) = (false, false));
+        segments.list.iter_mut().for_each(|segment| {
+            (segment.has_file_header, segment.has_program_headers) = (false, false)
+        });
     }
     Ok(())
 }
@@ -370,13 +371,13 @@ fn needs_zero_base(image: &Bound, segments: &Segments, needs: &Needs) -> bool {
     let lowest = segments
         .list
         .iter()
-        .filter(|it| it.is_load())
-        .filter_map(|it| it.address(image))
+        .filter(|segment| segment.is_load())
+        .filter_map(|segment| segment.address(image))
         .min()
         .unwrap_or(0);
     image.config.repair
         && lowest != 0
-        && (!needs.deferred.is_empty() || !lowest.is_multiple_of(BLOCK_ALIGN))
+        && (!needs.dynamic.is_empty() || !lowest.is_multiple_of(BLOCK_ALIGN))
 }
 
 /// Sorts `SHF_LINK_ORDER` pieces as their subjects lie, once those have addresses. Returns whether
@@ -390,8 +391,11 @@ fn follow_subjects(image: &mut Bound) -> bool {
             .and_then(|subject| layout.address(subject))
             .unwrap_or(u64::MAX)
     };
-    let positions: foldhash::HashMap<_, _> =
-        outputs.iter().flat_map(|&id| layout[id].pieces()).map(|it| (it, position(it))).collect();
+    let positions: foldhash::HashMap<_, _> = outputs
+        .iter()
+        .flat_map(|&id| layout[id].pieces())
+        .map(|piece| (piece, position(piece)))
+        .collect();
     for &id in &outputs {
         image.sections_mut().layout[id]
             .runs_mut()

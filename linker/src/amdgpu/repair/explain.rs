@@ -8,7 +8,7 @@ use super::kernels::{Allocation, Kernel};
 use super::lds::Lds;
 use super::link::Link;
 use super::needs::Needs;
-use super::reader::Own;
+use super::reader::OwnNeeds;
 use crate::graph::callgraph::{Fold, Node};
 use crate::report::map;
 use gpuld_formats::names::demangle;
@@ -54,13 +54,13 @@ pub fn record(link: &Link, kernel: &Kernel, granted: &Allocation) -> map::Kernel
         note: None,
     };
     let mut resources = vec![
-        resource("registers", |it| it.total_vgprs.into()),
-        resource("stack", |it| it.stack),
-        resource("shared", |it| it.lds),
-        resource("sgprs", |it| it.total_sgprs.into()),
+        resource("registers", |allocation| allocation.total_vgprs.into()),
+        resource("stack", |allocation| allocation.stack),
+        resource("shared", |allocation| allocation.lds),
+        resource("sgprs", |allocation| allocation.total_sgprs.into()),
     ];
     if link.hardware().is_some_and(|hardware| hardware.has_agprs()) {
-        resources.push(resource("agprs", |it| it.agprs.into()));
+        resources.push(resource("agprs", |allocation| allocation.agprs.into()));
     }
     map::Kernel {
         name: String::from_utf8_lossy(kernel.name).into_owned(),
@@ -83,7 +83,10 @@ impl<'r, 'a> Explainer<'r, 'a> {
     pub fn records(&self, kernels: &[Kernel], grants: &[Grant]) -> Vec<map::Kernel> {
         let explained = kernels.iter().zip(grants).enumerate().map(|(index, (kernel, grant))| {
             let mut record = record(self.link, kernel, &grant.allocation);
-            record.resources.iter_mut().for_each(|it| self.explain(it, index, kernel, grant));
+            record
+                .resources
+                .iter_mut()
+                .for_each(|resource| self.explain(resource, index, kernel, grant));
             record
         });
         explained.collect()
@@ -102,7 +105,7 @@ impl<'r, 'a> Explainer<'r, 'a> {
         let is_raised = record.value > record.declared;
         if is_raised {
             record.set_by =
-                self.path(resource, root.node).into_iter().map(|it| self.symbol(it)).collect();
+                self.path(resource, root.node).into_iter().map(|step| self.symbol(step)).collect();
         }
         record.note = match resource {
             Resource::Stack => grant
@@ -144,8 +147,8 @@ impl<'r, 'a> Explainer<'r, 'a> {
     fn cause(&self, resource: Resource) -> &Cause {
         self.causes[resource as usize].get_or_init(|| {
             let calls = &self.graph.calls;
-            let size = |&it: &_| self.link.resolution.symbol(it).size();
-            let own = |own: &Own| match (resource, own.registers.union(own.bound)) {
+            let size = |&variable: &_| self.link.resolution.symbol(variable).size();
+            let own = |own: &OwnNeeds| match (resource, own.registers.union(own.bound)) {
                 (Resource::Vgprs, most) => most.vgprs.into(),
                 (Resource::Agprs, most) => most.agprs.into(),
                 (Resource::Sgprs, most) => most.sgprs.into(),
@@ -168,7 +171,7 @@ impl<'r, 'a> Explainer<'r, 'a> {
             for node in std::iter::once(start).chain(fold.path(start)) {
                 let known = ends[node as usize];
                 end = Some(known.unwrap_or(node))
-                    .filter(|&it| self.graph.is_function(it))
+                    .filter(|&node| self.graph.is_function(node))
                     .unwrap_or(end);
                 if known.is_some() {
                     break;

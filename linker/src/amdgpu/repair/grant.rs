@@ -1,4 +1,4 @@
-//! Turns a kernel's needs into what its descriptor and metadata say.
+//! Decides what a kernel is allocated at launch, and writes that to its descriptor and metadata.
 
 use super::kernels::{ASSUMED_STACK, Allocation, Kernel};
 use super::link::Link;

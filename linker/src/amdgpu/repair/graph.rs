@@ -1,14 +1,14 @@
 //! The call graph of the kernels that may need more than their objects gave them.
 //!
-//! Functions are read only as calls lead to them. An indirect call goes to a hub node for its type,
-//! which calls every function of that type whose address is taken; that keeps the graph linear.
+//! Functions are read only as calls lead to them. An indirect call goes to one extra node for its type,
+//! a hub, which calls every address-taken function of that type. That keeps the number of edges linear.
 
 use super::code::Frame;
 use super::functions::Functions;
 use super::kernels::Kernel;
 use super::link::Link;
 use super::note::Notes;
-use super::reader::{ANY_TYPE, Own, Reader};
+use super::reader::{ANY_TYPE, OwnNeeds, Reader};
 use crate::graph::callgraph::{CallGraph, Node};
 use crate::input::object::{Object, SymbolRef};
 use crate::resolve::Location;
@@ -23,7 +23,7 @@ const PARALLEL_BATCH: usize = 32;
 pub struct Graph<'a> {
     pub calls: CallGraph,
     /// By node. After the functions come nodes that stand for no code; the last one needs nothing.
-    pub own: Vec<Own<'a>>,
+    pub own: Vec<OwnNeeds<'a>>,
     /// By kernel; `None` for one that needs no analysis.
     pub roots: Vec<Option<Root>>,
     /// LDS variables whose address is stored in data, and that any kernel may therefore reach.
@@ -47,7 +47,7 @@ struct Builder<'r, 'a> {
     reader: Reader<'r, 'a>,
     /// By node: the kernel whose code it is.
     kernel_at: Vec<Option<&'r Kernel<'a>>>,
-    own: Vec<Own<'a>>,
+    own: Vec<OwnNeeds<'a>>,
     is_read: Vec<bool>,
 }
 
@@ -64,7 +64,7 @@ impl<'a> Graph<'a> {
             functions,
             reader: Reader::new(link, functions, kernels),
             kernel_at: vec![None; functions.count()],
-            own: std::iter::repeat_with(Own::default).take(functions.count()).collect(),
+            own: std::iter::repeat_with(OwnNeeds::default).take(functions.count()).collect(),
             is_read: vec![false; functions.count()],
         };
         for kernel in kernels {
@@ -80,7 +80,7 @@ impl<'a> Graph<'a> {
             builder.add_hubs();
         }
         builder.add_argument_areas();
-        builder.add_node(Own::default());
+        builder.add_node(OwnNeeds::default());
         let stored_lds = builder.stored_lds();
         let calls = builder
             .own
@@ -143,7 +143,7 @@ impl<'a> Builder<'_, 'a> {
         }
     }
 
-    fn add_node(&mut self, own: Own<'a>) -> Node {
+    fn add_node(&mut self, own: OwnNeeds<'a>) -> Node {
         self.own.push(own);
         self.own.len() as Node - 1
     }
@@ -151,14 +151,14 @@ impl<'a> Builder<'_, 'a> {
     fn add_hubs(&mut self) {
         let mut targets = self.address_taken();
         let untyped = targets.swap_remove(ANY_TYPE).unwrap_or_default();
-        let untyped = self.add_node(Own { callees: untyped, ..Own::default() });
+        let untyped = self.add_node(OwnNeeds { callees: untyped, ..OwnNeeds::default() });
         let mut hubs = IndexMap::new();
         for (name, mut callees) in targets {
             callees.push(untyped);
-            hubs.insert(name, self.add_node(Own { callees, ..Own::default() }));
+            hubs.insert(name, self.add_node(OwnNeeds { callees, ..OwnNeeds::default() }));
         }
         let callees = hubs.values().copied().chain([untyped]).collect();
-        hubs.insert(ANY_TYPE, self.add_node(Own { callees, ..Own::default() }));
+        hubs.insert(ANY_TYPE, self.add_node(OwnNeeds { callees, ..OwnNeeds::default() }));
         for own in &mut self.own {
             own.callees
                 .extend(own.indirect_calls.iter().map(|name| *hubs.get(name).unwrap_or(&untyped)));
@@ -171,15 +171,15 @@ impl<'a> Builder<'_, 'a> {
         let mut typed = Vec::new();
         for (object, code) in objects.iter().zip(&self.functions.objects) {
             let taken = code.info.address_taken.iter();
-            typed.extend(
-                taken.filter_map(|(it, name)| Some((*name, self.functions.named_by(object, it)?))),
-            );
+            typed.extend(taken.filter_map(|(function, name)| {
+                Some((*name, self.functions.named_by(object, function)?))
+            }));
         }
         let mut has_type = vec![false; self.functions.count()];
         typed.iter().for_each(|&(_, node)| has_type[node as usize] = true);
         let in_data = self.link.workers.map(objects, |object| {
             self.data_relocations(object)
-                .filter_map(|it| self.functions.named_by(object, &it))
+                .filter_map(|relocation| self.functions.named_by(object, &relocation))
                 .collect::<Vec<_>>()
         });
         let in_code = self.own.iter().map(|own| &own.escapes);
@@ -215,7 +215,7 @@ impl<'a> Builder<'_, 'a> {
             .zip(&self.functions.objects)
             .filter(|(_, code)| code.names_lds);
         let named = holders.flat_map(|(object, _)| {
-            self.data_relocations(object).map(move |it| (object, it.symbol))
+            self.data_relocations(object).map(move |relocation| (object, relocation.symbol))
         });
         let in_lds = named.filter(|&(object, symbol)| {
             matches!(resolution.locate(object, symbol), Location::Special { .. })
@@ -228,8 +228,10 @@ impl<'a> Builder<'_, 'a> {
         for node in 0..self.functions.count() {
             let size = self.own[node].frame.arguments;
             if size > 0 {
-                let area = self
-                    .add_node(Own { frame: Frame { size, ..Frame::default() }, ..Own::default() });
+                let area = self.add_node(OwnNeeds {
+                    frame: Frame { size, ..Frame::default() },
+                    ..OwnNeeds::default()
+                });
                 self.own[node].callees.push(area);
             }
         }

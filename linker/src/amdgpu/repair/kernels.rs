@@ -36,7 +36,8 @@ impl Kernel<'_> {
         }
     }
 
-    /// Whether its compiler marked it as it marks a kernel with an external or indirect call.
+    /// Whether its compiler allowed for a stack of unknown size, as it does for an external or
+    /// indirect call, recursion or `alloca`.
     pub fn expects_unknown_callees(&self, link: &Link) -> bool {
         self.declared.dynamic_stack
             || (!link.has_dynamic_stack_bit() && self.declared.stack >= ASSUMED_STACK)
@@ -69,16 +70,17 @@ impl Allocation {
     ) -> Self {
         let hardware = link.hardware();
         let stated = |field| entry.and_then(|entry| entry.get(field));
-        let total_vgprs =
-            stated(Field::Vgprs).or(hardware.map(|it| descriptor.vgprs(it))).unwrap_or(0);
-        let split = hardware.and_then(|it| descriptor.accum_offset(it));
+        let total_vgprs = stated(Field::Vgprs)
+            .or(hardware.map(|hardware| descriptor.vgprs(hardware)))
+            .unwrap_or(0);
+        let split = hardware.and_then(|hardware| descriptor.accum_offset(hardware));
         let vgprs = split.map_or(total_vgprs, |split| split.min(total_vgprs));
         Self {
             total_vgprs,
             vgprs,
             agprs: stated(Field::Agprs).unwrap_or(0),
             total_sgprs: stated(Field::Sgprs)
-                .or(hardware.and_then(|it| descriptor.sgprs(it)))
+                .or(hardware.and_then(|hardware| descriptor.sgprs(hardware)))
                 .unwrap_or(0),
             stack: descriptor.stack_size().into(),
             dynamic_stack: descriptor.dynamic_stack(),
@@ -112,8 +114,9 @@ fn of_object<'a>(
         let Some(stem) = name.strip_suffix(descriptor::SUFFIX) else { continue };
         let global = link.resolution.global(id);
         let Location::Section { section, offset } = global.location else { continue };
-        let wins =
-            global.symbol.is_some_and(|it| (it.file, it.index) == (object.id, symbol.index()));
+        let wins = global
+            .symbol
+            .is_some_and(|winner| (winner.file, winner.index) == (object.id, symbol.index()));
         if !wins || !link.live.contains(section) || link.exports.is_local(link.resolution, id) {
             continue;
         }
@@ -174,8 +177,10 @@ fn locate_code(link: &Link, object: &Object, kernels: &mut [Kernel]) {
     let mut relocations = Vec::new();
     for section in sections {
         let own = object.relocations(object.section_index(section));
-        relocations
-            .extend(own.filter(|it| it.kind == reloc::REL64).map(|it| ((section, it.offset), it)));
+        relocations.extend(
+            own.filter(|entry| entry.kind == reloc::REL64)
+                .map(|entry| ((section, entry.offset), entry)),
+        );
     }
     relocations.sort_by_key(|&(place, _)| place);
     for kernel in kernels {

@@ -48,7 +48,9 @@ pub struct Block {
 pub fn allocate(link: &Link, graph: &Graph, kernels: &[Kernel]) -> Result<Lds> {
     let (dynamic, mut fixed): (Vec<_>, Vec<_>) =
         blocks(link, graph)?.into_iter().partition(|block| block.variables[0].size == 0);
-    fixed.iter_mut().for_each(|block| block.variables.sort_by_key(|it| Reverse(it.align)));
+    fixed
+        .iter_mut()
+        .for_each(|block| block.variables.sort_by_key(|variable| Reverse(variable.align)));
     fixed.sort_by_cached_key(|block| Reverse((block.kernels.len(), block.variables[0].align)));
 
     let sizes: Vec<u64> = kernels.iter().map(|kernel| kernel.declared.lds).collect();
@@ -94,7 +96,9 @@ impl Lds {
     /// `taken` has each kernel's occupied ranges, in order.
     fn place(&mut self, block: &Block, taken: &mut [Vec<Range<u64>>]) {
         let align = block.variables[0].align;
-        let extent = |start: u64, it: &Variable| start.next_multiple_of(it.align) + it.size;
+        let extent = |start: u64, variable: &Variable| {
+            start.next_multiple_of(variable.align) + variable.size
+        };
         let size = block.variables.iter().fold(0, extent);
         let start = first_fit(block, taken, size, align);
         block.variables.iter().fold(start, |next, variable| {
@@ -119,7 +123,7 @@ impl Lds {
         }
         let mut extents = vec![(0, 1); self.sizes.len()];
         for block in blocks {
-            let align = block.variables.iter().map(|it| it.align).fold(1, u64::max);
+            let align = block.variables.iter().map(|variable| variable.align).fold(1, u64::max);
             for &kernel in &block.kernels {
                 let extent = &mut extents[groups.leader(kernel)];
                 *extent = (self.sizes[kernel].max(extent.0), align.max(extent.1));
@@ -134,7 +138,8 @@ impl Lds {
                     (self.sizes[kernel], self.last[kernel]) = (start, Some(block.variables[0]));
                 }
             }
-            self.offsets.extend(block.variables.iter().map(|it| (it.symbol, start as u32)));
+            self.offsets
+                .extend(block.variables.iter().map(|variable| (variable.symbol, start as u32)));
         }
     }
 }

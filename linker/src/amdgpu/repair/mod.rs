@@ -1,4 +1,4 @@
-//! Gives each kernel what its callees need, and the image one metadata note.
+//! Gives each kernel the resources that its callees need, and merges the metadata notes into one.
 //!
 //! The hardware allocates a kernel's registers, stack and LDS from its descriptor, once, at launch.
 //! The compiler fills that in from the one file that it sees, so a kernel that calls into another

@@ -1,4 +1,4 @@
-//! Carries the functions' needs up the call graph.
+//! Propagates register and stack usage up the call graph, from callees to kernels.
 
 use super::code::Certainty;
 use super::graph::{Graph, Root};

@@ -94,7 +94,8 @@ impl<'a> Notes<'a> {
         entries: Vec<metadata::Kernel<'a>>,
     ) -> Result<Option<MergedNote<'a>>> {
         let _span = link.workers.span("merge metadata");
-        let sections: Vec<_> = self.objects.iter().flat_map(|it| &it.sections).copied().collect();
+        let sections: Vec<_> =
+            self.objects.iter().flat_map(|notes| &notes.sections).copied().collect();
         if sections.is_empty() {
             return Ok(None);
         }
@@ -111,7 +112,7 @@ impl<'a> Notes<'a> {
         let size = |&id: &SectionId| link.resolution.section(id).1.data().len();
         let old_size: usize = sections.iter().map(size).sum();
         let mut head = Vec::new();
-        self.objects.iter().flat_map(|it| &it.others).for_each(|note| note.write(&mut head));
+        self.objects.iter().flat_map(|notes| &notes.others).for_each(|note| note.write(&mut head));
         // The note comes first in the image, so keeping its size keeps every address as lld has it.
         let frame = merged.frame(
             entries.len(),
@@ -171,7 +172,9 @@ impl<'a> ObjectNotes<'a> {
         if object.elf.header().os_abi.0 != OS_ABI_HSA {
             return Ok(found);
         }
-        for (id, section) in object.sections().filter(|(_, it)| it.kind() == elf::SHT_NOTE) {
+        for (id, section) in
+            object.sections().filter(|(_, section)| section.kind() == elf::SHT_NOTE)
+        {
             let (ours, others): (Vec<_>, Vec<_>) = notes(section.data(), section.align())?
                 .into_iter()
                 .partition(metadata::is_metadata);

@@ -5,7 +5,7 @@ use super::explain::{Explainer, Resource};
 use super::grant::Grant;
 use super::kernels::Kernel;
 use super::needs::Need;
-use super::reader::Own;
+use super::reader::OwnNeeds;
 use crate::graph::callgraph::Node;
 use crate::input::object::SymbolRef;
 use crate::{Code, Diagnostic, Errors};
@@ -28,7 +28,9 @@ impl Explainer<'_, '_> {
             let detailed = errors.0.len() < DETAILED_ERRORS;
             let hardware = self.link.hardware();
             errors.0.extend(
-                hardware.and_then(|it| self.too_many_registers(it, kernel, grant, detailed)),
+                hardware.and_then(|hardware| {
+                    self.too_many_registers(hardware, kernel, grant, detailed)
+                }),
             );
             errors.0.extend(self.too_much_lds(index, kernel, grant, detailed));
             errors.0.extend(self.displaced_dynamic_lds(root.node, kernel, grant));
@@ -40,12 +42,13 @@ impl Explainer<'_, '_> {
     }
 
     pub fn warnings(&self, kernels: &[Kernel], grants: &[Grant]) -> Vec<Diagnostic> {
-        // Of a kernel's own unit, the compiler knew more than the code tells, and has had its say.
+        // If a kernel stays within its translation unit, the compiler's figures already cover the
+        // code that we cannot read.
         let needs = grants.iter().filter_map(|grant| grant.need);
         let is_in_doubt = |need: &Need| !need.is_within_unit || need.total.has_unknown_callee;
         let roots = needs.filter(is_in_doubt).map(|need| need.node);
         let reached = self.reached_from(roots);
-        let with = |has: fn(&Own) -> bool| -> Vec<Node> {
+        let with = |has: fn(&OwnNeeds) -> bool| -> Vec<Node> {
             reached.iter().copied().filter(|&node| has(&self.graph.own[node as usize])).collect()
         };
         let warnings = [
@@ -157,13 +160,11 @@ impl Explainer<'_, '_> {
             let blocks = self.lds.blocks.iter().filter(|block| block.kernels.contains(&index));
             let mut variables: Vec<_> = blocks.flat_map(|block| &block.variables).collect();
             variables.sort_by_key(|variable| Reverse(variable.size));
-            error.notes.extend(
-                variables
-                    .iter()
-                    .take(LISTED)
-                    .map(|it| format!("{} takes {} bytes", self.variable(it.symbol), it.size)),
-            );
-            let used = kernel.declared.lds + variables.iter().map(|it| it.size).sum::<u64>();
+            error.notes.extend(variables.iter().take(LISTED).map(|variable| {
+                format!("{} takes {} bytes", self.variable(variable.symbol), variable.size)
+            }));
+            let used =
+                kernel.declared.lds + variables.iter().map(|variable| variable.size).sum::<u64>();
             if used <= limit {
                 error.notes.push(format!("only {used} bytes are its own: a variable has one offset in all kernels that share it"));
             }
@@ -269,7 +270,9 @@ impl Explainer<'_, '_> {
     /// An object without records lays LDS out for its own kernels only.
     fn foreign_lds(&self, kernels: &[Kernel], grants: &[Grant]) -> Option<Diagnostic> {
         let mut has_layout = vec![false; self.functions.objects.len()];
-        kernels.iter().for_each(|it| has_layout[it.file.index()] |= it.declared.lds > 0);
+        kernels
+            .iter()
+            .for_each(|kernel| has_layout[kernel.file.index()] |= kernel.declared.lds > 0);
         let mut suspects = std::collections::BTreeMap::new();
         for (kernel, grant) in kernels.iter().zip(grants) {
             let users = grant.need.and_then(|need| need.total.fixed_lds).map(<[Node; 2]>::from);

@@ -17,7 +17,7 @@ use gpuld_formats::elf::Relocation;
 pub const ANY_TYPE: &[u8] = b"";
 
 #[derive(Default)]
-pub struct Own<'a> {
+pub struct OwnNeeds<'a> {
     pub registers: Registers,
     /// What it may touch beyond `registers`.
     pub bound: Registers,
@@ -54,9 +54,13 @@ impl<'r, 'a> Reader<'r, 'a> {
         // the smaller stack step give the larger needs.
         let analyzer = link.hardware().and_then(|hardware| {
             let descriptors = kernels.iter().map(|kernel| kernel.descriptor);
-            let lanes = descriptors.clone().map(|it| it.lanes()).max()?;
+            let lanes = descriptors.clone().map(|descriptor| descriptor.lanes()).max()?;
             let stack_scale = descriptors
-                .map(|it| if it.has_flat_stack(hardware) { 1 } else { it.lanes() })
+                .map(
+                    |descriptor| {
+                        if descriptor.has_flat_stack(hardware) { 1 } else { descriptor.lanes() }
+                    },
+                )
                 .min()?;
             Some(Analyzer::new(Mode { hardware, lanes, stack_scale }))
         });
@@ -71,12 +75,17 @@ impl<'r, 'a> Reader<'r, 'a> {
     /// Whether the code may lead to other code, found without decoding it.
     pub fn may_call(&self, node: Node) -> bool {
         let object = self.object(node);
-        self.functions.relocations(node).any(|it| self.functions.named_by(object, it).is_some())
-            || self.analyzer.as_ref().is_none_or(|it| it.may_call(self.functions.bytes(node)))
+        self.functions
+            .relocations(node)
+            .any(|relocation| self.functions.named_by(object, relocation).is_some())
+            || self
+                .analyzer
+                .as_ref()
+                .is_none_or(|analyzer| analyzer.may_call(self.functions.bytes(node)))
     }
 
     /// `kernel` is the kernel whose code this is, if any.
-    pub fn read(&self, node: Node, kernel: Option<&Kernel>) -> Own<'a> {
+    pub fn read(&self, node: Node, kernel: Option<&Kernel>) -> OwnNeeds<'a> {
         let mut own = match (self.records(node), kernel) {
             ([], None) => self.decode_function(node),
             ([], Some(kernel)) => self.decode_kernel(node, kernel),
@@ -87,7 +96,7 @@ impl<'r, 'a> Reader<'r, 'a> {
             own.lds.extend(
                 self.functions
                     .relocations(node)
-                    .filter_map(|it| self.lds_variable(object, it.symbol)),
+                    .filter_map(|relocation| self.lds_variable(object, relocation.symbol)),
             );
         }
         own
@@ -114,8 +123,8 @@ impl<'r, 'a> Reader<'r, 'a> {
         is_unknown.then_some(SymbolRef { file: object.id, index: symbol })
     }
 
-    fn gather(&self, object: &Object, records: &[Recorded<'a>]) -> Own<'a> {
-        let mut own = Own::default();
+    fn gather(&self, object: &Object, records: &[Recorded<'a>]) -> OwnNeeds<'a> {
+        let mut own = OwnNeeds::default();
         for record in records {
             own.registers = own.registers.union(record.registers);
             own.frame.size = own.frame.size.max(record.frame);
@@ -134,7 +143,7 @@ impl<'r, 'a> Reader<'r, 'a> {
         own
     }
 
-    fn decode_function(&self, node: Node) -> Own<'a> {
+    fn decode_function(&self, node: Node) -> OwnNeeds<'a> {
         let mut own = self.decode(node, Convention::Function);
         if own.frame.certainty == Certainty::Estimated
             && own.unreadable.is_none()
@@ -146,7 +155,7 @@ impl<'r, 'a> Reader<'r, 'a> {
     }
 
     /// A kernel's descriptor covers its own code, so doubts about that code alone do not count.
-    fn decode_kernel(&self, node: Node, kernel: &Kernel) -> Own<'a> {
+    fn decode_kernel(&self, node: Node, kernel: &Kernel) -> OwnNeeds<'a> {
         // For a call that it cannot see, the compiler has already counted the special registers.
         let is_counted = kernel.expects_unknown_callees(self.link);
         let mut own = self.decode(node, Convention::Kernel { wants_registers: !is_counted });
@@ -166,11 +175,13 @@ impl<'r, 'a> Reader<'r, 'a> {
         own
     }
 
-    fn decode(&self, node: Node, convention: Convention) -> Own<'a> {
+    fn decode(&self, node: Node, convention: Convention) -> OwnNeeds<'a> {
         let (object, function) = (self.object(node), self.functions.get(node));
         let is_gcc = self.functions.objects[object.id.index()].is_gcc;
-        let references =
-            self.functions.relocations(node).map(|it| self.reference(object, it, function.start));
+        let references = self
+            .functions
+            .relocations(node)
+            .map(|relocation| self.reference(object, relocation, function.start));
         let references: Vec<_> = references.collect();
         let usage = match &self.analyzer {
             Some(analyzer) => {
@@ -179,13 +190,13 @@ impl<'r, 'a> Reader<'r, 'a> {
             }
             None => Usage::unknown(&references),
         };
-        let mut own = Own {
+        let mut own = OwnNeeds {
             registers: usage.registers,
             bound: usage.bound,
             frame: usage.frame,
             unreadable: usage.unreadable,
             has_fixed_lds: usage.accesses_lds && !is_gcc,
-            ..Own::default()
+            ..OwnNeeds::default()
         };
         if usage.calls_indirectly {
             own.indirect_calls.push(ANY_TYPE);

@@ -51,9 +51,14 @@ impl<'a> Exports<'a> {
             exports.assign_versions(resolution, report)?;
             exports.read_versions_in_names(resolution)?;
             exports.exclude_libraries(resolution);
-            let given: Vec<_> =
-                config.exports.patterns.iter().map(|it| Glob::new(it.as_bytes())).collect();
-            let patterns = config.script.exported.iter().map(|it| (&it.glob, it.demangled));
+            let given: Vec<_> = config
+                .exports
+                .patterns
+                .iter()
+                .map(|pattern| Glob::new(pattern.as_bytes()))
+                .collect();
+            let patterns =
+                config.script.exported.iter().map(|pattern| (&pattern.glob, pattern.demangled));
             let patterns: Vec<_> = patterns.chain(given.iter().map(|glob| (glob, false))).collect();
             for_each_match(resolution, &patterns, |id, _| exports.listed[id.index()] = true);
         }
@@ -93,7 +98,7 @@ impl<'a> Exports<'a> {
             matched[rule] = true;
             let winner: &mut Option<usize> = &mut winners[id.index()];
             if let Some(other) = winner.filter(|&other| rules[other].1 != rules[rule].1)
-                && [other, rule].iter().all(|&it| rules[it].0.glob.is_literal())
+                && [other, rule].iter().all(|&index| rules[index].0.glob.is_literal())
             {
                 report.warn(script.error(
                     rules[rule.max(other)].0.span,
@@ -140,7 +145,7 @@ impl<'a> Exports<'a> {
                     .script
                     .versions
                     .iter()
-                    .position(|it| it.name.as_deref() == Some(name))
+                    .position(|version| version.name.as_deref() == Some(name))
                 {
                     Some(index) => {
                         self.versions[id.index()] =
@@ -180,7 +185,9 @@ impl<'a> Exports<'a> {
             let file = &resolution.object(symbol.file).file;
             let archive = file.member.and(file.path.file_name());
             if archive.is_some_and(|name| {
-                libraries.iter().any(|it| it == "ALL" || it.as_bytes() == name.as_encoded_bytes())
+                libraries.iter().any(|library| {
+                    library == "ALL" || library.as_bytes() == name.as_encoded_bytes()
+                })
             }) {
                 *version = LOCAL;
             }

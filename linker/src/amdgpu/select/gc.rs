@@ -39,9 +39,12 @@ impl Kept {
 
     /// The offsets in a loaded mergeable section that are in use; `None` if all are.
     pub fn used_constants(&self, section: SectionId) -> Option<impl Iterator<Item = u64>> {
-        let from = &self.constants[self.constants.partition_point(|&(it, _)| it < section)..];
+        let from =
+            &self.constants[self.constants.partition_point(|&(holder, _)| holder < section)..];
         self.used.as_ref().map(|_| {
-            from.iter().take_while(move |&&(it, _)| it == section).map(|&(_, offset)| offset)
+            from.iter()
+                .take_while(move |&&(holder, _)| holder == section)
+                .map(|&(_, offset)| offset)
         })
     }
 }
@@ -66,8 +69,9 @@ pub fn collect(
         return Kept { kinds, live, used: None, constants: Vec::new() };
     }
 
-    let surveys = workers
-        .map(&resolution.objects, |object| Survey::of(resolution, object, &kinds, rules, config));
+    let by_object = workers.map(&resolution.objects, |object| {
+        ObjectEdges::of(resolution, object, &kinds, rules, config)
+    });
     let mut walk = Walk {
         resolution,
         kinds: &kinds,
@@ -81,11 +85,11 @@ pub fn collect(
         walk.root_symbol(&mut live, id, reason);
     }
     let mut by_marker: foldhash::HashMap<GlobalId, Vec<SectionId>> = Default::default();
-    for (object, survey) in resolution.objects.iter().zip(&surveys) {
-        survey.unloaded.iter().for_each(|&id| live.keep(id, "is not loaded"));
-        survey.roots.iter().for_each(|&(id, reason)| walk.root(&mut live, id, 0, reason));
-        survey.unwinding.iter().for_each(|&id| walk.root_unwinding(&mut live, object, id));
-        for &(id, name) in &survey.marked {
+    for (object, found) in resolution.objects.iter().zip(&by_object) {
+        found.unloaded.iter().for_each(|&id| live.keep(id, "is not loaded"));
+        found.roots.iter().for_each(|&(id, reason)| walk.root(&mut live, id, 0, reason));
+        found.unwinding.iter().for_each(|&id| walk.root_unwinding(&mut live, object, id));
+        for &(id, name) in &found.marked {
             let markers = [&b"__start_"[..], b"__stop_"]
                 .map(|prefix| resolution.find(&[prefix, name].concat()));
             markers
@@ -96,7 +100,7 @@ pub fn collect(
     }
 
     live.propagate(|from, live| {
-        let edges = &surveys[resolution.owner(from).index()].edges;
+        let edges = &by_object[resolution.owner(from).index()].edges;
         let first = edges.partition_point(|&(section, _)| section < from);
         for &(_, edge) in edges[first..].iter().take_while(|&&(section, _)| section == from) {
             match (walk.follow(edge), edge) {
@@ -132,7 +136,9 @@ fn named_roots(
     let named = entry.chain(undefined).chain(scripted);
     let mut roots: Vec<_> =
         named.filter_map(|(name, reason)| Some((resolution.find(name)?, reason))).collect();
-    for pattern in config.symbols.undefined_patterns.iter().map(|it| Glob::new(it.as_bytes())) {
+    for pattern in
+        config.symbols.undefined_patterns.iter().map(|pattern| Glob::new(pattern.as_bytes()))
+    {
         let matching = resolution.global_ids().filter(|&id| pattern.matches(resolution.name(id)));
         roots.extend(matching.map(|id| (id, "holds a symbol named by --undefined-glob")));
     }
@@ -142,7 +148,7 @@ fn named_roots(
 /// What one object says about liveness. Reading each object front to back, in parallel, is faster
 /// than following edges through the inputs themselves.
 #[derive(Default)]
-struct Survey<'a> {
+struct ObjectEdges<'a> {
     roots: Vec<(SectionId, &'static str)>,
     /// Kept, but they keep nothing: debug information must not hold code alive.
     unloaded: Vec<SectionId>,
@@ -153,7 +159,7 @@ struct Survey<'a> {
     marked: Vec<(SectionId, &'a [u8])>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> ObjectEdges<'a> {
     fn of(
         resolution: &Resolution,
         object: &Object<'a>,
@@ -161,7 +167,7 @@ impl<'a> Survey<'a> {
         rules: &Rules,
         config: &Config,
     ) -> Self {
-        let mut survey = Self::default();
+        let mut found = Self::default();
         let companion = |(from, to)| {
             Some((object.section_id(from), Edge::to_place(kinds, object.section_id(to), 0)?))
         };
@@ -176,40 +182,40 @@ impl<'a> Survey<'a> {
                 members.clone().for_each(|index| is_grouped[index as usize] = true);
                 let ring =
                     members.clone().zip(members.cycle().skip(1)).filter(|(from, to)| from != to);
-                survey.edges.extend(ring.filter_map(companion));
+                found.edges.extend(ring.filter_map(companion));
             }
         }
         for (id, section) in object.sections().filter(|(id, _)| kinds[id.index()] != Kind::Dropped)
         {
             let is_grouped = is_grouped[section.index() as usize];
             if kinds[id.index()] == Kind::EhFrame {
-                survey.unwinding.push(id);
+                found.unwinding.push(id);
                 continue;
             } else if section.has(elf::SHF_GNU_RETAIN) {
-                survey.roots.push((id, "is marked to be retained"));
+                found.roots.push((id, "is marked to be retained"));
             } else if section.has(elf::SHF_LINK_ORDER) {
-                survey.edges.extend(companion((section.link(), section.index())));
+                found.edges.extend(companion((section.link(), section.index())));
             } else if rules.has_keep() && rules.keeps(&Piece::input(object.id, id, section)) {
-                survey.roots.push((id, "is under KEEP in the script"));
+                found.roots.push((id, "is under KEEP in the script"));
             } else if let Some(reason) = reserved(section, is_grouped) {
-                survey.roots.push((id, reason));
+                found.roots.push((id, reason));
             } else if !section.has(elf::SHF_ALLOC) && !is_grouped {
-                survey.unloaded.push(id);
+                found.unloaded.push(id);
                 continue;
             } else if config.sections.start_stop_keeps && is_c_identifier(section.name()) {
-                survey.marked.push((id, section.name()));
+                found.marked.push((id, section.name()));
             }
             for edge in relocations(object, section)
-                .filter_map(|it| Edge::of(resolution, kinds, object, it))
+                .filter_map(|reference| Edge::of(resolution, kinds, object, reference))
             {
                 // Most references take two relocations, one for each half of the address.
-                if survey.edges.last() != Some(&(id, edge)) {
-                    survey.edges.push((id, edge));
+                if found.edges.last() != Some(&(id, edge)) {
+                    found.edges.push((id, edge));
                 }
             }
         }
-        survey.edges.sort_by_key(|&(from, _)| from);
-        survey
+        found.edges.sort_by_key(|&(from, _)| from);
+        found
     }
 }
 

@@ -67,7 +67,7 @@ fn foreign(file: &InputFile) -> Diagnostic {
     Diagnostic::error(Code::TargetMismatch, message).file(file).help(match file.kind {
         FileKind::Bitcode => "compile it to machine code first",
         FileKind::HostElf | FileKind::OffloadBinary => {
-            "to link the device code inside host objects, use gpuld wrap"
+            "to link the device code inside container objects, use gpuld wrap"
         }
         FileKind::Bundle | FileKind::CompressedBundle => {
             "take the object out with gpuld bundle --unbundle"
@@ -82,8 +82,12 @@ pub fn resolve<'a>(
     workers: &Workers,
     report: &mut Report,
 ) -> Result<Resolution<'a>> {
-    let patterns: Vec<_> =
-        config.symbols.undefined_patterns.iter().map(|it| Glob::new(it.as_bytes())).collect();
+    let patterns: Vec<_> = config
+        .symbols
+        .undefined_patterns
+        .iter()
+        .map(|pattern| Glob::new(pattern.as_bytes()))
+        .collect();
     let mut rules = Rules {
         required: config.undefined,
         also_required: config.entry().into_iter().collect(),
@@ -133,7 +137,7 @@ pub fn merge_headers(resolution: &Resolution) -> Result<FileHeader> {
             return Err(mismatch(
                 "e_flags",
                 [first, object],
-                |it| format!("{:#x}", it.elf.header().e_flags),
+                |object| format!("{:#x}", object.elf.header().e_flags),
                 "-mcpu",
             ));
         }
@@ -141,10 +145,10 @@ pub fn merge_headers(resolution: &Resolution) -> Result<FileHeader> {
             return Err(mismatch("mach", [first, object], target_id, "-mcpu"));
         }
         if theirs.generic_version != target.generic_version {
-            let generic = |it: &Object| {
+            let generic = |object: &Object| {
                 format!(
                     "version {}",
-                    TargetId::from_flags(it.elf.header().e_flags.0).generic_version
+                    TargetId::from_flags(object.elf.header().e_flags.0).generic_version
                 )
             };
             return Err(mismatch("generic version", [first, object], generic, "compiler"));

@@ -1,4 +1,4 @@
-//! The symbols that the linker defines to mark places, such as `__init_array_start` and `_end`.
+//! Linker-defined symbols that mark places, such as `__init_array_start` and `_end`.
 //! All but `_DYNAMIC` exist only if something refers to them and nothing else defines them.
 
 use crate::amdgpu::config::Config;

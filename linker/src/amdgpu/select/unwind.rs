@@ -25,7 +25,8 @@ pub fn records<'a>(
     const WHAT: &str = "an .eh_frame record";
     let data = section.data();
     let word = |at: u64| {
-        Error::slice(data, at, 4, WHAT).map(|it| u32::from_le_bytes([it[0], it[1], it[2], it[3]]))
+        Error::slice(data, at, 4, WHAT)
+            .map(|word| u32::from_le_bytes([word[0], word[1], word[2], word[3]]))
     };
     let mut references: Vec<_> = relocations(object, section).collect();
     references.sort_by_key(|reference| reference.offset);

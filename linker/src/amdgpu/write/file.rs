@@ -3,10 +3,10 @@
 use crate::amdgpu::Separation;
 use crate::amdgpu::place::placed::Placed;
 use crate::amdgpu::place::sections::ordering;
-use crate::amdgpu::place::sections::pieces::{Made, Table};
+use crate::amdgpu::place::sections::pieces::{Synthetic, Table};
 use crate::amdgpu::place::segments::{FILE_HEADER_SIZE, Segment, Segments};
 use crate::amdgpu::place::tables::Tables;
-use crate::amdgpu::place::tables::relocatable::Carried;
+use crate::amdgpu::place::tables::relocatable::Copied;
 use crate::layout::{Origin, OutputId, OutputSection, PieceId, align_up};
 use crate::script::shown;
 use crate::{Code, Diagnostic, Errors, Report, Result};
@@ -41,7 +41,7 @@ impl File {
     ) -> Result<Self> {
         let (layout, encoder) = (image.layout(), encoder(elf::EM_AMDGPU));
         let mut load_of = vec![None; layout.sections.len()];
-        for load in segments.list.iter().filter(|it| it.is_load()) {
+        for load in segments.list.iter().filter(|segment| segment.is_load()) {
             load.sections.iter().for_each(|id| load_of[id.0 as usize] = Some(load));
         }
         let (offsets, end) = assign_offsets(image, segments, &load_of);
@@ -102,9 +102,10 @@ fn assign_offsets(
     load_of: &[Option<&Segment>],
 ) -> (Vec<u64>, u64) {
     let (config, layout) = (image.config, image.layout());
-    let code = segments.list.iter().rfind(|it| it.is_load() && it.flags & elf::PF_X == elf::PF_X);
+    let code =
+        segments.list.iter().rfind(|load| load.is_load() && load.flags & elf::PF_X == elf::PF_X);
     let last_code = code
-        .and_then(|it| it.sections.last())
+        .and_then(|load| load.sections.last())
         .filter(|_| config.segments.separation != Separation::None);
     let (loaded, others): (Vec<_>, Vec<_>) =
         layout.order().partition(|&id| layout[id].has(elf::SHF_ALLOC));
@@ -139,7 +140,7 @@ fn check_overlaps(image: &Placed, offsets: &[u64], headers_size: u64) -> Result<
     let loaded = layout
         .order()
         .map(|id| &layout[id])
-        .filter(|it| it.space.is_some() && !image.config.segments.allow_overlaps);
+        .filter(|section| section.space.is_some() && !image.config.segments.allow_overlaps);
     let in_overlay = |section: &OutputSection| section.rule.is_some_and(|rule| rule.in_overlay);
     let in_file = layout
         .order()
@@ -147,9 +148,17 @@ fn check_overlaps(image: &Placed, offsets: &[u64], headers_size: u64) -> Result<
     let spaces: [(_, Vec<_>); 3] = [
         (
             "virtual address",
-            loaded.clone().map(|it| (it.address, it.size, &*it.name, in_overlay(it))).collect(),
+            loaded
+                .clone()
+                .map(|section| (section.address, section.size, &*section.name, in_overlay(section)))
+                .collect(),
         ),
-        ("load address", loaded.map(|it| (it.load_address, it.size, &*it.name, false)).collect()),
+        (
+            "load address",
+            loaded
+                .map(|section| (section.load_address, section.size, &*section.name, false))
+                .collect(),
+        ),
         ("file", in_file.chain([(0, headers_size, &b"the headers"[..], false)]).collect()),
     ];
     for (space, mut ranges) in spaces {
@@ -183,7 +192,7 @@ fn program_headers(
     load_of: &[Option<&Segment>],
 ) -> Vec<ProgramHeader> {
     let layout = image.layout();
-    let header_load = segments.list.iter().find(|it| it.is_load() && it.has_headers());
+    let header_load = segments.list.iter().find(|load| load.is_load() && load.has_headers());
     let header = |segment: &Segment| {
         let (p_type, p_flags, p_vaddr) =
             (segment.kind, segment.flags, segment.address(image).unwrap_or(0));
@@ -235,7 +244,7 @@ fn program_headers(
 /// With separated code, an image that ends in code owns the rest of that page, as the file does.
 fn pad_last_code(headers: &mut [ProgramHeader], image: &Placed) {
     if image.config.segments.separation != Separation::None
-        && let Some(last) = headers.iter_mut().rfind(|it| it.p_type == elf::PT_LOAD)
+        && let Some(last) = headers.iter_mut().rfind(|header| header.p_type == elf::PT_LOAD)
         && last.p_flags & elf::PF_X == elf::PF_X
     {
         let end = align_up(last.p_offset + last.p_filesz, image.config.max_page);
@@ -247,16 +256,16 @@ fn pad_last_code(headers: &mut [ProgramHeader], image: &Placed) {
 /// AMD's loader sizes its block by the first and the last `PT_LOAD`.
 fn order_loads(headers: &mut Vec<ProgramHeader>, starts_at_zero: bool, p_align: u64) {
     let mut loads: Vec<_> =
-        headers.iter().filter(|it| it.p_type == elf::PT_LOAD).cloned().collect();
-    loads.sort_by_key(|it| (it.p_vaddr, it.p_memsz));
+        headers.iter().filter(|header| header.p_type == elf::PT_LOAD).cloned().collect();
+    loads.sort_by_key(|load| (load.p_vaddr, load.p_memsz));
     let size = loads.first().map_or(0, |first| first.p_vaddr.min(FILE_HEADER_SIZE));
     headers
         .iter_mut()
-        .filter(|it| it.p_type == elf::PT_LOAD)
+        .filter(|header| header.p_type == elf::PT_LOAD)
         .zip(loads)
         .for_each(|(slot, load)| *slot = load);
     if let Some(at) =
-        headers.iter().position(|it| it.p_type == elf::PT_LOAD).filter(|_| starts_at_zero)
+        headers.iter().position(|header| header.p_type == elf::PT_LOAD).filter(|_| starts_at_zero)
     {
         let (p_type, p_flags) = (elf::PT_LOAD, elf::PF_R);
         headers.insert(
@@ -282,29 +291,31 @@ fn index_of(image: &Placed, table: Table) -> u32 {
 fn section_header(image: &Placed, tables: &Tables, id: OutputId, sh_offset: u64) -> SectionHeader {
     let section = &image.layout()[id];
     let (sh_link, sh_info) =
-        section.pieces().next().map_or((0, 0), |piece| match image.sections.made(piece) {
-            Some(Made::Table(Table::DynamicSymbols)) => (index_of(image, Table::DynamicNames), 1),
-            Some(Made::Table(Table::VersionDefinitions)) => {
+        section.pieces().next().map_or((0, 0), |piece| match image.sections.synthetic(piece) {
+            Some(Synthetic::Table(Table::DynamicSymbols)) => {
+                (index_of(image, Table::DynamicNames), 1)
+            }
+            Some(Synthetic::Table(Table::VersionDefinitions)) => {
                 (index_of(image, Table::DynamicNames), tables.dynamic.version_count)
             }
-            Some(Made::Table(Table::Dynamic)) => (index_of(image, Table::DynamicNames), 0),
-            Some(Made::Table(
+            Some(Synthetic::Table(Table::Dynamic)) => (index_of(image, Table::DynamicNames), 0),
+            Some(Synthetic::Table(
                 Table::Versions | Table::GnuHash | Table::Hash | Table::DynamicRelocations,
             )) => (index_of(image, Table::DynamicSymbols), 0),
-            Some(Made::Table(Table::Symbols)) => {
+            Some(Synthetic::Table(Table::Symbols)) => {
                 (index_of(image, Table::SymbolNames), tables.symbols.local_count)
             }
-            Some(Made::Table(Table::SymbolSections)) => (index_of(image, Table::Symbols), 0),
-            Some(Made::Relocations(target)) => {
+            Some(Synthetic::Table(Table::SymbolSections)) => (index_of(image, Table::Symbols), 0),
+            Some(Synthetic::Relocations(target)) => {
                 (index_of(image, Table::Symbols), image.section_index(target))
             }
             None if section.kind == elf::SHT_GROUP => {
-                (index_of(image, Table::Symbols), signature(image, &tables.carried, piece))
+                (index_of(image, Table::Symbols), signature(image, &tables.copied, piece))
             }
             _ => (
                 ordering::subject(image, piece)
-                    .and_then(|it| image.layout()[it].output)
-                    .map_or(0, |it| image.section_index(it)),
+                    .and_then(|subject| image.layout()[subject].output)
+                    .map_or(0, |output| image.section_index(output)),
                 0,
             ),
         });
@@ -323,10 +334,10 @@ fn section_header(image: &Placed, tables: &Tables, id: OutputId, sh_offset: u64)
 }
 
 /// The index of the symbol that names a group.
-fn signature(image: &Placed, carried: &Carried, group: PieceId) -> u32 {
+fn signature(image: &Placed, copied: &Copied, group: PieceId) -> u32 {
     let Origin::Input(id) = image.layout()[group].origin else { return 0 };
     let (object, section) = image.resolution.section(id);
-    carried.symbol_index(object, section.info()).unwrap_or(0)
+    copied.symbol_index(object, section.info()).unwrap_or(0)
 }
 
 fn entry(image: &Placed, report: &mut Report) -> u64 {

@@ -10,8 +10,10 @@ pub fn map(image: &Placed, kernels: Vec<Kernel>) -> Map {
     let (resolution, places, layout) = (&image.resolution, &image.sections.places, image.layout());
     let (mut located, mut symbols) = (Vec::new(), Vec::new());
     for object in &resolution.objects {
-        for symbol in
-            object.symbols.iter().filter(|it| it.is_local() && it.kind() != elf::STT_SECTION)
+        for symbol in object
+            .symbols
+            .iter()
+            .filter(|symbol| symbol.is_local() && symbol.kind() != elf::STT_SECTION)
         {
             if let Location::Section { section, offset } = own_location(object, symbol)
                 && let Some((piece, offset)) = places.find(section, offset)

@@ -9,8 +9,8 @@ use super::BuildId;
 use super::place::action::{self, Failure};
 use super::place::bound::Binding;
 use super::place::placed::Placed;
-use super::place::sections::made::BUILD_ID_OFFSET;
-use super::place::sections::pieces::{Made, Table};
+use super::place::sections::pieces::{Synthetic, Table};
+use super::place::sections::synthetic::BUILD_ID_OFFSET;
 use super::place::tables::Tables;
 use super::place::tables::symtab::Run;
 use super::relocations::{Reference, relocations};
@@ -97,11 +97,11 @@ fn write_sections<'o>(
     sections.into_iter().for_each(|(id, bytes)| cut_section(image, id, bytes, &mut pieces));
 
     let mut take = |piece: Option<PieceId>| {
-        let at = piece.and_then(|piece| pieces.iter().rposition(|(it, _)| *it == piece))?;
+        let at = piece.and_then(|piece| pieces.iter().rposition(|(other, _)| *other == piece))?;
         Some(std::mem::take(&mut pieces[at].1))
     };
     let [symbols, names] =
-        [Table::Symbols, Table::SymbolNames].map(|it| take(image.sections.table(it)));
+        [Table::Symbols, Table::SymbolNames].map(|table| take(image.sections.table(table)));
     let note = note.and_then(|note| {
         let (piece, _) = image.sections.places.find(note.sections[0], 0)?;
         Some(note.cut(take(Some(piece))?))
@@ -185,11 +185,11 @@ fn write_piece(
         // No later link will see these relocations, so they get their tombstones now.
         Origin::Input(id) if image.config.relocatable => {
             let (object, section) = image.resolution.section(id);
-            let is_due = |it: &Reference| {
+            let is_due = |reference: &Reference| {
                 !section.has(elf::SHF_ALLOC)
                     && is_debug(section.name())
                     && matches!(
-                        image.binding(object, it.symbol),
+                        image.binding(object, reference.symbol),
                         Binding::Discarded | Binding::Undefined
                     )
             };
@@ -204,7 +204,9 @@ fn write_piece(
             let (object, section) = image.resolution.section(id);
             relocator.apply((piece, bytes), id, relocations(object, section), &mut failures);
         }
-        Origin::Made(_) if image.sections.made(piece) == Some(Made::Table(Table::EhFrame)) => {
+        Origin::Made(_)
+            if image.sections.synthetic(piece) == Some(Synthetic::Table(Table::EhFrame)) =>
+        {
             for &(section, reference) in &image.eh_frame.relocations {
                 relocator.apply((piece, bytes), section, [reference].into_iter(), &mut failures);
             }
@@ -250,7 +252,7 @@ pub fn compress_debug_sections(image: &mut Placed, tables: &Tables) -> Result<()
         .collect::<Vec<_>>()
     {
         let piece = Piece::made(0, b"", elf::SHT_PROGBITS, elf::SHF_COMPRESSED, 1);
-        let piece = image.sections_mut().add(Made::Bytes, piece);
+        let piece = image.sections_mut().add(Synthetic::Bytes, piece);
         let section = &mut image.sections_mut().layout[id];
         (section.size, section.align, section.items) =
             (bytes.len() as u64, 1, vec![Item::Pieces(vec![piece])]);

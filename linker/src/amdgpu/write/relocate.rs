@@ -3,9 +3,9 @@
 use crate::amdgpu::Icf;
 use crate::amdgpu::place::action::{Action, Failure, Problem, decide};
 use crate::amdgpu::place::placed::Placed;
-use crate::amdgpu::place::scan::{Needs, Slot};
+use crate::amdgpu::place::scan::{GotSlot, Needs};
 use crate::amdgpu::place::sections::pieces::Table;
-use crate::amdgpu::place::sections::places::{Fate, Split, value_at};
+use crate::amdgpu::place::sections::places::{Disposition, Split, value_at};
 use crate::amdgpu::relocations::Reference;
 use crate::amdgpu::select::classify::is_debug;
 use crate::base::glob::Glob;
@@ -45,15 +45,15 @@ impl<'i> Recent<'i> {
     fn start(image: &'i Placed, object: &Object, symbol: u32) -> Option<(u64, Option<&'i Split>)> {
         let (symbol, places) = (object.symbols.get(symbol), &image.sections.places);
         let Place::Section(index) = symbol.place() else { return None };
-        let (piece, split) = match places.fates[object.section_id(index).index()] {
+        let (piece, split) = match places.dispositions[object.section_id(index).index()] {
             _ if symbol.kind() != elf::STT_SECTION || !symbol.is_local() || symbol.value() != 0 => {
                 return None;
             }
-            Fate::Piece(piece) => (piece, None),
-            Fate::Split(index) => {
-                (places.splits[index as usize].host, Some(&places.splits[index as usize]))
+            Disposition::Piece(piece) => (piece, None),
+            Disposition::Split(index) => {
+                (places.splits[index as usize].container, Some(&places.splits[index as usize]))
             }
-            Fate::Dropped | Fate::Folded(_) => return None,
+            Disposition::Dropped | Disposition::Folded(_) => return None,
         };
         Some((image.layout().address(piece)?, split))
     }
@@ -75,7 +75,7 @@ impl<'r, 'a> Relocator<'r, 'a> {
             .sections
             .tombstones
             .iter()
-            .map(|(it, value)| (Glob::new(it.as_bytes()), *value));
+            .map(|(pattern, value)| (Glob::new(pattern.as_bytes()), *value));
         let name = image.target().processor.name().unwrap_or_default();
         Self {
             image,
@@ -83,7 +83,7 @@ impl<'r, 'a> Relocator<'r, 'a> {
             got: image.sections.address_of(Table::Got).unwrap_or(0),
             tombstones: tombstones.rev().collect(),
             has_long_literals: image.config.repair
-                && ["gfx125", "gfx12-5", "gfx13"].iter().any(|it| name.starts_with(it)),
+                && ["gfx125", "gfx12-5", "gfx13"].iter().any(|prefix| name.starts_with(prefix)),
         }
     }
 
@@ -102,7 +102,7 @@ impl<'r, 'a> Relocator<'r, 'a> {
         let address = image.layout().address(piece).unwrap_or(0);
         let tombstone = if header.has(elf::SHF_ALLOC) { None } else { self.tombstone(header.name) };
         let is_loaded = header.has(elf::SHF_ALLOC);
-        for reference in references.filter(|it| it.kind != reloc::NONE) {
+        for reference in references.filter(|reference| reference.kind != reloc::NONE) {
             let applied = match reloc::row(reference.kind) {
                 None => Err(Problem::UnknownType),
                 Some(row) if is_loaded => self.apply_loaded(object, reference, row, address, bytes),
@@ -148,7 +148,7 @@ impl<'r, 'a> Relocator<'r, 'a> {
                     field = Field::new(0, 64, Range::Wraps);
                 }
                 self.got
-                    .wrapping_add(self.needs.offset_of(Slot::of(object, symbol)))
+                    .wrapping_add(self.needs.offset_of(GotSlot::of(object, symbol)))
                     .wrapping_add_signed(addend)
             }
         };
@@ -183,7 +183,7 @@ impl<'r, 'a> Relocator<'r, 'a> {
         // Line tables keep a folded function's lines, so that a breakpoint can still be set there.
         if image.config.sections.icf != Icf::None
             && let Location::Section { section, .. } = image.resolution.locate(object, symbol)
-            && matches!(image.sections.places.fates[section.index()], Fate::Folded(_))
+            && matches!(image.sections.places.dispositions[section.index()], Disposition::Folded(_))
             && tombstone.is_some()
             && image.layout()[piece].name != b".debug_line"
         {

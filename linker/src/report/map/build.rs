@@ -1,6 +1,6 @@
 //! The sections of a map, from a layout.
 
-use super::{Piece, Section, Symbol};
+use super::model::{Piece, Section, Symbol};
 use crate::input::object::Object;
 use crate::layout::{Item, Layout, OutputSection, PieceId};
 use crate::script::shown;
@@ -32,10 +32,10 @@ pub fn sections(
             size: piece.size,
             align: piece.align,
             symbols: inside
-                .map(|it| Symbol {
-                    name: shown(it.name).into(),
-                    address: it.address,
-                    size: it.size,
+                .map(|symbol| Symbol {
+                    name: shown(symbol.name).into(),
+                    address: symbol.address,
+                    size: symbol.size,
                 })
                 .collect(),
         }

@@ -1,6 +1,6 @@
 //! The map as text for people. Programs should read the JSON form.
 
-use super::{Map, Resource, Symbol};
+use super::model::{Map, Resource, Symbol};
 use gpuld_formats::names::demangle;
 use std::fmt::{self, Display, Formatter};
 

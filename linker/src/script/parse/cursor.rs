@@ -3,7 +3,7 @@
 use super::Parser;
 use crate::Result;
 use crate::script::ast::{Name, Reference, Span};
-use crate::script::shown;
+use crate::script::model::shown;
 
 /// In expressions.
 pub fn is_symbol_byte(byte: u8) -> bool {

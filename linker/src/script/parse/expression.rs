@@ -6,7 +6,7 @@ use crate::Result;
 use crate::script::ast::{
     Assignment, Expression, Name, Operator, RegionProperty, SectionProperty, Span, Statement, Term,
 };
-use crate::script::shown;
+use crate::script::model::shown;
 
 /// Parsing and evaluation recurse, so an expression's size and nesting are bounded.
 const MAX_TERMS: usize = 1000;

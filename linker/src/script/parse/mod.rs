@@ -10,7 +10,7 @@ mod tables;
 mod versions;
 
 use super::ast::{Assignment, Command, Name, NoCrossReferences, Span, Statement};
-use super::{Script, Text, shown};
+use super::model::{Script, Text, shown};
 use crate::base::text;
 use crate::{Code, Diagnostic, Result};
 use std::path::{Path, PathBuf};
@@ -57,6 +57,26 @@ impl Host for NoHost {
     }
 }
 
+impl Script {
+    /// Parses one of our own scripts.
+    pub fn built_in(text: &str) -> Result<Self> {
+        let mut script = Self::default();
+        script.read(Grammar::Script, "the default script", text.as_bytes(), &mut NoHost)?;
+        Ok(script)
+    }
+
+    /// Adds a text to the script. `host` hears of the files that it names, as they come.
+    pub fn read(
+        &mut self,
+        grammar: Grammar,
+        name: impl AsRef<Path>,
+        bytes: &[u8],
+        host: &mut dyn Host,
+    ) -> Result<()> {
+        read(self, grammar, name.as_ref(), bytes, host)
+    }
+}
+
 struct Parser<'p> {
     script: &'p mut Script,
     host: &'p mut dyn Host,
@@ -74,7 +94,7 @@ struct Parser<'p> {
     ends_relro: bool,
 }
 
-pub(super) fn read(
+fn read(
     script: &mut Script,
     grammar: Grammar,
     name: &Path,

@@ -3,7 +3,7 @@
 use super::Parser;
 use crate::Result;
 use crate::script::ast::{Attribute, Expression, Name, Region, SegmentRule};
-use crate::script::shown;
+use crate::script::model::shown;
 use object::elf::{self, ProgramType};
 
 const SEGMENT_TYPES: &[(&str, ProgramType)] = &[

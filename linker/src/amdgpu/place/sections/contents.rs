@@ -98,7 +98,7 @@ impl<'a> Contents<'a> {
                     .filter(|_| self.resolution.global(id).is_defined());
                 let name = self.resolution.name(id);
                 if self.config.relocatable {
-                    spelling.filter(|it| it.starts_with(name)).unwrap_or(name)
+                    spelling.filter(|spelling| spelling.starts_with(name)).unwrap_or(name)
                 } else {
                     split_version(name).0
                 }

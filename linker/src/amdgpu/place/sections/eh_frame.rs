@@ -3,7 +3,7 @@
 
 use super::contents::Contents;
 use super::pieces::Table;
-use super::places::{Fate, Split};
+use super::places::{Disposition, Split};
 use crate::amdgpu::relocations::Reference;
 use crate::amdgpu::select::classify::Kind;
 use crate::amdgpu::select::unwind::{CIE_POINTER, Record, records};
@@ -28,7 +28,9 @@ impl EhFrame {
 }
 
 pub fn combine(image: &mut Contents) -> Result<EhFrame> {
-    let Some(host) = image.sections.table(Table::EhFrame) else { return Ok(EhFrame::default()) };
+    let Some(container) = image.sections.table(Table::EhFrame) else {
+        return Ok(EhFrame::default());
+    };
     let resolution = &image.resolution;
     let ids: Vec<_> = image.kept.of_kind(Kind::EhFrame).collect();
     let inputs = Errors::gather(image.workers.map(&ids, |&id| {
@@ -39,7 +41,7 @@ pub fn combine(image: &mut Contents) -> Result<EhFrame> {
     let (mut combined, mut bytes) = (EhFrame::default(), Vec::new());
     let mut offsets: Vec<_> =
         inputs.iter().map(|(_, records)| vec![Split::DEAD; records.len()]).collect();
-    for family in &families(image, &inputs) {
+    for family in &group_by_cie(image, &inputs) {
         let cie_offset = bytes.len();
         for &(input, index) in family {
             let (record, offset) = (&inputs[input].1[index], bytes.len());
@@ -50,13 +52,13 @@ pub fn combine(image: &mut Contents) -> Result<EhFrame> {
                 bytes[offset + CIE_POINTER..][..4].copy_from_slice(&distance.to_le_bytes());
                 combined.functions.push(combined.relocations.len());
             }
-            let moved = |it: &Reference| Reference {
-                offset: it.offset - u64::from(record.start) + offset as u64,
-                ..*it
+            let moved = |reference: &Reference| Reference {
+                offset: reference.offset - u64::from(record.start) + offset as u64,
+                ..*reference
             };
             combined
                 .relocations
-                .extend(record.relocations.iter().map(|it| (ids[input], moved(it))));
+                .extend(record.relocations.iter().map(|reference| (ids[input], moved(reference))));
         }
     }
     // Unwinders stop at a record of length 0.
@@ -64,19 +66,23 @@ pub fn combine(image: &mut Contents) -> Result<EhFrame> {
 
     let sections = &mut image.sections;
     for ((&id, (_, records)), offsets) in ids.iter().zip(&inputs).zip(offsets) {
-        sections.layout[host].align =
-            sections.layout[host].align.max(resolution.section(id).1.align());
+        sections.layout[container].align =
+            sections.layout[container].align.max(resolution.section(id).1.align());
         sections.places.add_split(
             id,
-            Split { host, starts: records.iter().map(|record| record.start).collect(), offsets },
+            Split {
+                container,
+                starts: records.iter().map(|record| record.start).collect(),
+                offsets,
+            },
         );
     }
-    sections.set(host, if ids.is_empty() { Vec::new() } else { bytes });
+    sections.set(container, if ids.is_empty() { Vec::new() } else { bytes });
     Ok(combined)
 }
 
 /// Each distinct CIE followed by the FDEs of its live functions, all as (input, record).
-fn families(image: &Contents, inputs: &[(&Object, Vec<Record>)]) -> Vec<Vec<(usize, usize)>> {
+fn group_by_cie(image: &Contents, inputs: &[(&Object, Vec<Record>)]) -> Vec<Vec<(usize, usize)>> {
     let resolution = &image.resolution;
     let mut families: IndexMap<_, Vec<(usize, usize)>, foldhash::fast::FixedState> =
         IndexMap::default();
@@ -85,15 +91,20 @@ fn families(image: &Contents, inputs: &[(&Object, Vec<Record>)]) -> Vec<Vec<(usi
         for (index, record) in records.iter().enumerate() {
             let first = record.relocations.first();
             let Some(cie) = record.cie else {
-                let family = families
-                    .entry((record.bytes, first.map(|it| resolution.winner(object, it.symbol))));
+                let family = families.entry((
+                    record.bytes,
+                    first.map(|first| resolution.winner(object, first.symbol)),
+                ));
                 family_of[index] = family.index();
                 family.or_insert_with(|| vec![(input, index)]);
                 continue;
             };
             if let Some(Location::Section { section, .. }) =
-                first.map(|it| resolution.locate(object, it.symbol))
-                && matches!(image.sections.places.fates[section.index()], Fate::Piece(_))
+                first.map(|first| resolution.locate(object, first.symbol))
+                && matches!(
+                    image.sections.places.dispositions[section.index()],
+                    Disposition::Piece(_)
+                )
             {
                 families[family_of[cie]].push((input, index));
             }

@@ -2,8 +2,8 @@
 
 use super::contents::Contents;
 use super::orphans;
-use super::pieces::{Made, Sections, Table};
-use super::places::{Fate, Places};
+use super::pieces::{Sections, Synthetic, Table};
+use super::places::{Disposition, Places};
 use crate::amdgpu::config::Config;
 use crate::amdgpu::select::Selected;
 use crate::amdgpu::select::classify::Kind;
@@ -68,9 +68,9 @@ impl<'a> Sections<'a> {
             |id: &SectionId| kept.live.contains(*id) && kept.kinds[id.index()] != Kind::EhFrame;
         let ids: Vec<_> = ids.filter(is_piece).collect();
         let first = self.contents.len();
-        self.places.fates = vec![Fate::Dropped; kept.kinds.len()];
+        self.places.dispositions = vec![Disposition::Dropped; kept.kinds.len()];
         for (id, piece) in ids.iter().zip(first as u32..) {
-            self.places.fates[id.index()] = Fate::Piece(PieceId(piece));
+            self.places.dispositions[id.index()] = Disposition::Piece(PieceId(piece));
         }
 
         let (pieces, contents) = (&mut self.layout.pieces, &mut self.contents);
@@ -110,7 +110,9 @@ impl<'a> Sections<'a> {
             .objects
             .iter()
             .filter(|object| object.symbols.iter().any(|symbol| symbol.place() == Place::Common))
-            .flat_map(|object| (0..object.symbols.len()).filter_map(|it| object.global(it)));
+            .flat_map(|object| {
+                (0..object.symbols.len()).filter_map(|symbol| object.global(symbol))
+            });
         for id in mentions {
             let global = resolution.global(id);
             let (Location::Common { align }, Some(symbol)) = (global.location, global.symbol)
@@ -134,7 +136,7 @@ impl<'a> Sections<'a> {
                 );
                 let piece = Piece { file: Some(symbol.file), size: global.size, ..piece };
                 if kept.is_used(id) || rules.keeps(&piece) {
-                    let piece = self.add(Made::Bytes, piece);
+                    let piece = self.add(Synthetic::Bytes, piece);
                     self.places.commons.insert(id, piece);
                 }
             }
@@ -149,15 +151,15 @@ impl<'a> Sections<'a> {
         resolution: &Resolution,
         kept: &mut Kept,
     ) -> Result<()> {
-        let is_essential = |made| matches!(made, Some(Made::Table(Table::SectionNames)));
-        if let Some(&piece) = discarded.iter().find(|&&piece| is_essential(self.made(piece))) {
+        let is_essential = |made| matches!(made, Some(Synthetic::Table(Table::SectionNames)));
+        if let Some(&piece) = discarded.iter().find(|&&piece| is_essential(self.synthetic(piece))) {
             let message = format!("discarding {} is not allowed", shown(self.layout[piece].name));
             return Err(Diagnostic::error(Code::Script, message)
                 .help("name it in an output section before /DISCARD/")
                 .into());
         }
         let mut drop = |places: &mut Places, id: SectionId| {
-            places.fates[id.index()] = Fate::Dropped;
+            places.dispositions[id.index()] = Disposition::Dropped;
             kept.live.remove(id);
         };
         for &piece in discarded {
@@ -172,7 +174,8 @@ impl<'a> Sections<'a> {
             let Origin::Input(id) = piece.origin else { continue };
             let (object, section) = resolution.section(id);
             if section.link() != 0
-                && self.places.fates[object.section_id(section.link()).index()] == Fate::Dropped
+                && self.places.dispositions[object.section_id(section.link()).index()]
+                    == Disposition::Dropped
             {
                 drop(&mut self.places, id);
                 dependents.push(PieceId(number));

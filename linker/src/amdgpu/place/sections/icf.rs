@@ -1,11 +1,11 @@
 //! Identical code folding (`--icf`).
 //!
 //! Two sections are identical if their bytes are, and their relocations lead to the same or to
-//! identical sections. That is circular, so all that look alike start in one class, and classes are
-//! split by the classes that they refer to until none splits any more.
+//! identical sections. That definition is circular, and is solved by partition refinement: sections
+//! with equal bytes start in one class, and classes are split until their members' targets agree.
 
 use super::contents::Contents;
-use super::places::Fate;
+use super::places::Disposition;
 use crate::Report;
 use crate::amdgpu::Icf;
 use crate::amdgpu::relocations::{Reference, relocations};
@@ -38,16 +38,16 @@ pub fn fold(image: &mut Contents, report: &mut Report) {
     let candidates = candidates(image);
     let numbers: foldhash::HashMap<PieceId, usize> =
         candidates.iter().map(|&(piece, _)| piece).zip(0..).collect();
-    let (looks, edges): (Vec<_>, Vec<_>) = image
+    let (keys, edges): (Vec<_>, Vec<_>) = image
         .workers
         .map(&candidates, |&(piece, id)| {
             let (object, section) = image.resolution.section(id);
             let mut edges = Vec::new();
-            let describe = |it: Reference| {
+            let describe = |reference: Reference| {
                 (
-                    it.offset,
-                    it.kind,
-                    target(image, object, it.symbol, it.addend, &numbers, &mut edges),
+                    reference.offset,
+                    reference.kind,
+                    target(image, object, reference.symbol, reference.addend, &numbers, &mut edges),
                 )
             };
             let references: Vec<_> = relocations(object, section).map(describe).collect();
@@ -58,7 +58,7 @@ pub fn fold(image: &mut Contents, report: &mut Report) {
         .into_iter()
         .unzip();
 
-    let classes = partition::refine(looks, &edges);
+    let classes = partition::refine(keys, &edges);
     let mut folded = Vec::new();
     for (&(piece, id), &(kept, kept_id)) in
         candidates.iter().zip(classes.iter().map(|&class| &candidates[class]))
@@ -68,12 +68,12 @@ pub fn fold(image: &mut Contents, report: &mut Report) {
         }
         let sections = &mut image.sections;
         sections.layout[kept].align = sections.layout[kept].align.max(sections.layout[piece].align);
-        sections.places.fates[id.index()] = Fate::Folded(kept);
+        sections.places.dispositions[id.index()] = Disposition::Folded(kept);
         folded.push(piece);
         if image.config.sections.print_icf {
             let [this, that] = [id, kept_id]
                 .map(|id| image.resolution.section(id))
-                .map(|(object, it)| format!("{}:({})", object.file, shown(it.name())));
+                .map(|(object, section)| format!("{}:({})", object.file, shown(section.name())));
             report
                 .explanations
                 .push(format!("removing identical section {this}, a copy of {that}"));
@@ -87,13 +87,17 @@ pub fn fold(image: &mut Contents, report: &mut Report) {
 
 /// Drops the `SHF_LINK_ORDER` sections that describe a folded one, and returns their pieces.
 fn drop_descriptions(image: &mut Contents) -> Vec<PieceId> {
-    let (pieces, fates) = (&image.sections.layout.pieces, &mut image.sections.places.fates);
+    let (pieces, dispositions) =
+        (&image.sections.layout.pieces, &mut image.sections.places.dispositions);
     let mut dropped = Vec::new();
-    for (piece, number) in pieces.iter().zip(0..).filter(|(it, _)| it.has(elf::SHF_LINK_ORDER)) {
+    for (piece, number) in
+        pieces.iter().zip(0..).filter(|(piece, _)| piece.has(elf::SHF_LINK_ORDER))
+    {
         let Origin::Input(id) = piece.origin else { continue };
         let (object, section) = image.resolution.section(id);
-        if matches!(fates[object.section_id(section.link()).index()], Fate::Folded(_)) {
-            fates[id.index()] = Fate::Dropped;
+        if matches!(dispositions[object.section_id(section.link()).index()], Disposition::Folded(_))
+        {
+            dispositions[id.index()] = Disposition::Dropped;
             dropped.push(PieceId(number));
         }
     }

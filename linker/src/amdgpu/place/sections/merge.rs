@@ -4,7 +4,7 @@
 //! a shard by first appearance. Shards are also what lets the work run in parallel.
 
 use super::contents::Contents;
-use super::pieces::{Made, Table};
+use super::pieces::{Synthetic, Table};
 use super::places::Split;
 use crate::amdgpu::Merging;
 use crate::amdgpu::select::classify::Kind;
@@ -55,16 +55,16 @@ pub fn merge(image: &mut Contents) -> Result<()> {
             let sections = &mut image.sections;
             let align =
                 members.iter().map(|&member| sections.layout[member].align).max().unwrap_or(1);
-            let host = sections.add(
-                Made::Bytes,
+            let container = sections.add(
+                Synthetic::Bytes,
                 Piece { file: None, align, ..sections.layout[members[0]].clone() },
             );
-            sections.set(host, bytes);
+            sections.set(container, bytes);
             let slots = sections.layout[output].runs_mut().flatten();
-            slots.filter(|slot| **slot == members[0]).take(1).for_each(|slot| *slot = host);
+            slots.filter(|slot| **slot == members[0]).take(1).for_each(|slot| *slot = container);
             for (&member, (starts, offsets)) in members.iter().zip(splits) {
                 if let Origin::Input(section) = sections.layout[member].origin {
-                    sections.places.add_split(section, Split { host, starts, offsets });
+                    sections.places.add_split(section, Split { container, starts, offsets });
                 }
             }
             absorbed.extend(members);
@@ -82,7 +82,7 @@ fn groups(image: &Contents, output: OutputId) -> Vec<Vec<PieceId>> {
     let is_mergeable = |&piece: &PieceId| match image.layout()[piece].origin {
         Origin::Input(id) => image.kept.kinds[id.index()] == Kind::Mergeable,
         Origin::Made(_) => {
-            merges && image.sections.made(piece) == Some(Made::Table(Table::Comment))
+            merges && image.sections.synthetic(piece) == Some(Synthetic::Table(Table::Comment))
         }
     };
     for id in image.layout()[output].pieces().filter(is_mergeable) {
@@ -101,8 +101,10 @@ fn merge_group(image: &Contents, members: &[PieceId]) -> Result<(Vec<u8>, Vec<Of
     let inputs = Errors::gather(image.workers.map(members, |&member| cut(image, member)))?;
     let first = &image.layout()[members[0]];
     let align = members.iter().map(|&member| image.layout()[member].align).max().unwrap_or(1);
-    let worst_size = |it: &Parts| {
-        (it.starts.len() as u64).saturating_mul(align - 1).saturating_add(it.bytes.len() as u64)
+    let worst_size = |parts: &Parts| {
+        (parts.starts.len() as u64)
+            .saturating_mul(align - 1)
+            .saturating_add(parts.bytes.len() as u64)
     };
     if inputs.iter().map(worst_size).fold(0, u64::saturating_add) >= Split::DEAD.into() {
         let message =
@@ -170,7 +172,7 @@ fn cut<'c>(image: &'c Contents, id: PieceId) -> Result<Parts<'c>> {
             (true, 1) => (memchr::memchr(0, rest), 1),
             (true, _) => (
                 rest.chunks(unit)
-                    .position(|it| it.iter().all(|&byte| byte == 0))
+                    .position(|character| character.iter().all(|&byte| byte == 0))
                     .map(|at| at * unit),
                 unit,
             ),

@@ -46,7 +46,7 @@ fn priorities(
     let names = text
         .split(|&byte| byte == b'\n')
         .map(<[u8]>::trim_ascii)
-        .filter(|it| !it.is_empty() && !it.starts_with(b"#"));
+        .filter(|line| !line.is_empty() && !line.starts_with(b"#"));
     let mut found: indexmap::IndexMap<&[u8], bool, foldhash::fast::FixedState> =
         names.map(|name| (name, false)).collect();
     let mut priorities = foldhash::HashMap::default();

@@ -1,7 +1,7 @@
 //! The output section for each piece that no rule of a script takes. Without a script, that is all.
 
-use super::pieces::{Made, Sections, Table};
-use super::places::Fate;
+use super::pieces::{Sections, Synthetic, Table};
+use super::places::Disposition;
 use crate::amdgpu::config::Config;
 use crate::base::workers::Workers;
 use crate::input::object::SectionId;
@@ -25,7 +25,7 @@ pub fn adopt<'a>(
     report: &mut Report,
 ) -> Result<()> {
     if config.copies_relocations() {
-        orphans.sort_by_cached_key(|&piece| arrival(sections, piece, resolution, config));
+        orphans.sort_by_cached_key(|&piece| input_order(sections, piece, resolution, config));
     }
     let names = workers.map(&orphans, |&piece| output_name(&sections.layout[piece], rules, config));
     let listed_steps = sections.layout.steps.len();
@@ -35,12 +35,14 @@ pub fn adopt<'a>(
     for (&id, name) in orphans.iter().zip(names) {
         let piece = sections.layout[id].clone();
         let input = if let Origin::Input(section) = piece.origin { Some(section) } else { None };
-        if input.is_some_and(|section| sections.places.fates[section.index()] == Fate::Dropped) {
+        if input.is_some_and(|section| {
+            sections.places.dispositions[section.index()] == Disposition::Dropped
+        }) {
             continue;
         }
         if let Some(severity) =
             config.sections.report_orphans.filter(|_| config.script.replaces_layout)
-            && (input.is_some() || sections.made(id) == Some(Made::Bytes))
+            && (input.is_some() || sections.synthetic(id) == Some(Synthetic::Bytes))
         {
             let file = piece
                 .file
@@ -82,7 +84,7 @@ pub fn adopt<'a>(
 
 /// When relocations are copied, lld meets two kinds of orphan early: `.eh_frame` through its first
 /// input's relocations, and under `-r` an `SHF_LINK_ORDER` section right after its subject.
-pub fn arrival(
+pub fn input_order(
     sections: &Sections,
     piece: PieceId,
     resolution: &Resolution,
@@ -97,10 +99,12 @@ pub fn arrival(
             (object.section_id(section.link()), true)
         }
         Origin::Input(id) => (id, false),
-        _ if sections.made(piece) == Some(Made::Table(Table::EhFrame)) => {
+        _ if sections.synthetic(piece) == Some(Synthetic::Table(Table::EhFrame)) => {
             let mut inputs = resolution.objects.iter().flat_map(|object| object.sections());
             (
-                inputs.find(|(_, it)| it.name() == b".rela.eh_frame").map_or(LAST, |(id, _)| id),
+                inputs
+                    .find(|(_, section)| section.name() == b".rela.eh_frame")
+                    .map_or(LAST, |(id, _)| id),
                 false,
             )
         }

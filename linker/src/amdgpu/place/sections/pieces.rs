@@ -31,11 +31,11 @@ pub enum Table {
 
 /// What `Origin::Made` stands for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Made {
+pub enum Synthetic {
     Table(Table),
     /// The copied relocations of an output section.
     Relocations(OutputId),
-    /// Its contents are all there is to it: a common symbol, merged constants, compressed data.
+    /// Plain bytes that need no further work: a common symbol, merged constants, compressed data.
     Bytes,
     /// A table that lld has and this target never fills. It is dropped, but by then it has given
     /// its flags and alignment to whichever section a script put it in.
@@ -48,21 +48,22 @@ pub struct Sections<'a> {
     pub places: Places,
     /// By `PieceId`: the bytes before relocation.
     pub contents: Vec<Cow<'a, [u8]>>,
-    made: Vec<(Made, PieceId)>,
+    synthetic: Vec<(Synthetic, PieceId)>,
 }
 
 impl<'a> Sections<'a> {
-    pub fn add(&mut self, made: Made, piece: Piece<'a>) -> PieceId {
-        let id =
-            self.layout.add_piece(Piece { origin: Origin::Made(self.made.len() as u32), ..piece });
-        self.made.push((made, id));
+    pub fn add(&mut self, made: Synthetic, piece: Piece<'a>) -> PieceId {
+        let id = self
+            .layout
+            .add_piece(Piece { origin: Origin::Made(self.synthetic.len() as u32), ..piece });
+        self.synthetic.push((made, id));
         self.contents.push(Cow::default());
         id
     }
 
-    pub fn made(&self, piece: PieceId) -> Option<Made> {
+    pub fn synthetic(&self, piece: PieceId) -> Option<Synthetic> {
         if let Origin::Made(number) = self.layout[piece].origin {
-            Some(self.made[number as usize].0)
+            Some(self.synthetic[number as usize].0)
         } else {
             None
         }
@@ -70,7 +71,7 @@ impl<'a> Sections<'a> {
 
     /// The table's piece, if it is in the output.
     pub fn table(&self, table: Table) -> Option<PieceId> {
-        let found = self.made.iter().find(|(made, _)| *made == Made::Table(table));
+        let found = self.synthetic.iter().find(|(made, _)| *made == Synthetic::Table(table));
         found.map(|&(_, piece)| piece).filter(|&piece| self.layout[piece].output.is_some())
     }
 
@@ -105,7 +106,7 @@ impl<'a> Sections<'a> {
     }
 
     pub fn drop_unused(&mut self) {
-        let unused = self.made.iter().filter(|(made, _)| *made == Made::Unused);
+        let unused = self.synthetic.iter().filter(|(made, _)| *made == Synthetic::Unused);
         self.layout.remove_pieces(unused.map(|&(_, piece)| piece).collect());
     }
 }

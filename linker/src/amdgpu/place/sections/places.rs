@@ -8,7 +8,7 @@ use crate::script::eval::{Anchor, Value};
 
 /// What became of an input section.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fate {
+pub enum Disposition {
     Dropped,
     Piece(PieceId),
     /// It is identical to this piece, which stands in for it.
@@ -19,8 +19,8 @@ pub enum Fate {
 
 /// The parts of a mergeable or `.eh_frame` section.
 pub struct Split {
-    pub host: PieceId,
-    /// Where each part starts in the input, ascending, and in `host` unless it is `DEAD`.
+    pub container: PieceId,
+    /// Where each part starts in the input, ascending, and in `container` unless it is `DEAD`.
     pub starts: Vec<u32>,
     pub offsets: Vec<u32>,
 }
@@ -36,7 +36,7 @@ impl Split {
         Some((part, offset - u64::from(self.starts[part])))
     }
 
-    /// Where an offset of the input went in `host`.
+    /// Where an offset of the input went in `container`.
     #[inline]
     pub fn find(&self, offset: u64) -> Option<u64> {
         let (part, within) = self.part(offset)?;
@@ -48,7 +48,7 @@ impl Split {
 #[derive(Default)]
 pub struct Places {
     /// By `SectionId`.
-    pub fates: Vec<Fate>,
+    pub dispositions: Vec<Disposition>,
     pub splits: Vec<Split>,
     pub commons: foldhash::HashMap<GlobalId, PieceId>,
 }
@@ -56,21 +56,21 @@ pub struct Places {
 impl Places {
     #[inline]
     pub fn find(&self, section: SectionId, offset: u64) -> Option<(PieceId, u64)> {
-        match self.fates[section.index()] {
-            Fate::Dropped => None,
-            Fate::Piece(piece) | Fate::Folded(piece) => Some((piece, offset)),
-            Fate::Split(index) => {
+        match self.dispositions[section.index()] {
+            Disposition::Dropped => None,
+            Disposition::Piece(piece) | Disposition::Folded(piece) => Some((piece, offset)),
+            Disposition::Split(index) => {
                 let split = &self.splits[index as usize];
-                Some((split.host, split.find(offset)?))
+                Some((split.container, split.find(offset)?))
             }
         }
     }
 
     /// Where lld takes a collected string or constant to be: at the start of those that stayed.
     pub fn of_dead_part(&self, section: SectionId, offset: u64) -> Option<(PieceId, u64)> {
-        let Fate::Split(index) = self.fates[section.index()] else { return None };
+        let Disposition::Split(index) = self.dispositions[section.index()] else { return None };
         let split = &self.splits[index as usize];
-        Some((split.host, split.part(offset)?.1))
+        Some((split.container, split.part(offset)?.1))
     }
 
     /// The piece that holds a global symbol, and the offset in it.
@@ -84,7 +84,7 @@ impl Places {
     }
 
     pub fn add_split(&mut self, section: SectionId, split: Split) {
-        self.fates[section.index()] = Fate::Split(self.splits.len() as u32);
+        self.dispositions[section.index()] = Disposition::Split(self.splits.len() as u32);
         self.splits.push(split);
     }
 }

@@ -1,12 +1,12 @@
 //! The tables that a loader reads: dynamic symbols with their hash and version tables, the GOT,
 //! dynamic relocations, and `.dynamic`, which points to them all.
 
-use super::dynsym::{Exported, add_name};
+use super::dynsym::{Dynsym, add_name};
 use super::symtab::{self, SYMBOL_SIZE};
 use crate::amdgpu::place::action::Action;
 use crate::amdgpu::place::bound::{Binding, Bound};
 use crate::amdgpu::place::placed::Placed;
-use crate::amdgpu::place::scan::{Deferred, Needs, SLOT_SIZE};
+use crate::amdgpu::place::scan::{DynamicRelocation, Needs, SLOT_SIZE};
 use crate::amdgpu::place::sections::pieces::Table;
 use crate::amdgpu::select::exports::FIRST_NAMED_VERSION;
 use crate::amdgpu::{Kind, Symbolic};
@@ -31,15 +31,15 @@ pub struct Dynamic {
 
 impl Dynamic {
     /// Sizes the tables, and fills those that hold no address.
-    pub fn plan(image: &mut Bound, exported: Exported, needs: &mut Needs) -> Result<Self> {
+    pub fn plan(image: &mut Bound, exported: Dynsym, needs: &mut Needs) -> Result<Self> {
         plan_got(image, needs)?;
         image
             .sections_mut()
-            .reserve(Table::DynamicRelocations, needs.deferred.len() * RELOCATION_SIZE);
+            .reserve(Table::DynamicRelocations, needs.dynamic.len() * RELOCATION_SIZE);
         if !image.config.is_pic() {
             return Ok(Self::default());
         }
-        let Exported { symbols, mut names, gnu_hash, sysv_hash } = exported;
+        let Dynsym { symbols, mut names, gnu_hash, sysv_hash } = exported;
         let mut dynamic = Self { symbols, ..Self::default() };
         image.sections_mut().set_table(Table::GnuHash, gnu_hash);
         image.sections_mut().set_table(Table::Hash, sysv_hash);
@@ -114,9 +114,9 @@ impl Dynamic {
             | flag(config.exports.symbolic == Symbolic::All, elf::DF_SYMBOLIC.0)
             | flag(config.dynamic.text_relocations, elf::DF_TEXTREL.0);
         let relative_count = needs
-            .deferred
+            .dynamic
             .iter()
-            .filter(|it| it.action == Action::Rebase && !config.dynamic.unsorted)
+            .filter(|word| word.action == Action::Rebase && !config.dynamic.unsorted)
             .count();
 
         let mut entries: Vec<_> =
@@ -155,7 +155,10 @@ impl Dynamic {
             (".fini_array", elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ),
         ] {
             let array = sections.layout.find(name.as_bytes()).map(|id| &sections.layout[id]);
-            entries.extend([(start, array.map(|it| it.address)), (size, array.map(|it| it.size))]);
+            entries.extend([
+                (start, array.map(|array| array.address)),
+                (size, array.map(|array| array.size)),
+            ]);
         }
         for (tag, name) in [elf::DT_INIT, elf::DT_FINI].into_iter().zip(config.init_and_fini()) {
             let id =
@@ -186,30 +189,33 @@ impl Dynamic {
     }
 
     pub fn relocations(&self, image: &Placed, needs: &Needs) -> Vec<u8> {
-        let mut indices = vec![0; if needs.deferred.is_empty() { 0 } else { image.globals.len() }];
+        let mut indices = vec![0; if needs.dynamic.is_empty() { 0 } else { image.globals.len() }];
         self.symbols
             .iter()
             .zip(1..)
             .for_each(|((id, _), index)| _ = indices.get_mut(id.index()).map(|slot| *slot = index));
-        let mut relocations = image.workers.map(&needs.deferred, |it| {
-            let object = image.resolution.object(it.symbol.file);
-            let (kind, r_sym, r_addend) = match (it.action, object.global(it.symbol.index)) {
-                (Action::Import, Some(id)) => (reloc::ABS64, indices[id.index()], it.addend),
+        let mut relocations = image.workers.map(&needs.dynamic, |word| {
+            let object = image.resolution.object(word.symbol.file);
+            let (kind, r_sym, r_addend) = match (word.action, object.global(word.symbol.index)) {
+                (Action::Import, Some(id)) => (reloc::ABS64, indices[id.index()], word.addend),
                 _ => (
                     reloc::RELATIVE64,
                     0,
-                    image.value(object, it.symbol.index, it.addend).unwrap_or_default().number
+                    image.value(object, word.symbol.index, word.addend).unwrap_or_default().number
                         as i64,
                 ),
             };
-            let r_offset = image.layout().address(it.piece).unwrap_or(0).wrapping_add(it.offset);
+            let r_offset =
+                image.layout().address(word.piece).unwrap_or(0).wrapping_add(word.offset);
             Rel { r_offset, r_sym, r_type: elf::RelocationType(kind), r_addend }
         });
         if !image.config.dynamic.unsorted {
-            relocations.sort_unstable_by_key(|it| (it.r_sym, it.r_offset, it.r_addend));
+            relocations.sort_unstable_by_key(|entry| (entry.r_sym, entry.r_offset, entry.r_addend));
         }
         let mut bytes = Vec::with_capacity(relocations.len() * RELOCATION_SIZE);
-        relocations.iter().for_each(|it| encoder(elf::EM_AMDGPU).relocation(&mut bytes, true, it));
+        relocations
+            .iter()
+            .for_each(|entry| encoder(elf::EM_AMDGPU).relocation(&mut bytes, true, entry));
         bytes
     }
 }
@@ -230,16 +236,22 @@ fn plan_got(image: &mut Bound, needs: &mut Needs) -> Result<()> {
     let got = image.sections.table(Table::Got);
     if let Some(piece) = got {
         let slots = needs.slots.iter().zip((0..).step_by(SLOT_SIZE as usize));
-        needs.deferred.extend(slots.filter_map(|(&(_, symbol), offset)| {
-            Some(Deferred { piece, offset, symbol, addend: 0, action: slot_action(image, symbol)? })
+        needs.dynamic.extend(slots.filter_map(|(&(_, symbol), offset)| {
+            Some(DynamicRelocation {
+                piece,
+                offset,
+                symbol,
+                addend: 0,
+                action: slot_action(image, symbol)?,
+            })
         }));
     }
     let is_lost = |table| image.config.repair && image.sections.table(table).is_none();
     let lost = [
         (!needs.slots.is_empty() && got.is_none(), ".got"),
-        (!needs.deferred.is_empty() && is_lost(Table::DynamicRelocations), ".rela.dyn"),
+        (!needs.dynamic.is_empty() && is_lost(Table::DynamicRelocations), ".rela.dyn"),
         (
-            needs.deferred.iter().any(|it| it.action == Action::Import)
+            needs.dynamic.iter().any(|word| word.action == Action::Import)
                 && is_lost(Table::DynamicSymbols),
             ".dynsym",
         ),

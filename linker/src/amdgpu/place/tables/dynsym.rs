@@ -8,7 +8,7 @@ use object::elf;
 use object::write::elf::GnuHashTable;
 
 #[derive(Default)]
-pub struct Exported {
+pub struct Dynsym {
     /// In table order, after the null symbol, each with its name's offset.
     pub symbols: Vec<(GlobalId, u32)>,
     pub names: Vec<u8>,
@@ -16,7 +16,7 @@ pub struct Exported {
     pub sysv_hash: Vec<u8>,
 }
 
-impl Exported {
+impl Dynsym {
     pub fn list(image: &Bound) -> Self {
         let mut exported = Self { names: vec![0], ..Self::default() };
         if image.config.is_pic() {

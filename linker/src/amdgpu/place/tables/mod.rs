@@ -13,16 +13,16 @@ use super::scan::Needs;
 use super::sections::pieces::Table;
 use crate::Result;
 use dynamic::Dynamic;
-use dynsym::{Exported, add_name};
+use dynsym::{Dynsym, add_name};
 use object::elf;
-use relocatable::Carried;
+use relocatable::Copied;
 use symtab::{SYMBOL_SIZE, SymbolTable};
 
 pub struct Tables {
     pub needs: Needs,
     pub dynamic: Dynamic,
     pub symbols: SymbolTable,
-    pub carried: Carried,
+    pub copied: Copied,
     /// By `OutputId`: the offset of its name.
     pub section_names: Vec<u32>,
 }
@@ -33,7 +33,7 @@ impl Tables {
     pub fn plan(image: &mut Bound, mut needs: Needs) -> Result<Self> {
         let _span = image.workers.span("plan tables");
         let (exported, mut symbols) =
-            image.workers.join(|| Exported::list(image), || SymbolTable::list(image));
+            image.workers.join(|| Dynsym::list(image), || SymbolTable::list(image));
         let dynamic = Dynamic::plan(image, exported, &mut needs)?;
         let eh_frame = image.sections.table(Table::EhFrame);
         let eh_frame_size = eh_frame.map_or(0, |piece| image.layout()[piece].size as usize);
@@ -42,14 +42,14 @@ impl Tables {
         image.sections_mut().reserve(Table::EhFrame, eh_frame_size);
         image.sections_mut().reserve(Table::EhFrameHeader, header_size);
         image.sections_mut().drop_unused();
-        let mut carried = Carried::plan(image);
+        let mut copied = Copied::plan(image);
         if image.layout().sections.len() < elf::SHN_LORESERVE.into() {
             image.sections_mut().reserve(Table::SymbolSections, 0);
         }
         arrange::arrange(image)?;
 
         symbols.complete(image);
-        carried.index_symbols(image, &symbols);
+        copied.index_symbols(image, &symbols);
         let size: usize = symbols.runs.iter().map(|run| run.size()).sum();
         image.sections_mut().reserve(Table::Symbols, size);
         image.sections_mut().reserve(Table::SymbolSections, size / SYMBOL_SIZE * 4);
@@ -58,7 +58,7 @@ impl Tables {
         let entries = dynamic.entries(image, &needs);
         image.sections_mut().set_table(Table::Dynamic, entries);
         let section_names = name_sections(image);
-        Ok(Self { needs, dynamic, symbols, carried, section_names })
+        Ok(Self { needs, dynamic, symbols, copied, section_names })
     }
 
     /// Fills all but the symbol table, which is large enough to be written in place.
@@ -74,7 +74,7 @@ impl Tables {
             (Table::Dynamic, dynamic.entries(image, needs)),
         ];
         if let [Some(header), Some(eh_frame)] =
-            [Table::EhFrameHeader, Table::EhFrame].map(|it| image.sections.address_of(it))
+            [Table::EhFrameHeader, Table::EhFrame].map(|table| image.sections.address_of(table))
         {
             filled.push((Table::EhFrameHeader, eh_frame_header::bytes(image, header, eh_frame)?));
         }
@@ -82,7 +82,7 @@ impl Tables {
             filled.push((Table::SymbolSections, self.symbols.section_indices(image)));
         }
         filled.into_iter().for_each(|(table, bytes)| image.sections_mut().set_table(table, bytes));
-        self.carried.fill(image);
+        self.copied.fill(image);
         Ok(())
     }
 }

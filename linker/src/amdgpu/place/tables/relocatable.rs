@@ -5,8 +5,8 @@ use super::symtab::{Entry, SymbolTable};
 use crate::amdgpu::place::bound::{Binding, Bound};
 use crate::amdgpu::place::placed::Placed;
 use crate::amdgpu::place::sections::orphans;
-use crate::amdgpu::place::sections::pieces::{Made, Table};
-use crate::amdgpu::place::sections::places::Fate;
+use crate::amdgpu::place::sections::pieces::{Synthetic, Table};
+use crate::amdgpu::place::sections::places::Disposition;
 use crate::amdgpu::relocations::{Reference, relocations};
 use crate::input::object::{Object, SectionId, SymbolRef};
 use crate::layout::{Home, Origin, OutputId, Piece, PieceId};
@@ -17,18 +17,18 @@ use object::elf;
 use object::write::elf::Rel;
 
 #[derive(Default)]
-pub struct Carried {
+pub struct Copied {
     /// Each output section that has relocations, with the piece for them.
     relocations: indexmap::IndexMap<OutputId, PieceId, foldhash::fast::FixedState>,
     symbol_indices: foldhash::HashMap<Entry, u32>,
 }
 
-impl Carried {
+impl Copied {
     /// Adds a relocation section for each output section that needs one, and sizes the groups.
     pub fn plan(image: &mut Bound) -> Self {
-        let mut carried = Self::default();
+        let mut copied = Self::default();
         if !image.config.copies_relocations() {
-            return carried;
+            return copied;
         }
         for target in image.layout().order().collect::<Vec<_>>() {
             let size = references(image, target).count() * RELOCATION_SIZE;
@@ -43,22 +43,22 @@ impl Carried {
                     entry_size: RELOCATION_SIZE as u64,
                     ..Piece::made(0, b".rela", elf::SHT_RELA, flags, 8)
                 };
-                let piece = image.sections_mut().add(Made::Relocations(target), piece);
+                let piece = image.sections_mut().add(Synthetic::Relocations(target), piece);
                 let output = image.sections_mut().layout.adopt(piece, Home::Alone(name.into()));
                 let section = &mut image.sections_mut().layout[output];
                 (section.kind, section.flags, section.input_align, section.entry_size) =
                     (elf::SHT_RELA, flags, 8, RELOCATION_SIZE as u64);
-                carried.relocations.insert(target, piece);
+                copied.relocations.insert(target, piece);
             }
         }
         if image.config.relocatable {
             restore_input_order(image);
         }
         for (piece, section) in groups(image) {
-            let size = 4 + 4 * carried.members(image, section).len() as u64;
+            let size = 4 + 4 * copied.members(image, section).len() as u64;
             image.sections_mut().layout[piece].size = size;
         }
-        carried
+        copied
     }
 
     pub fn index_symbols(&mut self, image: &Bound, symbols: &SymbolTable) {
@@ -171,18 +171,20 @@ fn restore_input_order(image: &mut Bound) {
         })
     };
     let mut first_merged = foldhash::HashMap::default();
-    for (fate, id) in sections.places.fates.iter().zip((0..).map(SectionId)) {
-        if let &Fate::Split(index) = fate {
-            first_merged.entry(sections.places.splits[index as usize].host).or_insert((id, false));
+    for (disposition, id) in sections.places.dispositions.iter().zip((0..).map(SectionId)) {
+        if let &Disposition::Split(index) = disposition {
+            first_merged
+                .entry(sections.places.splits[index as usize].container)
+                .or_insert((id, false));
         }
     }
     steps.sort_by_cached_key(|step| {
         let section = &sections.layout[step.section()?];
         let piece = section.pieces().next().filter(|_| section.rule.is_none())?;
-        match sections.made(piece) {
-            Some(Made::Relocations(target)) => first_table(target),
+        match sections.synthetic(piece) {
+            Some(Synthetic::Relocations(target)) => first_table(target),
             _ if first_merged.contains_key(&piece) => Some(first_merged[&piece]),
-            _ => Some(orphans::arrival(sections, piece, resolution, image.config)),
+            _ => Some(orphans::input_order(sections, piece, resolution, image.config)),
         }
     });
     image.sections_mut().layout.steps = steps;
@@ -213,14 +215,16 @@ fn references<'i, 'a>(
         } else {
             None
         };
-        let own = input
-            .into_iter()
-            .flat_map(|(object, section)| relocations(object, section).map(move |it| (object, it)));
+        let own = input.into_iter().flat_map(|(object, section)| {
+            relocations(object, section).map(move |reference| (object, reference))
+        });
         // lld's collection does not reach the relocations of `.eh_frame`.
-        let is_eh_frame = image.sections.made(piece) == Some(Made::Table(Table::EhFrame))
+        let is_eh_frame = image.sections.synthetic(piece) == Some(Synthetic::Table(Table::EhFrame))
             && !image.config.sections.gc;
         let combined = image.eh_frame.relocations.iter().take_while(move |_| is_eh_frame);
-        own.chain(combined.map(|&(section, it)| (image.resolution.section(section).0, it)))
-            .map(move |(object, it)| (piece, object, it))
+        own.chain(
+            combined.map(|&(section, reference)| (image.resolution.section(section).0, reference)),
+        )
+        .map(move |(object, reference)| (piece, object, reference))
     })
 }

@@ -3,8 +3,8 @@
 use crate::amdgpu::Discard;
 use crate::amdgpu::place::bound::Bound;
 use crate::amdgpu::place::placed::Placed;
-use crate::amdgpu::place::sections::pieces::{Made, Table};
-use crate::amdgpu::place::sections::places::Fate;
+use crate::amdgpu::place::sections::pieces::{Synthetic, Table};
+use crate::amdgpu::place::sections::places::Disposition;
 use crate::amdgpu::relocations::relocations;
 use crate::input::extract::GlobalId;
 use crate::input::object::{FileId, Object, SymbolRef};
@@ -106,7 +106,7 @@ impl SymbolTable {
         let index = |entry| {
             symbol(image, entry, 0)
                 .section
-                .filter(|&it| it >= elf::SHN_LORESERVE.into())
+                .filter(|&index| index >= elf::SHN_LORESERVE.into())
                 .unwrap_or(0)
         };
         self.entries().map(index).flat_map(u32::to_le_bytes).collect()
@@ -133,7 +133,7 @@ impl Run {
                 names
                     .get_mut(next..next + name.len())
                     .into_iter()
-                    .for_each(|it| it.copy_from_slice(name));
+                    .for_each(|place| place.copy_from_slice(name));
                 next += name.len() + 1;
                 offset
             });
@@ -184,7 +184,7 @@ fn locals(image: &Bound, object: &Object) -> Vec<Entry> {
     let own = object
         .symbols
         .iter()
-        .filter(|it| it.is_local() && it.kind() != elf::STT_SECTION && is_kept(it));
+        .filter(|symbol| symbol.is_local() && symbol.kind() != elf::STT_SECTION && is_kept(symbol));
     own.map(|symbol| Entry::Local(here(symbol))).collect()
 }
 
@@ -197,10 +197,12 @@ fn is_stray_signature(image: &Bound, object: &Object, symbol: Symbol) -> bool {
 /// Whether a copied relocation may need the section's symbol.
 fn can_be_referred_to(image: &Bound, id: OutputId) -> bool {
     image.layout()[id].pieces().any(|piece| match image.layout()[piece].origin {
-        Origin::Input(section) => image.sections.places.fates[section.index()] != Fate::Dropped,
+        Origin::Input(section) => {
+            image.sections.places.dispositions[section.index()] != Disposition::Dropped
+        }
         Origin::Made(_) => {
             image.layout()[piece].has(elf::SHF_MERGE)
-                && image.sections.made(piece) == Some(Made::Bytes)
+                && image.sections.synthetic(piece) == Some(Synthetic::Bytes)
         }
     })
 }

@@ -2,9 +2,9 @@
 //!
 //! There is no call instruction with a target in it. Code reads the PC, adds a constant, and jumps
 //! to the sum, often much later: the address may be hoisted out of a loop, copied, or parked in a
-//! lane of a VGPR. So addresses are followed through registers along all paths. Only the low half
-//! is followed, since it alone tells two functions apart. Whatever is lost on the way counts
-//! against us: an address that is put to any other use has escaped, and a jump to anything but one
+//! lane of a VGPR. So a dataflow analysis follows addresses through registers. Only the low half
+//! is followed, since it alone tells two functions apart. The analysis is conservative:
+//! an address that is put to any other use has escaped, and a jump to anything but one
 //! certain address is an indirect call.
 
 use super::usage::{Callee, Reference, Target};
@@ -126,7 +126,7 @@ struct Tracer<'r> {
     /// For each reference, whether it was seen to enter a register.
     understood: Vec<bool>,
     calls: Calls,
-    /// A backward branch brought news during this pass.
+    /// A backward branch changed its target's state during this pass, so another pass is needed.
     unsettled: bool,
     gave_up: bool,
 }
@@ -334,7 +334,7 @@ impl Tracer<'_> {
             return self.note(target, true);
         };
         let arrival = &mut self.arrival_at[offset as usize / 4];
-        let news = match self.arrivals.get_mut(*arrival as usize) {
+        let changed = match self.arrivals.get_mut(*arrival as usize) {
             Some(arrived) => merge(arrived, state),
             None => {
                 *arrival = self.arrivals.len() as u32;
@@ -342,7 +342,7 @@ impl Tracer<'_> {
                 true
             }
         };
-        self.unsettled |= news && offset <= instruction.offset;
+        self.unsettled |= changed && offset <= instruction.offset;
     }
 
     /// Records a call of `target`, or else that its address escapes.

@@ -1,7 +1,7 @@
 //! Reads from machine code what objects before LLVM 23 do not record: the registers, calls and
 //! frame of a function.
 //!
-//! The answer is never too low in silence. What the code does not tell shows as a
+//! An answer that may be too low says so. What the code does not tell shows as a
 //! [`Usage::bound`] above [`Usage::registers`], a [`Certainty`] other than exact, or an indirect call.
 
 mod calls;

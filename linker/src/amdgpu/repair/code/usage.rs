@@ -5,7 +5,7 @@ use gpuld_formats::amdgpu::hardware::{Hardware, Registers};
 /// The SGPR that holds the stack pointer, in LLVM's calling convention.
 pub(super) const STACK_POINTER: u32 = 32;
 
-/// What code cannot say about itself, and the kernels that call it do.
+/// Facts that a function's code does not show. They come from the kernels that call it.
 #[derive(Debug, Clone, Copy)]
 pub struct Mode {
     pub hardware: Hardware,
@@ -102,7 +102,10 @@ impl Usage {
         let callee = |id| Callee { target: Target::Relocated(id), called: false, escapes: true };
         Self {
             frame: Frame { certainty: Certainty::Estimated, ..Frame::default() },
-            callees: references.iter().filter_map(|it| it.function.map(callee)).collect(),
+            callees: references
+                .iter()
+                .filter_map(|reference| reference.function.map(callee))
+                .collect(),
             calls_indirectly: true,
             unreadable: Some(0),
             ..Self::default()

@@ -36,8 +36,8 @@ pub struct Recorded<'a> {
 
 impl<'a> Info<'a> {
     pub fn of(&self, start: CodePlace) -> &[Recorded<'a>] {
-        let rest = &self.functions[self.functions.partition_point(|it| it.start < start)..];
-        &rest[..rest.partition_point(|it| it.start == start)]
+        let rest = &self.functions[self.functions.partition_point(|record| record.start < start)..];
+        &rest[..rest.partition_point(|record| record.start == start)]
     }
 }
 
@@ -50,21 +50,25 @@ struct Table<'a> {
 
 impl<'a> Table<'a> {
     fn all(object: &Object<'a>) -> impl Iterator<Item = Self> {
-        let excluded = object.elf.sections().filter(|it| !it.flags().contains(elf::SHF_ALLOC));
-        excluded.filter(|it| it.kind() == elf::SHT_PROGBITS && it.name() == info::SECTION).map(
-            |section| {
+        let excluded =
+            object.elf.sections().filter(|section| !section.flags().contains(elf::SHF_ALLOC));
+        excluded
+            .filter(|section| {
+                section.kind() == elf::SHT_PROGBITS && section.name() == info::SECTION
+            })
+            .map(|section| {
                 let mut relocations: Vec<_> = object.relocations(section.index()).collect();
                 relocations.sort_by_key(|relocation| relocation.offset);
                 Self { section, relocations, strings: strings(object) }
-            },
-        )
+            })
     }
 
     /// `None` where `-r` dropped the code that the record names.
     fn symbol(&self, at: u64) -> Option<Relocation> {
         let index =
             self.relocations.binary_search_by_key(&at, |relocation| relocation.offset).ok()?;
-        Some(self.relocations[index]).filter(|it| it.kind == reloc::ABS64 && it.symbol != 0)
+        Some(self.relocations[index])
+            .filter(|entry| entry.kind == reloc::ABS64 && entry.symbol != 0)
     }
 
     /// Empty if the table is gone, as after lld's `-r`; such a type matches every other.
@@ -86,10 +90,13 @@ pub fn read<'a>(resolution: &Resolution, object: &Object<'a>) -> gpuld_formats::
                 Record::Function(at) => {
                     found.functions.extend(current.take());
                     subject = table.symbol(at);
-                    current = subject.and_then(|it| own_start(object, it)).map(Recorded::new);
+                    current =
+                        subject.and_then(|function| own_start(object, function)).map(Recorded::new);
                 }
                 Record::AddressTaken(name) => {
-                    found.address_taken.extend(subject.map(|it| (it, table.type_name(name))));
+                    found
+                        .address_taken
+                        .extend(subject.map(|function| (function, table.type_name(name))));
                 }
                 record => current.iter_mut().for_each(|function| function.add(record, &table)),
             }
@@ -139,7 +146,7 @@ impl<'a> Recorded<'a> {
             Record::Vgprs(count) => (self.registers.vgprs, self.complete) = (count, true),
             Record::Agprs(count) => self.registers.agprs = count,
             Record::Frame(bytes) => self.frame = bytes,
-            Record::UsesLds(at) => self.lds.extend(table.symbol(at).map(|it| it.symbol)),
+            Record::UsesLds(at) => self.lds.extend(table.symbol(at).map(|entry| entry.symbol)),
             Record::Calls(at) => self.calls.extend(table.symbol(at)),
             Record::CallsIndirectly(name) => self.indirect_calls.push(table.type_name(name)),
             Record::Function(_) | Record::AddressTaken(_) | Record::Unknown(_) => {}
@@ -176,9 +183,9 @@ fn rebase(
         let (at, record) = record?;
         match record {
             Record::Function(at) => {
-                lost = table
-                    .symbol(at)
-                    .is_some_and(|it| resolution.winner(object, it.symbol).file != object.id);
+                lost = table.symbol(at).is_some_and(|function| {
+                    resolution.winner(object, function.symbol).file != object.id
+                });
             }
             Record::CallsIndirectly(name) | Record::AddressTaken(name) => {
                 let offset = if table.type_name(name).is_empty() {

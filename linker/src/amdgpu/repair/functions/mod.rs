@@ -75,8 +75,9 @@ impl<'r, 'a> Functions<'r, 'a> {
     pub fn find(link: &Link<'r, 'a>) -> Result<Self> {
         let _span = link.workers.span("find functions");
         let resolution = link.resolution;
-        let mut objects =
-            Errors::gather(link.workers.map(&resolution.objects, |it| Code::read(link, it)))?;
+        let mut objects = Errors::gather(
+            link.workers.map(&resolution.objects, |object| Code::read(link, object)),
+        )?;
         let mut bodies = Vec::with_capacity(objects.iter().map(|code| code.functions.len()).sum());
         objects.iter_mut().for_each(|code| bodies.extend(std::mem::take(&mut code.functions)));
         let mut first_node = Vec::with_capacity(resolution.section_count() + 1);
@@ -111,7 +112,7 @@ impl<'r, 'a> Functions<'r, 'a> {
     pub fn at(&self, place: CodePlace) -> Option<Node> {
         let [first, end] = [0, 1].map(|next| self.first_node[place.section.index() + next]);
         let bodies = &self.bodies[first as usize..end as usize];
-        let index = bodies.partition_point(|it| it.function.start <= place).checked_sub(1)?;
+        let index = bodies.partition_point(|body| body.function.start <= place).checked_sub(1)?;
         (place.offset < bodies[index].function.end).then_some(first + index as Node)
     }
 
@@ -185,12 +186,13 @@ impl<'a> Code<'a> {
         };
         for (id, section) in object.sections() {
             let own;
-            (own, starts) =
-                starts.split_at(starts.iter().take_while(|it| it.start.section == id).count());
+            (own, starts) = starts.split_at(
+                starts.iter().take_while(|function| function.start.section == id).count(),
+            );
             if is_code(section) && link.live.contains(id) {
                 code.cut(id, section.data(), own);
                 let relocations =
-                    object.relocations(section.index()).filter(|it| !is_high_half(it));
+                    object.relocations(section.index()).filter(|entry| !is_high_half(entry));
                 code.relocations.extend(relocations.map(|relocation| (id, relocation)));
             } else if section.flags().contains(elf::SHF_STRINGS) && section.name() == b".comment" {
                 let mentions = |compiler| memchr::memmem::find(section.data(), compiler).is_some();
@@ -201,7 +203,8 @@ impl<'a> Code<'a> {
         for Body { function, relocations, .. } in &mut code.functions {
             let before = |offset| {
                 let place = (function.start.section, offset);
-                code.relocations.partition_point(|(section, it)| (*section, it.offset) < place)
+                code.relocations
+                    .partition_point(|(section, entry)| (*section, entry.offset) < place)
                     as u32
             };
             *relocations = before(function.start.offset)..before(function.end);
@@ -224,7 +227,8 @@ impl<'a> Code<'a> {
                 CodePlace { section, offset: covered },
                 &bytes[covered as usize..start as usize],
             );
-            let next = starts[index..].iter().map(|it| it.start.offset).find(|&next| next > start);
+            let next =
+                starts[index..].iter().map(|other| other.start.offset).find(|&next| next > start);
             covered = if function.sized { function.end } else { next.unwrap_or(size) }.min(size);
             self.add(
                 Function { end: covered, ..function },
@@ -248,8 +252,8 @@ impl<'a> Code<'a> {
 
 /// Where functions may start, sorted, with the best name for each place first.
 fn starts(object: &Object, info: &Info) -> Vec<Function> {
-    let recorded = info.functions.iter().map(|it| Function {
-        start: it.start,
+    let recorded = info.functions.iter().map(|record| Function {
+        start: record.start,
         end: 0,
         symbol: 0,
         sized: false,

@@ -1,6 +1,6 @@
-//! Which tables a link may need, and their section headers.
+//! The synthetic sections: those that the linker makes itself, with their section headers.
 
-use super::pieces::{Made, Sections, Table};
+use super::pieces::{Sections, Synthetic, Table};
 use crate::amdgpu::BuildId;
 use crate::amdgpu::config::Config;
 use crate::layout::Piece;
@@ -11,7 +11,7 @@ use object::elf::{self, SectionFlags};
 impl Sections<'_> {
     /// In lld's order, which decides between output sections of equal rank.
     pub(super) fn add_tables(&mut self, config: &Config) {
-        use {Made::Unused, Table::*};
+        use {Synthetic::Unused, Table::*};
         let (none, r, rw, rx) = (
             SectionFlags(0),
             elf::SHF_ALLOC,
@@ -22,9 +22,9 @@ impl Sections<'_> {
         let is_versioned = pic && script.versions.iter().any(|version| version.name.is_some());
         let is_scripted = !script.commands.is_empty() || script.replaces_layout;
         let pads_relro = (!script.replaces_layout && script.segments.is_empty())
-            || script.commands.iter().any(|it| matches!(it, Command::RelroEnd));
+            || script.commands.iter().any(|command| matches!(command, Command::RelroEnd));
         let has_symbols = !config.strips_symbols() || config.repair;
-        let of = Made::Table;
+        let of = Synthetic::Table;
         #[rustfmt::skip]
         let rows = [
             (linked,                                  of(Comment), ".comment", elf::SHT_PROGBITS, elf::SHF_MERGE | elf::SHF_STRINGS, 1, 1),
@@ -66,13 +66,13 @@ impl Sections<'_> {
 }
 
 /// The bytes of the tables that depend on the options alone.
-fn first_contents(made: Made, config: &Config) -> Vec<u8> {
+fn first_contents(made: Synthetic, config: &Config) -> Vec<u8> {
     match (made, &config.segments.interpreter, &config.sections.build_id) {
-        (Made::Table(Table::Comment), ..) => {
+        (Synthetic::Table(Table::Comment), ..) => {
             format!("Linker: gpuld {}\0", env!("CARGO_PKG_VERSION")).into()
         }
-        (Made::Table(Table::Interpreter), Some(path), _) => format!("{path}\0").into(),
-        (Made::Table(Table::BuildId), _, Some(build_id)) => {
+        (Synthetic::Table(Table::Interpreter), Some(path), _) => format!("{path}\0").into(),
+        (Synthetic::Table(Table::BuildId), _, Some(build_id)) => {
             let description = match build_id {
                 BuildId::Digest(size) => &vec![0; *size],
                 BuildId::Fixed(bytes) => bytes,
