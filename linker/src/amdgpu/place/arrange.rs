@@ -49,22 +49,12 @@ impl Rank {
 
 /// Whether only the loader writes to a section, so that it may be protected afterwards.
 pub fn is_relro(sections: &Sections, id: OutputId, config: &Config) -> bool {
-    const NAMES: [&str; 10] = [
-        ".dynamic",
-        ".data.rel.ro",
-        ".bss.rel.ro",
-        ".ctors",
-        ".dtors",
-        ".jcr",
-        ".eh_frame",
-        ".init_array",
-        ".fini_array",
-        ".preinit_array",
-    ];
+    const NAMES: [&str; 5] = [".dynamic", ".data.rel.ro", ".bss.rel.ro", ".eh_frame", ".jcr"];
+    const ARRAYS: [&str; 5] = [".ctors", ".dtors", ".init_array", ".fini_array", ".preinit_array"];
     let section = &sections.layout[id];
     let by_contents = || {
         matches!(section.kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY)
-            || NAMES.iter().any(|name| name.as_bytes() == &*section.name)
+            || NAMES.iter().chain(&ARRAYS).any(|name| name.as_bytes() == &*section.name)
             || [Table::Got, Table::RelroPadding]
                 .iter()
                 .any(|&table| sections.output_of(table) == Some(id))
@@ -249,11 +239,10 @@ fn orphan_position(
             // Going before would change the flags of a listed segment, or leave the anchor's region.
             let must_follow = !script.segments.is_empty() || !script.regions.is_empty();
             first
-                + if must_follow {
-                    anchors[first..].iter().take_while(|anchor| is_best(anchor)).count()
-                } else {
-                    0
-                }
+                + anchors[first..]
+                    .iter()
+                    .take_while(|anchor| must_follow && is_best(anchor))
+                    .count()
         }
     };
     (preceding < anchors.len())

@@ -3,7 +3,7 @@
 use super::sections::contents::Contents;
 use super::sections::eh_frame::EhFrame;
 use super::sections::pieces::{Sections, Table};
-use super::sections::places::Disposition;
+use super::sections::places::Fate;
 use crate::input::extract::GlobalId;
 use crate::input::object::Object;
 use crate::report::map;
@@ -92,7 +92,7 @@ impl<'a> Bound<'a> {
         }
         match self.resolution.locate(object, symbol) {
             Location::Section { section, .. }
-                if self.sections.places.dispositions[section.index()] == Disposition::Dropped =>
+                if self.sections.places.fates[section.index()] == Fate::Dropped =>
             {
                 Binding::Discarded
             }

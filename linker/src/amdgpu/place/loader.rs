@@ -21,9 +21,7 @@ pub fn check(image: &Placed, segments: &Segments, report: &mut Report) -> Result
     let layout = image.layout();
     let mut is_loaded = vec![false; layout.sections.len()];
     segments
-        .list
-        .iter()
-        .filter(|segment| segment.is_load())
+        .loads()
         .flat_map(|segment| &segment.sections)
         .for_each(|id| is_loaded[id.0 as usize] = true);
     let mut occupied =

@@ -4,7 +4,7 @@
 use super::action::{self, Action, Failure, Problem, decide};
 use super::bound::{Binding, Bound};
 use super::sections::pieces::Table;
-use super::sections::places::Disposition;
+use super::sections::places::Fate;
 use crate::amdgpu::relocations::{Reference, relocations};
 use crate::input::extract::GlobalId;
 use crate::input::object::{Object, SectionId, SymbolRef};
@@ -144,7 +144,7 @@ pub fn scan(image: &Bound, report: &mut Report) -> Result<Needs> {
     let of_object = |object: &Object| {
         let mut needs = Needs::default();
         for (id, section) in object.sections() {
-            if let Disposition::Piece(piece) = image.sections.places.dispositions[id.index()]
+            if let Fate::Piece(piece) = image.fate(id)
                 && section.has(elf::SHF_ALLOC)
             {
                 relocations(object, section)

@@ -40,6 +40,12 @@ pub struct Segments {
     pub starts_at_zero: bool,
 }
 
+impl Segments {
+    pub fn loads(&self) -> impl DoubleEndedIterator<Item = &Segment> {
+        self.list.iter().filter(|segment| segment.is_load())
+    }
+}
+
 impl Segment {
     fn new(kind: ProgramType, flags: ProgramFlags, sections: Vec<OutputId>) -> Self {
         Self {
@@ -142,10 +148,8 @@ fn default_segments(image: &Bound) -> Result<Vec<Segment>> {
     let (config, layout) = (image.config, image.layout());
     let loaded: Vec<_> = layout.order().filter(|&id| layout[id].has(elf::SHF_ALLOC)).collect();
     let around = |kind, table| {
-        image
-            .sections
-            .output_of(table)
-            .map(|id| Segment::new(kind, permissions(&layout[id]), vec![id]))
+        let output = image.sections.output_of(table);
+        output.map(|id| Segment::new(kind, permissions(&layout[id]), vec![id]))
     };
     let relro = relro_sections(image, &loaded)?;
 
@@ -289,14 +293,8 @@ fn scripted_segments(image: &Bound) -> Result<Vec<Segment>> {
         if let Some(names) = own.filter(|names| !names.is_empty()) {
             let find = |Reference { name, span }: &Reference| {
                 let found = script.segments.iter().position(|rule| rule.name == *name);
-                found.ok_or_else(|| {
-                    script
-                        .error(
-                            *span,
-                            format!("program header '{}' is not listed in PHDRS", shown(name)),
-                        )
-                        .into()
-                })
+                let message = || format!("program header '{}' is not listed in PHDRS", shown(name));
+                found.ok_or_else(|| script.error(*span, message()).into())
             };
             current =
                 Errors::gather(names.iter().filter(|segment| segment.name != b"NONE").map(find))?;
@@ -368,13 +366,7 @@ fn place_headers(image: &mut Bound, segments: &mut Segments) -> Result<()> {
 /// Whether the first segment has to start at address 0. If it does not, AMD's loader subtracts its
 /// address twice from relocated pointers, and shifts everything off its alignment.
 fn needs_zero_base(image: &Bound, segments: &Segments, needs: &Needs) -> bool {
-    let lowest = segments
-        .list
-        .iter()
-        .filter(|segment| segment.is_load())
-        .filter_map(|segment| segment.address(image))
-        .min()
-        .unwrap_or(0);
+    let lowest = segments.loads().filter_map(|segment| segment.address(image)).min().unwrap_or(0);
     image.config.repair
         && lowest != 0
         && (!needs.dynamic.is_empty() || !lowest.is_multiple_of(BLOCK_ALIGN))

@@ -35,12 +35,8 @@ impl<'a> Exports<'a> {
         report: &mut Report,
     ) -> Result<Self> {
         let count = resolution.globals.len();
-        let assigned = config
-            .script
-            .overwrites
-            .iter()
-            .flat_map(|rule| rule.statements())
-            .filter_map(Statement::target);
+        let statements = config.script.overwrites.iter().flat_map(|rule| rule.statements());
+        let assigned = statements.filter_map(Statement::target);
         let late = assigned
             .filter_map(|name| resolution.find(name))
             .filter(|&id| resolution.global(id).location == Location::Linker)
@@ -140,13 +136,8 @@ impl<'a> Exports<'a> {
                 let (_, Some(suffix)) = split_version(symbol.name()) else { continue };
                 let (name, flag) =
                     suffix.strip_prefix(b"@").map_or((suffix, NOT_DEFAULT), |name| (name, 0));
-                match self
-                    .config
-                    .script
-                    .versions
-                    .iter()
-                    .position(|version| version.name.as_deref() == Some(name))
-                {
+                let declared = &self.config.script.versions;
+                match declared.iter().position(|version| version.name.as_deref() == Some(name)) {
                     Some(index) => {
                         self.versions[id.index()] =
                             FIRST_NAMED_VERSION.saturating_add(index as u16) | flag

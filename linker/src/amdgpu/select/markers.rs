@@ -108,29 +108,15 @@ impl Markers {
             for (end, marker) in
                 [("start", section.map(Marker::StartOf)), ("end", section.map(Marker::EndOf))]
             {
-                let name = format!("__{array}_{end}");
-                self.offer(
-                    resolution,
-                    name.as_bytes(),
-                    marker.unwrap_or(Marker::Header),
-                    elf::STV_HIDDEN,
-                );
+                let (name, marker) = (format!("__{array}_{end}"), marker.unwrap_or(Marker::Header));
+                self.offer(resolution, name.as_bytes(), marker, elf::STV_HIDDEN);
             }
         }
         let visibility = config.symbols.start_stop_visibility.unwrap_or(elf::STV_PROTECTED);
         for id in layout.order().filter(|&id| is_c_identifier(&layout[id].name)) {
-            self.offer(
-                resolution,
-                &[b"__start_", &*layout[id].name].concat(),
-                Marker::StartOf(id),
-                visibility,
-            );
-            self.offer(
-                resolution,
-                &[b"__stop_", &*layout[id].name].concat(),
-                Marker::EndOf(id),
-                visibility,
-            );
+            let name = |prefix: &[u8]| [prefix, &layout[id].name].concat();
+            self.offer(resolution, &name(b"__start_"), Marker::StartOf(id), visibility);
+            self.offer(resolution, &name(b"__stop_"), Marker::EndOf(id), visibility);
         }
         if let Some(dynamic) = dynamic {
             const NAME: &[u8] = b"_DYNAMIC";

@@ -41,7 +41,7 @@ impl File {
     ) -> Result<Self> {
         let (layout, encoder) = (image.layout(), encoder(elf::EM_AMDGPU));
         let mut load_of = vec![None; layout.sections.len()];
-        for load in segments.list.iter().filter(|segment| segment.is_load()) {
+        for load in segments.loads() {
             load.sections.iter().for_each(|id| load_of[id.0 as usize] = Some(load));
         }
         let (offsets, end) = assign_offsets(image, segments, &load_of);
@@ -102,8 +102,7 @@ fn assign_offsets(
     load_of: &[Option<&Segment>],
 ) -> (Vec<u64>, u64) {
     let (config, layout) = (image.config, image.layout());
-    let code =
-        segments.list.iter().rfind(|load| load.is_load() && load.flags & elf::PF_X == elf::PF_X);
+    let code = segments.loads().rfind(|load| load.flags & elf::PF_X == elf::PF_X);
     let last_code = code
         .and_then(|load| load.sections.last())
         .filter(|_| config.segments.separation != Separation::None);
@@ -192,19 +191,14 @@ fn program_headers(
     load_of: &[Option<&Segment>],
 ) -> Vec<ProgramHeader> {
     let layout = image.layout();
-    let header_load = segments.list.iter().find(|load| load.is_load() && load.has_headers());
+    let header_load = segments.loads().find(|load| load.has_headers());
     let header = |segment: &Segment| {
         let (p_type, p_flags, p_vaddr) =
             (segment.kind, segment.flags, segment.address(image).unwrap_or(0));
         let first = segment.sections.first().filter(|_| !segment.has_headers());
-        let p_offset = first.map_or(
-            if segment.has_program_headers && !segment.has_file_header {
-                FILE_HEADER_SIZE
-            } else {
-                0
-            },
-            |id| offsets[id.0 as usize],
-        );
+        let skips_file_header = segment.has_program_headers && !segment.has_file_header;
+        let headers_offset = if skips_file_header { FILE_HEADER_SIZE } else { 0 };
+        let p_offset = first.map_or(headers_offset, |id| offsets[id.0 as usize]);
         let (p_filesz, p_memsz) = match segment.sections.last() {
             Some(&last) => (
                 (offsets[last.0 as usize] + size_in_file(&layout[last])).wrapping_sub(p_offset),
@@ -255,32 +249,26 @@ fn pad_last_code(headers: &mut [ProgramHeader], image: &Placed) {
 
 /// AMD's loader sizes its block by the first and the last `PT_LOAD`.
 fn order_loads(headers: &mut Vec<ProgramHeader>, starts_at_zero: bool, p_align: u64) {
-    let mut loads: Vec<_> =
-        headers.iter().filter(|header| header.p_type == elf::PT_LOAD).cloned().collect();
+    let is_load = |header: &ProgramHeader| header.p_type == elf::PT_LOAD;
+    let mut loads: Vec<_> = headers.iter().filter(|header| is_load(header)).cloned().collect();
     loads.sort_by_key(|load| (load.p_vaddr, load.p_memsz));
     let size = loads.first().map_or(0, |first| first.p_vaddr.min(FILE_HEADER_SIZE));
-    headers
-        .iter_mut()
-        .filter(|header| header.p_type == elf::PT_LOAD)
-        .zip(loads)
-        .for_each(|(slot, load)| *slot = load);
-    if let Some(at) =
-        headers.iter().position(|header| header.p_type == elf::PT_LOAD).filter(|_| starts_at_zero)
-    {
-        let (p_type, p_flags) = (elf::PT_LOAD, elf::PF_R);
-        headers.insert(
-            at,
-            ProgramHeader {
-                p_type,
-                p_flags,
-                p_offset: 0,
-                p_vaddr: 0,
-                p_paddr: 0,
-                p_filesz: size,
-                p_memsz: size,
-                p_align,
-            },
-        );
+    let slots = headers.iter_mut().filter(|header| is_load(header));
+    slots.zip(loads).for_each(|(slot, load)| *slot = load);
+    if let Some(at) = headers.iter().position(is_load).filter(|_| starts_at_zero) {
+        let (p_type, p_flags, p_filesz, p_memsz) = (elf::PT_LOAD, elf::PF_R, size, size);
+        let (p_offset, p_vaddr, p_paddr) = (0, 0, 0);
+        let zero_base = ProgramHeader {
+            p_type,
+            p_flags,
+            p_offset,
+            p_vaddr,
+            p_paddr,
+            p_filesz,
+            p_memsz,
+            p_align,
+        };
+        headers.insert(at, zero_base);
     }
 }
 

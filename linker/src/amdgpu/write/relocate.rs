@@ -5,7 +5,7 @@ use crate::amdgpu::place::action::{Action, Failure, Problem, decide};
 use crate::amdgpu::place::placed::Placed;
 use crate::amdgpu::place::scan::{GotSlot, Needs};
 use crate::amdgpu::place::sections::pieces::Table;
-use crate::amdgpu::place::sections::places::{Disposition, Split, value_at};
+use crate::amdgpu::place::sections::places::{Fate, Split, value_at};
 use crate::amdgpu::relocations::Reference;
 use crate::amdgpu::select::classify::is_debug;
 use crate::base::glob::Glob;
@@ -45,15 +45,15 @@ impl<'i> Recent<'i> {
     fn start(image: &'i Placed, object: &Object, symbol: u32) -> Option<(u64, Option<&'i Split>)> {
         let (symbol, places) = (object.symbols.get(symbol), &image.sections.places);
         let Place::Section(index) = symbol.place() else { return None };
-        let (piece, split) = match places.dispositions[object.section_id(index).index()] {
+        let (piece, split) = match places.fates[object.section_id(index).index()] {
             _ if symbol.kind() != elf::STT_SECTION || !symbol.is_local() || symbol.value() != 0 => {
                 return None;
             }
-            Disposition::Piece(piece) => (piece, None),
-            Disposition::Split(index) => {
+            Fate::Piece(piece) => (piece, None),
+            Fate::Split(index) => {
                 (places.splits[index as usize].container, Some(&places.splits[index as usize]))
             }
-            Disposition::Dropped | Disposition::Folded(_) => return None,
+            Fate::Dropped | Fate::Folded(_) => return None,
         };
         Some((image.layout().address(piece)?, split))
     }
@@ -183,7 +183,7 @@ impl<'r, 'a> Relocator<'r, 'a> {
         // Line tables keep a folded function's lines, so that a breakpoint can still be set there.
         if image.config.sections.icf != Icf::None
             && let Location::Section { section, .. } = image.resolution.locate(object, symbol)
-            && matches!(image.sections.places.dispositions[section.index()], Disposition::Folded(_))
+            && matches!(image.fate(section), Fate::Folded(_))
             && tombstone.is_some()
             && image.layout()[piece].name != b".debug_line"
         {

@@ -1,7 +1,7 @@
 //! The first phase of the output: it is known what each section holds, but not how symbols are bound.
 
 use super::pieces::Sections;
-use super::places::value_at;
+use super::places::{Fate, value_at};
 use crate::Result;
 use crate::amdgpu::config::Config;
 use crate::amdgpu::select::exports::Exports;
@@ -9,7 +9,7 @@ use crate::amdgpu::select::gc::Kept;
 use crate::amdgpu::select::markers::Definitions;
 use crate::base::workers::Workers;
 use crate::input::extract::GlobalId;
-use crate::input::object::split_version;
+use crate::input::object::{SectionId, split_version};
 use crate::layout::{self, Layout, Setting};
 use crate::report::map;
 use crate::resolve::{Global, Location, Resolution};
@@ -37,6 +37,11 @@ impl<'a> Contents<'a> {
         &self.sections.layout
     }
 
+    #[inline]
+    pub fn fate(&self, section: SectionId) -> Fate {
+        self.sections.places.fates[section.index()]
+    }
+
     pub fn target(&self) -> TargetId {
         TargetId::from_flags(self.header.e_flags.0)
     }
@@ -59,22 +64,12 @@ impl<'a> Contents<'a> {
             }
         };
         let follows_headers = !config.script.replaces_layout && !config.relocatable;
-        let setting = Setting {
-            script: config.script,
-            resolution: &self.resolution,
-            origin: config.image_base().wrapping_add(if follows_headers {
-                headers_size
-            } else {
-                0
-            }),
-            sizes: Sizes {
-                headers: headers_size,
-                max_page: config.max_page,
-                common_page: config.common_page,
-            },
-            kernels,
-            value_of: &value_of,
-        };
+        let origin =
+            config.image_base().wrapping_add(if follows_headers { headers_size } else { 0 });
+        let Config { script, max_page, common_page, .. } = *config;
+        let sizes = Sizes { headers: headers_size, max_page, common_page };
+        let (resolution, value_of) = (&self.resolution, &value_of);
+        let setting = Setting { script, resolution, origin, sizes, kernels, value_of };
         walk(&mut self.sections.layout, &mut self.definitions.script, &setting)
     }
 

@@ -3,7 +3,7 @@
 
 use super::contents::Contents;
 use super::pieces::Table;
-use super::places::{Disposition, Split};
+use super::places::{Fate, Split};
 use crate::amdgpu::relocations::Reference;
 use crate::amdgpu::select::classify::Kind;
 use crate::amdgpu::select::unwind::{CIE_POINTER, Record, records};
@@ -101,10 +101,7 @@ fn group_by_cie(image: &Contents, inputs: &[(&Object, Vec<Record>)]) -> Vec<Vec<
             };
             if let Some(Location::Section { section, .. }) =
                 first.map(|first| resolution.locate(object, first.symbol))
-                && matches!(
-                    image.sections.places.dispositions[section.index()],
-                    Disposition::Piece(_)
-                )
+                && matches!(image.fate(section), Fate::Piece(_))
             {
                 families[family_of[cie]].push((input, index));
             }

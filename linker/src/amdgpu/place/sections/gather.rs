@@ -3,7 +3,7 @@
 use super::contents::Contents;
 use super::orphans;
 use super::pieces::{Sections, Synthetic, Table};
-use super::places::{Disposition, Places};
+use super::places::{Fate, Places};
 use crate::amdgpu::config::Config;
 use crate::amdgpu::select::Selected;
 use crate::amdgpu::select::classify::Kind;
@@ -11,7 +11,7 @@ use crate::amdgpu::select::gc::Kept;
 use crate::base::workers::Workers;
 use crate::input::object::SectionId;
 use crate::layout::{Origin, Piece, PieceId, Rules};
-use crate::resolve::{Location, Resolution};
+use crate::resolve::{Global, Location, Resolution};
 use crate::script::shown;
 use crate::{Code, Diagnostic, Errors, Report, Result};
 use gpuld_formats::Error;
@@ -68,9 +68,9 @@ impl<'a> Sections<'a> {
             |id: &SectionId| kept.live.contains(*id) && kept.kinds[id.index()] != Kind::EhFrame;
         let ids: Vec<_> = ids.filter(is_piece).collect();
         let first = self.contents.len();
-        self.places.dispositions = vec![Disposition::Dropped; kept.kinds.len()];
+        self.places.fates = vec![Fate::Dropped; kept.kinds.len()];
         for (id, piece) in ids.iter().zip(first as u32..) {
-            self.places.dispositions[id.index()] = Disposition::Piece(PieceId(piece));
+            self.places.fates[id.index()] = Fate::Piece(PieceId(piece));
         }
 
         let (pieces, contents) = (&mut self.layout.pieces, &mut self.contents);
@@ -99,11 +99,8 @@ impl<'a> Sections<'a> {
 
     /// One piece for each common symbol, in the order in which the objects that have any mention them.
     fn add_commons(&mut self, resolution: &Resolution, kept: &Kept, rules: &Rules) -> Result<()> {
-        if !resolution
-            .globals
-            .iter()
-            .any(|global| matches!(global.location, Location::Common { .. }))
-        {
+        let is_common = |global: &Global| matches!(global.location, Location::Common { .. });
+        if !resolution.globals.iter().any(is_common) {
             return Ok(());
         }
         let mentions = resolution
@@ -127,13 +124,8 @@ impl<'a> Sections<'a> {
                     .blame(Err(Error::malformed("common symbol", problem)));
             }
             if !self.places.commons.contains_key(&id) {
-                let piece = Piece::made(
-                    0,
-                    b"COMMON",
-                    elf::SHT_NOBITS,
-                    elf::SHF_ALLOC | elf::SHF_WRITE,
-                    align,
-                );
+                let flags = elf::SHF_ALLOC | elf::SHF_WRITE;
+                let piece = Piece::made(0, b"COMMON", elf::SHT_NOBITS, flags, align);
                 let piece = Piece { file: Some(symbol.file), size: global.size, ..piece };
                 if kept.is_used(id) || rules.keeps(&piece) {
                     let piece = self.add(Synthetic::Bytes, piece);
@@ -159,7 +151,7 @@ impl<'a> Sections<'a> {
                 .into());
         }
         let mut drop = |places: &mut Places, id: SectionId| {
-            places.dispositions[id.index()] = Disposition::Dropped;
+            places.fates[id.index()] = Fate::Dropped;
             kept.live.remove(id);
         };
         for &piece in discarded {
@@ -174,8 +166,7 @@ impl<'a> Sections<'a> {
             let Origin::Input(id) = piece.origin else { continue };
             let (object, section) = resolution.section(id);
             if section.link() != 0
-                && self.places.dispositions[object.section_id(section.link()).index()]
-                    == Disposition::Dropped
+                && self.places.fates[object.section_id(section.link()).index()] == Fate::Dropped
             {
                 drop(&mut self.places, id);
                 dependents.push(PieceId(number));

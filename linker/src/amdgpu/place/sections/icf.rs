@@ -5,7 +5,7 @@
 //! with equal bytes start in one class, and classes are split until their members' targets agree.
 
 use super::contents::Contents;
-use super::places::Disposition;
+use super::places::Fate;
 use crate::Report;
 use crate::amdgpu::Icf;
 use crate::amdgpu::relocations::{Reference, relocations};
@@ -68,7 +68,7 @@ pub fn fold(image: &mut Contents, report: &mut Report) {
         }
         let sections = &mut image.sections;
         sections.layout[kept].align = sections.layout[kept].align.max(sections.layout[piece].align);
-        sections.places.dispositions[id.index()] = Disposition::Folded(kept);
+        sections.places.fates[id.index()] = Fate::Folded(kept);
         folded.push(piece);
         if image.config.sections.print_icf {
             let [this, that] = [id, kept_id]
@@ -87,17 +87,15 @@ pub fn fold(image: &mut Contents, report: &mut Report) {
 
 /// Drops the `SHF_LINK_ORDER` sections that describe a folded one, and returns their pieces.
 fn drop_descriptions(image: &mut Contents) -> Vec<PieceId> {
-    let (pieces, dispositions) =
-        (&image.sections.layout.pieces, &mut image.sections.places.dispositions);
+    let (pieces, fates) = (&image.sections.layout.pieces, &mut image.sections.places.fates);
     let mut dropped = Vec::new();
     for (piece, number) in
         pieces.iter().zip(0..).filter(|(piece, _)| piece.has(elf::SHF_LINK_ORDER))
     {
         let Origin::Input(id) = piece.origin else { continue };
         let (object, section) = image.resolution.section(id);
-        if matches!(dispositions[object.section_id(section.link()).index()], Disposition::Folded(_))
-        {
-            dispositions[id.index()] = Disposition::Dropped;
+        if matches!(fates[object.section_id(section.link()).index()], Fate::Folded(_)) {
+            fates[id.index()] = Fate::Dropped;
             dropped.push(PieceId(number));
         }
     }

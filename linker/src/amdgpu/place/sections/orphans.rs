@@ -1,7 +1,7 @@
 //! The output section for each piece that no rule of a script takes. Without a script, that is all.
 
 use super::pieces::{Sections, Synthetic, Table};
-use super::places::Disposition;
+use super::places::Fate;
 use crate::amdgpu::config::Config;
 use crate::base::workers::Workers;
 use crate::input::object::SectionId;
@@ -35,9 +35,7 @@ pub fn adopt<'a>(
     for (&id, name) in orphans.iter().zip(names) {
         let piece = sections.layout[id].clone();
         let input = if let Origin::Input(section) = piece.origin { Some(section) } else { None };
-        if input.is_some_and(|section| {
-            sections.places.dispositions[section.index()] == Disposition::Dropped
-        }) {
+        if input.is_some_and(|section| sections.places.fates[section.index()] == Fate::Dropped) {
             continue;
         }
         if let Some(severity) =

@@ -90,10 +90,9 @@ impl<'a> Sections<'a> {
 
     /// Gives a table its bytes, if it is in the output.
     pub fn set_table(&mut self, table: Table, bytes: Vec<u8>) {
-        self.table(table)
-            .into_iter()
-            .zip([bytes])
-            .for_each(|(piece, bytes)| self.set(piece, bytes));
+        if let Some(piece) = self.table(table) {
+            self.set(piece, bytes);
+        }
     }
 
     /// Gives a table its size, ahead of its bytes. One of size 0 is left out.

@@ -8,7 +8,7 @@ use crate::script::eval::{Anchor, Value};
 
 /// What became of an input section.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Disposition {
+pub enum Fate {
     Dropped,
     Piece(PieceId),
     /// It is identical to this piece, which stands in for it.
@@ -48,7 +48,7 @@ impl Split {
 #[derive(Default)]
 pub struct Places {
     /// By `SectionId`.
-    pub dispositions: Vec<Disposition>,
+    pub fates: Vec<Fate>,
     pub splits: Vec<Split>,
     pub commons: foldhash::HashMap<GlobalId, PieceId>,
 }
@@ -56,10 +56,10 @@ pub struct Places {
 impl Places {
     #[inline]
     pub fn find(&self, section: SectionId, offset: u64) -> Option<(PieceId, u64)> {
-        match self.dispositions[section.index()] {
-            Disposition::Dropped => None,
-            Disposition::Piece(piece) | Disposition::Folded(piece) => Some((piece, offset)),
-            Disposition::Split(index) => {
+        match self.fates[section.index()] {
+            Fate::Dropped => None,
+            Fate::Piece(piece) | Fate::Folded(piece) => Some((piece, offset)),
+            Fate::Split(index) => {
                 let split = &self.splits[index as usize];
                 Some((split.container, split.find(offset)?))
             }
@@ -68,7 +68,7 @@ impl Places {
 
     /// Where lld takes a collected string or constant to be: at the start of those that stayed.
     pub fn of_dead_part(&self, section: SectionId, offset: u64) -> Option<(PieceId, u64)> {
-        let Disposition::Split(index) = self.dispositions[section.index()] else { return None };
+        let Fate::Split(index) = self.fates[section.index()] else { return None };
         let split = &self.splits[index as usize];
         Some((split.container, split.part(offset)?.1))
     }
@@ -84,7 +84,7 @@ impl Places {
     }
 
     pub fn add_split(&mut self, section: SectionId, split: Split) {
-        self.dispositions[section.index()] = Disposition::Split(self.splits.len() as u32);
+        self.fates[section.index()] = Fate::Split(self.splits.len() as u32);
         self.splits.push(split);
     }
 }

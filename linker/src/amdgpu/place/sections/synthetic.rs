@@ -12,12 +12,8 @@ impl Sections<'_> {
     /// In lld's order, which decides between output sections of equal rank.
     pub(super) fn add_tables(&mut self, config: &Config) {
         use {Synthetic::Unused, Table::*};
-        let (none, r, rw, rx) = (
-            SectionFlags(0),
-            elf::SHF_ALLOC,
-            elf::SHF_ALLOC | elf::SHF_WRITE,
-            elf::SHF_ALLOC | elf::SHF_EXECINSTR,
-        );
+        let (none, r) = (SectionFlags(0), elf::SHF_ALLOC);
+        let (rw, rx) = (r | elf::SHF_WRITE, r | elf::SHF_EXECINSTR);
         let (script, linked, pic) = (config.script, !config.relocatable, config.is_pic());
         let is_versioned = pic && script.versions.iter().any(|version| version.name.is_some());
         let is_scripted = !script.commands.is_empty() || script.replaces_layout;

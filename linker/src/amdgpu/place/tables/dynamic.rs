@@ -119,6 +119,7 @@ impl Dynamic {
             .filter(|word| word.action == Action::Rebase && !config.dynamic.unsorted)
             .count();
 
+        let names = sections.table(Table::DynamicNames);
         let mut entries: Vec<_> =
             self.named_tags.iter().map(|&(tag, name)| (tag, Some(name))).collect();
         entries.extend([
@@ -138,13 +139,7 @@ impl Dynamic {
             (elf::DT_SYMTAB, address(Table::DynamicSymbols).or(Some(0))),
             (elf::DT_SYMENT, Some(SYMBOL_SIZE as u64)),
             (elf::DT_STRTAB, address(Table::DynamicNames).or(Some(0))),
-            (
-                elf::DT_STRSZ,
-                sections
-                    .table(Table::DynamicNames)
-                    .map(|piece| sections.layout[piece].size)
-                    .or(Some(0)),
-            ),
+            (elf::DT_STRSZ, Some(names.map_or(0, |piece| sections.layout[piece].size))),
             (elf::DT_TEXTREL, config.dynamic.text_relocations.then_some(0)),
             (elf::DT_GNU_HASH, address(Table::GnuHash)),
             (elf::DT_HASH, address(Table::Hash)),
@@ -198,12 +193,7 @@ impl Dynamic {
             let object = image.resolution.object(word.symbol.file);
             let (kind, r_sym, r_addend) = match (word.action, object.global(word.symbol.index)) {
                 (Action::Import, Some(id)) => (reloc::ABS64, indices[id.index()], word.addend),
-                _ => (
-                    reloc::RELATIVE64,
-                    0,
-                    image.value(object, word.symbol.index, word.addend).unwrap_or_default().number
-                        as i64,
-                ),
+                _ => (reloc::RELATIVE64, 0, address(image, word.symbol, word.addend) as i64),
             };
             let r_offset =
                 image.layout().address(word.piece).unwrap_or(0).wrapping_add(word.offset);
@@ -218,6 +208,11 @@ impl Dynamic {
             .for_each(|entry| encoder(elf::EM_AMDGPU).relocation(&mut bytes, true, entry));
         bytes
     }
+}
+
+fn address(image: &Placed, symbol: SymbolRef, addend: i64) -> u64 {
+    let object = image.resolution.object(symbol.file);
+    image.value(object, symbol.index, addend).unwrap_or_default().number
 }
 
 /// What the loader has to do for a GOT slot, if anything.
@@ -269,12 +264,7 @@ pub fn got(image: &Placed, needs: &Needs) -> Vec<u8> {
     let contents = needs.slots.iter().map(|&(_, symbol)| match slot_action(image, symbol) {
         Some(Action::Import) => 0,
         Some(_) if !image.config.dynamic.store_addends => 0,
-        _ => {
-            image
-                .value(image.resolution.object(symbol.file), symbol.index, 0)
-                .unwrap_or_default()
-                .number
-        }
+        _ => address(image, symbol, 0),
     });
     contents.flat_map(u64::to_le_bytes).collect()
 }

@@ -6,7 +6,7 @@ use crate::amdgpu::place::bound::{Binding, Bound};
 use crate::amdgpu::place::placed::Placed;
 use crate::amdgpu::place::sections::orphans;
 use crate::amdgpu::place::sections::pieces::{Synthetic, Table};
-use crate::amdgpu::place::sections::places::Disposition;
+use crate::amdgpu::place::sections::places::Fate;
 use crate::amdgpu::relocations::{Reference, relocations};
 use crate::input::object::{Object, SectionId, SymbolRef};
 use crate::layout::{Home, Origin, OutputId, Piece, PieceId};
@@ -72,11 +72,8 @@ impl Copied {
         let contents = image.workers.map(&tables, |&(&target, _)| {
             let mut bytes = Vec::new();
             for (piece, object, reference) in references(image, target) {
-                encoder(elf::EM_AMDGPU).relocation(
-                    &mut bytes,
-                    true,
-                    &self.translate(image, piece, object, reference),
-                );
+                let relocation = self.translate(image, piece, object, reference);
+                encoder(elf::EM_AMDGPU).relocation(&mut bytes, true, &relocation);
             }
             bytes
         });
@@ -122,15 +119,10 @@ impl Copied {
         };
         let target =
             self.symbol_index(object, symbol).map(|index| (index, addend)).or_else(through_section);
-        let is_dead = is_dead(image, object, symbol);
+        let kind = if is_dead(image, object, symbol) { reloc::NONE } else { kind };
         let (r_sym, r_addend) = target.unwrap_or((0, addend));
         let r_offset = image.layout().address(piece).unwrap_or(0).wrapping_add(offset);
-        Rel {
-            r_offset,
-            r_sym,
-            r_type: elf::RelocationType(if is_dead { reloc::NONE } else { kind }),
-            r_addend,
-        }
+        Rel { r_offset, r_sym, r_type: elf::RelocationType(kind), r_addend }
     }
 
     /// The output sections that hold a group's members.
@@ -171,8 +163,8 @@ fn restore_input_order(image: &mut Bound) {
         })
     };
     let mut first_merged = foldhash::HashMap::default();
-    for (disposition, id) in sections.places.dispositions.iter().zip((0..).map(SectionId)) {
-        if let &Disposition::Split(index) = disposition {
+    for (fate, id) in sections.places.fates.iter().zip((0..).map(SectionId)) {
+        if let &Fate::Split(index) = fate {
             first_merged
                 .entry(sections.places.splits[index as usize].container)
                 .or_insert((id, false));

@@ -4,7 +4,7 @@ use crate::amdgpu::Discard;
 use crate::amdgpu::place::bound::Bound;
 use crate::amdgpu::place::placed::Placed;
 use crate::amdgpu::place::sections::pieces::{Synthetic, Table};
-use crate::amdgpu::place::sections::places::Disposition;
+use crate::amdgpu::place::sections::places::Fate;
 use crate::amdgpu::relocations::relocations;
 use crate::input::extract::GlobalId;
 use crate::input::object::{FileId, Object, SymbolRef};
@@ -150,12 +150,9 @@ fn home(image: &Bound, id: GlobalId) -> Option<FileId> {
 
 fn locals(image: &Bound, object: &Object) -> Vec<Entry> {
     let discard = image.config.symbols.discard;
-    let mut is_needed =
-        vec![
-            false;
-            if image.config.copies_relocations() { object.symbols.len() as usize } else { 0 }
-        ];
-    if !is_needed.is_empty() {
+    let mut is_needed = Vec::new();
+    if image.config.copies_relocations() {
+        is_needed.resize(object.symbols.len() as usize, false);
         let references = object.elf.sections().flat_map(|section| relocations(object, section));
         references.for_each(|reference| is_needed[reference.symbol as usize] = true);
     }
@@ -197,9 +194,7 @@ fn is_stray_signature(image: &Bound, object: &Object, symbol: Symbol) -> bool {
 /// Whether a copied relocation may need the section's symbol.
 fn can_be_referred_to(image: &Bound, id: OutputId) -> bool {
     image.layout()[id].pieces().any(|piece| match image.layout()[piece].origin {
-        Origin::Input(section) => {
-            image.sections.places.dispositions[section.index()] != Disposition::Dropped
-        }
+        Origin::Input(section) => image.fate(section) != Fate::Dropped,
         Origin::Made(_) => {
             image.layout()[piece].has(elf::SHF_MERGE)
                 && image.sections.synthetic(piece) == Some(Synthetic::Bytes)
