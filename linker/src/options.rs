@@ -1,4 +1,6 @@
-use crate::{amdgpu, cuda, input::Vendor};
+use crate::input::Vendor;
+use crate::report::explain::Explain;
+use crate::{amdgpu, cuda};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -22,15 +24,4 @@ pub struct Options {
     pub explain: Explain,
     pub amdgpu: amdgpu::Options,
     pub cuda: cuda::Options,
-}
-
-/// What the [report](crate::Report) should tell besides problems.
-#[derive(Debug, Clone, Default)]
-pub struct Explain {
-    pub map: bool,
-    /// Patterns of symbols whose reason to be kept is wanted.
-    pub why_live: Vec<String>,
-    pub why_extract: bool,
-    pub gc_sections: bool,
-    pub trace_symbols: Vec<String>,
 }

@@ -32,10 +32,12 @@ mod api;
 // For the executable and the generator of its manual. It is no part of the interface.
 #[doc(hidden)]
 pub mod cli;
+mod driver;
 mod flags;
 mod inspect;
 mod offload;
 mod sys;
+mod toolchain;
 
 pub use api::{Diagnostic, Error, Input, Map, Options, Output, bundle, fatbin, link, wrap};
 pub use gpuld_linker::{Code, Severity};

@@ -6,6 +6,7 @@
 
 mod embedded;
 mod stream;
+mod stub;
 
 pub use embedded::section_contents;
 

@@ -21,8 +21,9 @@ pub use repair::code;
 
 use crate::base::workers::Workers;
 use crate::input::Loaded;
+use crate::input::codegen::Arena;
 use crate::script::Script;
-use crate::{Output, Report, Result};
+use crate::{Codegen, Output, Report, Result};
 use config::Config;
 use place::bound::Bound;
 use place::sections::{eh_frame, gather, icf, merge, ordering, patch};
@@ -38,16 +39,20 @@ pub const DEFAULT_SCRIPT: &str = include_str!("default.ld");
 pub(crate) fn link(
     loaded: Loaded,
     options: &crate::Options,
+    codegen: &dyn Codegen,
     workers: &Workers,
     output: &mut dyn Output,
     report: &mut Report,
 ) -> Result<()> {
-    let Loaded { files, script, missing_libraries, .. } = loaded;
+    let Loaded { files, mut script, missing_libraries, .. } = loaded;
+    inputs::read_export_lists(&mut script, &options.amdgpu.exports)?;
+    let arena = &Arena::new();
     let defaults = Script::built_in(DEFAULT_SCRIPT)?;
     let config = &Config::new(options, &script)?;
 
-    let objects = inputs::parse(files, &missing_libraries, workers, report)?;
-    let selected = select::select(objects, &defaults, config, workers, report)?;
+    let files = inputs::accept(files, &missing_libraries, report)?;
+    let resolution = inputs::resolve(files, config, codegen, arena, workers, report)?;
+    let selected = select::select(resolution, &defaults, config, workers, report)?;
 
     let mut contents = gather::gather(selected, config, workers, report)?;
     let Repairs { kernels, lds_offsets, note, warnings, limit_errors, .. } =

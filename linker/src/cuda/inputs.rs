@@ -8,9 +8,10 @@
 //! that are named by their paths first, and then the `-l` libraries.
 
 use super::host::Launches;
-use super::{Options, Ptx, runtime};
+use super::{Options, runtime};
 use crate::base::workers::Workers;
 use crate::input::InputFile;
+use crate::input::codegen::{Codegen, Ptx};
 use crate::{Code, Diagnostic, Errors, Report, Result};
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::Elf;
@@ -58,6 +59,7 @@ pub struct Selection<'a> {
 pub fn select<'a>(
     files: Vec<InputFile<'a>>,
     all_options: &crate::Options,
+    codegen: &dyn Codegen,
     made: &'a elsa::FrozenVec<Vec<u8>>,
     workers: &Workers,
     report: &mut Report,
@@ -68,8 +70,8 @@ pub fn select<'a>(
     let arch = options.arch.map_or_else(|| only_arch(offers), |arch| Ok(Some(arch)))?;
     let images = match arch.filter(|_| offers.iter().any(|offer| !offer.entries.is_empty())) {
         Some(arch) => {
-            let mut images = take_images(offers, arch, options, workers, report)?;
-            add_runtime(offers, &mut images, arch, options, workers)?;
+            let mut images = take_images(offers, arch, options, codegen, workers, report)?;
+            add_runtime(offers, &mut images, arch, codegen, workers)?;
             images
         }
         None => offers.iter().map(|offer| Some(offer.file.bytes.into())).collect(),
@@ -92,7 +94,7 @@ pub fn select<'a>(
         }
         selection.cubins.extend(bytes.map(|bytes| InputFile {
             bytes,
-            kind: FileKind::Cubin,
+            kind: FileKind::of(bytes),
             ..offer.file
         }));
     }
@@ -145,6 +147,7 @@ fn open<'a>(file: InputFile<'a>, options: &Options) -> Result<Contents<'a>> {
     let offer = |entries| Offer { file: file.clone(), id: None, entries, lists_launches: false };
     let offers = match (file.kind, ptx_target(file.bytes)) {
         (FileKind::Cubin, _) => vec![offer(Vec::new())],
+        _ if file.is_nvptx_bitcode() => vec![offer(Vec::new())],
         (FileKind::Fatbin, _) => file
             .blame(fatbin::parse(file.bytes))?
             .into_iter()
@@ -312,6 +315,7 @@ fn take_images<'a>(
     offers: &[Offer<'a>],
     target: Arch,
     options: &Options,
+    codegen: &dyn Codegen,
     workers: &Workers,
     report: &mut Report,
 ) -> Result<Vec<Option<Cow<'a, [u8]>>>> {
@@ -349,7 +353,7 @@ fn take_images<'a>(
     );
     Errors::gather(workers.map(offers, |offer| match offer.is_optional_runtime() {
         true => Ok(None),
-        false => image(offer, target, options),
+        false => image(offer, target, codegen),
     }))
 }
 
@@ -359,7 +363,7 @@ fn add_runtime<'a>(
     offers: &mut [Offer<'a>],
     images: &mut [Option<Cow<'a, [u8]>>],
     target: Arch,
-    options: &Options,
+    codegen: &dyn Codegen,
     workers: &Workers,
 ) -> Result<()> {
     let Some(turn) = offers.iter().position(Offer::is_optional_runtime) else { return Ok(()) };
@@ -371,10 +375,14 @@ fn add_runtime<'a>(
     let available = cubins(&|index| index < turn || offers[index].file.on_demand);
     let all = cubins(&|_| true);
     let is_taken = runtime::lacks_a_function(&earlier, &available, workers);
-    if is_taken || (all.len() > earlier.len() && runtime::lacks_a_function(&all, &all, workers)) {
+    let has_bitcode = offers.iter().any(|offer| offer.file.kind == FileKind::Bitcode);
+    if is_taken
+        || has_bitcode
+        || (all.len() > earlier.len() && runtime::lacks_a_function(&all, &all, workers))
+    {
         for (offer, slot) in offers.iter_mut().zip(images) {
             if offer.is_optional_runtime() {
-                *slot = image(offer, target, options)?;
+                *slot = image(offer, target, codegen)?;
                 offer.file.on_demand = !is_taken || slot.is_none();
             }
         }
@@ -388,40 +396,25 @@ impl Offer<'_> {
     }
 }
 
-fn image<'a>(offer: &Offer<'a>, target: Arch, options: &Options) -> Result<Option<Cow<'a, [u8]>>> {
+fn image<'a>(
+    offer: &Offer<'a>,
+    target: Arch,
+    codegen: &dyn Codegen,
+) -> Result<Option<Cow<'a, [u8]>>> {
     let file = &offer.file;
     let Some(entry) = best(offer, target) else {
         return Ok(offer.entries.is_empty().then_some(file.bytes.into()));
     };
-    match (entry.kind, &options.assembler) {
-        (Kind::CUBIN, _) => {
-            Ok(Some(file.blame(entry.contents())?).filter(|cubin| !is_linked(cubin)))
-        }
-        (Kind::PTX, Some(assembler)) => {
+    match entry.kind {
+        Kind::CUBIN => Ok(Some(file.blame(entry.contents())?).filter(|cubin| !is_linked(cubin))),
+        Kind::PTX => {
             let (text, options) =
-                (file.blame(entry.contents())?, String::from_utf8_lossy(entry.options));
+                (&file.blame(entry.contents())?, &String::from_utf8_lossy(entry.options));
             Ok(Some(
-                assembler
-                    .assemble(Ptx {
-                        file: &file.to_string(),
-                        text: &text,
-                        options: &options,
-                        target,
-                    })?
+                codegen
+                    .assemble_ptx(Ptx { file: &file.to_string(), text, options, target })?
                     .into(),
             ))
-        }
-        (Kind::PTX, None) => {
-            let error = Diagnostic::error(
-                Code::Tool,
-                format!(
-                    "{file} has only PTX for {target}, and this link has no ptxas to compile it"
-                ),
-            );
-            Err(error
-                .file(file)
-                .help(format!("compile it with -arch={target}, so that it holds a cubin"))
-                .into())
         }
         _ => {
             let error = Diagnostic::error(

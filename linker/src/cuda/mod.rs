@@ -41,16 +41,17 @@ mod tables;
 mod target;
 mod write;
 
-pub use options::{Assembler, Options, Ptx};
+pub use options::Options;
 pub use place::DEFAULT_SCRIPT;
 
 use crate::base::workers::Workers;
 use crate::input::object::Object;
-use crate::input::{InputFile, Loaded};
-use crate::report::explain;
+use crate::input::{InputFile, Loaded, Vendor};
+use crate::report::{CubinReport, explain};
+use crate::resolve::bitcode::{Compilation, Openness};
 use crate::resolve::{self, Resolution, Rules};
 use crate::script::Script;
-use crate::{Code, Diagnostic, Errors, Output, Result};
+use crate::{Code, Codegen, Diagnostic, Errors, Output, Result};
 use analysis::Analysis;
 use fixups::{AllFixups, Fixups};
 use gpuld_formats::cuda::Arch;
@@ -61,18 +62,10 @@ use program::Program;
 use scan::View;
 use std::cell::OnceCell;
 
-/// What the registration code needs to know of a cubin link.
-#[derive(Debug, Default)]
-pub struct Report {
-    /// The architecture that was linked for.
-    pub arch: Option<Arch>,
-    /// The ids of the host objects' modules that took part, in link order.
-    pub modules: Vec<String>,
-}
-
 pub(crate) fn link(
     loaded: Loaded,
     options: &crate::Options,
+    codegen: &dyn Codegen,
     workers: &Workers,
     output: &mut dyn Output,
     report: &mut crate::Report,
@@ -81,12 +74,14 @@ pub(crate) fn link(
     let made = &elsa::FrozenVec::new();
 
     // Which symbols and functions there are.
-    let selection = inputs::select(loaded.files, options, made, workers, report)?;
+    let selection = inputs::select(loaded.files, options, codegen, made, workers, report)?;
+    let openness = if options.relocatable { Openness::Relocatable } else { Openness::Exporting };
+    let compilation = Compilation { vendor: Vendor::Cuda, openness, codegen, arena: made };
     let (mut resolution, arch) =
-        resolve(selection.cubins, selection.arch, script, options, workers)?;
+        resolve(selection.cubins, selection.arch, script, options, &compilation, workers, report)?;
     explain::symbols(&resolution, &options.explain, report);
     report.cuda =
-        Report { arch: Some(arch), modules: linked_modules(&selection.modules, &resolution) };
+        CubinReport { arch: Some(arch), modules: linked_modules(&selection.modules, &resolution) };
     let symbols = script.declare(&mut resolution);
     let mut program = Program::scan(resolution, workers)?;
 
@@ -124,9 +119,14 @@ fn resolve<'a>(
     requested: Option<Arch>,
     script: &'a Script,
     options: &'a crate::Options,
+    compilation: &Compilation<'a, '_>,
     workers: &Workers,
+    report: &mut crate::Report,
 ) -> Result<(Resolution<'a>, Arch)> {
-    let objects = resolve::parse(cubins, workers)?;
+    let mut rules = Rules { required: &options.undefined, ..Rules::default() };
+    script.require(&mut rules);
+    let explain = |resolution: &Resolution| explain::symbols(resolution, &options.explain, report);
+    let objects = resolve::parse(compilation.run(cubins, &mut rules, workers, explain)?, workers)?;
     let arch = target::choose_arch(&objects, requested)?;
     let register_counts = vec![OnceCell::new(); objects.len()];
     let is_cuda_13 = objects.iter().any(target::is_from_cuda_13);
@@ -134,9 +134,7 @@ fn resolve<'a>(
         register_counts[object.id.index()].get_or_init(|| scan::register_counts(object, is_cuda_13))
             [symbol.index() as usize]
     };
-    let mut rules =
-        Rules { required: &options.undefined, weak_cost: Some(&registers), ..Rules::default() };
-    script.require(&mut rules);
+    let rules = Rules { weak_cost: Some(&registers), ..rules };
     Ok((resolve::resolve(objects, &rules, workers)?, arch))
 }
 

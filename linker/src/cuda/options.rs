@@ -1,7 +1,4 @@
-use crate::Diagnostic;
 use gpuld_formats::cuda::Arch;
-use std::fmt::Debug;
-use std::sync::Arc;
 
 /// The options that only a cubin link has. They follow nvlink's.
 #[derive(Debug, Clone, Default)]
@@ -28,21 +25,4 @@ pub struct Options {
     pub suppress_arch_warning: bool,
     /// Put the calls of each function that stays among the report's explanations.
     pub list_calls: bool,
-    /// Compiles the inputs that hold only PTX. Without one, they are errors.
-    pub assembler: Option<Arc<dyn Assembler>>,
-}
-
-/// Turns PTX into a relocatable cubin. The linker starts no process, so its caller supplies this.
-pub trait Assembler: Debug + Send + Sync {
-    fn assemble(&self, ptx: Ptx<'_>) -> Result<Vec<u8>, Diagnostic>;
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Ptx<'a> {
-    /// The input that it came from, for messages.
-    pub file: &'a str,
-    pub text: &'a [u8],
-    /// The ptxas options that the compiler recorded beside it.
-    pub options: &'a str,
-    pub target: Arch,
 }

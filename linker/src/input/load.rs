@@ -1,11 +1,11 @@
 //! From the inputs as they were named to a flat list of files, with archives opened.
 
-use super::{Extraction, Files, Input, InputFile, Source, Vendor};
+use super::source::{Extraction, Files, Input, InputFile, Source, Vendor};
 use crate::base::path::os_str;
 use crate::base::text;
 use crate::base::workers::Workers;
-use crate::script::{Grammar, Host, NoHost, Request, Script, Text};
-use crate::{Code, Diagnostic, Errors, Options, Result};
+use crate::script::{Grammar, Host, Request, Script, Text};
+use crate::{Code, Diagnostic, Errors, Result};
 use gpuld_formats::{FileKind, archive, elf::Elf};
 use std::borrow::Cow;
 use std::collections::VecDeque;
@@ -16,6 +16,16 @@ use std::path::{Path, PathBuf};
 /// For judging, before the inputs are open, whether opening them is worth threads.
 const TYPICAL_OBJECT_SIZE: usize = 16 << 10;
 const MAX_NAMED_SCRIPTS: usize = 1000;
+
+/// The options that bear on finding and reading the inputs.
+pub struct LoadOptions<'o> {
+    pub vendor: Option<Vendor>,
+    pub library_paths: &'o [PathBuf],
+    /// `NAME=EXPRESSION` assignments, which come before any script.
+    pub definitions: &'o [String],
+    /// Add the libraries that objects ask for with `#pragma comment(lib, ...)`.
+    pub adds_dependent_libraries: bool,
+}
 
 pub struct Loaded<'a> {
     pub vendor: Vendor,
@@ -28,14 +38,14 @@ pub struct Loaded<'a> {
 /// Opens every input and reads every script, with the inputs that the scripts name.
 pub fn load<'a>(
     inputs: &'a [Input<'a>],
-    options: &Options,
+    options: &LoadOptions,
     files: &'a dyn Files,
     workers: &Workers,
 ) -> Result<Loaded<'a>> {
     let _span = workers.span("load");
     let mut loader = Loader::new(options, files);
     let mut script = Script::default();
-    for definition in &options.definitions {
+    for definition in options.definitions {
         script.read(Grammar::Definition, "--defsym", definition.as_bytes(), &mut loader)?;
     }
     workers.expect(inputs.len() * TYPICAL_OBJECT_SIZE);
@@ -48,17 +58,11 @@ pub fn load<'a>(
         errors.keep(loader.add(input, contents, &mut script));
     }
     errors.check()?;
-    if !options.relocatable && !options.amdgpu.symbols.ignore_dependent_libraries {
+    if options.adds_dependent_libraries {
         loader.add_dependent_libraries(workers)?;
     }
 
     let Loader { loaded: files, missing_libraries, .. } = loader;
-    for text in &options.amdgpu.exports.version_scripts {
-        script.read(Grammar::VersionScript, &text.name, &text.bytes, &mut NoHost)?;
-    }
-    for text in &options.amdgpu.exports.dynamic_lists {
-        script.read(Grammar::DynamicList, &text.name, &text.bytes, &mut NoHost)?;
-    }
     Ok(Loaded { vendor: vendor(&files, options), files, script, missing_libraries })
 }
 
@@ -78,10 +82,10 @@ struct Loader<'a> {
 }
 
 impl<'a> Loader<'a> {
-    fn new(options: &Options, files: &'a dyn Files) -> Self {
+    fn new(options: &LoadOptions, files: &'a dyn Files) -> Self {
         Self {
             files,
-            search_paths: options.library_paths.clone(),
+            search_paths: options.library_paths.to_vec(),
             allows_empty: options.vendor == Some(Vendor::Amdgpu),
             extraction: Extraction::Usual,
             further_scripts: VecDeque::new(),
@@ -110,7 +114,7 @@ impl<'a> Loader<'a> {
             Source::Library(name) => self.add_library(name)?,
             Source::Script(path) => {
                 let path = self.search(path, None).unwrap_or_else(|| path.clone());
-                script.read(Grammar::Script, &path, read(&path, self.files)?, self)?;
+                script.read(Grammar::Script, &path, self.files.open(&path)?, self)?;
             }
         }
         for _ in 0..MAX_NAMED_SCRIPTS {
@@ -159,7 +163,7 @@ impl<'a> Loader<'a> {
         {
             Some(path) => {
                 let first = self.loaded.len();
-                read(&path, self.files).and_then(|bytes| self.add_file(path.into(), bytes))?;
+                self.files.open(&path).and_then(|bytes| self.add_file(path.into(), bytes))?;
                 self.loaded[first..].iter_mut().for_each(|file| file.from_library_search = true);
             }
             None => self.missing_libraries.push(name.to_owned()),
@@ -183,7 +187,9 @@ impl<'a> Loader<'a> {
                 {
                     let (name, missing) = (os_str(name), self.missing_libraries.len());
                     match self.search(Path::new(name), None) {
-                        Some(path) => read(&path, self.files)
+                        Some(path) => self
+                            .files
+                            .open(&path)
                             .and_then(|bytes| self.add_file(path.into(), bytes))?,
                         None => self.add_library(name)?,
                     }
@@ -211,7 +217,7 @@ impl Host for Loader<'_> {
         let name = Path::new(os_str(name));
         let path = self.search(name, None).or_else(|| self.search(name, script.parent()));
         let path = path.as_deref().unwrap_or(name);
-        Ok(Text { name: path.into(), bytes: read(path, self.files)?.to_vec() })
+        Ok(Text { name: path.into(), bytes: self.files.open(path)?.to_vec() })
     }
 
     fn request(&mut self, request: Request) -> Result<()> {
@@ -223,7 +229,7 @@ impl Host for Loader<'_> {
             Request::Input { name, script } => {
                 let name = Path::new(os_str(name));
                 let path = self.search(name, script.parent()).unwrap_or_else(|| name.to_owned());
-                read(&path, self.files).and_then(|bytes| self.add_file(path.into(), bytes))?;
+                self.files.open(&path).and_then(|bytes| self.add_file(path.into(), bytes))?;
             }
         }
         Ok(())
@@ -249,10 +255,6 @@ pub fn is_ptx(bytes: &[u8]) -> bool {
     let mut lines = bytes.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
     let first = lines.find(|line| !line.is_empty() && !line.starts_with(b"//"));
     first.is_some_and(|line| line.starts_with(b".version"))
-}
-
-fn read<'a>(path: &Path, files: &'a dyn Files) -> Result<&'a [u8]> {
-    Ok(files.read(path).map_err(|error| Diagnostic::io("open", path, error))?)
 }
 
 /// The file itself, or its members if it is an archive.
@@ -296,15 +298,17 @@ pub fn open<'a>(
     }))
 }
 
-fn vendor(files: &[InputFile], options: &Options) -> Vendor {
+fn vendor(files: &[InputFile], options: &LoadOptions) -> Vendor {
     let told_by = |file: &InputFile| match file.kind {
         FileKind::AmdgpuElf => Some(Vendor::Amdgpu),
         FileKind::Cubin | FileKind::Fatbin => Some(Vendor::Cuda),
         _ => None,
     };
-    // Only nvlink's kind of link takes host objects and PTX.
-    let is_for_nvlink = |file: &InputFile| file.kind == FileKind::HostElf || is_ptx(file.bytes);
-    let implied = || options.cuda.arch.is_some() || files.iter().any(is_for_nvlink);
+    // Only nvlink's kind of link takes host objects, PTX and bitcode for NVPTX.
+    let is_for_nvlink = |file: &InputFile| {
+        file.kind == FileKind::HostElf || is_ptx(file.bytes) || file.is_nvptx_bitcode()
+    };
+    let implied = || files.iter().any(is_for_nvlink);
     let told = options.vendor.or_else(|| files.iter().find_map(told_by));
     told.unwrap_or_else(|| if implied() { Vendor::Cuda } else { Vendor::Amdgpu })
 }

@@ -1,7 +1,7 @@
 //! One relocatable device object, and the ids by which the phases refer to its parts.
 
-use crate::input::InputFile;
-use crate::input::extract::{Candidate, GlobalId, Mention, Role};
+use super::extract::{Candidate, GlobalId, Mention, Role};
+use super::source::InputFile;
 use crate::{Code, Diagnostic, Result};
 use gpuld_formats::Error;
 use gpuld_formats::elf::{Elf, Place, Relocation, Relocations, Section, SymbolTable};

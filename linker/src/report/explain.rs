@@ -1,13 +1,24 @@
 //! The answers to `--why-live`, `--why-extract`, `--print-gc-sections` and `--trace-symbol`.
 
+use crate::Report;
 use crate::base::glob::Glob;
 use crate::graph::gc::Live;
 use crate::input::object::SectionId;
 use crate::resolve::{Location, Resolution, own_location};
-use crate::{Explain, Report};
 use gpuld_formats::elf::{Place, Section};
 use gpuld_formats::names::demangle;
 use object::elf;
+
+/// What the [report](crate::Report) should tell besides problems.
+#[derive(Debug, Clone, Default)]
+pub struct Explain {
+    pub map: bool,
+    /// Patterns of symbols whose reason to be kept is wanted.
+    pub why_live: Vec<String>,
+    pub why_extract: bool,
+    pub gc_sections: bool,
+    pub trace_symbols: Vec<String>,
+}
 
 /// What is known after resolution.
 pub fn symbols(resolution: &Resolution, explain: &Explain, report: &mut Report) {
@@ -32,7 +43,11 @@ pub fn symbols(resolution: &Resolution, explain: &Explain, report: &mut Report) 
                     Place::Common => "common definition of",
                     _ => "definition of",
                 };
-                report.explanations.push(format!("{}: {role} {name}", object.file));
+                let line = format!("{}: {role} {name}", object.file);
+                // A link with bitcode is resolved before code generation and again after it.
+                if !report.explanations.contains(&line) {
+                    report.explanations.push(line);
+                }
             }
         }
     }

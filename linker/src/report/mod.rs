@@ -5,8 +5,10 @@ pub mod explain;
 pub mod map;
 
 use crate::base::workers::Span;
+use crate::input::Vendor;
 use crate::report::map::Map;
-use crate::{Diagnostic, Severity, cuda};
+use crate::{Diagnostic, Severity};
+use gpuld_formats::cuda::Arch;
 
 /// All that a link has to say, whether or not it succeeded.
 #[derive(Debug, Default)]
@@ -20,8 +22,19 @@ pub struct Report {
     pub extractions: Vec<[String; 3]>,
     /// The file that a script's `OUTPUT` names.
     pub output_name: Option<Vec<u8>>,
-    pub cuda: cuda::Report,
+    /// The back end that linked, once the inputs have been read.
+    pub vendor: Option<Vendor>,
+    pub cuda: CubinReport,
     pub spans: Vec<Span>,
+}
+
+/// What the registration code needs to know of a cubin link.
+#[derive(Debug, Default)]
+pub struct CubinReport {
+    /// The architecture that was linked for.
+    pub arch: Option<Arch>,
+    /// The ids of the host objects' modules that took part, in link order.
+    pub modules: Vec<String>,
 }
 
 impl Report {

@@ -1,17 +1,20 @@
 //! Which of several COMDAT groups and definitions wins.
 
-use super::{Global, Location, Resolution, Rules, Wrap, own_location};
+use super::resolution::{Global, Location, Resolution, own_location};
+use super::rules::{Rules, Wrap};
 use crate::input::extract::Names;
 use crate::input::object::SymbolRef;
 use object::elf::SymbolInfo;
 
 impl Resolution<'_> {
-    pub(super) fn drop_duplicate_groups(&mut self) {
+    pub(super) fn drop_duplicate_groups(&mut self, rules: &Rules) {
         let mut signatures =
             Names::with_capacity(self.objects.iter().map(|object| object.groups.len()).sum());
         for object in &self.objects {
             for group in &object.groups {
-                if group.signature.is_some_and(|signature| !signatures.intern(&signature).1) {
+                if rules.lost_groups.contains(&(object.id, group.section))
+                    || group.signature.is_some_and(|signature| !signatures.intern(&signature).1)
+                {
                     for index in group.members().chain([group.section]) {
                         self.duplicates[object.section_id(index).index()] = true;
                     }
@@ -29,6 +32,7 @@ impl Resolution<'_> {
                 let (symbol, this) =
                     (object.symbols.get(index), SymbolRef { file: object.id, index });
                 let location = match own_location(object, symbol) {
+                    _ if rules.lost_definitions.contains(&this) => Location::Undefined,
                     Location::Section { section, .. } if self.duplicates[section.index()] => {
                         Location::Undefined
                     }

@@ -2,7 +2,8 @@
 
 use crate::base::glob::Glob;
 use crate::input::extract::Selection;
-use crate::input::object::Object;
+use crate::input::object::{FileId, Object, SymbolRef};
+use foldhash::HashSet;
 use gpuld_formats::elf::Symbol;
 
 /// What differs between links, as plain data.
@@ -13,7 +14,7 @@ pub struct Rules<'a, 'r> {
     /// Names that are wanted after the inputs: the entry point and those that a script reads.
     pub also_required: Vec<&'a [u8]>,
     /// Patterns of names that are wanted if an archive offers them.
-    pub required_patterns: &'r [Glob],
+    pub required_patterns: Vec<Glob>,
     /// `PROVIDE`d names, each with the names that its expression reads if it takes effect.
     pub provisions: Vec<(&'a [u8], Vec<&'a [u8]>)>,
     pub wraps: &'a [Wrap],
@@ -22,6 +23,12 @@ pub struct Rules<'a, 'r> {
     pub merge_special: bool,
     /// Of several weak definitions the cheapest wins, then the first.
     pub weak_cost: Option<&'r WeakCost<'r>>,
+    /// Definitions and COMDAT groups (by their section) that have already lost to bitcode. The code
+    /// that is generated from it comes last, and would otherwise lose to them.
+    pub lost_definitions: HashSet<SymbolRef>,
+    pub lost_groups: HashSet<(FileId, u32)>,
+    /// The names that a script assigns to.
+    pub assigned: Vec<&'a [u8]>,
 }
 
 type WeakCost<'r> = dyn Fn(&Object, Symbol) -> u32 + 'r;
@@ -42,18 +49,13 @@ impl Wrap {
             real: format!("__real_{name}"),
         }
     }
-
-    /// The symbol, its wrapper, and the name that still leads to it.
-    pub fn names(&self) -> [&str; 3] {
-        [&self.name, &self.wrapper, &self.real]
-    }
 }
 
 pub(super) fn select<'a>(selection: &mut Selection<'a, '_>, rules: &Rules<'a, '_>) {
     rules.required.iter().for_each(|name| _ = selection.require(name.as_bytes()));
     selection.visit_all();
     rules.also_required.iter().for_each(|name| _ = selection.require(name));
-    for pattern in rules.required_patterns {
+    for pattern in &rules.required_patterns {
         let matching: Vec<_> =
             selection.names.all().iter().copied().filter(|name| pattern.matches(name)).collect();
         matching.into_iter().for_each(|name| _ = selection.require(name));

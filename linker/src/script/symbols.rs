@@ -40,7 +40,10 @@ impl Script {
                 Statement::Assign(Assignment { name, value, provide: true, .. }) => {
                     rules.provisions.push((name, reads(value)));
                 }
-                _ => rules.also_required.extend(reads(statement.expression())),
+                _ => {
+                    rules.assigned.extend(statement.target());
+                    rules.also_required.extend(reads(statement.expression()));
+                }
             }
         }
     }

@@ -12,6 +12,7 @@ pub use output::{Map, Output};
 pub use pack::{bundle, fatbin};
 pub use wrap::wrap;
 
+use crate::driver::{self, NoTools};
 use gpuld_linker::Source;
 use std::fmt;
 
@@ -45,11 +46,15 @@ impl fmt::Debug for Input<'_> {
 /// They may be AMDGPU objects; cubins, fat binaries and objects from `nvcc -dc`; archives of these;
 /// and linker scripts. LLVM bitcode and PTX need a compiler, and are errors.
 pub fn link(inputs: &[Input], options: &Options) -> Result<Output, Error> {
-    let inputs = options.flags.inputs(inputs.iter().map(Input::source));
+    let request = options.request();
+    let following = inputs.iter().map(|input| gpuld_linker::Input {
+        source: input.source(),
+        extraction: request.extraction,
+    });
+    let inputs: Vec<_> = request.inputs.iter().cloned().chain(following).collect();
     require_any(&inputs).map_err(Error::new)?;
     let mut image = Vec::new();
-    let mut report = gpuld_linker::link(&inputs, &options.linker(), &options.files, &mut image);
-    options.flags.grade(&mut report.diagnostics);
+    let report = driver::link::link(&request, &inputs, &options.files, &NoTools, &mut image).report;
     Output::conclude(image, report.diagnostics, report.map)
 }
 

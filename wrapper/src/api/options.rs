@@ -1,7 +1,7 @@
-use super::Error;
-use crate::cli::Flags;
+use super::diagnostic::Error;
+use crate::flags::link::Request;
 use gpuld_linker::Files;
-use std::borrow::Cow;
+use gpuld_linker::amdgpu::Kind;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
@@ -20,9 +20,9 @@ use std::{fmt, io};
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct Options {
-    /// What `flags` was parsed from.
+    /// What `request` was parsed from.
     words: Vec<OsString>,
-    pub(super) flags: Flags,
+    request: Request,
     pub(super) files: MemoryFiles,
     map: bool,
     pub(super) compress: bool,
@@ -42,7 +42,8 @@ impl Options {
     /// compiler.
     pub fn flags(mut self, flags: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Self, Error> {
         self.words.extend(flags.into_iter().map(|flag| flag.as_ref().to_owned()));
-        self.flags = Flags::parse(self.words.clone(), &self.files).map_err(Error::new)?;
+        self.request = Request::default();
+        self.request.apply_in_memory(&self.words, &self.files).map_err(Error::new)?;
         Ok(self)
     }
 
@@ -64,12 +65,15 @@ impl Options {
         Self { compress, ..self }
     }
 
-    pub(super) fn linker(&self) -> Cow<'_, gpuld_linker::Options> {
-        let mut options = Cow::Borrowed(&self.flags.options);
-        if self.map {
-            options.to_mut().explain.map = true;
+    pub(super) fn request(&self) -> Request {
+        let mut request = self.request.clone();
+        let options = &mut request.options;
+        options.explain.map = self.map;
+        // Callers want something that a runtime can load, and no runtime loads a fixed-address file.
+        if options.amdgpu.kind == Kind::Static && !options.relocatable {
+            options.amdgpu.kind = Kind::Shared;
         }
-        options
+        request
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::{Error, Input, Options, Output, require_any};
 use crate::cli::{Outcome, Schedule, combine, outcome};
+use crate::driver::{self, NoTools};
 use crate::offload::{self, HostInputs, Job, Plan, Target};
 use crate::sys::Disk;
 use gpuld_formats::{FileKind, bundle};
@@ -20,7 +21,7 @@ use std::path::Path;
 /// tool and is an error.
 pub fn wrap(inputs: &[Input], options: &Options) -> std::result::Result<Output, Error> {
     let (object, mut warnings) = registration_object(inputs, options).map_err(Error::new)?;
-    options.flags.grade(&mut warnings);
+    driver::link::grade(&options.request().reports, &mut warnings);
     Output::conclude(object, warnings, None)
 }
 
@@ -33,7 +34,7 @@ fn registration_object(inputs: &[Input], options: &Options) -> Outcome<Vec<u8>> 
         compression: options.compress.then(bundle::Compression::default),
         ..offload::Options::default()
     };
-    let (arena, workers) = (Disk::default(), Workers::new(options.flags.options.threads));
+    let (arena, workers) = (Disk::default(), Workers::new(options.request().options.threads));
     let plan = Plan::new(&inputs, &settings, &arena, &workers)?;
     if plan.jobs.is_empty() {
         refuse_nvcc_objects(&inputs.files)?;
@@ -65,14 +66,15 @@ fn refuse_nvcc_objects(files: &[InputFile]) -> Result<()> {
 
 fn link_all(plan: &Plan, options: &Options) -> Outcome<Vec<Vec<u8>>> {
     let bytes = plan.jobs.iter().flat_map(|job| &job.files).map(|file| file.bytes.len()).sum();
-    let schedule = Schedule { at_once: None, threads: options.flags.options.threads, bytes };
+    let schedule = Schedule { at_once: None, threads: options.request().options.threads, bytes };
     combine(schedule.run(plan.jobs.iter().collect(), |job: &Job, threads| {
         (job.target, link(job, options, threads).map_err(|errors| plan.explain(job, errors)))
     }))
 }
 
 fn link(job: &Job, options: &Options, threads: NonZeroUsize) -> Outcome<Vec<u8>> {
-    let mut linker = options.flags.options.clone();
+    let mut request = options.request();
+    let linker = &mut request.options;
     linker.threads = Some(threads);
     linker.amdgpu.symbols.report_undefined.get_or_insert(true);
     (linker.vendor, linker.cuda.arch) = match job.target {
@@ -84,9 +86,9 @@ fn link(job: &Job, options: &Options, threads: NonZeroUsize) -> Outcome<Vec<u8>>
             return Err(error.help("run the gpuld wrap command").into());
         }
     };
-    let inputs: Vec<_> = job.inputs().chain(options.flags.inputs(std::iter::empty())).collect();
+    let inputs: Vec<_> = job.inputs().chain(request.inputs.iter().cloned()).collect();
     let mut image = Vec::new();
-    let report = gpuld_linker::link(&inputs, &linker, &options.files, &mut image);
+    let report = driver::link::link(&request, &inputs, &options.files, &NoTools, &mut image).report;
     let linked = outcome(image, report)?;
     job.check(&linked.0)?;
     Ok(linked)

@@ -1,11 +1,14 @@
 //! All that the executable prints.
 
+use crate::driver::side_files::SideFile;
+use crate::sys::write_file;
 use gpuld_linker::{Diagnostic, Result, Severity};
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// A missing library can leave thousands of symbols undefined; the first few tell the story.
-pub const DEFAULT_ERROR_LIMIT: usize = 20;
+static ERROR_LIMIT: AtomicUsize = AtomicUsize::new(20);
 
 /// Writes to standard output. A reader that has gone away, as `head` does, is no error.
 pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
@@ -18,13 +21,21 @@ pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
     }
 }
 
-/// Writes warnings and errors to standard error.
-pub fn report(diagnostics: &[Diagnostic]) {
-    report_at_most(diagnostics, DEFAULT_ERROR_LIMIT);
+/// Prints or writes each file.
+pub fn deliver(files: &[SideFile]) -> Result<()> {
+    files.iter().try_for_each(|SideFile { path, bytes }| {
+        if path == Path::new("-") { print(bytes) } else { write_file(path, &[bytes]) }
+    })
 }
 
-/// As `report`, with a limit on the number of errors; 0 means none.
-pub fn report_at_most(diagnostics: &[Diagnostic], limit: usize) {
+/// Sets how many errors `report` shows; 0 means all.
+pub fn limit_errors(limit: usize) {
+    ERROR_LIMIT.store(limit, Ordering::Relaxed);
+}
+
+/// Writes warnings and errors to standard error.
+pub fn report(diagnostics: &[Diagnostic]) {
+    let limit = ERROR_LIMIT.load(Ordering::Relaxed);
     if diagnostics.is_empty() {
         return;
     }

@@ -2,8 +2,9 @@
 //! files in memory, and stops short of writing a file or starting a program.
 
 use super::containers::image_option::ImageOption;
-use super::link::Request;
-use super::{Invocation, args, bundle, dlink, fatbin, package, wrap};
+use super::{args, bundle, dlink, fatbin, package, wrap};
+use crate::driver::{self, NoTools};
+use crate::flags::link::Request;
 use crate::inspect::images::{self, Choice};
 use crate::inspect::locate::{Maps, Process, Program};
 use crate::inspect::{Report, Scope, diff, dump};
@@ -74,7 +75,8 @@ pub fn link(line: &[u8], files: &Files) {
     let disk = Disk::holding(files);
     let run = |request: &Request| {
         let mut output = SmallOutput(Vec::new());
-        let report = gpuld_linker::link(&request.inputs, &request.options, &disk, &mut output);
+        let report =
+            driver::link::link(request, &request.inputs, &disk, &NoTools, &mut output).report;
         black_box(Vec::from_iter(report.diagnostics.iter().map(ToString::to_string)));
         black_box(report.map.map(|map| (map.to_string(), map.to_json())));
     };
@@ -90,10 +92,9 @@ pub fn link(line: &[u8], files: &Files) {
 }
 
 fn request(line: &[u8], disk: &Disk) -> Option<Request> {
-    let invocation = Invocation { alias: None, args: crate::flags::args::split_words(line) };
-    let mut request = show(Request::parse(invocation, disk))??;
+    let mut request = Request::default();
+    show(request.apply_command_line(crate::flags::args::split_words(line), disk))?;
     request.options.threads = NonZeroUsize::new(1);
-    request.options.cuda.assembler = None;
     Some(request)
 }
 

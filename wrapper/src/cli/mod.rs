@@ -13,7 +13,6 @@ mod targets;
 mod view;
 mod wrap;
 
-pub(crate) use link::Flags;
 pub(crate) use targets::{Outcome, Schedule, combine, outcome};
 
 use clap::CommandFactory;
@@ -47,7 +46,7 @@ struct Command {
 #[rustfmt::skip]
 const COMMANDS: &[Command] = &[
     Command { name: "link", aliases: &["ld.lld", "lld", "amdgcn-amdhsa-ld.lld", "nvlink", "clang-nvlink-wrapper"], run: link::run,
-              definition: link::command, summary: "Link AMDGPU or NVIDIA device code" },
+              definition: crate::flags::link::command, summary: "Link AMDGPU or NVIDIA device code" },
     Command { name: "wrap", aliases: &["clang-linker-wrapper"], run: wrap::run,
               definition: wrap::Options::command, summary: "Link the device code of host objects, register it, and run the host linker" },
     Command { name: "dlink", aliases: &[], run: dlink::run,
@@ -111,7 +110,9 @@ fn dispatch(mut words: std::env::ArgsOs) -> Result<()> {
 
 /// All commands as one tree, from which the man pages and the shell completions are generated.
 pub fn definition() -> clap::Command {
-    let commands = COMMANDS.iter().map(|it| (it.definition)().name(it.name).about(it.summary));
+    let commands = COMMANDS
+        .iter()
+        .map(|command| (command.definition)().name(command.name).about(command.summary));
     clap::Command::new("gpuld")
         .version(env!("CARGO_PKG_VERSION"))
         .about(ABOUT)
@@ -122,7 +123,9 @@ pub fn definition() -> clap::Command {
 }
 
 fn usage() -> String {
-    let commands: String =
-        COMMANDS.iter().map(|it| format!("  {:<9}{}\n", it.name, it.summary)).collect();
+    let commands: String = COMMANDS
+        .iter()
+        .map(|command| format!("  {:<9}{}\n", command.name, command.summary))
+        .collect();
     format!("{ABOUT}\n\nUsage: gpuld COMMAND [OPTIONS]\n\nCommands:\n{commands}\n{EXAMPLE}\n")
 }

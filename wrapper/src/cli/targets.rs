@@ -1,12 +1,11 @@
 //! One link for each of several targets, in memory and side by side: what `wrap` and `dlink` share.
 
 use super::console;
-use super::link::Request;
-use super::link::reports::Reports;
+use crate::flags::link::{Reports, Request};
 use crate::offload::Target;
 use gpuld_linker::base::path::joined;
 use gpuld_linker::base::workers::Workers;
-use gpuld_linker::{Diagnostic, Errors, Output, Report, Result, Severity};
+use gpuld_linker::{Diagnostic, Errors, Output, Result, Severity};
 use memmap2::{Advice, MmapMut};
 use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
@@ -125,7 +124,7 @@ impl Output for Image {
 /// A link's value and its warnings, or all its diagnostics.
 pub type Outcome<T> = Result<(T, Vec<Diagnostic>)>;
 
-pub fn outcome<T>(value: T, report: Report) -> Outcome<T> {
+pub fn outcome<T>(value: T, report: gpuld_linker::Report) -> Outcome<T> {
     if report.failed() { Err(Errors(report.diagnostics)) } else { Ok((value, report.diagnostics)) }
 }
 

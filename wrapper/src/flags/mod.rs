@@ -1,3 +1,4 @@
 //! From the words of a command line to typed options. Nothing here prints or writes.
 
 pub mod args;
+pub mod link;

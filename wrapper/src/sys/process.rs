@@ -8,6 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::{env, fs, io};
@@ -186,4 +187,9 @@ pub fn is_gpuld(program: &Path) -> bool {
         real.file_name() == Some("gpuld".as_ref())
             || env::current_exe().is_ok_and(|own| own == real)
     })
+}
+
+/// Replaces this process with `program`, and returns only if that fails.
+pub fn replace_self(program: &Path, args: &[OsString]) -> Diagnostic {
+    Diagnostic::io("run", program, Command::new(program).args(args).exec())
 }

@@ -1,11 +1,16 @@
 //! Which objects are linked, and whether they are for one target.
 
 use crate::amdgpu::config::Config;
+use crate::amdgpu::options::ExportOptions;
 use crate::base::glob::Glob;
 use crate::base::workers::Workers;
-use crate::input::InputFile;
+use crate::input::codegen::{Arena, Codegen};
 use crate::input::object::Object;
+use crate::input::{InputFile, Vendor};
+use crate::report::explain;
+use crate::resolve::bitcode::{Compilation, Openness};
 use crate::resolve::{self, Resolution, Rules};
+use crate::script::{Grammar, NoHost, Script};
 use crate::{Code, Diagnostic, Errors, Report, Result};
 use gpuld_formats::FileKind;
 use gpuld_formats::amdgpu::target_id::{Feature, TargetId};
@@ -18,12 +23,20 @@ const FIRST_ABI_WITH_TARGET_ID: u8 = 2;
 const LAST_ABI: u8 = 4;
 const OS_ABI_HSA: elf::OsAbi = elf::OsAbi(64);
 
-pub fn parse<'a>(
+pub fn read_export_lists(script: &mut Script, options: &ExportOptions) -> Result<()> {
+    let versions = options.version_scripts.iter().map(|text| (Grammar::VersionScript, text));
+    let lists = options.dynamic_lists.iter().map(|text| (Grammar::DynamicList, text));
+    versions
+        .chain(lists)
+        .try_for_each(|(grammar, text)| script.read(grammar, &text.name, &text.bytes, &mut NoHost))
+}
+
+/// The files that are AMDGPU objects or bitcode.
+pub fn accept<'a>(
     mut files: Vec<InputFile<'a>>,
     missing_libraries: &[OsString],
-    workers: &Workers,
     report: &mut Report,
-) -> Result<Vec<Object<'a>>> {
+) -> Result<Vec<InputFile<'a>>> {
     let mut errors = Errors::default();
     for name in missing_libraries {
         let error = Diagnostic::error(
@@ -33,16 +46,12 @@ pub fn parse<'a>(
         errors.push(error.help("add its folder with -L"));
     }
     files.retain(|file| {
-        if file.kind == FileKind::AmdgpuElf {
+        if matches!(file.kind, FileKind::AmdgpuElf | FileKind::Bitcode) {
             return true;
         }
         let problem = foreign(file);
         // Archives may hold a README or another target's objects, which can never be needed.
-        if file.on_demand
-            && file.member.is_some()
-            && problem.code != Code::BadInput
-            && file.kind != FileKind::Bitcode
-        {
+        if file.on_demand && file.member.is_some() && problem.code != Code::BadInput {
             report.warn(Diagnostic {
                 help: None,
                 message: format!("{}; it is skipped", problem.message),
@@ -53,8 +62,7 @@ pub fn parse<'a>(
         }
         false
     });
-    let objects = errors.keep(resolve::parse(files, workers));
-    errors.check().map(|()| objects.unwrap_or_default())
+    errors.check().map(|()| files)
 }
 
 fn foreign(file: &InputFile) -> Diagnostic {
@@ -65,9 +73,8 @@ fn foreign(file: &InputFile) -> Diagnostic {
     let message =
         format!("{file} is {}, which is incompatible with AMDGPU objects", file.kind.describe());
     Diagnostic::error(Code::TargetMismatch, message).file(file).help(match file.kind {
-        FileKind::Bitcode => "compile it to machine code first",
         FileKind::HostElf | FileKind::OffloadBinary => {
-            "to link the device code inside container objects, use gpuld wrap"
+            "to link the device code inside host objects, use gpuld wrap"
         }
         FileKind::Bundle | FileKind::CompressedBundle => {
             "take the object out with gpuld bundle --unbundle"
@@ -77,29 +84,30 @@ fn foreign(file: &InputFile) -> Diagnostic {
 }
 
 pub fn resolve<'a>(
-    objects: Vec<Object<'a>>,
+    files: Vec<InputFile<'a>>,
     config: &Config<'a>,
+    codegen: &dyn Codegen,
+    arena: &'a Arena,
     workers: &Workers,
     report: &mut Report,
 ) -> Result<Resolution<'a>> {
-    let patterns: Vec<_> = config
-        .symbols
-        .undefined_patterns
-        .iter()
-        .map(|pattern| Glob::new(pattern.as_bytes()))
-        .collect();
+    let patterns = config.symbols.undefined_patterns.iter();
     let mut rules = Rules {
         required: config.undefined,
         also_required: config.entry().into_iter().collect(),
-        required_patterns: &patterns,
+        required_patterns: patterns.map(|pattern| Glob::new(pattern.as_bytes())).collect(),
         wraps: &config.symbols.wraps,
         allow_multiple_definition: config.symbols.allow_multiple_definition,
         merge_special: config.repair,
         ..Rules::default()
     };
     config.script.require(&mut rules);
-    let had_candidates = !objects.is_empty();
-    let resolution = resolve::resolve(objects, &rules, workers)?;
+    let had_candidates = !files.is_empty();
+    let compilation =
+        Compilation { vendor: Vendor::Amdgpu, openness: openness(config), codegen, arena };
+    let explain = |resolution: &Resolution| explain::symbols(resolution, config.explain, report);
+    let files = compilation.run(files, &mut rules, workers, explain)?;
+    let resolution = resolve::resolve(resolve::parse(files, workers)?, &rules, workers)?;
     if had_candidates && resolution.objects.is_empty() {
         let warning =
             Diagnostic::warning(Code::Usage, "no object is linked, so the output is empty");
@@ -108,6 +116,19 @@ pub fn resolve<'a>(
         );
     }
     Ok(resolution)
+}
+
+fn openness(config: &Config) -> Openness {
+    let ExportOptions { export_dynamic, patterns, dynamic_lists, .. } = config.exports;
+    if config.relocatable {
+        Openness::Relocatable
+    } else if config.is_shared() {
+        Openness::Shared
+    } else if *export_dynamic || !patterns.is_empty() || !dynamic_lists.is_empty() {
+        Openness::Exporting
+    } else {
+        Openness::Closed
+    }
 }
 
 /// The header that suits all the linked objects.

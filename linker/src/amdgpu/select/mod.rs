@@ -9,7 +9,6 @@ pub mod unwind;
 
 use super::config::Config;
 use crate::base::workers::Workers;
-use crate::input::object::Object;
 use crate::layout::Rules;
 use crate::report::explain;
 use crate::resolve::Resolution;
@@ -31,13 +30,12 @@ pub struct Selected<'a> {
 }
 
 pub fn select<'a>(
-    objects: Vec<Object<'a>>,
+    mut resolution: Resolution<'a>,
     defaults: &'a Script,
     config: &'a Config<'a>,
     workers: &Workers,
     report: &mut Report,
 ) -> Result<Selected<'a>> {
-    let mut resolution = inputs::resolve(objects, config, workers, report)?;
     explain::symbols(&resolution, config.explain, report);
     let header = inputs::merge_headers(&resolution)?;
     let definitions = Definitions::declare(&mut resolution, config);

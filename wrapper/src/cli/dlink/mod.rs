@@ -2,19 +2,21 @@
 
 mod options;
 
-use super::link::{Request, reports};
 use super::targets::{self, Image, Schedule, words_for};
 use super::{Invocation, console};
+use crate::driver::{self, side_files};
+use crate::flags::link::Request;
 use crate::offload::dlink::{self, FatbinStyle, Registration};
 use crate::offload::{Host, Object, Target};
 use crate::sys::process::Tool;
 use crate::sys::{Disk, write_file};
+use crate::toolchain::Installed;
 use foldhash::HashMap;
 use gpuld_formats::cuda::Arch;
 use gpuld_linker::base::path::joined;
 use gpuld_linker::base::workers::Workers;
-use gpuld_linker::input::{self, InputFile};
-use gpuld_linker::{Code, Diagnostic, Errors, Input, Result, Source};
+use gpuld_linker::input::{InputFile, Vendor};
+use gpuld_linker::{Code, Diagnostic, Input, Result, Source};
 use indexmap::IndexSet;
 pub use options::Options;
 use std::ffi::OsString;
@@ -35,7 +37,8 @@ pub fn run(invocation: Invocation) -> Result<()> {
     let disk = Disk::default();
     let Some(options) = Options::parse(invocation.args, &disk)? else { return Ok(()) };
     let common = request(common_words(&options), &disk)?;
-    let files = input::load(&common.inputs, &common.options, &disk, &Workers::new(None))?.files;
+    let files =
+        gpuld_linker::load(&common.inputs, &common.options, &disk, &Workers::new(None))?.files;
     let mut archs = options.architectures()?;
     if archs.is_empty() {
         archs = dlink::architectures(&files)?;
@@ -51,7 +54,7 @@ pub fn run(invocation: Invocation) -> Result<()> {
     let cubins = link_all(lines, &files, &disk)?;
     let object = object(&options, &cubins, &files)?;
     if let Some(path) = &options.dependency_file {
-        reports::write_dependencies(path, &options.output, &disk.paths())?;
+        write_file(path, &[&side_files::dependency_rule(&options.output, &disk.paths())])?;
     }
     write_file(&options.output, &object.contents.slices())
 }
@@ -76,9 +79,8 @@ fn object<'c>(options: &Options, cubins: &'c [Cubin], files: &[InputFile]) -> Re
 }
 
 fn request(args: Vec<OsString>, disk: &Disk) -> Result<Request> {
-    // With `None`, help has been printed.
-    Request::parse(Invocation { alias: Some("clang-nvlink-wrapper"), args }, disk)?
-        .ok_or_else(Errors::default)
+    let mut request = Request::for_vendor(Vendor::Cuda);
+    request.apply(args, disk).map(|()| request)
 }
 
 /// The words that every architecture's link has.
@@ -127,7 +129,9 @@ fn link_all(
         request.options.threads.get_or_insert(threads);
         let mut image = Image::default();
         let inputs: Vec<_> = request.inputs.iter().map(|it| reuse(it, &opened)).collect();
-        let mut report = request.link(&inputs, disk, &mut image);
+        let driver::link::Linked { mut report, side_files } =
+            driver::link::link(&request, &inputs, disk, &Installed, &mut image);
+        report.diagnostics.extend(console::deliver(&side_files).err().into_iter().flatten());
         let modules = std::mem::take(&mut report.cuda.modules);
         (target(arch), targets::outcome(Cubin { arch, image, modules }, report))
     };

@@ -1,8 +1,8 @@
 //! What matters to a device link among the options that the reference wrapper would give to clang.
 
 use super::options::Options;
-use crate::cli::link::lto;
 use crate::cli::targets::words_for;
+use crate::flags::link::CodegenOptions;
 use crate::offload::Target;
 use gpuld_linker::Result;
 use std::ffi::{OsStr, OsString};
@@ -23,7 +23,7 @@ impl CompilerOptions {
             level: own
                 .opt_level
                 .as_ref()
-                .map(|it| lto::Settings::level(it.trim_start_matches('O')))
+                .map(|it| CodegenOptions::level(it.trim_start_matches('O')))
                 .transpose()?,
             debug: own.device_debug && own.opt_level.is_some(),
             llvm_options: own.mllvm.clone(),
@@ -68,7 +68,7 @@ impl CompilerOptions {
             }
             _ => {
                 if let Some(level) = text.strip_prefix("-O") {
-                    self.level = Some(lto::Settings::level(level)?);
+                    self.level = Some(CodegenOptions::level(level)?);
                 } else if let Some(remarks) = text.strip_prefix("-Rpass") {
                     self.llvm_options.push(format!("-pass-remarks{remarks}"));
                 } else if let Some(list) = word.as_bytes().strip_prefix(b"-Wl,") {

@@ -2,14 +2,16 @@
 
 use super::Wrap;
 use super::compiler_options::CompilerOptions;
-use crate::cli::Invocation;
-use crate::cli::link::{Request, lto};
+use crate::cli::console;
 use crate::cli::targets::{self, Image, Outcome, Schedule, words_for};
+use crate::driver;
+use crate::flags::link::Request;
 use crate::offload::{Host, Job, Plan, Target};
 use crate::sys::process::{Scratch, Tool, calling_clang};
+use crate::toolchain::Installed;
 use gpuld_formats::FileKind;
 use gpuld_linker::base::path::joined;
-use gpuld_linker::input::{Loaded, Vendor};
+use gpuld_linker::input::Vendor;
 use gpuld_linker::{Code, Diagnostic, Result, Source};
 use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
@@ -86,17 +88,16 @@ impl<'p> Link<'p> {
         }
 
         let is_nvidia = job.target.platform() == Target::Nvptx(None);
-        let alias = Some(if is_nvidia { "clang-nvlink-wrapper" } else { "ld.lld" });
-        let request = Request::parse(Invocation { alias, args: words.clone() }, wrap.disk)?;
-        // Help has been printed.
-        let mut request = request.ok_or_else(gpuld_linker::Errors::default)?;
+        let mut request =
+            Request::for_vendor(if is_nvidia { Vendor::Cuda } else { Vendor::Amdgpu });
+        request.apply(words.clone(), wrap.disk)?;
         if request.inputs.iter().any(|input| matches!(input.source, Source::Library(_))) {
             request.options.library_paths.extend(library_paths(wrap, job));
         }
-        request.lto.verbose = wrap.options.wrapper_verbose;
-        request.lto.ptxas_options = compiler.ptxas_options;
+        request.codegen.verbose = wrap.options.wrapper_verbose;
+        request.codegen.ptxas_options.extend(compiler.ptxas_options);
         if let Target::Host(host) = job.target {
-            request.lto.host = Some(host);
+            request.codegen.host = Some(host.to_string());
         }
         Ok(Self { job, words, request, host_words })
     }
@@ -141,8 +142,10 @@ impl<'p> Link<'p> {
         }
         let inputs = self.job.inputs().chain(self.request.inputs.iter().cloned());
         let mut image = Image::default();
-        let report = self.request.link(&inputs.collect::<Vec<_>>(), wrap.disk, &mut image);
-        let linked = targets::outcome(image, report)?;
+        let inputs: Vec<_> = inputs.collect();
+        let linked = driver::link::link(&self.request, &inputs, wrap.disk, &Installed, &mut image);
+        console::deliver(&linked.side_files)?;
+        let linked = targets::outcome(image, linked.report)?;
         self.job.check(&linked.0)?;
         Ok(linked)
     }
@@ -158,12 +161,10 @@ impl<'p> Link<'p> {
             let message = format!("cannot link device code for {host}: {file} is for another host");
             return Err(Diagnostic::error(Code::Unsupported, message).into());
         }
-        let (files, script) = (self.job.files.clone(), Default::default());
-        let loaded =
-            Loaded { vendor: Vendor::Amdgpu, files, script, missing_libraries: Vec::new() };
-        let loaded = lto::lower(&self.request, loaded, wrap.disk)?;
-        let chosen = lto::select(&loaded, &self.request.options)?;
-        let chosen: Vec<_> = chosen.into_iter().map(|index| &loaded.files[index]).collect();
+        let arena = Default::default();
+        let chosen =
+            driver::link::host_objects(&self.request, self.job.files.clone(), &Installed, &arena)?;
+        let chosen: Vec<_> = chosen.iter().collect();
         plan.check_self_contained(&chosen)?;
         let scratch = Scratch::new()?;
         let mut objects = Vec::new();

@@ -8,6 +8,7 @@ mod options;
 
 use super::{Invocation, args, console};
 use crate::offload::hostlink::{line::HostLine, search};
+use crate::driver::side_files::dependency_rule;
 use crate::offload::{self, Container, Host, HostInputs, Object, Plan, Target};
 use crate::sys::process::Scratch;
 use crate::sys::{Disk, write_file};
@@ -204,7 +205,7 @@ impl<'a> Wrap<'a> {
     fn write_dependencies(&self) -> Result<()> {
         let Some(path) = &self.options.dependency_file else { return Ok(()) };
         self.line.side_files.iter().try_for_each(|file| self.disk.open(file).map(drop))?;
-        super::link::reports::write_dependencies(path, &self.line.output, &self.disk.paths())
+        write_file(path, &[&dependency_rule(&self.line.output, &self.disk.paths())])
     }
 }
 

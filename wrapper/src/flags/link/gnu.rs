@@ -1,31 +1,29 @@
 //! lld's options.
 
-use super::table::{Row, done, flag, valued};
-use super::{Request, Value, keywords};
+use super::keywords::{self, unreadable_relocations};
+use super::request::Request;
+use super::row::{Row, Value, done, flag, valued};
 use gpuld_formats::compress::Method;
 use gpuld_linker::amdgpu::{BuildId, Discard, Icf, Kind, Merging, Paging, Symbolic};
 use gpuld_linker::resolve::Wrap;
 use gpuld_linker::script::{Text, ast::Sort};
-use gpuld_linker::{Code, Diagnostic, Result, Severity};
+use gpuld_linker::{Result, Severity};
 
 #[rustfmt::skip]
-pub const ROWS: &[Row] = &[
+pub const LINK: &[Row] = &[
     valued("flavor", "gnu", |_, v| v.choice(&[("gnu", ())])),
-    flag("shared Bshareable", |r| r.options.amdgpu.kind = Kind::Shared).help("AMDGPU: write a loadable code object"),
     flag("pie pic-executable", |r| set_kind(r, Kind::Pie)),
     flag("no-pie", |r| set_kind(r, Kind::Static)),
     valued("z", "KEYWORD", keywords::apply),
 
     // Symbols.
     valued("e entry", "SYMBOL", |r, v| done(r.options.amdgpu.symbols.entry.insert(v.text()?))),
-    valued("undefined-glob", "PATTERN", |r, v| v.text().map(|it| r.options.amdgpu.symbols.undefined_patterns.push(it))),
-    valued("wrap", "SYMBOL", |r, v| v.text().map(|it| r.options.amdgpu.symbols.wraps.push(Wrap::new(&it)))),
+    valued("undefined-glob", "PATTERN", |r, v| v.text().map(|text| r.options.amdgpu.symbols.undefined_patterns.push(text))),
+    valued("wrap", "SYMBOL", |r, v| v.text().map(|text| r.options.amdgpu.symbols.wraps.push(Wrap::new(&text)))),
     flag("dependent-libraries", |r| r.options.amdgpu.symbols.ignore_dependent_libraries = false),
     flag("no-dependent-libraries", |r| r.options.amdgpu.symbols.ignore_dependent_libraries = true),
     flag("allow-multiple-definition", |r| r.options.amdgpu.symbols.allow_multiple_definition = true),
     flag("no-allow-multiple-definition", |r| r.options.amdgpu.symbols.allow_multiple_definition = false),
-    flag("no-undefined", |r| r.options.amdgpu.symbols.report_undefined = Some(true))
-        .help("AMDGPU: leave no symbol for the loader to find"),
     valued("unresolved-symbols", "POLICY", |r, v| done(r.options.amdgpu.symbols.report_undefined.insert(v.choice(&[
         ("report-all", true), ("ignore-in-shared-libs", true), ("ignore-all", false), ("ignore-in-object-files", false),
     ])?))),
@@ -40,10 +38,10 @@ pub const ROWS: &[Row] = &[
     // Exports.
     flag("E export-dynamic", |r| r.options.amdgpu.exports.export_dynamic = true),
     flag("no-export-dynamic", |r| r.options.amdgpu.exports.export_dynamic = false),
-    valued("export-dynamic-symbol", "PATTERN", |r, v| v.text().map(|it| r.options.amdgpu.exports.patterns.push(it))),
+    valued("export-dynamic-symbol", "PATTERN", |r, v| v.text().map(|text| r.options.amdgpu.exports.patterns.push(text))),
     valued("export-dynamic-symbol-list", "FILE", dynamic_list),
     valued("dynamic-list", "FILE", |r, v| dynamic_list(r, v).map(|()| r.options.amdgpu.exports.bind_unlisted = true)),
-    valued("version-script", "FILE", |r, v| read(r, &v).map(|it| r.options.amdgpu.exports.version_scripts.push(it))),
+    valued("version-script", "FILE", |r, v| read(r, &v).map(|file| r.options.amdgpu.exports.version_scripts.push(file))),
     flag("undefined-version", |r| r.options.amdgpu.exports.allow_undefined_version = true),
     flag("no-undefined-version", |r| r.options.amdgpu.exports.allow_undefined_version = false),
     valued("exclude-libs", "LIST", |r, v| {
@@ -56,36 +54,34 @@ pub const ROWS: &[Row] = &[
     flag("Bno-symbolic", |r| r.options.amdgpu.exports.symbolic = Symbolic::None),
 
     // Sections.
-    flag("gc-sections", |r| r.options.amdgpu.sections.gc = true).help("AMDGPU: remove unreachable sections"),
     flag("no-gc-sections", |r| r.options.amdgpu.sections.gc = false),
     valued("icf", "MODE", |r, v| {
-        v.choice(&[("none", Icf::None), ("safe", Icf::Safe), ("all", Icf::All)]).map(|it| r.options.amdgpu.sections.icf = it)
+        v.choice(&[("none", Icf::None), ("safe", Icf::Safe), ("all", Icf::All)]).map(|mode| r.options.amdgpu.sections.icf = mode)
     }),
-    flag("print-icf-sections", |r| r.options.amdgpu.sections.print_icf = true),
     flag("no-print-icf-sections", |r| r.options.amdgpu.sections.print_icf = false),
-    valued("keep-unique", "SYMBOL", |r, v| v.text().map(|it| r.options.amdgpu.sections.keep_unique.push(it))),
+    valued("keep-unique", "SYMBOL", |r, v| v.text().map(|text| r.options.amdgpu.sections.keep_unique.push(text))),
     flag("ignore-data-address-equality", |r| r.options.amdgpu.sections.ignore_data_address_equality = true),
     valued("O", "LEVEL", |r, v| {
-        v.number().map(|it| r.options.amdgpu.sections.merging = [Merging::None, Merging::Equal, Merging::Tails][it.min(2) as usize])
+        v.number().map(|number| r.options.amdgpu.sections.merging = [Merging::None, Merging::Equal, Merging::Tails][number.min(2) as usize])
     }),
     valued("compress-debug-sections", "METHOD", |r, v| {
         let method = v.choice(&[("none", None), ("zlib", Some(Method::Zlib)), ("zstd", Some(Method::Zstd))]);
-        method.map(|it| r.options.amdgpu.sections.compress_debug = it)
+        method.map(|method| r.options.amdgpu.sections.compress_debug = method)
     }),
     flag("q emit-relocs", |r| r.options.amdgpu.sections.emit_relocations = true),
     flag("eh-frame-hdr", |r| r.options.amdgpu.sections.eh_frame_header = true),
     flag("no-eh-frame-hdr", |r| r.options.amdgpu.sections.eh_frame_header = false),
-    valued("build-id", "[STYLE]", |r, v| build_id(&v).map(|it| r.options.amdgpu.sections.build_id = it)),
+    valued("build-id", "[STYLE]", |r, v| build_id(&v).map(|style| r.options.amdgpu.sections.build_id = style)),
     flag("force-group-allocation", |r| r.options.amdgpu.sections.dissolve_groups = true),
     flag("unique", |r| r.options.amdgpu.sections.unique_orphans = true),
     valued("orphan-handling", "MODE", |r, v| {
         let severity = v.choice(&[("place", None), ("warn", Some(Severity::Warning)), ("error", Some(Severity::Error))]);
-        severity.map(|it| r.options.amdgpu.sections.report_orphans = it)
+        severity.map(|severity| r.options.amdgpu.sections.report_orphans = severity)
     }),
     valued("sort-section", "KEY", |r, v| {
         done(r.options.amdgpu.sections.sort.insert(v.choice(&[("name", Sort::Name), ("alignment", Sort::Alignment)])?))
     }),
-    valued("symbol-ordering-file", "FILE", |r, v| read(r, &v).map(|it| r.options.amdgpu.sections.symbol_order = Some(it))),
+    valued("symbol-ordering-file", "FILE", |r, v| read(r, &v).map(|file| r.options.amdgpu.sections.symbol_order = Some(file))),
     flag("warn-symbol-ordering", |r| r.options.amdgpu.sections.quiet_symbol_order = false),
     flag("no-warn-symbol-ordering", |r| r.options.amdgpu.sections.quiet_symbol_order = true),
 
@@ -107,21 +103,29 @@ pub const ROWS: &[Row] = &[
 
     // The dynamic section.
     valued("h soname", "NAME", |r, v| done(r.options.amdgpu.dynamic.soname.insert(v.text()?))),
-    valued("R rpath", "PATH", |r, v| v.text().map(|it| r.options.amdgpu.dynamic.run_paths.push(it))),
+    valued("R rpath", "PATH", |r, v| v.text().map(|text| r.options.amdgpu.dynamic.run_paths.push(text))),
     flag("enable-new-dtags", |r| r.options.amdgpu.dynamic.old_run_path_tag = false),
     flag("disable-new-dtags", |r| r.options.amdgpu.dynamic.old_run_path_tag = true),
     valued("hash-style", "STYLE", |r, v| {
         let omitted = v.choice(&[("sysv", (true, false)), ("gnu", (false, true)), ("both", (false, false))]);
-        omitted.map(|it| (r.options.amdgpu.dynamic.no_gnu_hash, r.options.amdgpu.dynamic.no_sysv_hash) = it)
+        omitted.map(|omitted| (r.options.amdgpu.dynamic.no_gnu_hash, r.options.amdgpu.dynamic.no_sysv_hash) = omitted)
     }),
     valued("init", "SYMBOL", |r, v| done(r.options.amdgpu.dynamic.init.insert(v.text()?))),
     valued("fini", "SYMBOL", |r, v| done(r.options.amdgpu.dynamic.fini.insert(v.text()?))),
     flag("apply-dynamic-relocs", |r| r.options.amdgpu.dynamic.store_addends = true),
     flag("no-apply-dynamic-relocs", |r| r.options.amdgpu.dynamic.store_addends = false),
     valued("pack-dyn-relocs", "FORMAT", |_, v| if v.raw == "none" { Ok(()) } else { unreadable_relocations("--pack-dyn-relocs") }),
+];
 
-    // Without effect: they are about shared libraries, groups (which lld's archive rule makes
-    // needless), other targets or the form of messages.
+#[rustfmt::skip]
+pub const PRINTING: &[Row] = &[
+    flag("print-icf-sections", |r| r.options.amdgpu.sections.print_icf = true),
+];
+
+/// These are about shared libraries, groups (which lld's archive rule makes needless), other targets
+/// or the form of messages.
+#[rustfmt::skip]
+pub const IGNORED: &[Row] = &[
     flag("( ) start-group end-group as-needed no-as-needed static Bstatic Bdynamic dn dy non_shared call_shared \
           allow-shlib-undefined no-allow-shlib-undefined no-copy-dt-needed-entries no-add-needed nostdlib EL \
           relax no-relax sort-common no-warn-common warn-once no-warn-mismatch no-warn-backrefs no-fortran-common \
@@ -146,7 +150,7 @@ fn read(request: &Request, value: &Value) -> Result<Text> {
     let found =
         [value.path()].into_iter().chain(in_library_paths).find(|path| value.files.exists(path));
     let path = found.unwrap_or_else(|| value.path());
-    let bytes = value.files.read(&path).map_err(|error| Diagnostic::io("open", &path, error))?;
+    let bytes = value.files.open(&path)?;
     Ok(Text { name: path, bytes: bytes.to_vec() })
 }
 
@@ -183,10 +187,4 @@ fn build_id(value: &Value) -> Result<Option<BuildId>> {
     let sizes =
         [("", 20), ("sha1", 20), ("tree", 20), ("md5", 16), ("uuid", 16), ("fast", 8), ("none", 0)];
     Ok(Some(value.choice(&sizes)?).filter(|&size| size > 0).map(BuildId::Digest))
-}
-
-pub(super) fn unreadable_relocations(option: &str) -> Result<()> {
-    let message =
-        format!("{option} is not supported: AMD's loader silently skips all relocations but RELA");
-    Err(Diagnostic::error(Code::Unsupported, message).help("drop the option").into())
 }

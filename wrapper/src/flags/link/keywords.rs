@@ -1,6 +1,7 @@
 //! `-z KEYWORD`
 
-use super::{Request, Value, gnu};
+use super::request::Request;
+use super::row::Value;
 use gpuld_linker::amdgpu::{Options, Separation, Stack};
 use gpuld_linker::{Code, Diagnostic, Result};
 use object::elf;
@@ -72,7 +73,7 @@ pub(super) fn apply(request: &mut Request, value: Value) -> Result<()> {
         "rodynamic" => dynamic.read_only = true,
 
         "rel" | "pack-relative-relocs" => {
-            return gnu::unreadable_relocations(&format!("-z {keyword}"));
+            return unreadable_relocations(&format!("-z {keyword}"));
         }
         "rela" | "nopack-relative-relocs" | "copyreloc" | "nocopyreloc" => {}
         _ => {
@@ -86,4 +87,10 @@ pub(super) fn apply(request: &mut Request, value: Value) -> Result<()> {
 fn page_size(value: &Value) -> Result<u64> {
     let size = value.number()?;
     if size.is_power_of_two() { Ok(size) } else { value.invalid("a power of 2") }
+}
+
+pub(super) fn unreadable_relocations(option: &str) -> Result<()> {
+    let message =
+        format!("{option} is not supported: AMD's loader silently skips all relocations but RELA");
+    Err(Diagnostic::error(Code::Unsupported, message).help("drop the option").into())
 }

@@ -1,26 +1,31 @@
 //! The options that mean the same for both vendors.
 
-use super::table::{Row, done, flag, valued};
-use super::{Request, Value, reports::MapFormat};
-use crate::cli::console;
+use super::request::{MapFormat, Reports, Request};
+use super::row::{Row, Value, done, flag, valued};
+use gpuld_linker::amdgpu::Kind;
+use gpuld_linker::base::path::os_str;
 use gpuld_linker::input::Vendor;
 use gpuld_linker::{Extraction, Result, Source};
+use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::os::unix::ffi::OsStrExt;
 
 #[rustfmt::skip]
-pub const ROWS: &[Row] = &[
-    valued("o output output-file", "FILE", |r, v| done(r.output.insert(v.path()))).help("Write the result to FILE"),
+pub const LINK: &[Row] = &[
     valued("l library", "NAME", library).help("Link libNAME.a from the library paths"),
     valued("L library-path", "DIR", library_path).help("Add a library path"),
     flag("r i relocatable relocatable-link", |r| r.options.relocatable = true).help("Write an object for a later link"),
     valued("T script", "FILE", script).help("Read a linker script"),
     valued("default-script dT", "FILE", |r, v| done(r.default_script.insert(v.path()))),
-    valued("defsym", "NAME=VALUE", |r, v| v.text().map(|it| r.options.definitions.push(it))),
-    valued("u undefined", "SYMBOL", |r, v| v.text().map(|it| r.options.undefined.push(it))),
+    valued("defsym", "NAME=VALUE", |r, v| v.text().map(|text| r.options.definitions.push(text))),
+    valued("u undefined", "SYMBOL", |r, v| v.text().map(|text| r.options.undefined.push(text))),
     valued("m machine", "MACHINE", machine),
     valued("threads", "N", threads),
     flag("no-threads", |r| r.options.threads = Some(NonZeroUsize::MIN)),
+    // A cubin link does these three in any case.
+    flag("shared Bshareable", |r| r.options.amdgpu.kind = Kind::Shared).help("AMDGPU: write a loadable code object"),
+    flag("no-undefined", |r| r.options.amdgpu.symbols.report_undefined = Some(true))
+        .help("AMDGPU: leave no symbol for the loader to find"),
+    flag("gc-sections", |r| r.options.amdgpu.sections.gc = true).help("AMDGPU: remove unreachable sections"),
     flag("no-repair", |r| r.options.no_repair = true).help("Give lld's or nvlink's result, even where it is wrong"),
 
     flag("whole-archive", |r| r.extraction = Extraction::Always),
@@ -29,46 +34,51 @@ pub const ROWS: &[Row] = &[
     flag("push-state", |r| r.saved_extractions.push(r.extraction)),
     flag("pop-state", |r| r.extraction = r.saved_extractions.pop().unwrap_or_default()),
 
-    valued("Map", "FILE", |r, v| done(r.wants_map().map_file.insert(v.path())))
-        .help("Write where everything went; as JSON if FILE ends in .json"),
-    flag("M print-map", |r| r.wants_map().print_map = true).help("Print the map"),
-    valued("map-format", "FORMAT", |r, v| {
-        done(r.reports.map_format.insert(v.choice(&[("text", MapFormat::Text), ("json", MapFormat::Json)])?))
-    }).help("text or json"),
-    valued("why-live", "PATTERN", |r, v| v.text().map(|it| r.options.explain.why_live.push(it)))
-        .help("Print what keeps the matching symbols"),
-    valued("why-extract", "[FILE]", why_extract).help("List why each archive member is linked"),
-    flag("print-gc-sections", |r| r.options.explain.gc_sections = true).help("List the sections that are removed"),
     flag("no-print-gc-sections", |r| r.options.explain.gc_sections = false),
-    valued("y trace-symbol", "SYMBOL", |r, v| v.text().map(|it| r.options.explain.trace_symbols.push(it)))
-        .help("List the files that mention SYMBOL"),
-    valued("dependency-file", "FILE", |r, v| done(r.reports.dependency_file.insert(v.path()))),
-    valued("time-trace", "[FILE]", |r, v| done(r.reports.time_trace.insert(v.path())))
-        .help("Write a profile for a trace viewer"),
     flag("fatal-warnings warning-as-error Werror", |r| r.reports.fatal_warnings = true),
     flag("no-fatal-warnings", |r| r.reports.fatal_warnings = false),
     flag("w no-warnings disable-warnings", |r| r.reports.no_warnings = true),
     valued("error-limit", "N", |r, v| done(r.reports.error_limit.insert(v.number()? as usize))),
-    flag("V version", show_version),
-    flag("v verbose", |r| if r.options.vendor == Some(Vendor::Amdgpu) { show_version(r) } else { r.reports.verbose = true }),
+];
+
+#[rustfmt::skip]
+pub const FILES: &[Row] = &[
+    valued("o output output-file", "FILE", |r, v| done(r.output.insert(v.path()))).help("Write the result to FILE"),
+    valued("Map", "FILE", |r, v| done(r.wants_map().map_file.insert(v.path())))
+        .help("Write where everything went; as JSON if FILE ends in .json"),
+    valued("map-format", "FORMAT", |r, v| {
+        done(r.reports.map_format.insert(v.choice(&[("text", MapFormat::Text), ("json", MapFormat::Json)])?))
+    }).help("text or json"),
+    valued("dependency-file", "FILE", |r, v| done(r.reports.dependency_file.insert(v.path()))),
+    valued("time-trace", "[FILE]", |r, v| done(r.reports.time_trace.insert(v.path())))
+        .help("Write a profile for a trace viewer"),
+];
+
+#[rustfmt::skip]
+pub const PRINTING: &[Row] = &[
+    flag("M print-map", |r| r.wants_map().print_map = true).help("Print the map"),
+    valued("why-live", "PATTERN", |r, v| v.text().map(|text| r.options.explain.why_live.push(text)))
+        .help("Print what keeps the matching symbols"),
+    valued("why-extract", "[FILE]", why_extract).help("List why each archive member is linked"),
+    flag("print-gc-sections", |r| r.options.explain.gc_sections = true).help("List the sections that are removed"),
+    valued("y trace-symbol", "SYMBOL", |r, v| v.text().map(|text| r.options.explain.trace_symbols.push(text)))
+        .help("List the files that mention SYMBOL"),
+    flag("V version", |r| r.shows_version = true),
+    flag("help", |r| r.shows_help = true),
+    flag("v verbose", verbose),
 ];
 
 impl Request {
-    fn wants_map(&mut self) -> &mut super::reports::Reports {
+    fn wants_map(&mut self) -> &mut Reports {
         self.options.explain.map = true;
         &mut self.reports
     }
 }
 
 /// nvlink takes a list, separated by commas, where lld takes one value.
-fn list(request: &Request, value: &Value) -> Vec<std::ffi::OsString> {
-    let is_separator = |&byte: &u8| byte == b',' && request.alias == Some("nvlink");
-    value
-        .raw
-        .as_bytes()
-        .split(is_separator)
-        .map(|item| std::ffi::OsStr::from_bytes(item).to_owned())
-        .collect()
+fn list(request: &Request, value: &Value) -> Vec<OsString> {
+    let is_separator = |&byte: &u8| byte == b',' && request.is_nvlink;
+    value.raw.as_encoded_bytes().split(is_separator).map(|item| os_str(item).to_owned()).collect()
 }
 
 fn library(request: &mut Request, value: Value) -> Result<()> {
@@ -106,13 +116,10 @@ fn why_extract(request: &mut Request, value: Value) -> Result<()> {
     Ok(())
 }
 
-/// Build systems look for "GNU" here to learn which options a linker takes.
-fn show_version(request: &mut Request) {
-    if !std::mem::replace(&mut request.showed_version, true) {
-        let printed = console::print(format!(
-            "gpuld {} (compatible with GNU linkers)\n",
-            env!("CARGO_PKG_VERSION")
-        ));
-        console::report(&printed.err().unwrap_or_default().0);
+/// For lld, `-v` asks for the version.
+fn verbose(request: &mut Request) {
+    match request.options.vendor {
+        Some(Vendor::Amdgpu) => request.shows_version = true,
+        _ => (request.reports.verbose, request.codegen.verbose) = (true, true),
     }
 }

@@ -1,0 +1,63 @@
+//! One device link.
+
+use super::side_files::{self, SideFile};
+use super::toolchain::Toolchain;
+use crate::flags::link::{Reports, Request};
+use gpuld_linker::base::workers::Workers;
+use gpuld_linker::input::codegen::Arena;
+use gpuld_linker::input::{InputFile, Vendor};
+use gpuld_linker::resolve::bitcode::{Compilation, Openness};
+use gpuld_linker::resolve::{self, Rules};
+use gpuld_linker::{Diagnostic, Files, Input, Output, Report, Result, Severity};
+
+pub struct Linked {
+    pub report: Report,
+    /// The map and the explanations are there even if the link failed, when they are needed most.
+    pub side_files: Vec<SideFile>,
+}
+
+/// Links `inputs`, which stand in for the request's own. `output` holds an image only if the report
+/// has not failed.
+pub fn link(
+    request: &Request,
+    inputs: &[Input],
+    files: &dyn Files,
+    toolchain: &dyn Toolchain,
+    output: &mut dyn Output,
+) -> Linked {
+    let mut options = request.options.clone();
+    options.amdgpu.dynamic.output_name = request.output().to_string_lossy().into_owned();
+    // nvlink's statistics come from the map.
+    options.explain.map |= request.reports.verbose && options.vendor == Some(Vendor::Cuda);
+    let mut report =
+        gpuld_linker::link(inputs, &options, files, &*toolchain.codegen(request), output);
+    grade(&request.reports, &mut report.diagnostics);
+    Linked { side_files: side_files::of_link(request, &report), report }
+}
+
+/// Drops warnings or makes errors of them, as asked.
+pub fn grade(reports: &Reports, diagnostics: &mut Vec<Diagnostic>) {
+    if reports.no_warnings {
+        diagnostics.retain(|diagnostic| diagnostic.severity == Severity::Error);
+    } else if reports.fatal_warnings {
+        diagnostics.iter_mut().for_each(|diagnostic| diagnostic.severity = Severity::Error);
+    }
+}
+
+/// For a device that is the host's own processor, whose image the host linker links: the objects to
+/// give it. Bitcode is compiled, and of the files that are linked on demand only the needed are left.
+pub fn host_objects<'a>(
+    request: &'a Request,
+    files: Vec<InputFile<'a>>,
+    toolchain: &dyn Toolchain,
+    arena: &'a Arena,
+) -> Result<Vec<InputFile<'a>>> {
+    let (codegen, workers) = (&*toolchain.codegen(request), &Workers::new(None));
+    let compilation =
+        Compilation { vendor: Vendor::Amdgpu, openness: Openness::Shared, codegen, arena };
+    // Whether a second definition is an error is for the host linker to say.
+    let mut rules = Rules { allow_multiple_definition: true, ..Rules::default() };
+    let files = compilation.run(files, &mut rules, workers, |_| {})?;
+    let resolution = resolve::resolve(resolve::parse(files, workers)?, &rules, workers)?;
+    Ok(resolution.objects.into_iter().map(|object| object.file).collect())
+}

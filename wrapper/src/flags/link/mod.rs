@@ -1,0 +1,18 @@
+//! The options of `gpuld link`, which are those of lld, nvlink and clang-nvlink-wrapper together.
+//!
+//! An option is a row of a table. The rows are in `common`, `gnu`, `nvlink` and `codegen`, and
+//! `table` says of each group of them which vendor it is for and what it does besides linking.
+
+mod codegen;
+mod common;
+mod gnu;
+mod keywords;
+mod line;
+mod nvlink;
+mod option_files;
+mod request;
+mod row;
+mod table;
+
+pub use request::{CodegenOptions, MapFormat, Reports, Request};
+pub use table::command;

@@ -1,0 +1,79 @@
+//! nvlink's options, and those that clang-nvlink-wrapper adds.
+
+use super::request::Request;
+use super::row::{Row, Value, done, flag, valued};
+use gpuld_linker::input::Vendor;
+use gpuld_linker::{Code, Diagnostic, Result};
+
+#[rustfmt::skip]
+pub const LINK: &[Row] = &[
+    valued("arch", "sm_NN", arch).help("Link for this NVIDIA architecture"),
+    flag("g debug", |r| r.options.cuda.debug = true).help("Keep unreachable functions in a cubin, for a debugger"),
+    flag("suppress-debug-info", |r| r.options.cuda.suppress_debug_info = true),
+    flag("preserve-relocs", |r| r.options.cuda.preserve_relocs = true),
+    valued("kernels-used", "NAME,...", |r, v| words(&v).map(|list| r.options.cuda.kernels_used.extend(list)))
+        .help("Keep only the kernels whose names contain a NAME"),
+    valued("variables-used", "NAME,...", |r, v| words(&v).map(|list| r.options.cuda.variables_used.extend(list))),
+    flag("use-host-info", |r| r.options.cuda.ignore_host_info = false),
+    flag("ignore-host-info", |r| r.options.cuda.ignore_host_info = true),
+    flag("keep-system-libraries", |r| r.options.cuda.keep_system_libraries = true),
+    flag("suppress-stack-size-warning", |r| r.options.cuda.suppress_stack_size_warning = true),
+    flag("suppress-arch-warning", |r| r.options.cuda.suppress_arch_warning = true),
+
+    valued("Xptxas", "OPTION,...", |r, v| words(&v).map(|list| r.codegen.ptxas_options.extend(list))),
+    valued("maxrregcount", "N", |r, v| v.number().map(|number| r.codegen.ptxas_options.push(format!("-maxrregcount={number}")))),
+
+    // An input that has only LTO IR is an error, so the options for that have nothing to act on.
+    flag("dlto lto link-time-opt", |_| {}),
+    valued("Xnvvm nvvmpath Ofast-compile Ofc split-compile split-compile-extended", "VALUE", |_, _| Ok(())),
+    // These change nvlink's messages, or nothing that was seen.
+    flag("report-arch disable-infos extra-warnings extrawarn device-stack-protector", |_| {}),
+    valued("cpu-arch host-ccbin time tool-name", "VALUE", |_, _| Ok(())),
+    valued("uidx-file uidx", "FILE", |_, _| unsupported("--uidx-file", "unified function tables")),
+    valued("emit-ptx", "[BOOL]", |_, _| unsupported("--emit-ptx", "link-time optimisation of NVIDIA's IR")),
+];
+
+#[rustfmt::skip]
+pub const FILES: &[Row] = &[
+    valued("register-link-binaries", "FILE", |r, v| done(r.reports.registration_file.insert(v.path()))),
+    valued("gen-host-linker-script ghls", "KIND", host_script),
+];
+
+#[rustfmt::skip]
+pub const PRINTING: &[Row] = &[
+    flag("dump-callgraph dump-callgraph-no-demangle", |r| r.options.cuda.list_calls = true),
+];
+
+#[rustfmt::skip]
+pub const PROGRAMS: &[Row] = &[
+    valued("cuda-path", "DIR", |r, v| done(r.codegen.toolkit.insert(v.path()))).help("Compile PTX inputs with DIR/bin/ptxas"),
+    valued("ptxas-path", "PATH", |r, v| done(r.codegen.ptxas.insert(v.path()))),
+];
+
+fn arch(request: &mut Request, value: Value) -> Result<()> {
+    let arch = value
+        .text()?
+        .parse()
+        .or_else(|_| value.invalid("an architecture such as sm_80 or sm_90a"))?;
+    (request.options.vendor, request.options.cuda.arch) = (Some(Vendor::Cuda), Some(arch));
+    Ok(())
+}
+
+fn words(value: &Value) -> Result<Vec<String>> {
+    Ok(value.text()?.split(',').filter(|word| !word.is_empty()).map(String::from).collect())
+}
+
+fn unsupported(option: &str, feature: &str) -> Result<()> {
+    let error = Diagnostic::error(Code::Unsupported, format!("{option} is not supported"));
+    Err(error.help(format!("gpuld has no {feature}; drop the option")).into())
+}
+
+/// `nvcc -r` asks for a script that keeps the fatbins' sections apart in a partial host link.
+fn host_script(request: &mut Request, value: Value) -> Result<()> {
+    let rules = [".nvFatBinSegment", "__nv_relfatbin", ".nv_fatbin"]
+        .map(|name| format!("  {name} : {{ *({name}) }}\n"));
+    // The first is for `-T`, where only `INSERT` keeps the host's own layout. The second is an input file.
+    let ending = value.choice(&[("lcs-abs", "INSERT AFTER .data;\n"), ("lcs-aug", "")])?;
+    request.host_script = Some(format!("SECTIONS\n{{\n{}}}\n{ending}", rules.concat()));
+    Ok(())
+}

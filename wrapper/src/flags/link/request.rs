@@ -1,0 +1,91 @@
+//! What a link is asked to do, whether a command line or a program asks.
+
+use gpuld_linker::input::Vendor;
+use gpuld_linker::{Extraction, Input, Options, Source};
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, Clone, Default)]
+pub struct Request {
+    pub inputs: Vec<Input<'static>>,
+    pub options: Options,
+    pub output: Option<PathBuf>,
+    pub reports: Reports,
+    pub codegen: CodegenOptions,
+    pub shows_help: bool,
+    pub shows_version: bool,
+    /// Write this host linker script instead of linking.
+    pub host_script: Option<String>,
+    /// The line was written for nvlink itself, which reads some values differently.
+    pub is_nvlink: bool,
+    /// What `--whole-archive` and `--start-lib` say of the inputs that come next.
+    pub extraction: Extraction,
+    pub(super) saved_extractions: Vec<Extraction>,
+    /// `--default-script`, which `-T` overrides.
+    pub(super) default_script: Option<PathBuf>,
+}
+
+impl Request {
+    pub fn for_vendor(vendor: Vendor) -> Self {
+        Self { options: Options { vendor: Some(vendor), ..Options::default() }, ..Self::default() }
+    }
+
+    pub fn add(&mut self, source: Source<'static>) {
+        self.inputs.push(Input { source, extraction: self.extraction });
+    }
+
+    /// The output's name, unless a script gives another.
+    pub fn output(&self) -> &Path {
+        self.output.as_deref().unwrap_or(Path::new("a.out"))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MapFormat {
+    Text,
+    Json,
+}
+
+/// What to tell besides the image, and how.
+#[derive(Debug, Clone, Default)]
+pub struct Reports {
+    pub map_file: Option<PathBuf>,
+    pub print_map: bool,
+    pub map_format: Option<MapFormat>,
+    pub why_extract: Option<PathBuf>,
+    pub dependency_file: Option<PathBuf>,
+    /// Where to list the modules for nvcc's registration stub.
+    pub registration_file: Option<PathBuf>,
+    /// An empty path stands for the output's name with an ending.
+    pub time_trace: Option<PathBuf>,
+    pub verbose: bool,
+    pub fatal_warnings: bool,
+    pub no_warnings: bool,
+    pub error_limit: Option<usize>,
+}
+
+/// How to compile the inputs that are not machine code.
+#[derive(Debug, Clone, Default)]
+pub struct CodegenOptions {
+    /// `--llvm`: the clang or `llvm-lto2` to use.
+    pub llvm: Option<PathBuf>,
+    pub processor: Option<String>,
+    /// Such as `+xnack`.
+    pub features: Vec<String>,
+    /// `--lto-O`
+    pub optimization: Option<u8>,
+    /// `--lto-CGO`
+    pub codegen_level: Option<u8>,
+    /// What would follow `-mllvm`.
+    pub llvm_options: Vec<String>,
+    /// `--ptxas-path`: the program, or its folder.
+    pub ptxas: Option<PathBuf>,
+    /// `--cuda-path`
+    pub toolkit: Option<PathBuf>,
+    pub ptxas_options: Vec<String>,
+    /// The triple that bitcode must be for, if the device is the host's own processor.
+    pub host: Option<String>,
+    /// Keep the generated files beside the output.
+    pub save_temps: bool,
+    /// Show the commands that are run.
+    pub verbose: bool,
+}

@@ -1,0 +1,31 @@
+//! The user's own programs, found and run: clang or llvm-lto2, and ptxas.
+
+mod llvm;
+mod ptxas;
+
+use crate::driver::Toolchain;
+use crate::flags::link::Request;
+use gpuld_linker::input::Vendor;
+use gpuld_linker::input::codegen::{Module, Ptx};
+use gpuld_linker::{Codegen, Result};
+
+/// The programs that are installed on this machine.
+pub struct Installed;
+
+impl Toolchain for Installed {
+    fn codegen<'r>(&self, request: &'r Request) -> Box<dyn Codegen + 'r> {
+        Box::new(Compilers(request))
+    }
+}
+
+struct Compilers<'r>(&'r Request);
+
+impl Codegen for Compilers<'_> {
+    fn compile_bitcode(&self, modules: &[Module], vendor: Vendor) -> Result<Vec<Vec<u8>>> {
+        llvm::compile(modules, vendor, self.0)
+    }
+
+    fn assemble_ptx(&self, ptx: Ptx) -> Result<Vec<u8>> {
+        ptxas::assemble(ptx, self.0)
+    }
+}
