@@ -18,6 +18,7 @@ mod kind;
 pub mod names;
 pub mod offload_binary;
 mod parts;
+pub mod ptx;
 mod record;
 pub mod reloc;
 

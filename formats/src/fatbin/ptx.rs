@@ -1,15 +1,8 @@
 //! PTX text as fatbinary stores it: without comments and indentation, and ended by a NUL.
 
+use crate::ptx::string_size;
 use crate::{Error, Result};
 use memchr::memmem;
-
-/// The ISA version from the `.version` directive of stripped text.
-pub(super) fn version(text: &[u8]) -> Option<(u16, u16)> {
-    let mut words = text.split(|byte| *byte <= b' ').filter(|word| !word.is_empty());
-    words.find(|word| *word == b".version")?;
-    let (major, minor) = str::from_utf8(words.next()?).ok()?.split_once('.')?;
-    Some((major.parse().ok()?, minor.parse().ok()?))
-}
 
 /// Drops comments, and each blank that follows white space.
 pub(super) fn strip(text: &[u8]) -> Result<Vec<u8>> {
@@ -50,16 +43,4 @@ pub(super) fn strip(text: &[u8]) -> Result<Vec<u8>> {
 fn is_from_cuda_12(text: &[u8]) -> bool {
     const BANNER_SIZE: usize = 512;
     memmem::find(&text[..text.len().min(BANNER_SIZE)], b"tools, release 12.").is_some()
-}
-
-/// The size of the string literal at the start of `text`, with its quotes.
-fn string_size(text: &[u8]) -> usize {
-    let mut at = 1;
-    while let Some(&byte) = text.get(at) {
-        at += if byte == b'\\' { 2 } else { 1 };
-        if byte == b'"' {
-            break;
-        }
-    }
-    at.min(text.len())
 }

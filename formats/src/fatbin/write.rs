@@ -53,7 +53,8 @@ impl<'a> Image<'a> {
     /// `options` are for whichever `ptxas` compiles the text later.
     pub fn ptx(arch: Arch, text: &[u8], options: &'a [u8]) -> Result<Self> {
         let text = ptx::strip(text)?;
-        let version = ptx::version(&text)
+        let version = crate::ptx::Header::read(&text)
+            .map(|header| header.version)
             .ok_or_else(|| Error::malformed("PTX", "there is no .version directive"))?;
         Ok(Self { options: Some(options), ..Self::new(Kind::PTX, arch, version, text.into()) })
     }

@@ -17,7 +17,7 @@ use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::Elf;
 use gpuld_formats::embedded::{Holds, nvcc};
 use gpuld_formats::fatbin::{self, Entry, Kind};
-use gpuld_formats::{FileKind, offload_binary};
+use gpuld_formats::{FileKind, offload_binary, ptx};
 use object::elf;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -145,7 +145,7 @@ fn is_linked(cubin: &[u8]) -> bool {
 
 fn open<'a>(file: InputFile<'a>, options: &Options) -> Result<Contents<'a>> {
     let offer = |entries| Offer { file: file.clone(), id: None, entries, lists_launches: false };
-    let offers = match (file.kind, ptx_target(file.bytes)) {
+    let offers = match (file.kind, ptx::Header::read(file.bytes)) {
         (FileKind::Cubin, _) => vec![offer(Vec::new())],
         _ if file.is_nvptx_bitcode() => vec![offer(Vec::new())],
         (FileKind::Fatbin, _) => file
@@ -156,7 +156,7 @@ fn open<'a>(file: InputFile<'a>, options: &Options) -> Result<Contents<'a>> {
             .map(offer)
             .collect(),
         (FileKind::HostElf, _) => return open_host_object(file, options),
-        (FileKind::Other, Some(arch)) => vec![offer(vec![entry(Kind::PTX, arch, file.bytes)])],
+        (_, Some(ptx)) => vec![offer(vec![entry(Kind::PTX, file.blame(ptx.arch())?, file.bytes)])],
         // Host libraries hold all sorts of things.
         (FileKind::Other | FileKind::Bitcode | FileKind::AmdgpuElf, _) if file.member.is_some() => {
             Vec::new()
@@ -188,20 +188,6 @@ fn entry(kind: Kind, arch: Arch, stored: &[u8]) -> Entry<'_> {
         stored,
         size: stored.len() as u64,
     }
-}
-
-/// The `.target` of a text that is PTX.
-fn ptx_target(text: &[u8]) -> Option<Arch> {
-    if FileKind::of(text) != FileKind::Other {
-        return None;
-    }
-    let target = text
-        .split(|&byte| byte == b'\n')
-        .find_map(|line| line.trim_ascii_start().strip_prefix(b".target"))?;
-    std::str::from_utf8(target)
-        .ok()?
-        .split([' ', '\t', ',', '\r'])
-        .find_map(|word| word.parse().ok())
 }
 
 fn open_host_object<'a>(file: InputFile<'a>, options: &Options) -> Result<Contents<'a>> {

@@ -6,7 +6,7 @@ use crate::base::text;
 use crate::base::workers::Workers;
 use crate::script::{Grammar, Host, Request, Script, Text};
 use crate::{Code, Diagnostic, Errors, Result};
-use gpuld_formats::{FileKind, archive, elf::Elf};
+use gpuld_formats::{FileKind, archive, elf::Elf, ptx::is_ptx};
 use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
@@ -248,13 +248,6 @@ fn is_text(bytes: &[u8]) -> bool {
     let start = text::decode(&bytes[..bytes.len().min(512)]);
     !bytes.is_empty()
         && start.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
-}
-
-/// PTX opens with `.version`, after any comments.
-pub fn is_ptx(bytes: &[u8]) -> bool {
-    let mut lines = bytes.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
-    let first = lines.find(|line| !line.is_empty() && !line.starts_with(b"//"));
-    first.is_some_and(|line| line.starts_with(b".version"))
 }
 
 /// The file itself, or its members if it is an archive.

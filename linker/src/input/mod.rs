@@ -6,5 +6,5 @@ mod load;
 pub mod object;
 mod source;
 
-pub use load::{LoadOptions, Loaded, is_ptx, load, open};
+pub use load::{LoadOptions, Loaded, load, open};
 pub use source::{Extraction, Files, Input, InputFile, Source, Vendor};

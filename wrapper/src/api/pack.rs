@@ -6,8 +6,7 @@ use crate::offload::hip_bundle;
 use gpuld_formats::amdgpu::target_id::TargetId;
 use gpuld_formats::bundle::{self, EntryId};
 use gpuld_formats::cuda::Arch;
-use gpuld_formats::{FileKind, Parts, elf::Elf, fatbin};
-use gpuld_linker::input::is_ptx;
+use gpuld_formats::{FileKind, Parts, elf::Elf, fatbin, ptx};
 use gpuld_linker::{Code, Diagnostic, Errors, Result};
 use object::elf;
 
@@ -80,22 +79,13 @@ fn fatbin_entry<'a>(image: &Input<'a>) -> Result<fatbin::Image<'a>> {
     if FileKind::of(bytes) == FileKind::Cubin {
         let arch = Elf::parse(bytes).and_then(|file| Arch::of(&file));
         image.blame(arch.and_then(|arch| fatbin::Image::cubin(arch, bytes)))
-    } else if is_ptx(bytes) {
+    } else if let Some(header) = ptx::Header::read(bytes) {
         // Compilers hand PTX over as a C string.
         let text = bytes.strip_suffix(b"\0").unwrap_or(bytes);
-        image.blame(ptx_target(text).and_then(|arch| fatbin::Image::ptx(arch, text, b"")))
+        image.blame(header.arch().and_then(|arch| fatbin::Image::ptx(arch, text, b"")))
     } else {
         Err(image.wrong_kind("a cubin or PTX"))
     }
-}
-
-fn ptx_target(text: &[u8]) -> gpuld_formats::Result<Arch> {
-    let mut lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
-    let operands = lines.find_map(|line| line.strip_prefix(b".target")).unwrap_or_default();
-    let operands = String::from_utf8_lossy(operands);
-    let name = operands.split([' ', '\t', ',', '/']).find(|word| word.starts_with("sm_"));
-    name.ok_or_else(|| gpuld_formats::Error::malformed("PTX", "there is no .target directive"))?
-        .parse()
 }
 
 impl Input<'_> {

@@ -11,7 +11,6 @@ mod kernels;
 mod listing;
 pub mod locate;
 mod printable;
-mod ptx;
 mod report;
 
 pub use facts::Scope;

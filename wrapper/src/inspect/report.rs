@@ -3,10 +3,10 @@
 use super::code_object;
 use super::images::{self, Format, Image};
 use super::kernels::{self, Kernel};
-use super::ptx;
 use crate::sys::Disk;
 use gpuld_formats::elf::{Elf, Place, Section};
 use gpuld_formats::names::demangle;
+use gpuld_formats::ptx;
 use gpuld_formats::{bitcode, cuda};
 use gpuld_linker::Result;
 use indexmap::IndexMap;
@@ -131,7 +131,11 @@ impl ImageReport {
             Format::Amdgpu | Format::Cubin | Format::Elf => {
                 return self.read_elf(&Elf::parse(bytes)?);
             }
-            Format::Ptx => self.kernels.extend(ptx::kernels(bytes).into_iter().map(Kernel::named)),
+            Format::Ptx => self.kernels.extend(
+                indexmap::IndexSet::<_>::from_iter(ptx::kernels(bytes))
+                    .into_iter()
+                    .map(Kernel::named),
+            ),
             Format::Bitcode => {
                 self.kernels.extend(bitcode::kernels(bytes)?.into_iter().map(Kernel::named))
             }

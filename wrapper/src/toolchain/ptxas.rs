@@ -2,6 +2,7 @@
 
 use crate::flags::link::{CodegenOptions, Request};
 use crate::sys::process::{Scratch, Tool, find_program, is_executable};
+use gpuld_formats::ptx::Header;
 use gpuld_linker::input::codegen::Ptx;
 use gpuld_linker::{Code, Diagnostic, Result};
 use std::env;
@@ -47,7 +48,9 @@ fn run(program: PathBuf, ptx: Ptx, request: &Request) -> Result<Vec<u8>> {
     tool.folder = Some(scratch.path(""));
     tool.args(["-c", &format!("-arch={}", ptx.target)]).args(recorded);
     tool.args(&request.codegen.ptxas_options);
-    let debugs = request.options.cuda.debug && ptx.options.is_empty() && has_debug_target(ptx.text);
+    let debugs = request.options.cuda.debug
+        && ptx.options.is_empty()
+        && Header::read(ptx.text).is_some_and(|header| header.is_debug);
     tool.args(debugs.then_some("-g")).args(["input.ptx", "-o", "output.cubin"]);
     if request.codegen.verbose {
         tool.show();
@@ -55,9 +58,4 @@ fn run(program: PathBuf, ptx: Ptx, request: &Request) -> Result<Vec<u8>> {
     tool.run()?;
     let output = scratch.path("output.cubin");
     Ok(std::fs::read(&output).map_err(|error| Diagnostic::io("read", &output, error))?)
-}
-
-fn has_debug_target(text: &[u8]) -> bool {
-    let mut lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
-    lines.find(|line| line.starts_with(b".target")).is_some_and(|line| line.ends_with(b"debug"))
 }

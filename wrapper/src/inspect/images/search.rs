@@ -2,13 +2,13 @@
 
 use super::{Format, Image, Payload, blame};
 use crate::inspect::printable::Escaped;
-use crate::inspect::ptx;
 use crate::sys::Disk;
 use gpuld_formats::amdgpu::target_id::TargetId;
 use gpuld_formats::bitcode::Bitcode;
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::Elf;
 use gpuld_formats::embedded::{self, Node, Part};
+use gpuld_formats::ptx;
 use gpuld_formats::{FileKind, bundle, fatbin};
 use gpuld_linker::Result;
 use gpuld_linker::base::path::os_str;
@@ -155,7 +155,10 @@ fn identify(
             }
             _ => return Ok(None),
         },
-        (_, FileKind::Other) if ptx::target(bytes).is_some() => (Format::Ptx, ptx::target(bytes)),
+        (_, FileKind::Other) if ptx::is_ptx(bytes) => (
+            Format::Ptx,
+            ptx::Header::read(bytes).map(|header| Escaped::text(header.target).to_string()),
+        ),
         (_, FileKind::Other | FileKind::Coff | FileKind::MachO) if is_entry => {
             (Format::Unknown, None)
         }
