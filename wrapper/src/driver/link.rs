@@ -31,6 +31,7 @@ pub fn link(
     options.explain.map |= request.reports.verbose && options.vendor == Some(Vendor::Cuda);
     let mut report =
         gpuld_linker::link(inputs, &options, files, &*toolchain.codegen(request), output);
+    report.diagnostics.splice(..0, request.idle_options(report.vendor));
     grade(&request.reports, &mut report.diagnostics);
     Linked { side_files: side_files::of_link(request, &report), report }
 }

@@ -31,6 +31,11 @@ pub fn usage_error(error: clap::Error) -> Diagnostic {
         .help("--help lists the options")
 }
 
+/// An option's name as a message shows it.
+pub fn dashed(name: &str) -> String {
+    format!("{}{name}", if name.len() == 1 { "-" } else { "--" })
+}
+
 /// Replaces each `@file` with the words in the file.
 pub fn expand_response_files(args: Vec<OsString>, files: &dyn Files) -> Result<Vec<OsString>> {
     let mut expansion = Expansion { words: Vec::with_capacity(args.len()), nested_files: 0, files };

@@ -19,7 +19,7 @@ mod seal;
 mod target;
 
 pub use emit::Object;
-pub use hostlink::members::{HostInputs, mentions};
+pub use hostlink::members::HostInputs;
 pub use jobs::Job;
 pub use pack::{Container, hip_bundle};
 pub use plan::{Options, Plan};

@@ -7,8 +7,8 @@ use crate::sys::old_output;
 mod options;
 
 use super::{Invocation, args, console};
-use crate::offload::hostlink::{line::HostLine, search};
 use crate::driver::side_files::dependency_rule;
+use crate::offload::hostlink::{line::HostLine, search};
 use crate::offload::{self, Container, Host, HostInputs, Object, Plan, Target};
 use crate::sys::process::Scratch;
 use crate::sys::{Disk, write_file};

@@ -1,6 +1,6 @@
 //! How to generate code, as clang asks it of lld and of `clang-nvlink-wrapper`.
 
-use super::request::CodegenOptions;
+use super::request::{CodegenOptions, Request};
 use super::row::{Row, done, flag, valued};
 use gpuld_linker::{Code, Diagnostic, Result};
 
@@ -14,7 +14,7 @@ pub const FILES: &[Row] = &[flag("save-temps", |r| r.codegen.save_temps = true)]
 
 #[rustfmt::skip]
 pub const SETTINGS: &[Row] = &[
-    valued("plugin-opt", "OPTION", |r, v| r.codegen.plugin_option(&v.text()?)),
+    valued("plugin-opt", "OPTION", |r, v| plugin_option(r, &v.text()?)),
     valued("mllvm", "OPTION", |r, v| v.text().map(|option| r.codegen.llvm_option(&option))),
     flag("lto-O0", |r| r.codegen.optimization = Some(0)),
     flag("lto-O1", |r| r.codegen.optimization = Some(1)),
@@ -30,32 +30,44 @@ pub const SETTINGS: &[Row] = &[
     flag("no-fat-lto-objects lto-whole-program-visibility no-lto-legacy-pass-manager disable-verify", |_| {}),
 ];
 
-impl CodegenOptions {
-    /// Takes the value of a `-plugin-opt`. Those that only steer caches, threads and logs are dropped.
-    pub fn plugin_option(&mut self, word: &str) -> Result<()> {
-        if let Some(processor) = word.strip_prefix("mcpu=") {
-            // Clang 19 passes a whole target ID.
-            let mut parts = processor.split(':');
-            self.processor = parts.next().map(str::to_owned);
-            for (sign, feature) in parts.filter_map(|part| Some((part.chars().last()?, part))) {
-                self.features.push(format!("{sign}{}", feature.trim_end_matches(sign)));
-            }
-        } else if let Some(level) = word.strip_prefix('O') {
-            self.optimization = Some(Self::level(level)?);
-        } else if word.starts_with('-') {
-            self.llvm_option(word);
-        } else if word == "save-temps" {
-            self.save_temps = true;
-        } else if word == "emit-llvm" || word == "emit-asm" {
-            let error = Diagnostic::error(
-                Code::Unsupported,
-                format!("-plugin-opt={word} is not supported"),
-            );
-            return Err(error.help("gpuld writes only linked code; use llvm-link").into());
-        }
-        Ok(())
-    }
+/// The starts of the values that only steer caches, threads and the compiler's own checks.
+const IDLE_PLUGIN_OPTIONS: [&str; 7] = [
+    "jobs=",
+    "lto-partitions=",
+    "cache-",
+    "thinlto",
+    "disable-verify",
+    "new-pass-manager",
+    "dwo_dir=",
+];
 
+fn plugin_option(request: &mut Request, word: &str) -> Result<()> {
+    let options = &mut request.codegen;
+    if let Some(processor) = word.strip_prefix("mcpu=") {
+        // Clang 19 passes a whole target ID.
+        let mut parts = processor.split(':');
+        options.processor = parts.next().map(str::to_owned);
+        for (sign, feature) in parts.filter_map(|part| Some((part.chars().last()?, part))) {
+            options.features.push(format!("{sign}{}", feature.trim_end_matches(sign)));
+        }
+    } else if let Some(level) = word.strip_prefix('O') {
+        options.optimization = Some(CodegenOptions::level(level)?);
+    } else if word.starts_with('-') {
+        options.llvm_option(word);
+    } else if word == "save-temps" {
+        options.save_temps = true;
+    } else if word == "emit-llvm" || word == "emit-asm" {
+        let error =
+            Diagnostic::error(Code::Unsupported, format!("-plugin-opt={word} is not supported"));
+        return Err(error.help("gpuld writes only linked code; use llvm-link").into());
+    } else if !IDLE_PLUGIN_OPTIONS.iter().any(|start| word.starts_with(start)) {
+        let message = format!("-plugin-opt={word} is not passed on to the compiler");
+        request.warnings.push(Diagnostic::warning(Code::Unsupported, message));
+    }
+    Ok(())
+}
+
+impl CodegenOptions {
     /// Takes the value of an `-mllvm`.
     pub fn llvm_option(&mut self, word: &str) {
         let option = word.trim_start_matches('-');

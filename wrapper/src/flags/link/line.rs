@@ -5,15 +5,15 @@
 
 use super::option_files;
 use super::request::Request;
-use super::row::{Action, Row, Value, dashed};
-use super::table::{Group, rows};
-use crate::flags::args::expand_response_files;
+use super::row::{Action, Value};
+use super::table::{Spelling, spellings};
+use crate::flags::args::{dashed, expand_response_files};
 use gpuld_linker::base::path::os_str;
 use gpuld_linker::{Code, Diagnostic, Files, Result, Source};
 use std::ffi::OsString;
 
 /// An option with its value, or else an input file.
-type Item<'w> = (Option<(&'static Group, &'static Row)>, &'w [u8]);
+type Item<'w> = (Option<Spelling>, &'w [u8]);
 
 impl Request {
     /// Applies a whole command line, with its response files and option files.
@@ -34,10 +34,9 @@ impl Request {
     /// Applies the words of a caller for whom nothing may be printed, written or started.
     pub fn apply_in_memory(&mut self, words: &[OsString], files: &dyn Files) -> Result<()> {
         let items = split(words)?;
-        for (group, row) in items.iter().filter_map(|item| item.0) {
+        for Spelling { group, name, .. } in items.iter().filter_map(|item| item.0) {
             if let Some(effect) = group.side_effect {
-                let message =
-                    format!("{} {effect}, which the library never does", dashed(row.id()));
+                let message = format!("{} {effect}, which the library never does", dashed(name));
                 let help =
                     "drop the flag; the image, the map and the diagnostics are in the result";
                 return Err(Diagnostic::error(Code::Usage, message).help(help).into());
@@ -49,13 +48,14 @@ impl Request {
     fn apply_items(&mut self, items: Vec<Item>, files: &dyn Files) -> Result<()> {
         for (option, value) in items {
             let raw = os_str(value).to_owned();
-            let Some((_, row)) = option else {
+            let Some(Spelling { group, row, name }) = option else {
                 self.add(Source::Path(raw.into()));
                 continue;
             };
+            self.vendor_options.extend(group.vendor.map(|vendor| (name, vendor)));
             match row.action {
                 Action::Flag(action) => action(self),
-                Action::Valued(_, action) => action(self, Value { option: row.id(), raw, files })?,
+                Action::Valued(_, action) => action(self, Value { option: name, raw, files })?,
             }
         }
         let has_script = self.inputs.iter().any(|input| matches!(input.source, Source::Script(_)));
@@ -73,10 +73,8 @@ fn split(words: &[OsString]) -> Result<Vec<Item<'_>>> {
         match word {
             b"--" => items.extend(words.by_ref().map(|file| (None, file))),
             [b'-', _, ..] => {
-                for (option @ (_, row), attached) in
-                    options_in(word).ok_or_else(|| unknown(word))?
-                {
-                    items.push((Some(option), value(row, attached, &mut words)?));
+                for (option, attached) in options_in(word).ok_or_else(|| unknown(word))? {
+                    items.push((Some(option), value(option, attached, &mut words)?));
                 }
             }
             _ => items.push((None, word)),
@@ -87,7 +85,7 @@ fn split(words: &[OsString]) -> Result<Vec<Item<'_>>> {
 
 /// The options that one word spells, each with what is attached to its name. It is one long option
 /// if it can be, and else a run of short ones.
-fn options_in(word: &[u8]) -> Option<Vec<((&'static Group, &'static Row), &[u8])>> {
+fn options_in(word: &[u8]) -> Option<Vec<(Spelling, &[u8])>> {
     let long = word.strip_prefix(b"--").unwrap_or(&word[1..]);
     let (name, attached) = long.split_at(memchr::memchr(b'=', long).unwrap_or(long.len()));
     if let Some(option) = Some(name).filter(|name| name.len() > 1).and_then(find) {
@@ -98,38 +96,38 @@ fn options_in(word: &[u8]) -> Option<Vec<((&'static Group, &'static Row), &[u8])
         let option = find(name)?;
         let attached;
         (attached, shorts) =
-            rest.split_at(if let Action::Flag(_) = option.1.action { 0 } else { rest.len() });
+            rest.split_at(if let Action::Flag(_) = option.row.action { 0 } else { rest.len() });
         options.push((option, attached));
     }
     Some(options)
 }
 
 fn value<'w>(
-    row: &Row,
+    Spelling { row, name, .. }: Spelling,
     attached: &'w [u8],
     words: &mut impl Iterator<Item = &'w [u8]>,
 ) -> Result<&'w [u8]> {
     let (value, problem) = match (&row.action, attached) {
         (Action::Flag(_), _) => (attached.is_empty().then_some(attached), "no value is allowed"),
-        (Action::Valued(name, _), []) if !name.starts_with('[') => {
+        (Action::Valued(value, _), []) if !value.starts_with('[') => {
             (words.next(), "a value is required")
         }
         _ => return Ok(attached.strip_prefix(b"=").unwrap_or(attached)),
     };
     value.ok_or_else(|| {
-        Diagnostic::error(Code::Usage, format!("{problem} for {}", dashed(row.id()))).into()
+        Diagnostic::error(Code::Usage, format!("{problem} for {}", dashed(name))).into()
     })
 }
 
-fn find(name: &[u8]) -> Option<(&'static Group, &'static Row)> {
-    rows().find(|(_, row)| row.spellings.split(' ').any(|spelling| spelling.as_bytes() == name))
+fn find(name: &[u8]) -> Option<Spelling> {
+    spellings().find(|known| known.name.as_bytes() == name)
 }
 
 fn unknown(word: &[u8]) -> Diagnostic {
     let word = String::from_utf8_lossy(word);
     let name = word.trim_start_matches('-').split('=').next().unwrap_or_default();
-    let spellings = rows().flat_map(|(_, row)| row.spellings.split(' '));
-    let nearest = spellings.map(|known| (strsim::damerau_levenshtein(name, known), known)).min();
+    let nearest =
+        spellings().map(|known| (strsim::damerau_levenshtein(name, known.name), known.name)).min();
     let help = match nearest.filter(|&(distance, _)| distance <= name.len() / 4) {
         Some((_, known)) => format!("did you mean {}?", dashed(known)),
         None => "gpuld link --help and docs/link.md list the options".into(),

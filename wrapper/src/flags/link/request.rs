@@ -1,7 +1,9 @@
 //! What a link is asked to do, whether a command line or a program asks.
 
+use crate::flags::args::dashed;
 use gpuld_linker::input::Vendor;
-use gpuld_linker::{Extraction, Input, Options, Source};
+use gpuld_linker::{Code, Diagnostic, Extraction, Input, Options, Source};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, Clone, Default)]
@@ -11,6 +13,10 @@ pub struct Request {
     pub output: Option<PathBuf>,
     pub reports: Reports,
     pub codegen: CodegenOptions,
+    /// The options that were given and that only one vendor's link has.
+    pub(super) vendor_options: BTreeMap<&'static str, Vendor>,
+    /// About options that are accepted and dropped.
+    pub(super) warnings: Vec<Diagnostic>,
     pub shows_help: bool,
     pub shows_version: bool,
     /// Write this host linker script instead of linking.
@@ -31,6 +37,24 @@ impl Request {
 
     pub fn add(&mut self, source: Source<'static>) {
         self.inputs.push(Input { source, extraction: self.extraction });
+    }
+
+    /// A warning for each option that does nothing in a link of this kind.
+    pub fn idle_options(&self, link: Option<Vendor>) -> impl Iterator<Item = Diagnostic> {
+        let others = self
+            .vendor_options
+            .iter()
+            .filter(move |&(_, &vendor)| link.is_some_and(|link| link != vendor));
+        let warnings = others.map(|(name, vendor)| {
+            let (own, other) = match vendor {
+                Vendor::Amdgpu => ("AMDGPU", "an NVIDIA"),
+                Vendor::Cuda => ("NVIDIA", "an AMDGPU"),
+            };
+            let message = format!("{} has no effect in {other} link", dashed(name));
+            Diagnostic::warning(Code::Usage, message)
+                .help(format!("pass it only to links of {own} code"))
+        });
+        self.warnings.iter().cloned().chain(warnings)
     }
 
     /// The output's name, unless a script gives another.

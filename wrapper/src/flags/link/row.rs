@@ -1,6 +1,7 @@
 //! One option: its spellings, its help, and what it does to a request.
 
 use super::request::Request;
+use crate::flags::args::dashed;
 use gpuld_linker::{Code, Diagnostic, Files, Result};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -44,11 +45,6 @@ impl Row {
     pub fn id(&self) -> &'static str {
         self.spellings.split(' ').next().unwrap_or_default()
     }
-}
-
-/// An option's name as a message shows it.
-pub fn dashed(name: &str) -> String {
-    format!("{}{name}", if name.len() == 1 { "-" } else { "--" })
 }
 
 /// An option's value, with what it takes to read it.

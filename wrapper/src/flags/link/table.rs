@@ -34,7 +34,21 @@ const GROUPS: &[Group] = &[
     Group { rows: codegen::PROGRAMS,  vendor: None,         side_effect: COMPILES },
 ];
 
-pub fn rows() -> impl Iterator<Item = (&'static Group, &'static Row)> {
+/// One name of an option, without dashes.
+#[derive(Clone, Copy)]
+pub struct Spelling {
+    pub name: &'static str,
+    pub row: &'static Row,
+    pub group: &'static Group,
+}
+
+pub fn spellings() -> impl Iterator<Item = Spelling> {
+    rows().flat_map(|(group, row)| {
+        row.spellings.split(' ').map(move |name| Spelling { name, row, group })
+    })
+}
+
+fn rows() -> impl Iterator<Item = (&'static Group, &'static Row)> {
     GROUPS.iter().flat_map(|group| group.rows.iter().map(move |row| (group, row)))
 }
 
@@ -82,7 +96,7 @@ mod tests {
     #[test]
     fn no_spelling_is_in_two_rows() {
         let mut seen = std::collections::HashSet::new();
-        for spelling in super::rows().flat_map(|(_, row)| row.spellings.split(' ')) {
+        for spelling in super::spellings().map(|spelling| spelling.name) {
             assert!(seen.insert(spelling), "{spelling}");
         }
     }
