@@ -15,9 +15,11 @@ ISA = references.ROOT / "scripts" / "isa"
 REFUSED = {"printf-two-objects", "script-misaligned-kernel", "too-many-vgprs", "object-linking-too-much-lds"}
 # The loader of ROCm 6.3 does not know this processor.
 TOO_NEW = {"gfx1250-got-below-code"}
+# Not for this loader at all.
+OTHER_SYSTEMS = {"mesa-cross-call"}
 # The offline tests give it the options that it needs.
 INCOMPLETE = {"aliased-callee"}
-LOADABLE = sorted({case.name for case in CASES.iterdir()} - REFUSED - TOO_NEW - INCOMPLETE)
+LOADABLE = sorted({case.name for case in CASES.iterdir()} - REFUSED - TOO_NEW - OTHER_SYSTEMS - INCOMPLETE)
 
 
 def link_case(gpuld, name, output):

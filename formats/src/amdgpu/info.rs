@@ -25,6 +25,8 @@ pub enum Record {
         vcc: bool,
         flat_scratch: bool,
         dynamic_stack: bool,
+        /// The bits that have no meaning yet.
+        unknown: u32,
     },
     /// Without VCC and the other special registers.
     Sgprs(u32),
@@ -38,7 +40,7 @@ pub enum Record {
     CallsIndirectly(TypeName),
     /// Its address is taken, and it has this type.
     AddressTaken(TypeName),
-    /// A kind that is newer than this reader, to be skipped.
+    /// A kind that is newer than this reader.
     Unknown(u8),
 }
 
@@ -82,11 +84,9 @@ fn read(section: &[u8], position: u64) -> Result<(Record, u64)> {
     let record = match kind {
         1 => Record::Function(symbol()?),
         2 => {
-            let [vcc, flat_scratch, dynamic_stack] = {
-                let flags = number()?;
-                [1, 2, 4].map(|bit| flags & bit != 0)
-            };
-            Record::Flags { vcc, flat_scratch, dynamic_stack }
+            let flags = number()?;
+            let [vcc, flat_scratch, dynamic_stack] = [1, 2, 4].map(|bit| flags & bit != 0);
+            Record::Flags { vcc, flat_scratch, dynamic_stack, unknown: flags & !7 }
         }
         3 => Record::Sgprs(number()?),
         4 => Record::Vgprs(number()?),

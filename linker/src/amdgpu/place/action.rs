@@ -2,6 +2,7 @@
 
 use super::bound::{Binding, Bound};
 use crate::amdgpu::relocations::Reference;
+use crate::amdgpu::select::unknown::made_by;
 use crate::input::object::{Object, SectionId};
 use crate::report::describe::Describer;
 use crate::resolve::Location;
@@ -100,11 +101,13 @@ pub fn describe(image: &Bound, failures: Vec<Failure>) -> Vec<Diagnostic> {
             ),
         };
         let place = describer.place(section, reference.offset);
-        Diagnostic::error(Code::Relocation, message)
+        let mut error = Diagnostic::error(Code::Relocation, message)
             .file(&object.file)
             .symbol(name)
             .note(format!("referenced by {place}"))
-            .help(help)
+            .help(help);
+        error.notes.extend(matches!(problem, Problem::UnknownType).then(|| made_by(object)));
+        error
     };
     failures.into_iter().map(describe).collect()
 }

@@ -5,7 +5,9 @@
 
 use super::functions::is_code;
 use super::link::Link;
+use crate::amdgpu::select::unknown;
 use crate::input::object::{FileId, Object, SectionId};
+use crate::script::shown;
 use crate::{Code, Diagnostic, Errors, Result};
 use gpuld_formats::amdgpu::metadata::{self, Metadata};
 use gpuld_formats::elf::{Note, notes};
@@ -13,7 +15,7 @@ use indexmap::IndexMap;
 use object::elf;
 
 /// The notes of PAL and Mesa have other keys, and are left as they are.
-const OS_ABI_HSA: u8 = 64;
+pub const OS_ABI_HSA: u8 = 64;
 
 /// How many kernels' entries one thread writes at a time.
 const RUN_LENGTH: usize = 256;
@@ -107,7 +109,7 @@ impl<'a> Notes<'a> {
             kernels: None,
             printf: self.printf(link)?,
             target: target.as_deref(),
-            others: self.other_keys(),
+            others: self.other_keys(link)?,
         };
         let size = |&id: &SectionId| link.resolution.section(id).1.data().len();
         let old_size: usize = sections.iter().map(size).sum();
@@ -136,16 +138,29 @@ impl<'a> Notes<'a> {
         })
     }
 
-    /// Each key with its first value, except that the newest version stands for all.
-    fn other_keys(&self) -> Vec<(&'a [u8], &'a [u8])> {
+    /// The keys that are copied. The newest version stands for all. Any other key has a meaning that
+    /// we do not know, so it can be kept only if all its values agree.
+    fn other_keys(&self, link: &Link) -> Result<Vec<(&'a [u8], &'a [u8])>> {
         let mut keys = IndexMap::new();
-        for &(key, value) in self.all().flat_map(|(_, metadata)| &metadata.others) {
-            let kept = keys.entry(key).or_insert(value);
-            if key == metadata::VERSION.as_bytes() {
-                *kept = value.max(kept);
+        for (file, metadata) in self.all() {
+            let refuse = |what| Err(unknown::refuse(link.resolution.object(file), what).into());
+            for &(key, value) in &metadata.others {
+                let kept = keys.entry(key).or_insert(value);
+                if key == metadata::VERSION.as_bytes() {
+                    *kept = value.max(kept);
+                    let version = metadata::tree(value).unwrap_or(metadata::Value::Nil);
+                    if version[0].as_u64() != Some(1) {
+                        return refuse(format!("metadata version {version}"));
+                    }
+                } else if *kept != value {
+                    return refuse(format!(
+                        "metadata key {}, whose value differs from an earlier file's",
+                        shown(key)
+                    ));
+                }
             }
         }
-        keys.into_iter().collect()
+        Ok(keys.into_iter().collect())
     }
 
     /// A format's number is a constant in the code, with no relocation, so it cannot be changed.

@@ -5,6 +5,7 @@ use super::explain::{Explainer, Resource};
 use super::grant::Grant;
 use super::kernels::Kernel;
 use super::needs::Need;
+use super::note::OS_ABI_HSA;
 use super::reader::OwnNeeds;
 use crate::graph::callgraph::Node;
 use crate::input::object::SymbolRef;
@@ -52,6 +53,7 @@ impl Explainer<'_, '_> {
             reached.iter().copied().filter(|&node| has(&self.graph.own[node as usize])).collect()
         };
         let warnings = [
+            self.kernels_without_descriptors(),
             self.unknown_processor(!reached.is_empty()),
             self.unreadable_code(&with(|own| own.unreadable.is_some())),
             self.estimated_frames(&with(|own| {
@@ -211,6 +213,35 @@ impl Explainer<'_, '_> {
             }),
         );
         error.help("move large arrays to global memory")
+    }
+
+    /// PAL, Mesa and code object version 2 state a kernel's resources in ways that we do not read.
+    fn kernels_without_descriptors(&self) -> Option<Diagnostic> {
+        let header = self.link.resolution.objects.first()?.elf.header();
+        let format = match (header.os_abi.0, header.abi_version) {
+            (OS_ABI_HSA, 0) => "code object version 2",
+            (0 | OS_ABI_HSA, _) => return None,
+            _ => "PAL and Mesa objects",
+        };
+        let calls_out = |&node: &Node| {
+            let object = self.link.resolution.object(self.functions.file(node));
+            let mut targets = self
+                .functions
+                .relocations(node)
+                .filter_map(|relocation| self.functions.named_by(object, relocation));
+            targets.any(|target| self.functions.file(target) != object.id)
+        };
+        let callers: Vec<_> = (0..self.functions.count() as Node).filter(calls_out).collect();
+        let warning = self.about(
+            &callers,
+            "no kernel gets more registers or stack for the callees of",
+            |_| " calls into another object".into(),
+        )?;
+        Some(
+            warning
+                .note(format!("gpuld does not repair {format}"))
+                .help("compile with -flto, so that the compiler sees all calls"),
+        )
     }
 
     fn unknown_processor(&self, has_calls: bool) -> Option<Diagnostic> {

@@ -1,5 +1,6 @@
 //! Which objects are linked, and whether they are for one target.
 
+use super::unknown::{FIRST_ABI_WITH_TARGET_ID, made_by};
 use crate::amdgpu::config::Config;
 use crate::amdgpu::options::ExportOptions;
 use crate::base::glob::Glob;
@@ -18,8 +19,6 @@ use object::elf;
 use object::write::elf::FileHeader;
 use std::ffi::OsString;
 
-/// The ELF ABI version of code object version 4, the first whose flags hold a target ID.
-const FIRST_ABI_WITH_TARGET_ID: u8 = 2;
 const LAST_ABI: u8 = 4;
 const OS_ABI_HSA: elf::OsAbi = elf::OsAbi(64);
 
@@ -132,7 +131,7 @@ fn openness(config: &Config) -> Openness {
 }
 
 /// The header that suits all the linked objects.
-pub fn merge_headers(resolution: &Resolution) -> Result<FileHeader> {
+pub fn merge_headers(resolution: &Resolution, config: &Config) -> Result<FileHeader> {
     let Some(first) = resolution.objects.first() else {
         return Ok(FileHeader {
             os_abi: OS_ABI_HSA,
@@ -143,7 +142,7 @@ pub fn merge_headers(resolution: &Resolution) -> Result<FileHeader> {
     let mut header = first.elf.header();
     if header.abi_version > LAST_ABI {
         let error = gpuld_formats::Error::unsupported("code object version", version(first));
-        return first.file.blame(Err(error));
+        return Err(Diagnostic::bad_input(&first.file, error).note(made_by(first)).into());
     }
     let mut target = TargetId::from_flags(header.e_flags.0);
     // The objects that settled xnack and sramecc, to be named if another disagrees.
@@ -153,6 +152,14 @@ pub fn merge_headers(resolution: &Resolution) -> Result<FileHeader> {
             (object.elf.header(), TargetId::from_flags(object.elf.header().e_flags.0));
         if other.abi_version != header.abi_version {
             return Err(mismatch("ABI version", [first, object], version, "-mcode-object-version"));
+        }
+        // An assembler that is given no operating system leaves the field 0.
+        if config.repair
+            && other.os_abi != header.os_abi
+            && other.os_abi.0.min(header.os_abi.0) != 0
+        {
+            let system = |object: &Object| object.elf.header().os_abi.0.to_string();
+            return Err(mismatch("OS ABI", [first, object], system, "--target"));
         }
         if header.abi_version < FIRST_ABI_WITH_TARGET_ID && other.e_flags != header.e_flags {
             return Err(mismatch(

@@ -5,6 +5,7 @@ pub mod exports;
 pub mod gc;
 pub mod inputs;
 pub mod markers;
+pub mod unknown;
 pub mod unwind;
 
 use super::config::Config;
@@ -37,7 +38,8 @@ pub fn select<'a>(
     report: &mut Report,
 ) -> Result<Selected<'a>> {
     explain::symbols(&resolution, config.explain, report);
-    let header = inputs::merge_headers(&resolution)?;
+    let header = inputs::merge_headers(&resolution, config)?;
+    unknown::check(&resolution, config, workers, report)?;
     let definitions = Definitions::declare(&mut resolution, config);
     let exports = Exports::new(&resolution, config, report)?;
     let rules = Rules::new(config.script, defaults, &resolution.objects, false);

@@ -63,12 +63,14 @@ impl<'a> Table<'a> {
             })
     }
 
+    fn relocation(&self, at: u64) -> Option<Relocation> {
+        let index = self.relocations.binary_search_by_key(&at, |relocation| relocation.offset);
+        Some(self.relocations[index.ok()?])
+    }
+
     /// `None` where `-r` dropped the code that the record names.
     fn symbol(&self, at: u64) -> Option<Relocation> {
-        let index =
-            self.relocations.binary_search_by_key(&at, |relocation| relocation.offset).ok()?;
-        Some(self.relocations[index])
-            .filter(|entry| entry.kind == reloc::ABS64 && entry.symbol != 0)
+        self.relocation(at).filter(|entry| entry.kind == reloc::ABS64 && entry.symbol != 0)
     }
 
     /// Empty if the table is gone, as after lld's `-r`; such a type matches every other.
@@ -86,7 +88,16 @@ pub fn read<'a>(resolution: &Resolution, object: &Object<'a>) -> gpuld_formats::
     for table in Table::all(object) {
         let (mut subject, mut current) = (None, None);
         for record in info::records(table.section.data()) {
-            match record? {
+            let record = record?;
+            if let Record::Function(at) | Record::Calls(at) | Record::UsesLds(at) = record
+                && table.relocation(at).is_none()
+            {
+                return Err(Error::malformed(
+                    ".amdgpu.info",
+                    format!("the symbol at {at:#x} has no relocation"),
+                ));
+            }
+            match record {
                 Record::Function(at) => {
                     found.functions.extend(current.take());
                     subject = table.symbol(at);
@@ -138,7 +149,7 @@ impl<'a> Recorded<'a> {
 
     fn add(&mut self, record: Record, table: &Table<'a>) {
         match record {
-            Record::Flags { vcc, flat_scratch, dynamic_stack } => {
+            Record::Flags { vcc, flat_scratch, dynamic_stack, .. } => {
                 self.registers = Registers { vcc, flat_scratch, ..self.registers };
                 self.dynamic_stack = dynamic_stack;
             }

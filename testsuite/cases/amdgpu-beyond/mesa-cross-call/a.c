@@ -1,0 +1,2 @@
+void mix(void);
+__attribute__((amdgpu_kernel)) void run(void) { mix(); }
