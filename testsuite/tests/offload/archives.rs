@@ -110,3 +110,56 @@ fn a_missing_or_truncated_input_is_an_error() {
         wrap("cut.o").fails_with(&["cut.o"]);
     }
 }
+
+#[test]
+fn scripts_patterns_and_common_symbols_take_members() {
+    let project = rivals();
+    project.hip("table", "KERNEL(t); int table[4] = {1};", &["gfx90a +t"]);
+    project.write("common.c", "int table[4];");
+    project.write("alias.ld", "alias = f;");
+    project.write("comment.ld", "# INPUT(a.o)");
+    project.sh("ar rc libtable.a table.o; cc -fcommon -c common.c").succeeds();
+    for (line, expected) in [
+        ("ld.bfd alias.ld liba.a", &["gfx90a a"][..]),
+        ("ld.bfd libb.a alias.ld liba.a", &["gfx90a a"]),
+        ("ld.lld libb.a alias.ld liba.a", &["gfx90a b"]),
+        ("ld.gold libb.a -T alias.ld liba.a", &["gfx90a b"]),
+        ("ld.lld liba.a --undefined-glob=[f]*", &["gfx90a a"]),
+        ("ld.bfd main.o comment.ld", &[]),
+        ("ld.bfd common.o libtable.a", &["gfx90a t"]),
+        ("mold libtable.a common.o", &["gfx90a t"]),
+        ("ld.gold common.o libtable.a", &[]),
+        ("ld.lld common.o libtable.a", &[]),
+        ("ld.lld --fortran-common common.o libtable.a", &["gfx90a t"]),
+    ] {
+        assert_takes(&project, &format!("--linker-path={line}"), expected);
+    }
+}
+
+#[test]
+fn a_member_that_the_host_linker_takes_unforeseen_fails_the_link() {
+    let project = rivals();
+    project.hip("first", &format!("KERNEL(first); {MAIN}"), &["gfx90a +first"]);
+    project.hip("caller", &format!("KERNEL(first); {MAIN}"), &["gfx90a +first a"]);
+    project.hip("functions", "void f(void) {}", &["gfx90a +g"]);
+    project.sh("ar rc libfunctions.a functions.o").succeeds();
+    project.script("eager-link", "exec cc -Wl,-u,f \"$@\"");
+    project.script("wider-link", "exec cc \"$@\" a.o");
+    let wrap = |line: &str| project.gpuld(&format!("wrap --linker-path={line} -o app"));
+    project.write("app", "old");
+    for kind in ["./rt.so", "./rt.so -no-pie -s", "-shared -s -Wl,--gc-sections", "-r -nostdlib"] {
+        wrap(&format!("./eager-link first.o liba.a {kind}"))
+            .fails_with(&["took liba.a(a.o)", "-u"]);
+    }
+    wrap("./eager-link first.o libfunctions.a ./rt.so")
+        .fails_with(&["libfunctions.a(functions.o)"]);
+    wrap("./wider-link first.o ./rt.so").fails_with(&["was not linked: it registers a"]);
+    assert_eq!(project.read("app"), b"old");
+
+    // Its code is there if device code refers to it, and a kernel may be removed on purpose.
+    wrap("./eager-link caller.o liba.a ./rt.so").succeeds();
+    project.write("hide.map", "{ local: *; };");
+    wrap("./cc-link first.o liba.a ./rt.so --device-linker=--gc-sections --device-linker=--version-script=hide.map").succeeds();
+    assert_eq!(project.bundled("app"), ["gfx90a "]);
+    wrap("true first.o liba.a").succeeds();
+}

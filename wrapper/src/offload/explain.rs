@@ -1,8 +1,7 @@
 //! What only the wrapper can say about a device link, since it sees the host's inputs too.
 
-use super::hostlink::members::mentions;
+use super::hostlink::symbols::{is_shared_library, names};
 use super::jobs::Job;
-use super::scan::is_shared_library;
 use foldhash::HashSet;
 use gpuld_formats::embedded::Holds;
 use gpuld_formats::{FileKind, elf::Elf, elf::Place, names::demangle, offload_binary};
@@ -54,11 +53,6 @@ fn name_referrers(error: Diagnostic, job: &Job) -> Diagnostic {
     } else {
         error.note(format!("named in the bitcode of {}", list(&referrers)))
     }
-}
-
-fn names<'a>(file: &InputFile<'a>, role: Role) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-    let mentions = mentions(file).unwrap_or_default().into_iter();
-    mentions.filter(move |mention| mention.role == role).map(|mention| mention.name)
 }
 
 /// An error for each symbol that `objects` lack and that an OpenMP image of an earlier link defines.

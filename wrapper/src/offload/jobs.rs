@@ -1,6 +1,6 @@
 //! Which device links there are, and what goes into each. Nothing here depends on input order.
 
-use super::hostlink::members::mentions;
+use super::hostlink::symbols::names;
 use super::scan::Image;
 use super::target::{Language, Target};
 use foldhash::HashSet;
@@ -178,8 +178,7 @@ impl<'a> Carrier<'_, 'a> {
     }
 
     fn definitions(&self, image: &Image<'a>) -> Vec<&'a [u8]> {
-        let mentions = mentions(&self.as_input(image)).unwrap_or_default().into_iter();
-        mentions.filter(|it| it.role == Role::Definition).map(|it| it.name).collect()
+        names(&self.as_input(image), Role::Definition).collect()
     }
 
     fn has_several_sources(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use super::emit::{self, Object};
 use super::explain;
+use super::hostlink::check::{self, Expected};
 use super::hostlink::members::HostInputs;
 use super::jobs::{Carrier, Job, jobs};
 use super::pack::{self, Container, Linked};
@@ -17,7 +18,9 @@ use gpuld_formats::offload_binary::OffloadKind;
 use gpuld_linker::base::workers::Workers;
 use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Errors, Result};
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroUsize;
 use twox_hash::XxHash3_64;
 
 /// The registration object comes first in the host link, so this makes a pinned section start a page.
@@ -58,6 +61,8 @@ pub struct Plan<'a> {
     pinned: Vec<Section>,
     /// Problems of members that the host link leaves alone. They matter only if a device link fails.
     unreadable: Errors,
+    /// Each input, and what the host linker should do with it.
+    expected: Vec<(&'a InputFile<'a>, Expected)>,
 }
 
 impl<'a> Plan<'a> {
@@ -97,6 +102,7 @@ impl<'a> Plan<'a> {
             roots: Vec::new(),
             pinned: Vec::new(),
             unreadable: Errors::default(),
+            expected: Vec::new(),
         }
     }
 
@@ -117,6 +123,12 @@ impl<'a> Plan<'a> {
         let mut errors = Errors::default();
         let mut carriers = Vec::new();
         for ((file, contents), is_taken) in files.iter().zip(scanned).zip(taken) {
+            let expected = match &contents {
+                _ if is_taken => Expected::Taken,
+                Ok(contents) if is_plain(contents) => Expected::Irrelevant,
+                _ => Expected::LeftOut,
+            };
+            self.expected.push((file, expected));
             let images = contents.and_then(|contents| {
                 if is_taken {
                     self.note_taken(file, &contents)?;
@@ -163,6 +175,27 @@ impl<'a> Plan<'a> {
     /// would quietly take from them the host's copy of a device function or variable.
     pub fn check_self_contained(&self, objects: &[&InputFile]) -> Result<()> {
         explain::uses_of_other_links(objects, &self.inputs.files).check()
+    }
+
+    /// Fails if the host linker's `output` has a file whose device code is in no device link.
+    pub fn check_host_link(&self, output: &[u8]) -> Result<()> {
+        if self.options.skips_device_links {
+            return Ok(());
+        }
+        // Every image of every job, and whether the job takes it.
+        let taken = LazyCell::new(|| {
+            let taken = |job: &Job<'a>| {
+                HostInputs { files: job.files.clone(), ..HostInputs::default() }
+                    .taken(&Workers::new(Some(NonZeroUsize::MIN)))
+            };
+            Vec::from_iter(self.jobs.iter().flat_map(|job| job.files.iter().zip(taken(job))))
+        });
+        check::check(output, &self.expected, |member| {
+            let images = taken
+                .iter()
+                .filter(|(image, _)| (&image.path, image.member) == (&member.path, member.member));
+            images.map(|&(_, is_taken)| is_taken).reduce(|all, next| all && next) == Some(true)
+        })
     }
 
     /// The container of each language, given the result of each job.

@@ -56,11 +56,6 @@ pub fn scan<'a>(file: &InputFile<'a>, keep: Keep<'_, 'a>) -> gpuld_formats::Resu
     Ok(contents)
 }
 
-/// Whether the host linker takes the file for a shared library.
-pub fn is_shared_library(file: &InputFile) -> bool {
-    file.kind == FileKind::HostElf && file.bytes.get(16..18) == Some(&elf::ET_DYN.0.to_le_bytes())
-}
-
 impl<'a> Contents<'a> {
     fn add_tables(&mut self, object: &Elf) {
         for section in object.sections() {
@@ -108,7 +103,7 @@ pub fn entry_symbols<'a>(file: &InputFile<'a>) -> Result<Vec<&'a [u8]>> {
     let read = || {
         if file.kind == FileKind::Bitcode {
             let names = Bitcode::parse(file.bytes)?.symbols.into_iter().map(|symbol| symbol.name);
-            return Ok(names.filter(|name| name.starts_with(b".offloading.entry.")).collect());
+            return Ok(names.filter(|name| name.starts_with(Table::ENTRY_PREFIX)).collect());
         }
         let object = Elf::parse(file.bytes)?;
         let is_table = |index| Table::in_section(object.section(index).name()).is_some();

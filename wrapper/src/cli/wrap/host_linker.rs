@@ -41,7 +41,12 @@ impl HostLinker {
         let name =
             real.as_deref().unwrap_or(path).file_name().unwrap_or_default().to_string_lossy();
         let is_named = |(word, _): &(&str, _)| name.split(['-', '.']).any(|part| part == *word);
-        let families = [("lld", Family::Lld), ("mold", Family::Mold), ("ld", Family::Gnu)];
+        let families = [
+            ("lld", Family::Lld),
+            ("mold", Family::Mold),
+            ("gold", Family::Gold),
+            ("ld", Family::Bfd),
+        ];
         let family = families.into_iter().find(is_named).map_or(Family::Unknown, |it| it.1);
         Ok(Self { path: path.to_owned(), family })
     }
@@ -51,7 +56,7 @@ impl HostLinker {
         Self { path: "ld".into(), family: Family::Unknown }
     }
 
-    /// The folders that are searched without `-L`. lld and mold have none. A linker that we do not
+    /// The folders that are searched without `-L`. lld and mold have none, and gold does not say. A linker that we do not
     /// know may be a script around ld, or a compiler driver.
     pub fn default_folders(&self) -> Vec<PathBuf> {
         let ask = |program: &Path, question| {
@@ -60,9 +65,9 @@ impl HostLinker {
         };
         let of_ld = |program| HostScript::parse(&ask(program, "--verbose")).library_paths;
         match self.family {
-            Family::Gnu => of_ld(&self.path),
+            Family::Bfd => of_ld(&self.path),
             Family::Lld | Family::Mold => Vec::new(),
-            Family::Unknown => {
+            Family::Gold | Family::Unknown => {
                 let answer = ask("cc".as_ref(), "-print-search-dirs");
                 let mut lines = answer.split(|&byte| byte == b'\n');
                 let list =
@@ -101,7 +106,7 @@ impl HostLinker {
         for section in pinned.iter().filter(|name| !pin::has_bounds(name)) {
             let [start, size] = pin::measures(section);
             match self.family {
-                Family::Gnu | Family::Unknown => {}
+                Family::Bfd | Family::Gold | Family::Unknown => {}
                 Family::Lld => options.extend([
                     format!("--defsym={start}=ADDR({section})").into(),
                     format!("--defsym={size}=SIZEOF({section})").into(),

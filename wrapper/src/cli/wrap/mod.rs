@@ -178,7 +178,17 @@ impl<'a> Wrap<'a> {
         let output = &self.line.output;
         old_output::protect(output, &self.inputs.files, || {
             link.run()?;
-            plan.seal.filter(|_| output.is_file()).map_or(Ok(()), |seal| seal_file(output, seal))
+            if !output.is_file() {
+                return Ok(());
+            }
+            // Its own owner, since the output is no dependency.
+            let disk = Disk::default();
+            let linked = disk.open(output)?;
+            plan.check_host_link(linked)?;
+            let Some(seal) = plan.seal else { return Ok(()) };
+            let sealed = offload::seal(linked, seal)
+                .map_err(|error| Diagnostic::bad_input(output.display(), error))?;
+            write_file(output, &sealed.slices())
         })
     }
 
@@ -210,13 +220,6 @@ impl<'a> Wrap<'a> {
 }
 
 const REGISTRATION: &str = "registration.o";
-
-fn seal_file(path: &Path, seal: u64) -> Result<()> {
-    // Its own owner, since the output is no dependency.
-    let disk = Disk::default();
-    let sealed = offload::seal(disk.open(path)?, seal);
-    write_file(path, &sealed.map_err(|it| Diagnostic::bad_input(path.display(), it))?.slices())
-}
 
 fn usage(message: &str, help: &str) -> gpuld_linker::Errors {
     Diagnostic::error(Code::Usage, message).help(help).into()

@@ -1,5 +1,6 @@
 //! The host linker's command line. It is passed on untouched, and read only to learn the inputs.
 
+use super::members::Statement;
 use gpuld_linker::base::path::os_str;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -47,7 +48,14 @@ pub enum Item {
     },
     Library(OsString),
     Script(PathBuf),
+    /// The text of a `--defsym`.
+    Definition(Vec<u8>),
+    /// A script's assignment or other expression.
+    Statement(Statement),
+    /// A script's `EXTERN`.
+    Extern(Vec<u8>),
     Static(bool),
+    AsNeeded(bool),
     WholeArchive(bool),
     /// `--start-lib` and `--end-lib`
     Lazy(bool),
@@ -66,12 +74,17 @@ pub struct HostLine {
     pub sysroot: PathBuf,
     pub library_paths: Vec<PathBuf>,
     pub required: Vec<Vec<u8>>,
+    pub required_patterns: Vec<Vec<u8>>,
+    pub entry: Option<Vec<u8>>,
     pub wrapped: Vec<Vec<u8>>,
     /// Files that the host linker reads and that are no inputs, such as version scripts.
     pub side_files: Vec<PathBuf>,
     /// The options that another link for the same machine needs too.
     pub environment: Vec<OsString>,
     pub relocatable: bool,
+    pub shared: bool,
+    /// lld's `--fortran-common`.
+    pub replaces_commons: bool,
     pub gc_sections: bool,
     pub no_default_paths: bool,
     /// Input files are raw data (`-b binary`).
@@ -98,6 +111,7 @@ impl HostLine {
             }
             let is_input = |item: &Item| match item {
                 Item::File { path, is_certain } => *is_certain || is_named_as_input(path),
+                Item::Definition(_) | Item::AsNeeded(_) => false,
                 _ => true,
             };
             if starts_inputs || line.items.last().is_some_and(is_input) {
@@ -123,7 +137,12 @@ impl HostLine {
             b"r" | b"i" | b"Ur" | b"relocatable" => self.relocatable = true,
             b"gc-sections" | b"no-gc-sections" => self.gc_sections = name == b"gc-sections",
             b"nostdlib" => self.no_default_paths = true,
-            b"shared" | b"pie" | b"as-needed" | b"no-as-needed" => {}
+            b"as-needed" | b"no-as-needed" => self.items.push(Item::AsNeeded(name == b"as-needed")),
+            b"fortran-common" | b"no-fortran-common" => {
+                self.replaces_commons = name == b"fortran-common"
+            }
+            b"shared" | b"Bshareable" => self.shared = true,
+            b"pie" => {}
             _ => return false,
         }
         true
@@ -136,7 +155,9 @@ impl HostLine {
         match name {
             b"o" | b"output" => self.output = path(value),
             b"l" | b"library" => self.items.push(Item::Library(os_str(value).into())),
-            b"T" | b"script" => self.items.push(Item::Script(path(value))),
+            b"T" | b"script" | b"dT" | b"default-script" => {
+                self.items.push(Item::Script(path(value)))
+            }
             b"L" | b"library-path" => {
                 share("-L");
                 self.library_paths.push(path(value));
@@ -146,14 +167,10 @@ impl HostLine {
             b"flavor" => share("-flavor"),
             b"rpath" => share("-rpath"),
             b"rpath-link" => share("-rpath-link"),
-            b"u" | b"undefined" | b"require-defined" | b"e" | b"entry" => {
-                self.required.push(value.into())
-            }
-            b"defsym" => {
-                let is_symbol = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.$".contains(byte);
-                let names = value.split(|byte| !is_symbol(byte)).filter(|name| !name.is_empty());
-                self.required.extend(names.skip(1).map(Vec::from));
-            }
+            b"u" | b"undefined" | b"require-defined" => self.required.push(value.into()),
+            b"undefined-glob" => self.required_patterns.push(value.into()),
+            b"e" | b"entry" => self.entry = Some(value.into()),
+            b"defsym" => self.items.push(Item::Definition(value.into())),
             b"wrap" => self.wrapped.push(value.into()),
             b"b" | b"format" => self.is_binary = value == b"binary",
             b"version-script"

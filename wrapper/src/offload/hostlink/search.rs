@@ -1,15 +1,18 @@
 //! Finds and opens the host link's inputs the way the host linker will.
 
 use super::line::{HostLine, Item, is_named_as_input};
-use super::members::{Family, HostInputs};
+use super::members::{Family, HostInputs, Statement};
 use super::script::HostScript;
+use super::symbols::is_shared_library;
 use crate::offload::target::Host;
 use foldhash::HashMap;
+use gpuld_formats::elf::Elf;
 use gpuld_formats::{FileKind, archive};
 use gpuld_linker::base::path::joined;
 use gpuld_linker::base::path::os_str;
 use gpuld_linker::base::text;
 use gpuld_linker::base::workers::Workers;
+use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Errors, Extraction, Files, Result, input};
 use std::cell::OnceCell;
 use std::ffi::OsStr;
@@ -36,6 +39,7 @@ struct State {
     is_static: bool,
     is_whole: bool,
     is_lazy: bool,
+    is_as_needed: bool,
 }
 
 struct Search<'l, 'a> {
@@ -49,7 +53,11 @@ struct Search<'l, 'a> {
     default_folders: OnceCell<Vec<PathBuf>>,
     state: State,
     saved_states: Vec<State>,
-    group_depth: usize,
+    /// For each open group, the index of its first file.
+    group_starts: Vec<usize>,
+    /// Whether a `-T` script or a `--defsym` is being read, and not a script among the inputs.
+    is_in_option: bool,
+    entry: Option<Vec<u8>>,
     /// The scripts that are being read, outermost first.
     scripts: Vec<PathBuf>,
     nested_scripts: usize,
@@ -64,7 +72,14 @@ pub fn open_inputs<'a>(
     files: &'a dyn Files,
     workers: &Workers,
 ) -> Result<HostInputs<'a>> {
-    let (required, wrapped) = (line.required.clone(), line.wrapped.clone());
+    let inputs = HostInputs {
+        family: linker.family,
+        required_patterns: line.required_patterns.clone(),
+        wrapped: line.wrapped.clone(),
+        replaces_commons: line.replaces_commons
+            || matches!(linker.family, Family::Bfd | Family::Unknown),
+        ..HostInputs::default()
+    };
     let mut search = Search {
         line,
         linker,
@@ -75,13 +90,22 @@ pub fn open_inputs<'a>(
         default_folders: OnceCell::new(),
         state: State { is_static: line.relocatable, ..State::default() },
         saved_states: Vec::new(),
-        group_depth: 0,
+        group_starts: Vec::new(),
+        is_in_option: false,
+        entry: None,
         scripts: Vec::new(),
         nested_scripts: 0,
-        inputs: HostInputs { required, wrapped, ..HostInputs::default() },
+        inputs,
         errors: Errors::default(),
     };
+    line.required.iter().for_each(|name| search.require(0, name));
     search.visit_all(&line.items);
+    // GNU ld closes the groups that the line leaves open.
+    search.visit_all(&vec![Item::Group(false); search.group_starts.len()]);
+    search.require_entry();
+    if linker.family == Family::Lld && !line.relocatable {
+        search.open_dependent_libraries();
+    }
     search.errors.check().map(|()| search.inputs)
 }
 
@@ -113,9 +137,6 @@ impl Search<'_, '_> {
         for item in items {
             let visited = self.visit(item);
             self.errors.keep(visited);
-            if self.linker.family == Family::Gnu && self.group_depth == 0 && !self.state.is_lazy {
-                self.inputs.passes.push(self.inputs.files.len());
-            }
         }
     }
 
@@ -130,17 +151,89 @@ impl Search<'_, '_> {
                     let _ = self.open(path);
                 }
             }
-            Item::Script(ref path) => self.open(self.find_from(Path::new(""), path))?,
+            Item::Script(ref path) => {
+                self.is_in_option = true;
+                let opened = self.open(self.find_from(Path::new(""), path));
+                self.is_in_option = false;
+                opened?
+            }
+            Item::Definition(ref text) => {
+                self.is_in_option = true;
+                self.visit_all(&HostScript::parse(text).items);
+                self.is_in_option = false;
+            }
+            Item::Statement(ref statement) => self.add_statement(statement.clone()),
+            Item::Extern(ref name) => {
+                let is_in_place =
+                    !self.is_in_option && matches!(self.linker.family, Family::Bfd | Family::Gold);
+                self.require(if is_in_place { self.inputs.files.len() } else { 0 }, name)
+            }
+            Item::AsNeeded(is_on) => self.state.is_as_needed = is_on,
             Item::Library(ref name) => self.open(self.find_library(name)?)?,
             Item::Static(is_on) => self.state.is_static = is_on,
             Item::WholeArchive(is_on) => self.state.is_whole = is_on,
             Item::Lazy(is_on) => self.state.is_lazy = is_on,
-            Item::Group(true) => self.group_depth += 1,
-            Item::Group(false) => self.group_depth = self.group_depth.saturating_sub(1),
+            Item::Group(true) => self.group_starts.push(self.inputs.files.len()),
+            Item::Group(false) => {
+                let start = self.group_starts.pop().filter(|_| self.group_starts.is_empty());
+                self.inputs.groups.extend(start.map(|start| start..self.inputs.files.len()));
+            }
             Item::PushState => self.saved_states.push(self.state),
             Item::PopState => self.state = self.saved_states.pop().unwrap_or(self.state),
         }
         Ok(())
+    }
+
+    fn require(&mut self, position: usize, name: &[u8]) {
+        self.inputs
+            .statements
+            .push((position, Statement { refers: vec![name.into()], ..Statement::default() }));
+    }
+
+    fn require_entry(&mut self) {
+        let Self { line, linker: &Linker { family, .. }, .. } = *self;
+        let needs_none =
+            line.relocatable && family != Family::Mold || line.shared && family == Family::Bfd;
+        let implied = (!needs_none).then(|| self.entry.take().unwrap_or(b"_start".into()));
+        if let Some(name) = line.entry.clone().or(implied) {
+            self.require(if family == Family::Lld { usize::MAX } else { 0 }, &name);
+        }
+    }
+
+    /// Each linker has its own moment at which an expression counts.
+    fn add_statement(&mut self, mut statement: Statement) {
+        let position = match self.linker.family {
+            Family::Lld | Family::Unknown => usize::MAX,
+            Family::Gold if !self.is_in_option => self.inputs.files.len(),
+            Family::Gold | Family::Mold => 0,
+            Family::Bfd => {
+                // It evaluates `DEFINED(x) ? x : 0` at once, and so never asks for `x`.
+                statement.refers.retain(|name| !statement.tests.contains(name));
+                self.inputs.files.len()
+            }
+        };
+        if self.linker.family == Family::Gold && statement.is_provided {
+            statement.refers.iter().for_each(|name| self.require(position, name));
+        }
+        self.inputs.statements.push((position, statement));
+    }
+
+    /// lld adds the libraries that objects name with `#pragma comment(lib, ...)`, and is the judge of
+    /// those that are missing.
+    fn open_dependent_libraries(&mut self) {
+        let (mut seen, mut done) = (foldhash::HashSet::default(), 0);
+        self.state = State { is_static: self.state.is_static, ..State::default() };
+        while let Some(&InputFile { bytes, .. }) = self.inputs.files.get(done) {
+            done += 1;
+            let names =
+                Elf::peek(bytes, object::elf::SHT_LLVM_DEPENDENT_LIBRARIES).unwrap_or_default();
+            for name in
+                names.split(|&byte| byte == 0).filter(|name| !name.is_empty() && seen.insert(*name))
+            {
+                let as_file = || self.find_from(Path::new(""), os_str(name).as_ref());
+                let _ = self.open(self.find_library(os_str(name)).unwrap_or_else(|_| as_file()));
+            }
+        }
     }
 
     fn open(&mut self, path: PathBuf) -> Result<()> {
@@ -148,13 +241,23 @@ impl Search<'_, '_> {
             || self.files.read(&path).map_err(|error| Diagnostic::io("open", &path, error)),
             |it| Ok(*it),
         )?;
+        let (kind, family) = (FileKind::of(bytes), self.linker.family);
         let extraction = match self.state {
-            _ if FileKind::of(bytes) == FileKind::Other => return self.open_script(path, bytes),
-            State { is_whole: true, .. } => Extraction::Always,
+            _ if kind == FileKind::Other => return self.open_script(path, bytes),
+            State { is_whole: true, .. } if kind == FileKind::Archive || family == Family::Gold => {
+                Extraction::Always
+            }
             State { is_lazy: true, .. } => Extraction::OnDemand,
             _ => Extraction::Usual,
         };
-        self.inputs.files.extend(input::open(path.into(), bytes, extraction, self.files)?);
+        for mut file in input::open(path.into(), bytes, extraction, self.files)? {
+            if is_shared_library(&file) {
+                // gold and lld heed the symbols of a library even if they drop it in the end.
+                file.on_demand =
+                    self.state.is_as_needed && matches!(family, Family::Bfd | Family::Mold);
+            }
+            self.inputs.files.push(file);
+        }
         Ok(())
     }
 
@@ -182,7 +285,7 @@ impl Search<'_, '_> {
         let script = HostScript::parse(&text);
         self.folders
             .extend(script.library_paths.iter().map(|it| in_sysroot(it, &self.line.sysroot)));
-        self.inputs.required.extend(script.required);
+        self.entry = script.entry.or(self.entry.take());
         self.scripts.push(path);
         self.visit_all(&script.items);
         self.scripts.pop();

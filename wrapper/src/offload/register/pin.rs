@@ -7,7 +7,7 @@ use super::fatbin::Runtime;
 use super::program::{
     Item, NULL, Program, Scope, Section, Step, Symbol, Value, Variable, Width, call,
 };
-use crate::offload::scan::is_shared_library;
+use crate::offload::hostlink::symbols::is_shared_library;
 use gpuld_formats::{FileKind, elf::Elf};
 use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Result};

@@ -28,6 +28,9 @@ pub struct Entry {
 }
 
 impl Table {
+    /// Clang's symbol for an entry is this and the name of its kernel or variable.
+    pub const ENTRY_PREFIX: &'static [u8] = b".offloading.entry.";
+
     pub const ALL: [Self; 4] = [
         Self::Shared,
         Self::Separate(Language::OpenMp),
@@ -54,6 +57,10 @@ impl Table {
         if self == Self::Shared { 56 } else { 32 }
     }
 
+    pub fn name_offset(self) -> u8 {
+        if self == Self::Shared { 24 } else { 8 }
+    }
+
     pub fn entry(self, pointer: Variable) -> Entry {
         let field = |offset, width| pointer.get().load(offset, width);
         let long = |offset| field(offset, Width::Bytes8);
@@ -62,14 +69,14 @@ impl Table {
                 language: Some(field(10, Width::Bytes2)),
                 flags: field(12, Width::Bytes4),
                 address: long(16),
-                name: long(24),
+                name: long(self.name_offset()),
                 size: long(32),
                 data: field(40, Width::Bytes4),
                 slot: Some(long(48)),
             },
             Self::Separate(_) => Entry {
                 address: long(0),
-                name: long(8),
+                name: long(self.name_offset()),
                 size: long(16),
                 flags: field(24, Width::Bytes4),
                 data: field(28, Width::Bytes4),
