@@ -21,6 +21,8 @@ use object::elf;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+/// The symbol type of a kernel in Mesa objects and in code object version 2.
+const OLD_KERNEL: elf::SymbolType = elf::SymbolType(10);
 /// `s_nop`, `s_code_end` and zeros.
 const PADDING: [u32; 3] = [0xbf80_0000, 0xbf9f_0000, 0];
 
@@ -261,7 +263,7 @@ fn starts(object: &Object, info: &Info) -> Vec<Function> {
     let named = object.symbols.iter().filter_map(|symbol| {
         let is_label = symbol.kind() == elf::STT_NOTYPE && !symbol.is_local();
         let Place::Section(index) = symbol.place() else { return None };
-        (symbol.kind() == elf::STT_FUNC || is_label).then(|| Function {
+        (matches!(symbol.kind(), elf::STT_FUNC | OLD_KERNEL) || is_label).then(|| Function {
             start: CodePlace { section: object.section_id(index), offset: symbol.value() },
             end: symbol.value().saturating_add(symbol.size()),
             symbol: symbol.index(),
