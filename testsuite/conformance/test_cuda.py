@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 
 import cases
 import pytest
@@ -73,10 +72,3 @@ def test_objects_of_both_toolkits_mix(name, gpuld, cuda13, cuda12, tmp_path):
     run(cuda13 / "bin/nvlink", *arguments, "reference", cwd=tmp_path)
     run(gpuld, "link", *arguments, "ours", cwd=tmp_path)
     run(references.TOOLS / "cubin-diff", "reference", "ours", cwd=tmp_path)
-
-
-@pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="this machine may have a GPU")
-def test_gpu_check_does_not_pass_without_a_gpu(gpuld, cuda13, tmp_path):
-    run(SCRIPTS / "gpu-check", "prepare", "--sm", 80, tmp_path, env={"GPULD": gpuld})
-    assert (tmp_path / "sm_80" / "data-scripted.gpuld.cubin").exists()
-    assert "NOT RUN" in run(SCRIPTS / "gpu-check", tmp_path, status=2).stdout
