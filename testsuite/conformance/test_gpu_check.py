@@ -3,7 +3,6 @@
 import shutil
 from pathlib import Path
 
-import pytest
 import references
 from gpu_check import programs
 from support import run
