@@ -1,4 +1,4 @@
-//! The little of PTX that linking and listing need: its header, and the names of its kernels.
+//! The little of PTX that linking and listing need: its header, its kernels and its dynamic arrays.
 //!
 //! PTX is free-form text with the comments of C. It opens with `.version` and `.target`, before which
 //! ptxas allows only comments and the line markers of a preprocessor.
@@ -57,6 +57,19 @@ pub fn kernels(text: &[u8]) -> impl Iterator<Item = &[u8]> {
             std::mem::replace(&mut previous, token) != b".extern" && token == b".entry"
         })?;
         tokens.next()
+    })
+}
+
+/// The name and the alignment of each `.extern .shared` array that has no size. The search passes
+/// over the code without reading it, so it also finds a declaration in a comment.
+pub fn dynamic_shared_arrays(text: &[u8]) -> impl Iterator<Item = (&[u8], u64)> {
+    memmem::find_iter(text, b".extern").filter_map(|start| {
+        let declaration = Vec::from_iter(tokens(&text[start..]).take(8));
+        let [_, b".shared", b".align", align, _, name, b"[", b"]"] = declaration[..] else {
+            return None;
+        };
+        let align: u16 = str::from_utf8(align).ok()?.parse().ok()?;
+        align.is_power_of_two().then_some((name, align.into()))
     })
 }
 
@@ -123,6 +136,14 @@ mod tests {
         for text in ["", "/* .version 8.0", ".version = 8;", "SECTIONS { .version 8.0 }"] {
             assert!(!is_ptx(text.as_bytes()), "{text}");
         }
+    }
+
+    #[test]
+    fn finds_dynamic_arrays_and_no_other_shared_variables() {
+        let text =
+            b".extern .shared .align 64 .b8 pool[];\n.extern .shared .align 8 .b8 sized[4];\n\
+            .extern .func f();.extern\t.shared .align 4 .f32 _Z1a [ ];";
+        assert_eq!(Vec::from_iter(dynamic_shared_arrays(text)), [(&b"pool"[..], 64), (b"_Z1a", 4)]);
     }
 
     #[test]

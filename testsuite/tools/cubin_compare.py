@@ -5,6 +5,8 @@ import hashlib
 import importlib.machinery
 import importlib.util
 import itertools
+import re
+import struct
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,8 @@ def load_cubin_diff() -> Any:
 
 
 cubin_diff = load_cubin_diff()
+STB_WEAK = 2
+CODE_DESCRIPTIONS = re.compile(r"section (\.nv\.merc\.rela|\.rela)?\.(debug_frame|debug_line|nv_debug_line_sass):")
 
 
 def is_regenerated(arch: str) -> bool:
@@ -48,10 +52,27 @@ def order_differences(reference: Any, ours: Any) -> list[str]:
     return list(itertools.islice(misplaced, 1))
 
 
+def described_functions(cubin: Any) -> list[str]:
+    """The weak functions that .debug_frame has entries for, once for each entry."""
+    return [symbol.name for table in cubin.sections if table.name == ".rela.debug_frame"
+            for _, _, index, _ in struct.iter_unpack("<QIIq", table.data)
+            if (symbol := cubin.symbol(table, index)).info >> 4 == STB_WEAK]
+
+
+def differs_by_a_replaced_copy(reference: Any, ours: Any) -> bool:
+    """From sm_100, nvlink can describe a weak function a second time, with the entries of a copy that it replaced.
+    docs/cuda.md says why gpuld does not. It must still describe each function, and once."""
+    theirs = described_functions(reference)
+    return len(set(theirs)) < len(theirs) and sorted(set(theirs)) == sorted(described_functions(ours))
+
+
 def differences(reference: Path, ours: Path, arch: str) -> list[str]:
     """How `ours` (B) differs from `reference` (A) in meaning, or else in the order of sections and symbols."""
     options = argparse.Namespace(no_mercury=False, no_scoreboards=is_regenerated(arch))
     lines = list(cubin_diff.differences(*(cubin_diff.describe(path, options) for path in (reference, ours))))
     # What is missing comes first and debug sections last, since those mostly follow from the rest.
     lines.sort(key=lambda line: (": only in " not in line, "debug_" in line))
-    return lines or order_differences(*(cubin_diff.Cubin(path, options) for path in (reference, ours)))
+    cubins = [cubin_diff.Cubin(path, options) for path in (reference, ours)]
+    if is_regenerated(arch) and differs_by_a_replaced_copy(*cubins):
+        lines = [line for line in lines if not CODE_DESCRIPTIONS.match(line)]
+    return lines or order_differences(*cubins)

@@ -63,6 +63,11 @@ class Generator:
             for space, feature, most in [("shared", "shared", 9), ("const", "constant", 5), ("global", "global", 5)]
             for n in range(rng.randint(1, most) if feature in self.features else 0)]
         self.line = 0
+        # A second stream, so that the rest of a program does not depend on these choices.
+        self.extra = random.Random(f"extra {seed}")
+        self.dynamic = {f"dynamic{n}": self.extra.choice([4, 16, 16, 64, 256]) for n in range(self.extra.randint(1, 3))}
+        for variable in self.variables:
+            variable.align *= 8 if variable.space == "shared" and self.extra.random() < 0.05 else 1
 
     def linkage(self) -> tuple[str, list[int]]:
         files = range(self.file_count)
@@ -80,6 +85,8 @@ class Generator:
             program.ptxas_flags.append("-lineinfo")
         if self.random.random() < 0.15:
             program.link_flags.append(f"--kernels-used={self.random.choice(self.kernels).name}")
+        if self.extra.random() < 0.15 and not self.regenerated:
+            program.link_flags.append("-g")
         return program
 
     def file(self, file: int) -> str:
@@ -92,7 +99,7 @@ class Generator:
         words = set("\n".join(bodies + tables).translate(str.maketrans(",;[]+{}()", " " * 9)).split())
         lines = [".version 8.0", ".target sm_75", ".address_size 64", f'.file 1 "unit{file}.cu"']
         lines += [text for name, text in DRIVER_FUNCTIONS.items() if name in words]
-        lines += [".extern .shared .align 16 .b8 dynamic[];"] if "dynamic" in words else []
+        lines += [f".extern .shared .align {align} .b8 {name}[];" for name, align in self.dynamic.items() if name in words]
         lines += [f"{it.linkage if file in it.homes else '.extern'} {it.signature()};"
                   for it in functions if it.name in words]
         lines += [self.variable(it, file) for it in variables if file in it.homes or it.name in words]
@@ -142,7 +149,9 @@ class Generator:
             own = Variable(f"own{self.next_line()}", "", [], "shared", rng.choice([4, 8]), 4 * rng.choice([1, 2, 3, 8]))
             steps.append(f".shared .align {own.align} .b8 {own.name}[{own.size}];" + self.access(own))
         if self.uses("dynamic", 0.15):
-            steps.append(self.access(Variable("dynamic", "", [], "shared", 16, 8)))
+            steps.append(self.access(Variable(self.extra.choice(list(self.dynamic)), "", [], "shared", 16, 8)))
+        if self.extra.random() < 0.03:
+            steps.append("{ .reg .pred %q; isspacep.const %q, %d0; selp.u32 %r0, %r0, 1, %q; }")
         if self.uses("barrier", 0.3):
             steps.append(f"bar.sync {rng.randint(0, 7)};")
         if self.uses("frame", 0.4):

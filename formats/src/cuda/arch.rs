@@ -56,8 +56,10 @@ impl Arch {
         // CUDA 13 renamed sm_101 to sm_110.
         let renamed = |sm| if sm == 101 { 110 } else { sm };
         let (from, to) = (renamed(self.sm), renamed(target.sm));
-        let runs_on_later_chip =
-            matches!((from, to), (70, 75) | (80, 86 | 89) | (86, 89) | (100, 103) | (120, 121));
+        let runs_on_later_chip = matches!(
+            (from, to),
+            (70, 75) | (80, 86 | 89) | (86, 89) | (100, 103 | 107) | (103, 107) | (120, 121)
+        );
         from == to || (runs_on_later_chip && self.variant != Variant::Specific)
     }
 

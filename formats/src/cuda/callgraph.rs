@@ -42,6 +42,11 @@ pub fn pairs(section: &[u8]) -> Result<impl DoubleEndedIterator<Item = [u32; 2]>
 
 /// The entries of `.nv.callgraph`, each with the part that it stands in.
 pub fn entries(section: &[u8]) -> Result<impl Iterator<Item = (Part, [u32; 2])>> {
+    let is_marker = |&[first, second]: &[u32; 2]| first == 0 && second.cast_signed() < 0;
+    let is_known = |pair: &[u32; 2]| Part::ALL.iter().any(|part| part.marker() == *pair);
+    if let Some([_, marker]) = pairs(section)?.filter(is_marker).find(|pair| !is_known(pair)) {
+        return Err(Error::unsupported("part of .nv.callgraph", marker.cast_signed()));
+    }
     let mut part = Part::Call;
     Ok(pairs(section)?.filter_map(move |pair| {
         let opened = Part::ALL.into_iter().find(|part| part.marker() == pair);

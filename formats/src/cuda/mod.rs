@@ -1,7 +1,7 @@
 //! NVIDIA cubins: ELF files with one section per function and an address space per kind of memory.
 //!
 //! NVIDIA documents little of the format. What is here was observed in the files that ptxas and
-//! nvlink 12.9 and 13.0 write; names are those that `cuobjdump -elf` prints.
+//! nvlink 12.9, 13.0 and 13.5 write; names are those that `cuobjdump -elf` prints.
 
 pub mod arch;
 pub mod callgraph;
@@ -41,6 +41,9 @@ pub const SHT_MERCURY_INFO: SectionType = SectionType(0x7000_0083);
 pub const SHT_MERCURY_LITERALS: SectionType = SectionType(0x7000_0084);
 pub const SHT_MERCURY_SYMTAB: SectionType = SectionType(0x7000_0085);
 pub const SHT_COMPAT: SectionType = SectionType(0x7000_0086);
+/// From CUDA 13.5 the Mercury image has a call graph and prototypes of its own.
+pub const SHT_MERCURY_CALLGRAPH: SectionType = SectionType(0x7000_008a);
+pub const SHT_MERCURY_PROTOTYPE: SectionType = SectionType(0x7000_008b);
 
 /// Marks the sections of the Mercury image, a second encoding of the program from sm_100 on.
 pub const SHF_MERCURY: SectionFlags = SectionFlags(0x1000_0000);

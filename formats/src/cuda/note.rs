@@ -1,7 +1,8 @@
 //! The notes of ABI 8: which tools made a cubin, and for which virtual architecture.
 
-use crate::elf::Note;
+use crate::elf::{Elf, Note, notes};
 use object::elf::SectionFlags;
+use std::fmt;
 
 const OWNER: &[u8] = b"NVIDIA Corp";
 
@@ -9,6 +10,42 @@ const OWNER: &[u8] = b"NVIDIA Corp";
 pub const SHF_TOOLS: SectionFlags = SectionFlags(0x200_0000);
 /// Marks `.note.nv.cuinfo`, which CUDA 12 calls `.note.nv.cuver`.
 pub const SHF_TARGET: SectionFlags = SectionFlags(0x100_0000);
+
+/// A release of CUDA, as ten times its major version plus its minor one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Toolkit(pub u32);
+
+impl Toolkit {
+    pub const CUDA_13_0: Self = Self(130);
+    pub const CUDA_13_3: Self = Self(133);
+    pub const CUDA_13_5: Self = Self(135);
+    /// The newest release whose objects have been studied.
+    pub const NEWEST: Self = Self::CUDA_13_5;
+}
+
+impl fmt::Display for Toolkit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.0 / 10, self.0 % 10)
+    }
+}
+
+/// The release that made a cubin. ABI 7 has it in `e_version`, and later ones in the text of the
+/// first tool's note, as in "release 13.0, V13.0.88", or in the note of the target.
+pub fn toolkit(cubin: &Elf) -> Option<Toolkit> {
+    if cubin.header().abi_version == 7 {
+        return Some(Toolkit(cubin.version()));
+    }
+    let section =
+        |flag| cubin.sections().find(|section| section.has(flag)).map(|section| section.data());
+    let of_target = || Target::parse(*notes(section(SHF_TARGET)?, 4).ok()?.first()?)?.toolkit();
+    of_target().or_else(|| {
+        let text = String::from_utf8_lossy(section(SHF_TOOLS)?).into_owned();
+        let (major, minor) = text.split_once("release ")?.1.split_once(',')?.0.split_once('.')?;
+        Some(Toolkit(
+            u32::from(major.parse::<u8>().ok()?) * 10 + u32::from(minor.parse::<u8>().ok()?),
+        ))
+    })
+}
 
 /// Appends a note of `.note.nv.tkinfo`: a version, the offsets of five strings, and the strings.
 pub fn write_tool(out: &mut Vec<u8>, tool: &str, release: &str, options: &str) {
@@ -41,6 +78,12 @@ impl<'a> Target<'a> {
             virtual_sm: u16::from_le_bytes([c, d]),
             rest,
         })
+    }
+
+    /// `None` in CUDA 12.
+    pub fn toolkit(&self) -> Option<Toolkit> {
+        let word = self.rest.first_chunk().filter(|_| self.version >= 2)?;
+        Some(Toolkit(u32::from_le_bytes(*word)))
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {

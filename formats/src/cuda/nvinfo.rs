@@ -56,14 +56,41 @@ attributes! {
     SYSCALLS_FALLBACK = 0x5d, CUDA_REQ = 0x5e, MERCURY_ISA_VERSION = 0x5f,
 }
 
+// Version 1 of `gpuld dump` shows the following by number, so `name` leaves them out.
+pub const CLUSTER_LAUNCH_CONTROL_USED: u8 = 0x62;
+pub const MIN_PER_CTA_MEMORY_SIZE: u8 = 0x64;
+pub const LANGUAGE: u8 = 0x66;
+/// It has no public name. nvlink gives it to each function for sm_107, always as 0.
+pub const ADDED_FOR_SM_107: u8 = 0x67;
+pub const GRID_ATTRIBUTES: u8 = 0x68;
+pub const NVSAL_SW_WAR: u8 = 0x6b;
+pub const PREEXIT_USED: u8 = 0x6d;
+
+/// Whether we know what a link does with an attribute of `.nv.info`. Each up to the last that
+/// `cuobjdump` 13.5 names was given to a function in turn, to see what nvlink made of it.
+#[inline]
+pub fn is_known(attribute: u8) -> bool {
+    (PAD..=PREEXIT_USED).contains(&attribute) && attribute != SAM_REGION_STACK_SIZE
+}
+
 /// The attributes of `.nv.compat`, which has a numbering of its own.
 pub mod compat {
     pub const ISA_CLASS: u8 = 0x02;
     pub const INST_TENSORMAP: u8 = 0x03;
     pub const INST_TCGEN05_MMA: u8 = 0x05;
+    pub const OPPORTUNISTIC_FINALIZATION: u8 = 0x06;
     pub const MERCURY_ISA_VERSION: u8 = 0x07;
     pub const ACCELERATOR_TARGET: u8 = 0x09;
     pub const CAN_FASTPATH_FINALIZE: u8 = 0x0b;
+    pub const INTERNAL_TARGET: u8 = 0x0c;
+    /// It has no public name, and values like those of `MERCURY_ISA_VERSION`.
+    pub const SECOND_ISA_VERSION: u8 = 0x0d;
+    pub const FINALIZER_VERSION: u8 = 0x0e;
+    pub const MIN_FINALIZER_VERSION: u8 = 0x0f;
+
+    pub fn is_known(attribute: u8) -> bool {
+        (1..=MIN_FINALIZER_VERSION).contains(&attribute)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

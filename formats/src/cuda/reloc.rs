@@ -7,6 +7,7 @@
 use crate::reloc::Field;
 use crate::reloc::Range::{SignedOrUnsigned, Wraps};
 
+pub const ABS32: u32 = 1;
 pub const ABS64: u32 = 2;
 /// A variable's address in the generic address space.
 pub const GENERIC64: u32 = 4;

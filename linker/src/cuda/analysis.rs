@@ -1,7 +1,8 @@
 //! All that is known of the program before anything has an offset.
 
 use super::calls::Calls;
-use super::host::Launches;
+use super::dynamic_arrays::Alignments;
+use super::inputs::Hints;
 use super::live::{self, Alive, Verdict};
 use super::program::{FunctionId, Program};
 use super::resources::Resources;
@@ -19,6 +20,8 @@ pub struct Analysis<'a> {
     pub calls: Calls<'a>,
     pub alive: Alive,
     pub resources: Resources,
+    /// Empty under `--no-repair`.
+    pub dynamic_alignments: Alignments,
     pub options: &'a Options,
     /// By `GlobalId`: it stays undefined in the output.
     imported: Vec<bool>,
@@ -28,7 +31,7 @@ impl<'a> Analysis<'a> {
     pub fn new(
         program: Program<'a>,
         arch: Arch,
-        launches: Option<&Launches>,
+        hints: &Hints,
         verdicts: &[Verdict],
         options: &'a crate::Options,
         workers: &Workers,
@@ -39,7 +42,7 @@ impl<'a> Analysis<'a> {
         let calls = Calls::unite(&program, target.is_cuda_13(), !options.no_repair);
         let (agreement, alive) = workers.join(
             || check::agreement(&program, &calls),
-            || live::collect(&program, &calls, launches, verdicts, options, report),
+            || live::collect(&program, &calls, hints.launches.as_ref(), verdicts, options, report),
         );
         agreement?;
         target.check_retargeting(&program, &alive)?;
@@ -47,7 +50,12 @@ impl<'a> Analysis<'a> {
             || check::undefined(&program, &calls, &alive, options.relocatable),
             || Resources::fold(&program, &calls, &alive, workers),
         );
+        let dynamic_alignments = match options.no_repair {
+            true => Alignments::default(),
+            false => Alignments::gather(&program, &hints.dynamic_arrays),
+        };
         Ok(Self {
+            dynamic_alignments,
             program,
             target,
             calls,

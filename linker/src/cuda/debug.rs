@@ -6,9 +6,10 @@
 
 use super::live::Alive;
 use super::program::Program;
-use super::scan::{Role, Space};
+use super::scan::{Role, Space, Unit};
 use crate::base::workers::Workers;
 use crate::input::object::{Object, SectionId, SymbolRef};
+use gpuld_formats::cuda::{note::Toolkit, reloc};
 use gpuld_formats::elf::{Relocation, Section};
 use std::ops::Range;
 
@@ -39,12 +40,25 @@ pub fn prune(program: &Program, alive: &Alive, workers: &Workers) -> PrunedSecti
                 name => describes_code(name).then_some(Cutter::lines)?,
             };
             let mut relocations: Vec<_> = object.relocations(section.index()).collect();
+            if section.name() == b".debug_line" {
+                relocations.extend(string_offset(object, unit, section));
+            }
             relocations.sort_by_key(|relocation| relocation.offset);
             Some((id, cut(&Cutter { program, alive, object, bytes: section.data(), relocations })?))
         });
         pruned.collect::<Vec<_>>()
     };
     workers.map(&program.resolution.objects, of_object).into_iter().flatten().collect()
+}
+
+/// The header of a line table with inlined functions ends with the offset of their names in
+/// `.debug_str`. ptxas gives that a relocation only in the Mercury twin, which has the same header.
+fn string_offset(object: &Object, unit: &Unit, lines: Section) -> Option<Relocation> {
+    let is_strings =
+        |relocation: &Relocation| object.symbol_name(relocation.symbol) == b".debug_str";
+    let twin = unit.mercury.as_ref()?.relocations(lines.index()).iter().find(is_strings)?;
+    let has_own = object.relocations(lines.index()).any(|relocation| is_strings(&relocation));
+    (!has_own).then_some(Relocation { kind: reloc::ABS32, ..twin })
 }
 
 /// Its methods return `None` for a section of another shape than ptxas gives it, which then stays whole.
@@ -139,10 +153,13 @@ impl Cutter<'_> {
     /// One unit, with a sequence for each function that starts by setting the address.
     fn lines(&self) -> Option<Pruned> {
         const SET_ADDRESS: [u8; 3] = [0, 9, 2];
+        const END_SEQUENCE: [u8; 3] = [0, 1, 1];
         let length = u32::from_le_bytes(*self.bytes.first_chunk()?);
         let mut sequences = Vec::new();
         let mut end = Some(length as usize + 4).filter(|&end| end == self.bytes.len())?;
-        for relocation in self.relocations.iter().rev() {
+        let addresses =
+            self.relocations.iter().filter(|relocation| relocation.kind != reloc::ABS32);
+        for relocation in addresses.rev() {
             let start = usize::try_from(relocation.offset)
                 .ok()?
                 .checked_sub(SET_ADDRESS.len())
@@ -156,6 +173,9 @@ impl Cutter<'_> {
         sequences.sort_by_key(|&(rank, _)| rank);
         let mut pruned = Pruned::default();
         self.copy(0..end, &mut pruned);
+        if sequences.is_empty() && self.program.toolkit >= Some(Toolkit::CUDA_13_5) {
+            pruned.bytes.extend(END_SEQUENCE);
+        }
         sequences.into_iter().for_each(|(_, sequence)| self.copy(sequence, &mut pruned));
         let length = pruned.bytes.len() as u32 - 4;
         pruned.bytes[..4].copy_from_slice(&length.to_le_bytes());

@@ -7,7 +7,7 @@
 use super::Analysis;
 use super::check::is_dynamic_shared;
 use super::fixups::Listing;
-use super::scan::{Part, Role, View};
+use super::scan::{Part, Role, Space, View};
 use super::slot::{Key, Linked, Slot, Table};
 use super::symbols;
 use crate::base::workers::Workers;
@@ -160,6 +160,12 @@ impl Visit<'_, '_, '_> {
         let Some(slot) = self.linked.key_of(object.id, table.info()).map(Key::native) else {
             return;
         };
+        // A constant bank gets its table with the first relocation that stays.
+        let role = self.linked.analysis.program.role(object.id, table.info());
+        let stay = self.linked.fixups.of(View::Native, object.id).listed_of(table.info());
+        if matches!(role, Role::Merged(Space::Constant(_))) && stay.is_empty() {
+            return;
+        }
         let is_rel = table.kind() == elf::SHT_REL;
         self.create(slot.listing(if is_rel { Listing::Rel } else { Listing::Rela }));
         if self.linked.analysis.options.preserve_relocs {

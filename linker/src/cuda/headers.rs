@@ -4,7 +4,6 @@ use super::Analysis;
 use super::fixups::Listing;
 use super::outline::{Class, OutputSection};
 use super::scan::{Part, Space, View};
-use super::shared::DYNAMIC_ALIGN;
 use super::slot::{Key, Slot, Table};
 use super::tables::Tables;
 use super::{place::GLOBAL_FLAGS, program::FunctionId, symbols};
@@ -118,11 +117,14 @@ impl Tables<'_, '_, '_> {
             }
             Table::Info => SectionHeader { sh_link, ..header(info_type(view), NO_FLAGS, 4) },
             Table::Compat => header(cuda::SHT_COMPAT, NO_FLAGS, 4),
-            Table::CallGraph => {
-                SectionHeader { sh_link, sh_entsize: 8, ..header(cuda::SHT_CALLGRAPH, NO_FLAGS, 4) }
-            }
-            Table::Prototypes => {
-                SectionHeader { sh_link, sh_entsize: 8, ..header(cuda::SHT_PROTOTYPE, NO_FLAGS, 4) }
+            Table::CallGraph | Table::Prototypes => {
+                let kind = match (table, view) {
+                    (Table::CallGraph, View::Native) => cuda::SHT_CALLGRAPH,
+                    (Table::CallGraph, View::Mercury) => cuda::SHT_MERCURY_CALLGRAPH,
+                    (_, View::Native) => cuda::SHT_PROTOTYPE,
+                    (_, View::Mercury) => cuda::SHT_MERCURY_PROTOTYPE,
+                };
+                SectionHeader { sh_link, sh_entsize: 8, ..header(kind, NO_FLAGS, 4) }
             }
             Table::RelocationActions => {
                 SectionHeader { sh_entsize: 8, ..header(cuda::SHT_RELOCATION_ACTIONS, NO_FLAGS, 8) }
@@ -135,23 +137,12 @@ impl Tables<'_, '_, '_> {
     fn pool_header(&self) -> SectionHeader {
         let analysis = self.linked.analysis;
         if !analysis.target.relocatable {
-            let (size, align) = self.linked.pool_extent().unwrap_or((0, 1));
-            let reserved =
-                if analysis.target.has_mercury_layout() || self.linked.pool_extent().is_some() {
-                    analysis.target.reserved_shared()
-                } else {
-                    0
-                };
-            let align = if size == 0 {
-                align
-            } else {
-                analysis.program.shared_pools().map(|pool| pool.align()).fold(align, u64::max)
-            };
-            let align =
-                align.max(if self.linked.memory.shared.has_dynamic { DYNAMIC_ALIGN } else { 1 });
+            let has_reserved =
+                analysis.target.has_mercury_layout() || self.linked.has_pool_variables();
+            let reserved = if has_reserved { analysis.target.reserved_shared() } else { 0 };
             return SectionHeader {
-                sh_size: size + reserved,
-                ..header(cuda::SHT_SHARED, GLOBAL_FLAGS, align)
+                sh_size: self.linked.pool_size() + reserved,
+                ..header(cuda::SHT_SHARED, GLOBAL_FLAGS, self.linked.memory.shared.pool_align)
             };
         }
         let pools = analysis.program.shared_pools();

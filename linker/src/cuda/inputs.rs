@@ -7,6 +7,7 @@
 //! The order of the cubins decides which weak copy wins and where data lies. nvlink reads the files
 //! that are named by their paths first, and then the `-l` libraries.
 
+use super::dynamic_arrays::{self, Declaration};
 use super::host::Launches;
 use super::{Options, runtime};
 use crate::base::workers::Workers;
@@ -51,8 +52,14 @@ pub struct Selection<'a> {
     pub arch: Option<Arch>,
     /// Each module's id, and the cubin without which it is not part of the link.
     pub modules: Vec<(&'a [u8], Option<&'a [u8]>)>,
+    pub hints: Hints,
+}
+
+/// What the files around the cubins tell about the program.
+pub struct Hints {
     /// `None` if every kernel may be launched.
     pub launches: Option<Launches>,
+    pub dynamic_arrays: Vec<Declaration>,
 }
 
 /// `made` keeps the cubins that are decompressed or compiled.
@@ -80,8 +87,21 @@ pub fn select<'a>(
         offers.iter().zip(&images).any(|(offer, image)| !offer.lists_launches && image.is_some());
     let launches = launches(&contents, options, all_options.no_repair);
     let offers = contents.offers;
-    let mut selection =
-        Selection { cubins: Vec::with_capacity(offers.len()), arch, modules: Vec::new(), launches };
+    let dynamic_arrays = match arch.filter(|_| !all_options.no_repair) {
+        Some(arch) => {
+            let pairs = Vec::from_iter(offers.iter().zip(&images));
+            let found = workers
+                .map(&pairs, |(offer, image)| declared_arrays(offer, image.as_deref(), arch));
+            Errors::gather(found)?.concat()
+        }
+        None => Vec::new(),
+    };
+    let mut selection = Selection {
+        cubins: Vec::with_capacity(offers.len()),
+        arch,
+        modules: Vec::new(),
+        hints: Hints { launches, dynamic_arrays },
+    };
     for (offer, image) in offers.into_iter().zip(images) {
         let bytes = image.map(|image| match image {
             Cow::Borrowed(bytes) => bytes,
@@ -413,6 +433,18 @@ fn image<'a>(
                 .into())
         }
     }
+}
+
+/// The dynamic shared arrays in a module's PTX for `target`, if its cubin lacks their alignments.
+fn declared_arrays(offer: &Offer, cubin: Option<&[u8]>, target: Arch) -> Result<Vec<Declaration>> {
+    let texts = offer.entries.iter().filter(|entry| entry.kind == Kind::PTX);
+    let nearest = texts.filter(|text| text.arch.compiles_for(target)).max_by_key(|text| text.arch);
+    let Some(entry) = nearest.filter(|_| cubin.is_some_and(dynamic_arrays::lacks_an_alignment))
+    else {
+        return Ok(Vec::new());
+    };
+    let text = offer.file.blame(entry.contents())?;
+    Ok(ptx::dynamic_shared_arrays(&text).map(|(name, align)| (name.to_vec(), align)).collect())
 }
 
 /// As under nvlink, kernels are removed only if every input lists its launches, and some list has one.

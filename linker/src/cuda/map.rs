@@ -182,8 +182,11 @@ fn sizes(analysis: &Analysis, memory: &Memory, position: usize) -> [(&'static st
         bank => bank.map_or(0, |it| it.size()),
     };
     let window = &memory.shared.windows[position];
-    let shared =
-        if window.align == 0 { 0 } else { window.size + analysis.target.reserved_shared() };
+    let shared = if memory.shared.has_section(window) {
+        window.size + analysis.target.reserved_shared()
+    } else {
+        0
+    };
     [
         ("constant0", parameters),
         ("constant2", memory.literals.extent(&analysis.alive, analysis.alive.kernels[position]).0),

@@ -109,7 +109,7 @@ impl<'a> Memory<'a> {
         let pinned: Pinned = placement.pieces().filter_map(pin).collect();
         let slot_align = if target.has_mercury_layout() { 16 } else { SLOT_SIZE };
         let (shared, (literals, images)) = workers.join(
-            || Shared::lay_out(program, calls, alive, &pinned),
+            || Shared::lay_out(analysis, &pinned),
             || {
                 (
                     Literals::lay_out(program, calls, alive),
@@ -214,9 +214,9 @@ impl<'a> Memory<'a> {
                 offset: self.images.start_in(view) + slot as u64 * SLOT_SIZE,
             },
             _ if analysis.imports(symbol) => Address::Unknown { shift: 0 },
-            _ if is_dynamic_shared(entry) => Address::Shared(
-                user.and_then(|it| self.shared.dynamic_starts.get(&it).copied()).unwrap_or(0),
-            ),
+            _ if is_dynamic_shared(entry) => {
+                Address::Shared(self.shared.dynamic_start(symbol, user))
+            }
             _ if reserved(entry) == Some(Reserved::UnifiedTable) => Address::Unchanged,
             _ => self.constant_size(analysis, symbol).map_or(Address::Removed, Address::Number),
         }

@@ -53,16 +53,31 @@ impl<'a> Mercury<'a> {
                         _ => Some(unit.info).filter(|_| section.info() == 0),
                     }
                 }
-                (elf::SHT_PROGBITS, _) if originals[section.index() as usize] == 0 => {
+                // The link builds these from the native tables, which say the same.
+                (
+                    cuda::SHT_MERCURY_SYMTAB
+                    | elf::SHT_SYMTAB_SHNDX
+                    | cuda::SHT_MERCURY_CALLGRAPH
+                    | cuda::SHT_MERCURY_PROTOTYPE,
+                    _,
+                ) => continue,
+                (kind, _) if originals[section.index() as usize] != 0 && is_twin_type(kind) => {
+                    continue;
+                }
+                (elf::SHT_PROGBITS, _) => {
                     let name = section.name().strip_prefix(b".nv.merc");
                     name.and_then(|name| object.elf.section_by_name(name)).map(|it| it.index())
                 }
-                _ => continue,
+                _ => None,
             };
-            native
-                .into_iter()
-                .filter(|&it| it != 0)
-                .for_each(|it| twins[it as usize] = section.index());
+            let native = native.filter(|&index| index != 0).ok_or_else(|| {
+                let name = String::from_utf8_lossy(section.name());
+                Error::unsupported(
+                    "cubin section",
+                    format!("{name} of type {:#x}", section.kind().0),
+                )
+            })?;
+            twins[native as usize] = section.index();
         }
         Ok(Some(Self { symbols, twins, relocations }))
     }
@@ -108,6 +123,20 @@ impl<'a> Mercury<'a> {
             None => Ok(()),
         }
     }
+}
+
+/// Whether a Mercury section of this type may stand for a native section of code or data.
+fn is_twin_type(kind: elf::SectionType) -> bool {
+    cuda::occupies_no_file_space(kind)
+        || cuda::constant_bank(kind).is_some()
+        || matches!(
+            kind,
+            elf::SHT_PROGBITS
+                | cuda::SHT_CAPSULE
+                | cuda::SHT_GLOBAL_INIT
+                | cuda::SHT_MERCURY_CONSTANTS
+                | cuda::SHT_MERCURY_LITERALS
+        )
 }
 
 /// Where in a capsule each relocation that is applied to a function goes.

@@ -11,8 +11,10 @@ mod analysis;
 mod banks;
 mod calls;
 mod check;
+mod compat;
 mod constructors;
 mod debug;
+mod dynamic_arrays;
 mod encounter;
 mod fixups;
 mod headers;
@@ -39,6 +41,7 @@ mod sort;
 mod symbols;
 mod tables;
 mod target;
+mod unknown;
 mod write;
 
 pub use options::Options;
@@ -83,7 +86,7 @@ pub(crate) fn link(
     report.cuda =
         CubinReport { arch: Some(arch), modules: linked_modules(&selection.modules, &resolution) };
     let symbols = script.declare(&mut resolution);
-    let mut program = Program::scan(resolution, workers)?;
+    let mut program = Program::scan(resolution, workers, report)?;
 
     // What each address space holds, and what each kernel needs.
     let repairs = !options.no_repair && !options.relocatable;
@@ -92,9 +95,15 @@ pub(crate) fn link(
     let mut placement = Placement::new(&program, &sources, workers)?;
     let bounds =
         constructors::bounds(&mut program.resolution, |name| repairs && placement.holds_data(name));
-    let launches = selection.launches.as_ref();
-    let analysis =
-        Analysis::new(program, arch, launches, &placement.verdicts, options, workers, report)?;
+    let analysis = Analysis::new(
+        program,
+        arch,
+        &selection.hints,
+        &placement.verdicts,
+        options,
+        workers,
+        report,
+    )?;
 
     // Where it all goes.
     let mut definitions = Definitions { script, symbols, arrays, bounds };

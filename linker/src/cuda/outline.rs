@@ -6,10 +6,11 @@ use super::program::PerSymbol;
 use super::scan::{Part, Space, View};
 use super::slot::{Key, Linked, Slot, Table};
 use super::symbols::OutputSymbol;
+use super::tables;
 use crate::base::workers::Workers;
 use crate::input::object::SymbolRef;
-use gpuld_formats::cuda;
-use gpuld_formats::elf::Place;
+use gpuld_formats::cuda::{self, note::Toolkit};
+use gpuld_formats::elf::{Place, string_at};
 use object::elf;
 
 /// The kinds of section, in the order of the file. Within a kind the order is that of creation.
@@ -30,6 +31,16 @@ pub enum Class {
     Parameters,
     Mercury(u8),
 }
+
+/// The Mercury image's sections follow all the others, in an order of their own.
+const MERCURY_ORDER: [Class; 10] = {
+    use Class::*;
+    [Code, Debug, Info, Calls, Relocations, Constants, Data, Zeroed, SymbolIndices, Names]
+};
+const MERCURY_ORDER_FROM_13_5: [Class; 10] = {
+    use Class::*;
+    [Names, SymbolIndices, Debug, Info, Calls, Relocations, Constants, Code, Data, Zeroed]
+};
 
 #[derive(Clone, Copy)]
 pub struct OutputSection {
@@ -132,6 +143,9 @@ impl Outline {
         if linked.has_mercury {
             outline.add_mercury(linked, &encounters.events, &exists);
         }
+        if linked.has_mercury && linked.analysis.target.is_at_least(Toolkit::CUDA_13_5) {
+            outline.drop_unused_strings(linked);
+        }
         outline.number(linked, &encounters.events);
         outline
     }
@@ -196,7 +210,9 @@ impl Outline {
         let created = events
             .iter()
             .filter_map(|event| if let Event::Section(slot) = event { Some(*slot) } else { None });
+        let is_cuda_13_5 = linked.analysis.target.is_at_least(Toolkit::CUDA_13_5);
         let has_twin = |slot: &Slot| match slot.key {
+            Key::Table(Table::CallGraph | Table::Prototypes) => is_cuda_13_5,
             Key::Table(table) => {
                 matches!(table, Table::Symbols | Table::SymbolIndices | Table::Info)
             }
@@ -212,11 +228,28 @@ impl Outline {
         }
         for (symbol, names) in &mut self.symbols {
             if let OutputSymbol::Section(key) = *symbol
-                && linked.plain_name(key, View::Mercury)[0]
-                    != linked.plain_name(key, View::Native)[0]
+                && !self.strings.bytes[names[0] as usize..]
+                    .starts_with(linked.plain_name(key, View::Mercury)[0])
             {
                 names[1] = self.strings.add(&linked.plain_name(key, View::Mercury), false);
             }
+        }
+    }
+
+    /// Leaves the names of the symbols, then those that only Mercury has, then the prototypes.
+    fn drop_unused_strings(&mut self, linked: &Linked) {
+        let old = std::mem::replace(&mut self.strings, Strings::with_capacity(0)).bytes;
+        let mut moved = foldhash::HashMap::from_iter([(0, 0)]);
+        let mut keep = |offset: &mut u32| {
+            let name = string_at(&old, *offset);
+            *offset = *moved.entry(*offset).or_insert_with(|| self.strings.add(&[name], false));
+        };
+        self.symbols.iter_mut().for_each(|(_, [native, _])| keep(native));
+        self.symbols[..self.mercury_symbol_count]
+            .iter_mut()
+            .for_each(|(_, [_, mercury])| keep(mercury));
+        for prototype in tables::used_prototypes(linked) {
+            keep(&mut self.prototypes[prototype as usize]);
         }
     }
 
@@ -290,6 +323,13 @@ fn add_symbol_name(linked: &Linked, event: Event, strings: &mut Strings) -> u32 
             return strings.add(&[symbol.name()], symbol.is_local());
         }
     };
+    if let Key::Own(_, Part::Literals) = slot.key
+        && slot.listing.is_none()
+        && linked.has_mercury
+        && target.is_at_least(Toolkit::CUDA_13_5)
+    {
+        return strings.add(&linked.plain_name(slot.key, View::Mercury), may_repeat(linked, slot));
+    }
     let mut add = |slot| strings.add(&linked.name(slot), may_repeat(linked, slot));
     // The name of bank 0 follows that of its relocations.
     if matches!(slot.key, Key::Own(_, Part::Parameters))
@@ -327,18 +367,19 @@ fn sections_before_removal(linked: &Linked, events: &[Event]) -> usize {
 }
 
 fn has_symbol(linked: &Linked, slot: Slot) -> bool {
+    let target = &linked.analysis.target;
+    // From sm_100 the reserved memory is added after empty sections have lost their symbols.
+    let reserved = if target.has_mercury_layout() { 0 } else { target.reserved_shared() };
     slot.listing.is_none()
         && match slot.key {
             Key::Own(kernel, Part::Shared) => {
-                let target = &linked.analysis.target;
-                let reserved =
-                    if target.has_mercury_layout() { 0 } else { target.reserved_shared() };
                 linked.window(kernel).is_none_or(|window| window.size + reserved != 0)
             }
             Key::Own(_, part) => part != Part::Info,
             Key::Merged(_) => true,
             Key::Table(Table::SharedPool) => {
-                linked.analysis.target.relocatable || linked.pool_extent().is_some()
+                target.relocatable
+                    || (linked.has_pool_variables() && linked.pool_size() + reserved != 0)
             }
             Key::Table(Table::Tools | Table::Target) => linked.analysis.target.is_cuda_13(),
             Key::Table(table) => {
@@ -371,16 +412,13 @@ fn class(linked: &Linked, slot: Slot) -> Class {
             _ => Class::Constants,
         },
     };
-    match (slot.view, native) {
-        (View::Native, _) => native,
-        (_, Class::Code) => Class::Mercury(0),
-        (_, Class::Names) => Class::Mercury(u8::MAX),
-        (_, Class::Debug) => Class::Mercury(1),
-        (_, Class::Info) => Class::Mercury(2),
-        (_, Class::Relocations) => Class::Mercury(3),
-        (_, Class::Constants) => Class::Mercury(4),
-        (_, Class::Data) => Class::Mercury(5),
-        (_, Class::Zeroed) => Class::Mercury(6),
-        (_, _) => Class::Mercury(7),
+    if slot.view == View::Native {
+        return native;
     }
+    let order = match linked.analysis.target.is_at_least(Toolkit::CUDA_13_5) {
+        true => MERCURY_ORDER_FROM_13_5,
+        false => MERCURY_ORDER,
+    };
+    let position = order.iter().position(|&class| class == native);
+    Class::Mercury(position.unwrap_or(order.len()) as u8)
 }

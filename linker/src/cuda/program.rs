@@ -1,10 +1,12 @@
 //! The linked objects as one program, with dense numbers for its functions and symbols.
 
 use super::scan::{self, Function, Part, Role, Unit, View};
+use super::unknown;
 use crate::base::workers::Workers;
 use crate::input::object::{FileId, Object, SectionId, SymbolRef};
 use crate::resolve::{Location, Resolution};
-use crate::{Errors, Result};
+use crate::{Errors, Report, Result, Severity};
+use gpuld_formats::cuda::note::Toolkit;
 use gpuld_formats::elf::{Place, Section, Symbol};
 use gpuld_formats::names::demangle;
 use std::ops::{Index, IndexMut};
@@ -17,6 +19,8 @@ pub struct Program<'a> {
     /// By `FileId`. Their functions have moved to `functions`.
     pub units: Vec<Unit<'a>>,
     pub functions: Vec<Function<'a>>,
+    /// The newest release that the objects' notes name. Those of CUDA 12 name none.
+    pub toolkit: Option<Toolkit>,
     first_function: Vec<FunctionId>,
     /// By `FileId` and symbol index.
     meanings: Vec<Vec<Meaning>>,
@@ -32,21 +36,34 @@ struct Meaning {
 }
 
 impl<'a> Program<'a> {
-    pub fn scan(resolution: Resolution<'a>, workers: &Workers) -> Result<Self> {
+    pub fn scan(
+        resolution: Resolution<'a>,
+        workers: &Workers,
+        report: &mut Report,
+    ) -> Result<Self> {
         let _span = workers.span("scan");
         let (units, first_mentions) = workers.join(
-            || workers.map(&resolution.objects, |it| it.file.blame(scan::scan(it))),
+            || {
+                workers
+                    .map(&resolution.objects, |object| unknown::blame(object, scan::scan(object)))
+            },
             || first_mentions(&resolution),
         );
         let mut units = Errors::gather(units)?;
+        let unknown = workers.map(&resolution.objects, unknown::find).into_iter().flatten();
+        let (errors, warnings): (_, Vec<_>) =
+            unknown.partition(|found| found.severity == Severity::Error);
+        report.diagnostics.extend(warnings);
+        Errors(errors).check()?;
         let mut functions = Vec::with_capacity(units.iter().map(|unit| unit.functions.len()).sum());
         let mut first_function = Vec::with_capacity(units.len());
         for unit in &mut units {
             first_function.push(functions.len() as FunctionId);
             functions.extend(std::mem::take(&mut unit.functions));
         }
+        let toolkit = units.iter().filter_map(|unit| unit.target_note?.toolkit()).max();
         let mut program =
-            Self { resolution, units, functions, first_function, meanings: Vec::new() };
+            Self { resolution, units, functions, toolkit, first_function, meanings: Vec::new() };
         program.meanings = workers.map(&program.resolution.objects, |object| {
             object
                 .symbols
@@ -172,10 +189,12 @@ impl<'a> Program<'a> {
         self.meaning(symbol).first_mention
     }
 
-    /// Whether a symbol stands among the globals of the output, which weak definitions do not.
+    /// Whether a symbol stands among the globals of the output. Before CUDA 13.5, weak definitions
+    /// stand among the locals.
     pub fn is_listed_as_global(&self, symbol: SymbolRef) -> bool {
         let first = self.symbol(self.first_mention(symbol));
-        !first.is_local() && (!first.is_weak() || first.place() == Place::Undefined)
+        let is_weak_definition = first.is_weak() && first.place() != Place::Undefined;
+        !first.is_local() && (!is_weak_definition || self.toolkit >= Some(Toolkit::CUDA_13_5))
     }
 
     /// Orders symbols of one type as the output's table does.

@@ -27,23 +27,27 @@ enum Rule {
     Deepest,
     /// The sum over all functions.
     Sum,
-    /// These two apply only to a kernel that has no such record of its own.
-    DefaultMaximum,
-    DefaultMask,
+    /// As `Maximum`, and a kernel gets the record even if the value is 0.
+    MaximumOrZero,
+    /// The union of the bits.
+    Mask,
 }
 
 /// Found by giving a callee each attribute in turn. The order is that of nvlink's additions.
-const INHERITED: [(u8, u8, Rule); 10] = [
+const INHERITED: [(u8, u8, Rule); 13] = [
     (nvinfo::CRS_STACK_SIZE, FORMAT_SIZED, Rule::Deepest),
-    (nvinfo::SPARSE_MMA_MASK, FORMAT_HALF, Rule::DefaultMask),
+    (nvinfo::SPARSE_MMA_MASK, FORMAT_HALF, Rule::Mask),
     (nvinfo::CTAIDZ_USED, FORMAT_FLAG, Rule::Flag),
     (nvinfo::RESERVED_SMEM_USED, FORMAT_FLAG, Rule::Flag),
-    (nvinfo::VRC_CTA_INIT_COUNT, FORMAT_BYTE, Rule::DefaultMaximum),
+    (nvinfo::VRC_CTA_INIT_COUNT, FORMAT_BYTE, Rule::MaximumOrZero),
     (nvinfo::TCGEN05_1CTA_USED, FORMAT_FLAG, Rule::Flag),
     (nvinfo::TCGEN05_2CTA_USED, FORMAT_FLAG, Rule::Flag),
     (nvinfo::NUM_BARRIERS, FORMAT_BYTE, Rule::Maximum),
     (nvinfo::REG_RECONFIG, FORMAT_FLAG, Rule::Flag),
     (nvinfo::NUM_MBARRIERS, FORMAT_HALF, Rule::Sum),
+    (nvinfo::CLUSTER_LAUNCH_CONTROL_USED, FORMAT_FLAG, Rule::Flag),
+    (nvinfo::GRID_ATTRIBUTES, FORMAT_HALF, Rule::Mask),
+    (nvinfo::PREEXIT_USED, FORMAT_BYTE, Rule::Maximum),
 ];
 
 /// A record that replaces the kernel's own, or is added to them.
@@ -63,6 +67,8 @@ pub struct Needs {
     pub externs: Vec<SymbolRef>,
     /// The pieces of start-up code that the driver has to add for it.
     pub entry_fragments: Vec<u32>,
+    /// The source languages of all that it can call.
+    pub languages: Vec<u32>,
 }
 
 pub struct Resources {
@@ -99,7 +105,9 @@ impl Stated {
         let mut stated = Self(vec![Vec::new(); 256], IndexSet::default());
         let mut is_wanted = [false; 256];
         INHERITED.iter().for_each(|&(attribute, ..)| is_wanted[usize::from(attribute)] = true);
-        for attribute in [nvinfo::MAXREG_COUNT, nvinfo::EXTERNS, nvinfo::AT_ENTRY_FRAGMENTS] {
+        for attribute in
+            [nvinfo::MAXREG_COUNT, nvinfo::EXTERNS, nvinfo::AT_ENTRY_FRAGMENTS, nvinfo::LANGUAGE]
+        {
             is_wanted[usize::from(attribute)] = true;
         }
         let live: Vec<_> = program.function_ids().filter(|&id| alive.contains(id)).collect();
@@ -119,7 +127,7 @@ impl Stated {
                     values
                         .extend(externs.map(|symbol| (id, stated.1.insert_full(symbol).0 as u32)));
                 }
-                nvinfo::AT_ENTRY_FRAGMENTS => {
+                nvinfo::AT_ENTRY_FRAGMENTS | nvinfo::LANGUAGE => {
                     values.extend(record.words().map(|word| (id, word & 0xffff)))
                 }
                 _ => values.push((id, record.number())),
@@ -171,6 +179,7 @@ impl Resources {
         };
         let reach = |attribute| Reach::new(graph, &alive.kernels, stated.of(attribute).to_vec());
         let (externs, fragments) = (reach(nvinfo::EXTERNS), reach(nvinfo::AT_ENTRY_FRAGMENTS));
+        let languages = reach(nvinfo::LANGUAGE);
         let needs = |(position, &kernel): (usize, &FunctionId)| Needs {
             registers: resources.registers.value(kernel) as u32,
             stack: match resources.recursion.value(kernel) {
@@ -180,6 +189,7 @@ impl Resources {
             inherited: Vec::new(),
             externs: externs.of(position).iter().map(|&it| stated.1[it as usize]).collect(),
             entry_fragments: fragments.of(position).to_vec(),
+            languages: languages.of(position).to_vec(),
         };
         resources.kernels = alive.kernels.iter().enumerate().map(needs).collect();
         for (attribute, format, rule) in INHERITED {
@@ -313,9 +323,6 @@ fn inherit(
     };
     let maximum = || graph.maximum(|node| own[node as usize]);
     match rule {
-        Rule::DefaultMaximum | Rule::DefaultMask if !kernels.iter().any(|&it| lacks_own(it)) => {
-            Vec::new()
-        }
         Rule::Flag => from_fold(maximum(), &|_, value| (value != 0).then_some(0)),
         Rule::Maximum => from_fold(maximum(), &|_, value| nonzero(value.saturating_sub(1))),
         Rule::Deepest => {
@@ -324,15 +331,21 @@ fn inherit(
             })
         }
         Rule::Sum => combined(u32::saturating_add).map(|sum| sum.filter(|&it| it != 0)).collect(),
-        Rule::DefaultMaximum => from_fold(maximum(), &|kernel, value| {
-            value.checked_sub(1).filter(|_| lacks_own(kernel)).map(|it| it as u32)
-        }),
-        Rule::DefaultMask => {
-            // The top bit says that the mask comes from callees.
+        Rule::MaximumOrZero => {
+            from_fold(maximum(), &|_, value| value.checked_sub(1).map(|value| value as u32))
+        }
+        // ptxas gives nearly every function an empty mask, and uniting those would change nothing.
+        Rule::Mask
+            if values.iter().all(|&(_, mask)| mask == 0)
+                && !kernels.iter().any(|&kernel| lacks_own(kernel)) =>
+        {
+            Vec::new()
+        }
+        Rule::Mask => {
+            // The top bit of this one says that the kernel had no mask of its own.
+            let is_marked = |kernel| attribute == nvinfo::SPARSE_MMA_MASK && lacks_own(kernel);
             let masks = combined(|a, b| a | b).zip(kernels);
-            masks
-                .map(|(mask, &kernel)| mask.filter(|_| lacks_own(kernel)).map(|it| it | 0x8000))
-                .collect()
+            masks.map(|(mask, &kernel)| Some(mask? | u32::from(is_marked(kernel)) << 15)).collect()
         }
     }
     .into_iter()

@@ -265,8 +265,8 @@ impl<'a> Unit<'a> {
             }
             elf::SHT_NOTE if section.has(note::SHF_TOOLS) => self.tool_notes = section.data(),
             elf::SHT_NOTE if section.has(note::SHF_TARGET) => {
-                self.target_note =
-                    notes(section.data(), 4)?.into_iter().find_map(note::Target::parse);
+                let note = notes(section.data(), 4)?.into_iter().find_map(note::Target::parse);
+                self.target_note = Some(note.ok_or_else(|| malformed(section, "is cut short"))?);
             }
             elf::SHT_SYMTAB
             | elf::SHT_SYMTAB_SHNDX
@@ -306,7 +306,8 @@ impl<'a> Unit<'a> {
                 }
             },
             Place::Common => is_aligned(*symbol) && !symbol.is_local() && !is_shared(*symbol),
-            Place::Undefined | Place::Absolute => true,
+            Place::Undefined => !is_shared(*symbol) || symbol.size() != 0 || is_aligned(*symbol),
+            Place::Absolute => true,
             Place::Special(_) => false,
         };
         match object.symbols.iter().find(|symbol| !is_sound(symbol)) {

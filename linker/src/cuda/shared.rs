@@ -7,7 +7,9 @@
 //!    with which it shares no kernel. The groups are laid out one after another.
 //! 2. Each kernel's remaining variables follow the last of those that it uses.
 //! 3. Dynamic memory starts after that, at the same offset in all kernels that share code using it.
+//!    All of a kernel's dynamic arrays start there, so the most demanding one sets the alignment.
 
+use super::Analysis;
 use super::calls::Calls;
 use super::check::is_dynamic_shared;
 use super::live::Alive;
@@ -18,9 +20,10 @@ use crate::graph::reach::Reach;
 use crate::input::object::SymbolRef;
 use crate::resolve::Location;
 use foldhash::HashMap;
+use gpuld_formats::cuda::note::Toolkit;
 use std::cmp::Reverse;
 
-pub const DYNAMIC_ALIGN: u64 = 16;
+const DYNAMIC_ALIGN: u64 = 16;
 
 #[derive(Clone, Copy)]
 pub struct Variable {
@@ -35,7 +38,7 @@ pub struct Variable {
     /// It is in a group.
     pub is_overlaid: bool,
     /// The position of the kernel in whose section its object lists it.
-    owner: Option<usize>,
+    pub owner: Option<usize>,
 }
 
 /// One kernel's shared memory.
@@ -43,9 +46,7 @@ pub struct Variable {
 pub struct Window {
     /// Up to the start of dynamic memory, if the kernel uses that.
     pub size: u64,
-    /// 0 if the kernel has no shared memory.
     pub align: u64,
-
     /// The variables that only the kernel's own code uses.
     private: Vec<u32>,
 }
@@ -70,10 +71,15 @@ pub struct Shared {
     pub variables: Vec<Variable>,
     /// By position among the kernels.
     pub windows: Vec<Window>,
-    /// The start of dynamic memory in each function that uses it.
-    pub dynamic_starts: HashMap<FunctionId, u64>,
+    /// The start of dynamic memory for each [instance](Self::instance) that a kernel reaches.
+    dynamic_starts: HashMap<u32, u64>,
+    /// Each dynamic array keeps its symbol, and so has one start in the whole program.
+    has_dynamic_symbols: bool,
+    is_sm_90: bool,
     /// Some object declares dynamic memory.
     pub has_dynamic: bool,
+    /// The alignment of the section of the variables that belong to no kernel.
+    pub pool_align: u64,
     numbers: HashMap<SymbolRef, u32>,
     reach: Reach,
 }
@@ -82,9 +88,14 @@ pub struct Shared {
 pub type Pinned = HashMap<SymbolRef, u64>;
 
 impl Shared {
-    pub fn lay_out(program: &Program, calls: &Calls, alive: &Alive, pinned: &Pinned) -> Self {
-        let mut shared =
-            Self { windows: vec![Window::default(); alive.kernels.len()], ..Self::default() };
+    pub fn lay_out(analysis: &Analysis, pinned: &Pinned) -> Self {
+        let Analysis { program, calls, alive, options, .. } = analysis;
+        let mut shared = Self {
+            windows: vec![Window::default(); alive.kernels.len()],
+            has_dynamic_symbols: options.debug,
+            is_sm_90: analysis.target.arch.sm == 90,
+            ..Self::default()
+        };
         shared.list_variables(program, alive);
         let user_counts = shared.find_users(program, calls, alive);
 
@@ -121,20 +132,42 @@ impl Shared {
         shared.measure_windows();
         single.iter().enumerate().for_each(|(kernel, numbers)| shared.append(kernel, numbers));
         shared.align_windows(program);
-        shared.place_dynamic(program, calls, alive);
+        shared.place_dynamic(analysis);
         shared
     }
 
-    /// The end and the alignment of the groups, if there are any.
-    pub fn overlaid_extent(&self) -> Option<(u64, u64)> {
-        let overlaid = self.variables.iter().filter(|variable| variable.is_overlaid);
-        overlaid
-            .map(|variable| (variable.end(), variable.align))
-            .reduce(|a, b| (a.0.max(b.0), a.1.max(b.1)))
+    /// The end of the groups, if there are any.
+    pub fn overlaid_end(&self) -> Option<u64> {
+        self.variables.iter().filter(|variable| variable.is_overlaid).map(Variable::end).max()
     }
 
     pub fn variable(&self, symbol: SymbolRef) -> Option<&Variable> {
         self.numbers.get(&symbol).map(|&number| &self.variables[number as usize])
+    }
+
+    /// Whether the output has a section for a window or a pool of this size and alignment. nvlink
+    /// takes an alignment of 16 for the mark of dynamic memory, and keeps even an empty one for it.
+    pub fn needs_section(&self, size: u64, align: u64) -> bool {
+        size != 0 || (self.has_dynamic && align == DYNAMIC_ALIGN)
+    }
+
+    pub fn has_section(&self, window: &Window) -> bool {
+        // On sm_90 it adds the reserved memory first, to any window that is at least as aligned.
+        let align = if self.is_sm_90 { window.align.min(DYNAMIC_ALIGN) } else { window.align };
+        self.needs_section(window.size, align)
+    }
+
+    /// Where a dynamic array starts, for the function `user` if the reference is in code.
+    pub fn dynamic_start(&self, array: SymbolRef, user: Option<FunctionId>) -> u64 {
+        let start =
+            self.instance(array, user).and_then(|instance| self.dynamic_starts.get(&instance));
+        // nvlink leaves all ones in debug information, and in code that no kernel reaches.
+        start.copied().unwrap_or(if self.has_dynamic_symbols { 0 } else { u64::MAX })
+    }
+
+    /// What has a start of its own: each function that uses dynamic memory, or else each array.
+    fn instance(&self, array: SymbolRef, user: Option<FunctionId>) -> Option<u32> {
+        if self.has_dynamic_symbols { self.numbers.get(&array).copied() } else { user }
     }
 
     /// The variables of the kernel at this position, by offset.
@@ -266,71 +299,101 @@ impl Shared {
         }
     }
 
-    /// If there are groups, every window is as aligned as the variables of no kernel are. nvlink takes an alignment of 16
-    /// for the mark of dynamic memory, and so keeps even an empty window that has it.
+    /// If there are groups, every window is as aligned as the variables of no kernel are.
     fn align_windows(&mut self, program: &Program) {
-        if self.overlaid_extent().is_none() {
+        self.pool_align = if self.has_dynamic { DYNAMIC_ALIGN } else { 1 };
+        if self.overlaid_end().is_none() {
             return;
         }
-        let align = program.shared_pools().map(|pool| pool.align()).fold(1, u64::max);
-        let keeps_empty = self.has_dynamic && align == DYNAMIC_ALIGN;
-        for window in self.windows.iter_mut().filter(|window| window.align != 0 || keeps_empty) {
-            window.align = window.align.max(align);
-        }
+        let of_pools = program.shared_pools().map(|pool| pool.align()).fold(1, u64::max);
+        let arrays = self.variables.iter().filter(|variable| is_dynamic(program, variable.symbol));
+        let align = arrays.map(|array| array.align).fold(of_pools, u64::max);
+        self.pool_align = self.pool_align.max(align);
+        self.windows.iter_mut().for_each(|window| window.align = window.align.max(align));
     }
 
     /// Step 3.
-    fn place_dynamic(&mut self, program: &Program, calls: &Calls, alive: &Alive) {
-        let is_dynamic = |it: SymbolRef| {
-            program.locate(it) == Location::Undefined && is_dynamic_shared(program.symbol(it))
-        };
-        let users: Vec<_> = program
-            .uses(&alive.functions)
-            .filter(|it| is_dynamic(it.1))
-            .map(|(id, _)| (id, id))
+    fn place_dynamic(&mut self, analysis: &Analysis) {
+        let Analysis { program, calls, alive, dynamic_alignments, .. } = analysis;
+        let uses =
+            || program.uses(&alive.functions).filter(|&(_, symbol)| is_dynamic(program, symbol));
+        let instances: Vec<_> = uses()
+            .filter_map(|(user, array)| Some((user, self.instance(array, Some(user))?)))
             .collect();
-        if users.is_empty() {
+        if instances.is_empty() {
             return;
         }
-        self.dynamic_starts = users.iter().map(|&(id, _)| (id, u64::MAX)).collect();
-        let reach = Reach::new(&calls.graph, &alive.kernels, users);
-        let holders = reach.holders(program.functions.len());
-        let mut ends = vec![0; reach.sets.len()];
-        self.windows
-            .iter()
-            .zip(&reach.set_of)
-            .for_each(|(window, &set)| ends[set] = window.size.max(ends[set]));
-        // From the highest end down, each spreads to all that is connected with it.
-        let mut by_end: Vec<_> =
-            (0..reach.sets.len()).filter(|&set| !reach.sets[set].is_empty()).collect();
-        by_end.sort_by_key(|&set| Reverse(ends[set]));
-        let (mut starts, mut is_placed) =
-            (vec![None; reach.sets.len()], vec![false; program.functions.len()]);
-        for first in by_end {
-            let (start, mut pending) =
-                (ends[first].next_multiple_of(DYNAMIC_ALIGN), vec![first as u32]);
-            while let Some(set) = pending.pop() {
-                if starts[set as usize].is_none() {
-                    starts[set as usize] = Some(start);
-                    for &user in reach.sets[set as usize]
-                        .iter()
-                        .filter(|&&it| !std::mem::replace(&mut is_placed[it as usize], true))
-                    {
-                        self.dynamic_starts.insert(user, start);
-                        pending.extend(&holders[user as usize]);
-                    }
+        let largest_reached = |align_of: &dyn Fn(SymbolRef) -> u64| {
+            let mut aligns = vec![0; calls.graph.node_count()];
+            for (user, array) in uses() {
+                aligns[user as usize] =
+                    align_of(array).max(DYNAMIC_ALIGN).max(aligns[user as usize]);
+            }
+            calls.graph.maximum(|node| aligns[node as usize])
+        };
+        let recorded = largest_reached(&|array| program.symbol(array).value());
+        let declared = largest_reached(&|array| dynamic_alignments.of(program, array));
+        let reach = Reach::new(&calls.graph, &alive.kernels, instances);
+        let (groups, group_count) =
+            connected_sets(&reach, program.functions.len().max(self.variables.len()));
+
+        let is_cuda_13_5 = program.toolkit >= Some(Toolkit::CUDA_13_5);
+        // An array that keeps its symbol lies in the pool, whose alignment CUDA 13.5 gives it.
+        let least = if is_cuda_13_5 && self.has_dynamic_symbols { self.pool_align } else { 1 };
+        let mut extents = vec![(0, least); group_count];
+        for ((window, &set), &kernel) in self.windows.iter().zip(&reach.set_of).zip(&alive.kernels)
+        {
+            let (end, align) = &mut extents[groups[set]];
+            (*end, *align) = (
+                window.size.max(*end),
+                recorded.value(kernel).max(declared.value(kernel)).max(*align),
+            );
+        }
+        let start = |set: usize| extents[groups[set]].0.next_multiple_of(extents[groups[set]].1);
+        for ((window, &set), &kernel) in
+            self.windows.iter_mut().zip(&reach.set_of).zip(&alive.kernels)
+        {
+            if !reach.sets[set].is_empty() {
+                (window.size, window.align) =
+                    (start(set), window.align.max(recorded.value(kernel)));
+                if window.size != 0 {
+                    window.align = window.align.max(declared.value(kernel));
+                }
+                if is_cuda_13_5 {
+                    window.size = window.size.next_multiple_of(window.align);
                 }
             }
         }
-        for (window, start) in self
-            .windows
-            .iter_mut()
-            .zip(&reach.set_of)
-            .filter_map(|(window, &set)| Some((window, starts[set]?)))
-        {
-            (window.size, window.align) = (start, window.align.max(DYNAMIC_ALIGN));
+        for (set, instances) in reach.sets.iter().enumerate() {
+            self.dynamic_starts.extend(instances.iter().map(|&instance| (instance, start(set))));
         }
     }
+}
+
+fn is_dynamic(program: &Program, symbol: SymbolRef) -> bool {
+    is_dynamic_shared(program.symbol(symbol)) && program.locate(symbol) == Location::Undefined
+}
+
+/// Numbers the sets of `reach` so that those with a member in common, directly or through others,
+/// have the same number. Returns the numbers and their count.
+fn connected_sets(reach: &Reach, member_count: usize) -> (Vec<usize>, usize) {
+    let mut holders = reach.holders(member_count);
+    let (mut groups, mut count) = (vec![usize::MAX; reach.sets.len()], 0);
+    for first in 0..reach.sets.len() {
+        if groups[first] != usize::MAX {
+            continue;
+        }
+        let mut pending = vec![first as u32];
+        while let Some(set) = pending.pop() {
+            if std::mem::replace(&mut groups[set as usize], count) == usize::MAX {
+                for &member in &reach.sets[set as usize] {
+                    pending.append(&mut holders[member as usize]);
+                }
+            }
+        }
+        count += 1;
+    }
+    (groups, count)
 }
 
 /// The groups in which some kernels already have a variable, as a bitmap.

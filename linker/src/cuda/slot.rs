@@ -181,12 +181,16 @@ impl<'l, 'a> Linked<'l, 'a> {
         )
     }
 
-    /// The size and alignment of the overlaid shared variables, if their symbols are kept.
-    pub fn pool_extent(&self) -> Option<(u64, u64)> {
+    /// The size of the overlaid shared variables, if their symbols are kept.
+    pub fn pool_size(&self) -> u64 {
         let options = self.analysis.options;
-        let only_dynamic = (options.debug && self.memory.shared.has_dynamic).then_some((0, 1));
-        (options.debug || options.preserve_relocs)
-            .then(|| self.memory.shared.overlaid_extent().or(only_dynamic))?
+        let end = self.memory.shared.overlaid_end();
+        end.filter(|_| options.debug || options.preserve_relocs).unwrap_or(0)
+    }
+
+    /// Whether the pool of shared variables holds symbols for debuggers.
+    pub fn has_pool_variables(&self) -> bool {
+        self.pool_size() != 0 || (self.analysis.options.debug && self.memory.shared.has_dynamic)
     }
 
     /// A kernel's shared memory, unless the link is partial.
@@ -239,7 +243,7 @@ impl<'l, 'a> Linked<'l, 'a> {
             (Key::Own(_, Part::Shared) | Key::Table(Table::SharedPool), _, View::Mercury) => false,
             (Key::Own(_, Part::Parameters), _, View::Mercury) => self.has_image_slots(key),
             (Key::Own(id, Part::Shared), ..) if !target.relocatable => {
-                self.window(id).is_some_and(|window| window.align != 0)
+                self.window(id).is_some_and(|window| self.memory.shared.has_section(window))
             }
             (Key::Own(id, Part::Literals), ..) if !target.relocatable => {
                 self.memory.literals.extent(alive, id).0 != 0
@@ -252,7 +256,8 @@ impl<'l, 'a> Linked<'l, 'a> {
                 merged => merged.kind != gpuld_formats::cuda::SHT_GLOBAL,
             },
             (Key::Table(Table::SharedPool), ..) => {
-                target.relocatable || self.memory.shared.has_dynamic || self.pool_extent().is_some()
+                let shared = &self.memory.shared;
+                target.relocatable || shared.needs_section(self.pool_size(), shared.pool_align)
             }
             (Key::Merged(_) | Key::Table(_), ..) => true,
         }

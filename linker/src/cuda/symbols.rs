@@ -8,7 +8,7 @@ use super::scan::{Part, Role, View, is_shared};
 use super::slot::{Key, Linked, Table};
 use crate::input::object::SymbolRef;
 use crate::resolve::Location;
-use gpuld_formats::cuda;
+use gpuld_formats::cuda::{self, note::Toolkit};
 use gpuld_formats::elf::Place;
 use object::elf::{self, SymbolBind, SymbolType};
 
@@ -90,6 +90,7 @@ pub fn write(linked: &Linked, outline: &Outline, view: View) -> SymbolTables {
     let writer = Writer { linked, outline, view };
     for (index, &(symbol, names)) in (1..).zip(&outline.symbols[..count]) {
         let Entry { binding, kind, other, place, value, size } = writer.entry(symbol);
+        let shown_binding = if writer.is_made_local(symbol) { elf::STB_LOCAL } else { binding };
         let (short, long) = match place {
             Place::Section(index) if index < elf::SHN_LORESERVE.into() => (index as u16, index),
             Place::Section(index) => (elf::SHN_XINDEX.0, index),
@@ -99,7 +100,7 @@ pub fn write(linked: &Linked, outline: &Outline, view: View) -> SymbolTables {
         };
         let [low, high] = short.to_le_bytes();
         tables.symbols.extend(names[view as usize].to_le_bytes());
-        tables.symbols.extend([binding.0 << 4 | kind.0, other, low, high]);
+        tables.symbols.extend([shown_binding.0 << 4 | kind.0, other, low, high]);
         tables.symbols.extend([value, size].map(u64::to_le_bytes).as_flattened());
         tables.indices.extend(long.to_le_bytes());
         tables.locals_end = if binding == elf::STB_LOCAL
@@ -125,6 +126,15 @@ impl Writer<'_, '_, '_> {
             0 => Place::Absolute,
             index => Place::Section(index),
         }
+    }
+
+    /// From CUDA 13.5, a shared variable that has moved into its only kernel's section turns local,
+    /// though it keeps its place among the globals.
+    fn is_made_local(&self, symbol: OutputSymbol) -> bool {
+        let (OutputSymbol::Input(symbol), linked) = (symbol, self.linked) else { return false };
+        linked.analysis.target.is_at_least(Toolkit::CUDA_13_5)
+            && linked.analysis.program.home(symbol) == Some(Role::SharedPool)
+            && linked.memory.shared.variable(symbol).is_some_and(|variable| !variable.is_overlaid)
     }
 
     fn entry(&self, symbol: OutputSymbol) -> Entry {
@@ -223,12 +233,16 @@ impl Writer<'_, '_, '_> {
             (_, None) => match program.locate(symbol) {
                 Location::Common { align } => (Place::Common, align),
                 _ if is_dynamic_shared(own) && !target.relocatable => {
-                    let starts =
-                        memory.shared.dynamic_starts.values().filter(|&&start| start != u64::MAX);
-                    (
-                        self.section(Key::Table(Table::SharedPool)),
-                        starts.max().copied().unwrap_or(0),
-                    )
+                    let start = memory.shared.dynamic_start(symbol, None);
+                    // On sm_90 nvlink moves the symbols of the pool only if it has a size.
+                    let is_moved = target.has_mercury_layout() || self.linked.pool_size() != 0;
+                    let reserved = if is_moved { self.reserved_shared() } else { 0 };
+                    (self.section(Key::Table(Table::SharedPool)), start + reserved)
+                }
+                _ if is_dynamic_shared(own) => {
+                    let declared = self.linked.analysis.dynamic_alignments.of(program, symbol);
+                    // Every array gets 16 bytes of alignment without saying so.
+                    (own.place(), if declared > 16 { declared } else { own.value() })
                 }
                 // nvlink's mark for a variable that has no offset yet.
                 Location::Undefined
@@ -251,17 +265,20 @@ impl Writer<'_, '_, '_> {
 
     /// For debuggers: a shared variable lies in its kernel's section or, if overlaid, in the pool.
     fn shared_variable(&self, symbol: SymbolRef) -> (Place, u64) {
-        let Analysis { alive, target, .. } = self.linked.analysis;
+        let alive = &self.linked.analysis.alive;
         let Some(variable) = self.linked.memory.shared.variable(symbol) else {
             return (Place::Undefined, 0);
         };
-        let key = variable
-            .kernel
-            .filter(|_| !variable.is_overlaid)
-            .map_or(Key::Table(Table::SharedPool), |it| {
-                Key::Own(alive.kernels[it as usize], Part::Shared)
-            });
-        let reserved = if self.view == View::Native { target.reserved_shared() } else { 0 };
-        (self.section(key), variable.offset.unwrap_or(0) + reserved)
+        let kernel = variable.owner.or(variable.kernel.map(|position| position as usize));
+        let key = match kernel.filter(|_| !variable.is_overlaid) {
+            Some(position) => Key::Own(alive.kernels[position], Part::Shared),
+            None => Key::Table(Table::SharedPool),
+        };
+        (self.section(key), variable.offset.unwrap_or(0) + self.reserved_shared())
+    }
+
+    /// Machine code's symbols count from the start of the memory that the system keeps.
+    fn reserved_shared(&self) -> u64 {
+        if self.view == View::Native { self.linked.analysis.target.reserved_shared() } else { 0 }
     }
 }

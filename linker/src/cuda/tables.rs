@@ -1,6 +1,6 @@
 //! The contents of the tables that the link writes: attributes, the call graph and relocations.
 
-use super::calls::Subject;
+use super::calls::{Entry, PrototypeId, Subject};
 use super::fixups::Listing;
 use super::merged::Pointee;
 use super::outline::Outline;
@@ -11,9 +11,19 @@ use super::slot::{Key, Linked, Piece};
 use crate::input::object::{FileId, Object, SymbolRef};
 use gpuld_formats::cuda::nvinfo::{self, Record};
 use gpuld_formats::cuda::{self, callgraph, reloc};
+use indexmap::IndexSet;
 
 /// Few functions have more attributes.
 const USUAL_RECORDS: usize = 32;
+
+/// The attributes of machine code that its Mercury twin lacks.
+const NATIVE_ONLY: [u8; 5] = [
+    nvinfo::CBANK_PARAM_SIZE,
+    nvinfo::PARAM_CBANK,
+    nvinfo::SW_WAR,
+    nvinfo::NVSAL_SW_WAR,
+    nvinfo::PREEXIT_USED,
+];
 
 pub struct Tables<'t, 'l, 'a> {
     pub linked: &'t Linked<'l, 'a>,
@@ -60,6 +70,22 @@ pub fn prototypes(linked: &Linked) -> Vec<(SymbolRef, u32)> {
     listed
 }
 
+/// The entries of `.nv.callgraph`, in order.
+fn call_graph(linked: &Linked) -> Vec<Entry> {
+    let (program, calls) = (&linked.analysis.program, &linked.analysis.calls);
+    let is_kept = |symbol| super::symbols::is_kept(linked, symbol);
+    let stays = |entry: &&Entry| is_kept(entry.from) && entry.to.function().is_none_or(is_kept);
+    let mut entries: Vec<_> = calls.entries.iter().rev().filter(stays).copied().collect();
+    entries.sort_by_cached_key(|entry| (entry.part as u8, program.first_mention(entry.from)));
+    entries
+}
+
+/// The prototypes that the two tables name, in the order of their first use.
+pub fn used_prototypes(linked: &Linked) -> IndexSet<PrototypeId> {
+    let of_calls = call_graph(linked).into_iter().filter_map(|entry| entry.to.prototype());
+    of_calls.chain(prototypes(linked).into_iter().map(|(_, prototype)| prototype)).collect()
+}
+
 impl Tables<'_, '_, '_> {
     fn index(&self, symbol: SymbolRef) -> u32 {
         self.outline.symbol_index(self.linked, symbol)
@@ -92,8 +118,13 @@ impl Tables<'_, '_, '_> {
     pub fn module_info(&self, view: View) -> Vec<u8> {
         let (program, alive) = (&self.linked.analysis.program, &self.linked.analysis.alive);
         let mut out = Vec::new();
+        let mut per_cta_memory = None;
         for (object, unit) in program.objects().rev() {
             for record in module_records(self.linked, view, object, unit).into_iter().rev() {
+                if record.attribute == nvinfo::MIN_PER_CTA_MEMORY_SIZE {
+                    per_cta_memory = per_cta_memory.max(Some(record.number()));
+                    continue;
+                }
                 let subject =
                     record.words().next().filter(|_| record.attribute == nvinfo::REGCOUNT);
                 let subject = subject.map(|index| SymbolRef { file: object.id, index });
@@ -117,6 +148,7 @@ impl Tables<'_, '_, '_> {
         stacks
             .iter()
             .for_each(|words| nvinfo::write_words(&mut out, nvinfo::MIN_STACK_SIZE, words));
+        nvinfo::write_words(&mut out, nvinfo::MIN_PER_CTA_MEMORY_SIZE, per_cta_memory.as_slice());
         out
     }
 
@@ -132,16 +164,13 @@ impl Tables<'_, '_, '_> {
             value: count.into(),
         });
         let inherited = needs.map_or(converted.as_slice(), |needs| &needs.inherited).iter();
-        let inherited =
-            inherited.filter(|it| it.attribute != nvinfo::NUM_BARRIERS || target.note.is_some());
         // From sm_100, what only machine code has is added after the link.
-        let is_late = |it: &Record| {
-            target.has_mercury_layout()
-                && matches!(
-                    it.attribute,
-                    nvinfo::CBANK_PARAM_SIZE | nvinfo::PARAM_CBANK | nvinfo::SW_WAR
-                )
-        };
+        let is_late = |attribute| target.has_mercury_layout() && NATIVE_ONLY.contains(&attribute);
+        let inherited = inherited.filter(|raised| {
+            (raised.attribute != nvinfo::NUM_BARRIERS || target.note.is_some())
+                && (view == View::Native || !is_late(raised.attribute))
+        });
+        let languages = needs.map_or(&[][..], |needs| &needs.languages);
         let mut own = Vec::with_capacity(USUAL_RECORDS);
         own.extend(program.attributes(view, function));
         let own_externs = own
@@ -149,18 +178,26 @@ impl Tables<'_, '_, '_> {
             .filter(|it| it.attribute == nvinfo::EXTERNS)
             .flat_map(|&it| resources::externs(program, file, it));
         let inherits_externs = needs.is_some_and(|needs| needs.externs.len() > own_externs.count());
-        for &record in own.iter().rev().filter(|it| !is_late(it)) {
-            match (record.attribute, inherited.clone().find(|it| it.attribute == record.attribute))
-            {
-                (_, Some(raised)) => write_inherited(raised, out),
-                (nvinfo::EXTERNS, _) if !inherits_externs => self.own_externs(file, record, out),
-                (nvinfo::EXTERNS | nvinfo::AT_ENTRY_FRAGMENTS, _) if !target.relocatable => {}
-                _ => self.translate(file, record, out),
-            }
+        let write_own = |record: Record, out: &mut Vec<u8>| match (
+            record.attribute,
+            inherited.clone().find(|it| it.attribute == record.attribute),
+        ) {
+            (_, Some(raised)) => write_inherited(raised, out),
+            (nvinfo::LANGUAGE, _) if needs.is_some() => write_languages(record, languages, out),
+            (nvinfo::EXTERNS, _) if !inherits_externs => self.own_externs(file, record, out),
+            (nvinfo::EXTERNS | nvinfo::AT_ENTRY_FRAGMENTS, _) if !target.relocatable => {}
+            _ => self.translate(file, record, out),
+        };
+        let lacks = |attribute| own.iter().all(|record| record.attribute != attribute);
+        for &record in own.iter().rev().filter(|record| !is_late(record.attribute)) {
+            write_own(record, out);
         }
-        inherited
-            .filter(|it| own.iter().all(|record| record.attribute != it.attribute))
-            .for_each(|it| write_inherited(it, out));
+        for raised in inherited.clone().filter(|raised| lacks(raised.attribute)) {
+            write_inherited(raised, out);
+        }
+        if lacks(nvinfo::LANGUAGE) {
+            nvinfo::write_words(out, nvinfo::LANGUAGE, languages);
+        }
         if let Some(needs) = needs {
             let mut externs: Vec<_> = needs
                 .externs
@@ -176,7 +213,16 @@ impl Tables<'_, '_, '_> {
             );
             nvinfo::write_words(out, nvinfo::AT_ENTRY_FRAGMENTS, &needs.entry_fragments);
         }
-        own.iter().filter(|it| is_late(it)).for_each(|&record| self.translate(file, record, out));
+        for &record in own.iter().filter(|record| is_late(record.attribute)) {
+            write_own(record, out);
+        }
+        if view == View::Native
+            && target.arch.sm == 107
+            && !target.relocatable
+            && lacks(nvinfo::ADDED_FOR_SM_107)
+        {
+            Record::immediate(nvinfo::FORMAT_BYTE, nvinfo::ADDED_FOR_SM_107, 0).write(out);
+        }
         if view == View::Native
             && target.has_mercury_layout()
             && self.linked.has_image_slots(Key::Own(function, Part::Parameters))
@@ -196,27 +242,17 @@ impl Tables<'_, '_, '_> {
     }
 
     pub fn call_graph(&self) -> Vec<u8> {
-        let (program, calls) = (&self.linked.analysis.program, &self.linked.analysis.calls);
-        let pair = |entry: &super::calls::Entry| {
-            let to = match entry.to {
-                Subject::Function(symbol) => {
-                    Some(self.index(symbol)).filter(|&index| index != 0)?
-                }
-                Subject::Prototype(prototype) => self.outline.prototypes[prototype as usize],
-            };
-            let from = Some(self.index(entry.from)).filter(|&index| index != 0)?;
-            Some((entry.part as u8, program.first_mention(entry.from), [from, to]))
-        };
-        let mut pairs = Vec::with_capacity(calls.entries.len());
-        pairs.extend(calls.entries.iter().rev().filter_map(pair));
-        pairs.sort_by_key(|&(part, first_mention, _)| (part, first_mention));
+        let mut entries = call_graph(self.linked).into_iter().peekable();
         let mut out = Vec::new();
         for part in callgraph::Part::ALL {
             callgraph::write_pair(&mut out, part.marker());
-            pairs
-                .iter()
-                .filter(|it| it.0 == part as u8)
-                .for_each(|it| callgraph::write_pair(&mut out, it.2));
+            while let Some(Entry { from, to, .. }) = entries.next_if(|entry| entry.part == part) {
+                let to = match to {
+                    Subject::Function(symbol) => self.index(symbol),
+                    Subject::Prototype(prototype) => self.outline.prototypes[prototype as usize],
+                };
+                callgraph::write_pair(&mut out, [self.index(from), to]);
+            }
         }
         out
     }
@@ -307,4 +343,10 @@ fn write_inherited(&Inherited { attribute, format, value }: &Inherited, out: &mu
         nvinfo::FORMAT_SIZED => nvinfo::write_words(out, attribute, &[value]),
         _ => Record::immediate(format, attribute, value.try_into().unwrap_or(u16::MAX)).write(out),
     }
+}
+
+/// A kernel's own languages, and then the others of its callees.
+fn write_languages(own: Record, all: &[u32], out: &mut Vec<u8>) {
+    let others = all.iter().copied().filter(|&language| own.words().all(|word| word != language));
+    nvinfo::write_words(out, nvinfo::LANGUAGE, &Vec::from_iter(own.words().chain(others)));
 }

@@ -5,12 +5,13 @@
 use super::live::Alive;
 use super::program::Program;
 use super::scan::records;
+use super::unknown;
 use crate::input::object::Object;
 use crate::{Code, Diagnostic, Errors, Options, Result};
 use gpuld_formats::cuda::arch::{EF_SPECIFIC_ABI7, EF_SPECIFIC_ABI8};
-use gpuld_formats::cuda::nvinfo::{self, Record, compat};
+use gpuld_formats::cuda::note::Toolkit;
+use gpuld_formats::cuda::nvinfo::compat;
 use gpuld_formats::cuda::{Arch, Variant, note};
-use indexmap::IndexMap;
 
 /// From sm_90 the system keeps the start of each kernel's shared memory.
 const RESERVED_SHARED: u64 = 0x400;
@@ -32,7 +33,7 @@ pub struct Target<'a> {
 /// Checks that the objects can be linked for `requested`, or else picks an architecture that suits all.
 pub fn choose_arch(objects: &[Object], requested: Option<Arch>) -> Result<Arch> {
     let archs =
-        Errors::gather(objects.iter().map(|object| object.file.blame(Arch::of(&object.elf))))?;
+        Errors::gather(objects.iter().map(|object| unknown::blame(object, Arch::of(&object.elf))))?;
     let no_input = || {
         Diagnostic::error(Code::Usage, "there is no device code to tell the architecture from")
             .help("name it, as in -arch=sm_80")
@@ -104,11 +105,11 @@ impl<'a> Target<'a> {
     /// nvlink generates code anew for another chip of the family. We can only relabel it, which is
     /// right if the object says that the chip can run it as it is.
     pub fn check_retargeting(&self, program: &Program, alive: &Alive) -> Result<()> {
-        let Some(bit) =
-            FAST_PATHS.iter().find_map(|&(sm, bit)| (sm == self.arch.sm).then_some(bit))
-        else {
+        if !self.has_mercury_layout() {
             return Ok(());
-        };
+        }
+        let fast_path = FAST_PATHS.iter().find(|&&(sm, _)| sm == self.arch.sm);
+        let bit = fast_path.map_or(0, |&(_, bit)| bit);
         let mut files: Vec<_> = program
             .function_ids()
             .filter(|&id| alive.contains(id))
@@ -170,6 +171,11 @@ impl<'a> Target<'a> {
         self.note.is_some_and(|note| note.version >= 2)
     }
 
+    /// Whether the newest input is from this release of CUDA 13, or a later one.
+    pub fn is_at_least(&self, release: Toolkit) -> bool {
+        self.note.and_then(|note| note.toolkit()).is_some_and(|toolkit| toolkit >= release)
+    }
+
     pub fn note_name(&self) -> &'static [u8] {
         if self.is_cuda_13() { b".note.nv.cuinfo" } else { b".note.nv.cuver" }
     }
@@ -209,78 +215,5 @@ impl<'a> Target<'a> {
         );
         program.units.iter().for_each(|unit| notes.extend(unit.tool_notes));
         notes
-    }
-
-    /// The contents of `.nv.compat`: what a chip must offer to run the code, or to have it remade.
-    pub fn compat(&self, program: &Program, alive: &Alive) -> Vec<u8> {
-        let mut out = Vec::new();
-        if self.note.is_none() || self.arch.sm < 90 {
-            return out;
-        }
-        let mut united: IndexMap<u8, Record> = IndexMap::new();
-        for record in program.units.iter().flat_map(|unit| records(unit.compat)) {
-            let so_far = united.entry(record.attribute).or_insert(record);
-            so_far.value = if so_far.format == nvinfo::FORMAT_SIZED {
-                so_far.value
-            } else {
-                unite(record.attribute, so_far.value, record.value)
-            };
-        }
-        if self.is_cuda_13() {
-            let specific = u16::from(self.arch.variant == Variant::Specific);
-            united.shift_insert(
-                0,
-                compat::ACCELERATOR_TARGET,
-                Record::immediate(nvinfo::FORMAT_BYTE, compat::ACCELERATOR_TARGET, specific),
-            );
-            united.shift_remove(&compat::CAN_FASTPATH_FINALIZE);
-        }
-        united.values().for_each(|record| record.write(&mut out));
-        let toolkit = self.note.and_then(|note| note.rest.first().copied()).unwrap_or(0);
-        // nvlink 13.0 drops this record on sm_90, and 13.3 keeps it.
-        if self.is_cuda_13() && (self.has_mercury_layout() || toolkit >= 133) {
-            nvinfo::write_words(
-                &mut out,
-                compat::CAN_FASTPATH_FINALIZE,
-                &self.fast_paths(program, alive),
-            );
-        }
-        out
-    }
-
-    /// The other chips that can run the machine code as it is: those that every object with code
-    /// allows. nvlink works this out for each function, so it may allow more once some are removed.
-    fn fast_paths(&self, program: &Program, alive: &Alive) -> [u32; 2] {
-        let of_object = |(object, unit): (&Object, &super::scan::Unit)| {
-            let record = records(unit.compat)
-                .find(|record| record.attribute == compat::CAN_FASTPATH_FINALIZE);
-            let mut words = record.into_iter().flat_map(|record| record.words());
-            match Arch::of(&object.elf) {
-                Ok(own) if own.sm == self.arch.sm => {
-                    record.map(|_| [(); 2].map(|()| words.next().unwrap_or(0)))
-                }
-                _ => Some([0; 2]),
-            }
-        };
-        let mut has_code = vec![false; program.units.len()];
-        program
-            .function_ids()
-            .filter(|&id| alive.contains(id))
-            .for_each(|id| has_code[program.function(id).file.index()] = true);
-        program
-            .objects()
-            .filter(|(object, _)| has_code[object.id.index()])
-            .filter_map(of_object)
-            .reduce(|a, b| [a[0] & b[0], a[1] & b[1]])
-            .unwrap_or([0; 2])
-    }
-}
-
-fn unite(attribute: u8, a: u16, b: u16) -> u16 {
-    match attribute {
-        compat::INST_TENSORMAP => a | b,
-        // 0 says that the code is tied to its chip, which no other object can undo.
-        compat::ISA_CLASS | compat::INST_TCGEN05_MMA if a == 0 || b == 0 => 0,
-        _ => a.max(b),
     }
 }

@@ -31,7 +31,8 @@ const RELOCATION_ACTIONS: [u32; 4] = [0x73, 0, 0x1100_0000, 0x3605_0025];
 pub fn write(linked: &Linked, workers: &Workers, output: &mut dyn Output) -> Result<()> {
     let Analysis { program, alive, target, .. } = linked.analysis;
     let span = workers.span("order");
-    let (prototypes, compat) = (tables::prototypes(linked), target.compat(program, alive));
+    let (prototypes, compat) =
+        (tables::prototypes(linked), super::compat::contents(program, alive, target));
     let has_info = program.objects().any(|(object, unit)| {
         !tables::module_records(linked, View::Native, object, unit).is_empty()
     });
