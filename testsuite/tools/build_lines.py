@@ -27,6 +27,9 @@ class Build:
         """nvlink loses all but the first module of an object, where gpuld links them all (docs/cuda.md)."""
         return [part for word in self.arguments for part in self.merged.get(word, [word])]
 
+    def has_debug(self) -> bool:
+        return "-G" in self.arguments or any("debug" in flavour for _, flavour in self.objects)
+
     def has(self, feature: str) -> bool:
         return any(feature in source.features for source, _ in self.objects)
 

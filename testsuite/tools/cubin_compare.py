@@ -23,6 +23,10 @@ def load_cubin_diff() -> Any:
 cubin_diff = load_cubin_diff()
 STB_WEAK = 2
 CODE_DESCRIPTIONS = re.compile(r"section (\.nv\.merc\.rela|\.rela)?\.(debug_frame|debug_line|nv_debug_line_sass):")
+CODE_OFFSETS = re.compile(r"section (\.rela\.debug_info: relocation|"
+                          r"(\.rela)?\.(debug_frame|debug_line|nv_debug_line_sass|nv_debug_info_reg_sass):)")
+# The low 12 bits of the instruction.
+ERRBAR = 0x9AB
 
 
 def is_regenerated(arch: str) -> bool:
@@ -66,8 +70,32 @@ def differs_by_a_replaced_copy(reference: Any, ours: Any) -> bool:
     return len(set(theirs)) < len(theirs) and sorted(set(theirs)) == sorted(described_functions(ours))
 
 
-def differences(reference: Path, ours: Path, arch: str) -> list[str]:
-    """How `ours` (B) differs from `reference` (A) in meaning, or else in the order of sections and symbols."""
+def kernels_with_added_barriers(reference: Any, ours: Any) -> list[str]:
+    """From sm_100, in a link with -g or with any code for debugging, nvlink puts barriers before the exits of kernels
+    that were compiled without -G. That takes code generation, so gpuld does not (docs/cuda.md)."""
+
+    def barriers(cubin: Any) -> dict[str, int]:
+        code = {section.name: section.data for section in cubin.sections if section.name.startswith(".text.")}
+        kernels = [section.name.removeprefix(".nv.constant0.") for section in cubin.sections
+                   if section.name.startswith(".nv.constant0.")]
+        return {kernel: sum(word & 0xFFF == ERRBAR for word, in struct.iter_unpack("<H14x", code[f".text.{kernel}"]))
+                for kernel in kernels}
+
+    theirs = barriers(reference)
+    return [kernel for kernel, count in barriers(ours).items() if theirs.get(kernel, 0) > count]
+
+
+def without_barriers(lines: list[str], kernels: list[str]) -> list[str]:
+    """Leaves out those kernels' code, size and exits, and the debug sections that hold offsets into their code."""
+    starts = tuple(start for kernel in kernels for start in (
+        f"section .text.{kernel}:", f"section .nv.capmerc.text.{kernel}:", f"section .rela.text.{kernel}: relocation",
+        f"section .nv.info.{kernel}: attribute 0x1c ", f"symbol {kernel}: section, value, size"))
+    return [line for line in lines if not (line.startswith(starts) or kernels and CODE_OFFSETS.match(line))]
+
+
+def differences(reference: Path, ours: Path, arch: str, has_debug: bool = False) -> list[str]:
+    """How `ours` (B) differs from `reference` (A) in meaning, or else in the order of sections and symbols.
+    `has_debug` says that the link had -g, or that an input was compiled for debugging."""
     options = argparse.Namespace(no_mercury=False, no_scoreboards=is_regenerated(arch))
     lines = list(cubin_diff.differences(*(cubin_diff.describe(path, options) for path in (reference, ours))))
     # What is missing comes first and debug sections last, since those mostly follow from the rest.
@@ -75,4 +103,6 @@ def differences(reference: Path, ours: Path, arch: str) -> list[str]:
     cubins = [cubin_diff.Cubin(path, options) for path in (reference, ours)]
     if is_regenerated(arch) and differs_by_a_replaced_copy(*cubins):
         lines = [line for line in lines if not CODE_DESCRIPTIONS.match(line)]
+    if is_regenerated(arch) and has_debug:
+        lines = without_barriers(lines, kernels_with_added_barriers(*cubins))
     return lines or order_differences(*cubins)
