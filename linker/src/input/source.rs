@@ -12,6 +12,11 @@ pub trait Files: Sync {
     fn read(&self, path: &Path) -> io::Result<&[u8]>;
     fn exists(&self, path: &Path) -> bool;
 
+    /// The absolute path that symbolic links lead to, where there is such a thing.
+    fn real_path(&self, _path: &Path) -> Option<PathBuf> {
+        None
+    }
+
     /// As `read`, with an error that names the file.
     fn open(&self, path: &Path) -> Result<&[u8]> {
         Ok(self.read(path).map_err(|error| Diagnostic::io("open", path, error))?)

@@ -2,7 +2,7 @@
 //! can be labelled wrongly.
 
 use super::{Error, Input, Options, Output, require_any};
-use crate::offload::hip_bundle;
+use crate::offload::{cannot_pack, hip_bundle};
 use gpuld_formats::amdgpu::target_id::TargetId;
 use gpuld_formats::bundle::{self, EntryId};
 use gpuld_formats::cuda::Arch;
@@ -22,7 +22,7 @@ fn make_bundle<'a>(images: &[Input<'a>], options: &Options) -> Result<Parts<'a>>
     check_choice(images, &ids)?;
     let entries = ids.into_iter().zip(images.iter().map(|image| image.bytes));
     let compression = options.compress.then(bundle::Compression::default);
-    Ok(hip_bundle(entries, compression).map_err(|it| Diagnostic::bad_input("the bundle", it))?)
+    hip_bundle(entries, compression)
 }
 
 /// Puts cubins and PTX texts into a fat binary: what `cuModuleLoadData` takes for code that is to
@@ -37,7 +37,7 @@ fn make_fatbin<'a>(images: &[Input<'a>], options: &Options) -> Result<Parts<'a>>
     for entry in &mut entries {
         entry.compression = options.compress.then(|| entry.usual_compression());
     }
-    Ok(fatbin::write(entries).map_err(|it| Diagnostic::bad_input("the fat binary", it))?)
+    fatbin::write(entries).map_err(cannot_pack)
 }
 
 fn finish(container: Result<Parts>) -> std::result::Result<Output, Error> {

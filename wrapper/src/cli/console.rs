@@ -23,9 +23,12 @@ pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
 
 /// Prints or writes each file.
 pub fn deliver(files: &[SideFile]) -> Result<()> {
-    files.iter().try_for_each(|SideFile { path, bytes }| {
-        if path == Path::new("-") { print(bytes) } else { write_file(path, &[bytes]) }
-    })
+    files.iter().try_for_each(|SideFile { path, bytes }| write(path, &[bytes]))
+}
+
+/// Writes a file, or prints it if its name is `-`.
+pub fn write(path: &Path, parts: &[&[u8]]) -> Result<()> {
+    if path == Path::new("-") { parts.iter().try_for_each(print) } else { write_file(path, parts) }
 }
 
 /// Sets how many errors `report` shows; 0 means all.

@@ -2,12 +2,15 @@
 //! files in memory, and stops short of writing a file or starting a program.
 
 use super::containers::image_option::ImageOption;
-use super::{args, bundle, dlink, fatbin, package, wrap};
+use super::{args, bundle, fatbin, package};
 use crate::driver::{self, NoTools};
 use crate::flags::link::Request;
+use crate::flags::{self, clang, dlink, wrap};
 use crate::inspect::images::{self, Choice};
 use crate::inspect::locate::{Maps, Process, Program};
 use crate::inspect::{Report, Scope, diff, dump};
+use crate::offload::hostlink::line::{HostLine, partition};
+use crate::offload::hostlink::script::HostScript;
 use crate::sys::Disk;
 use gpuld_linker::{Output, Result};
 use std::cell::RefCell;
@@ -105,7 +108,7 @@ pub fn command_line(line: &[u8], files: &Files) {
     let (command, words) = (words.next().unwrap_or_default(), Vec::from_iter(words));
     match command.to_str().unwrap_or_default() {
         "link" => link(line.strip_prefix(b"link").unwrap_or_default(), files),
-        "wrap" => drop(show(wrap::parse_only(words, files, &disk))),
+        "wrap" => drop(show(wrap_line(words, files, &disk))),
         "dlink" => drop(show(dlink_line(words, &disk))),
         "bundle" => drop(show(bundle_line(words, &disk))),
         "fatbin" => drop(show(args::parse::<fatbin::Options>(words, &disk))),
@@ -118,9 +121,22 @@ pub fn command_line(line: &[u8], files: &Files) {
     }
 }
 
+/// Also reads each of `files` as a host linker's script.
+fn wrap_line(words: Vec<OsString>, files: &Files, disk: &Disk) -> Result<()> {
+    let scripts = files.iter().map(|(_, text)| HostScript::parse(text));
+    let (own, host) =
+        partition(flags::args::expand_response_files(words, disk)?, wrap::own_options());
+    black_box((Vec::from_iter(scripts), HostLine::parse(host)));
+    let Some(options) = args::parse::<wrap::Options>(own, disk)? else { return Ok(()) };
+    options.check()?;
+    clang::apply(&options, options.device_compiler.iter().cloned(), &mut Request::default())
+        .map(drop)
+}
+
 fn dlink_line(words: Vec<OsString>, disk: &Disk) -> Result<()> {
-    let Some(options) = dlink::Options::parse(words, disk)? else { return Ok(()) };
-    black_box((options.architectures()?, options.nvlink_words().count()));
+    let words = flags::link::option_files::expand(words, disk)?;
+    let Some(options) = args::parse::<dlink::Options>(words, disk)? else { return Ok(()) };
+    black_box((options.architectures()?, options.nvlink_words()));
     Ok(())
 }
 

@@ -3,18 +3,15 @@
 mod args;
 mod console;
 mod containers;
-mod dlink;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod link;
+mod offload;
 mod script;
 mod shims;
-mod targets;
 mod view;
-mod wrap;
 
-pub(crate) use targets::{Outcome, Schedule, combine, outcome};
-
+use crate::flags::{dlink, wrap};
 use clap::CommandFactory;
 use containers::{bundle, fatbin, package};
 use gpuld_linker::{Code, Diagnostic, Result};
@@ -47,9 +44,9 @@ struct Command {
 const COMMANDS: &[Command] = &[
     Command { name: "link", aliases: &["ld.lld", "lld", "amdgcn-amdhsa-ld.lld", "nvlink", "clang-nvlink-wrapper"], run: link::run,
               definition: crate::flags::link::command, summary: "Link AMDGPU or NVIDIA device code" },
-    Command { name: "wrap", aliases: &["clang-linker-wrapper"], run: wrap::run,
+    Command { name: "wrap", aliases: &["clang-linker-wrapper"], run: offload::wrap,
               definition: wrap::Options::command, summary: "Link the device code of host objects, register it, and run the host linker" },
-    Command { name: "dlink", aliases: &[], run: dlink::run,
+    Command { name: "dlink", aliases: &[], run: offload::dlink,
               definition: dlink::Options::command, summary: "Do what nvcc -dlink does, without a toolkit" },
     Command { name: "bundle", aliases: &["clang-offload-bundler"], run: bundle::run,
               definition: bundle::Options::command, summary: "Make, list and open offload bundles" },

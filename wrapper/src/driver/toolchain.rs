@@ -1,9 +1,10 @@
 //! The drivers' only way to other programs.
 
+use super::host_tools::HostTools;
 use crate::flags::link::Request;
 use gpuld_linker::Codegen;
 
-pub trait Toolchain: Sync {
+pub trait Toolchain: HostTools {
     /// The compilers for one link.
     fn codegen<'r>(&self, request: &'r Request) -> Box<dyn Codegen + 'r>;
 }
@@ -18,3 +19,5 @@ impl Toolchain for NoTools {
 }
 
 impl Codegen for NoTools {}
+
+impl HostTools for NoTools {}

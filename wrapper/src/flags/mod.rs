@@ -1,4 +1,7 @@
 //! From the words of a command line to typed options. Nothing here prints or writes.
 
 pub mod args;
+pub mod clang;
+pub mod dlink;
 pub mod link;
+pub mod wrap;

@@ -56,7 +56,7 @@ fn name_referrers(error: Diagnostic, job: &Job) -> Diagnostic {
 }
 
 /// An error for each symbol that `objects` lack and that an OpenMP image of an earlier link defines.
-pub fn uses_of_other_links(objects: &[&InputFile], files: &[InputFile]) -> Errors {
+pub fn uses_of_other_links(objects: &[InputFile], files: &[InputFile]) -> Errors {
     let mut elsewhere = HashSet::default();
     for file in files {
         let binaries =

@@ -18,12 +18,8 @@ mod scan;
 mod seal;
 mod target;
 
-pub use emit::Object;
-pub use hostlink::members::HostInputs;
-pub use hostlink::symbols::is_shared_library;
 pub use jobs::Job;
-pub use pack::{Container, hip_bundle};
+pub use pack::{Container, cannot_pack, hip_bundle};
 pub use plan::{Options, Plan};
-pub use register::pin;
 pub use seal::seal;
 pub use target::{Host, Target};

@@ -3,7 +3,8 @@
 use super::jobs::Job;
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::offload_binary::{self, ImageKind, OffloadKind};
-use gpuld_formats::{Error, Parts, Result, bundle, fatbin};
+use gpuld_formats::{Error, Parts, bundle, fatbin};
+use gpuld_linker::{Code, Diagnostic, Errors, Result};
 
 /// The HIP runtime maps code objects from the file by pages.
 const BUNDLE_ALIGN: u64 = 4096;
@@ -29,7 +30,7 @@ pub enum Container<'a> {
 
 impl<'a> Container<'a> {
     /// Takes a container that was made elsewhere. `language` is `openmp`, `cuda` or `hip`.
-    pub fn ready_made(language: &[u8], bytes: &'a [u8]) -> Result<Self> {
+    pub fn ready_made(language: &[u8], bytes: &'a [u8]) -> gpuld_formats::Result<Self> {
         let range = |entry: offload_binary::Entry| {
             let start = entry.image.as_ptr().addr() - bytes.as_ptr().addr();
             [start as u64, (start + entry.image.len()) as u64]
@@ -80,7 +81,7 @@ pub fn hip_bundle<'a>(
     entries.extend(images);
     let plain = bundle::write(&entries, BUNDLE_ALIGN);
     match compression {
-        Some(how) => bundle::compress(&plain, how),
+        Some(how) => bundle::compress(&plain, how).map_err(cannot_pack),
         None => Ok(plain),
     }
 }
@@ -103,7 +104,13 @@ pub fn fatbin<'a>(
         image.flags |= if style.is_debug { fatbin::flags::DEBUG } else { 0 };
         Ok(image)
     };
-    fatbin::write(cubins.into_iter().map(entry).collect::<Result<Vec<_>>>()?)
+    let entries: gpuld_formats::Result<Vec<_>> = cubins.into_iter().map(entry).collect();
+    entries.and_then(fatbin::write).map_err(cannot_pack)
+}
+
+/// No input is to blame when a container cannot hold its images.
+pub fn cannot_pack(error: Error) -> Errors {
+    Diagnostic::error(Code::Unsupported, format!("cannot pack the device code: {error}")).into()
 }
 
 /// libomptarget needs only the ELF files. The offload binaries around them are for tools.

@@ -3,6 +3,7 @@
 use super::emit::{self, Object};
 use super::explain;
 use super::hostlink::check::{self, Expected};
+use super::hostlink::members::Family;
 use super::hostlink::members::HostInputs;
 use super::jobs::{Carrier, Job, jobs};
 use super::pack::{self, Container, Linked};
@@ -12,7 +13,7 @@ use super::register::table::Table;
 use super::register::{openmp, pin};
 use super::scan::{self, Contents};
 use super::target::{Host, Language, Target};
-use crate::sys::Disk;
+use elsa::sync::FrozenVec;
 use gpuld_formats::bundle;
 use gpuld_formats::offload_binary::OffloadKind;
 use gpuld_linker::base::workers::Workers;
@@ -20,11 +21,16 @@ use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Errors, Result};
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use twox_hash::XxHash3_64;
 
 /// The registration object comes first in the host link, so this makes a pinned section start a page.
 const PIN_ALIGN: u64 = 4096;
+/// Large payloads start here, above all that the host's code can reach.
+const FAR_ADDRESS: u64 = 1 << 31;
+/// The largest page of any host.
+const PAGE: u64 = 64 << 10;
 
 #[derive(Default)]
 pub struct Options {
@@ -46,13 +52,12 @@ pub struct Options {
 
 pub struct Plan<'a> {
     pub jobs: Vec<Job<'a>>,
-    pub warnings: Vec<Diagnostic>,
     pub host: Option<Host>,
     /// What makes the tables of a relocatable link its own.
     pub seal: Option<u64>,
     /// Some table has no global symbol by which the registration object could keep it alive.
-    pub has_nameless_table: bool,
-    inputs: &'a HostInputs<'a>,
+    has_nameless_table: bool,
+    pub inputs: &'a HostInputs<'a>,
     options: &'a Options,
     tables: BTreeSet<Table>,
     /// The tables of the files with OpenMP code, each with one such file.
@@ -70,20 +75,21 @@ impl<'a> Plan<'a> {
     pub fn new(
         inputs: &'a HostInputs<'a>,
         options: &'a Options,
-        arena: &'a Disk,
+        arena: &'a FrozenVec<Vec<u8>>,
         workers: &Workers,
+        warnings: &mut Vec<Diagnostic>,
     ) -> Result<Self> {
         let mut plan = Self::empty(inputs, options);
-        let carriers = plan.read_inputs(arena, workers)?;
+        let carriers = plan.read_inputs(arena, workers, warnings)?;
         plan.host = plan.host.or(options.host);
         if !options.skips_device_links {
             plan.jobs = jobs(&carriers, &options.requested)?;
         }
-        plan.warnings.extend(plan.jobs.iter().filter_map(explain::left_out));
+        warnings.extend(plan.jobs.iter().filter_map(explain::left_out));
         plan.seal = (options.relocatable && carriers.iter().any(|it| it.is_taken))
             .then(|| fingerprint(&carriers));
         for name in BTreeSet::from_iter(&options.pin) {
-            plan.pinned.push(pin::section(name, PIN_ALIGN, &inputs.files, &mut plan.warnings)?);
+            plan.pinned.push(pin::section(name, PIN_ALIGN, &inputs.files, warnings)?);
         }
         Ok(plan)
     }
@@ -91,7 +97,6 @@ impl<'a> Plan<'a> {
     fn empty(inputs: &'a HostInputs<'a>, options: &'a Options) -> Self {
         Self {
             jobs: Vec::new(),
-            warnings: Vec::new(),
             host: None,
             seal: None,
             has_nameless_table: false,
@@ -106,10 +111,15 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn read_inputs(&mut self, arena: &'a Disk, workers: &Workers) -> Result<Vec<Carrier<'a, 'a>>> {
+    fn read_inputs(
+        &mut self,
+        arena: &'a FrozenVec<Vec<u8>>,
+        workers: &Workers,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<Vec<Carrier<'a, 'a>>> {
         let files = &self.inputs.files;
         let scanned =
-            workers.map(files, |file| file.blame(scan::scan(file, &|copy| arena.keep(copy))));
+            workers.map(files, |file| file.blame(scan::scan(file, &|copy| arena.push_get(copy))));
         // Most links have no device code in archives, and need not read a single host symbol.
         let is_plain = |it: &Contents| it.images.is_empty() && it.tables.is_empty();
         let is_open_question = |(file, contents): (&InputFile, &Result<Contents>)| {
@@ -131,7 +141,7 @@ impl<'a> Plan<'a> {
             self.expected.push((file, expected));
             let images = contents.and_then(|contents| {
                 if is_taken {
-                    self.note_taken(file, &contents)?;
+                    self.note_taken(file, &contents, warnings)?;
                 }
                 contents.usable_images(file)
             });
@@ -142,7 +152,12 @@ impl<'a> Plan<'a> {
         errors.check().map(|()| carriers)
     }
 
-    fn note_taken(&mut self, file: &'a InputFile<'a>, contents: &Contents) -> Result<()> {
+    fn note_taken(
+        &mut self,
+        file: &'a InputFile<'a>,
+        contents: &Contents,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<()> {
         self.host = self.host.or(contents.host);
         let has_openmp = contents.images.iter().any(|it| it.offload_kind == OffloadKind::OpenMp);
         for &table in &contents.tables {
@@ -159,7 +174,7 @@ impl<'a> Plan<'a> {
         if contents.has_unusable_entry {
             let message = format!("{file}: its managed variables cannot be registered");
             let warning = Diagnostic::warning(Code::Unsupported, message).file(file);
-            self.warnings.push(warning.help(
+            warnings.push(warning.help(
                 "clang 19's new driver does not record them; use clang 22 or --no-offload-new-driver",
             ));
         }
@@ -173,7 +188,7 @@ impl<'a> Plan<'a> {
 
     /// For the objects of a link whose device is the host. That link sees the host's libraries, and
     /// would quietly take from them the host's copy of a device function or variable.
-    pub fn check_self_contained(&self, objects: &[&InputFile]) -> Result<()> {
+    pub fn check_self_contained(&self, objects: &[InputFile]) -> Result<()> {
         explain::uses_of_other_links(objects, &self.inputs.files).check()
     }
 
@@ -204,17 +219,12 @@ impl<'a> Plan<'a> {
         let pack = |&language: &Language| {
             let linked = self.jobs.iter().zip(images.iter().copied());
             let linked: Vec<_> = linked.filter(|it| it.0.languages.contains(&language)).collect();
-            let container = self.pack(language, &linked);
-            Ok(container.map_err(|it| Diagnostic::bad_input("the linked image", it))?)
+            self.pack(language, &linked)
         };
         languages.into_iter().map(pack).collect()
     }
 
-    fn pack(
-        &self,
-        language: Language,
-        linked: &[Linked<'a>],
-    ) -> gpuld_formats::Result<Container<'a>> {
+    fn pack(&self, language: Language, linked: &[Linked<'a>]) -> Result<Container<'a>> {
         match language {
             Language::OpenMp => Ok(Container::OpenMp(pack::offload_binaries(linked))),
             Language::Cuda => {
@@ -252,6 +262,35 @@ impl<'a> Plan<'a> {
                 .help("if no input is a host object, name the host with --host-triple")
         })?;
         emit::write(program, host)
+    }
+
+    /// The host linker's options for what the registration object cannot ask of it by itself.
+    pub fn host_options(&self, object: &Object) -> Result<Vec<OsString>> {
+        let (family, mut options) = (self.inputs.family, Vec::new());
+        if self.has_nameless_table && family == Family::Lld {
+            options.extend(["-z".into(), "nostart-stop-gc".into()]);
+        }
+        if family == Family::Mold || self.host == Some(Host::Aarch64) {
+            let mut address = FAR_ADDRESS;
+            for (name, size) in &object.large_sections {
+                options.push(format!("--section-start={name}={address:#x}").into());
+                address += size.next_multiple_of(PAGE);
+            }
+        }
+        for section in self.options.pin.iter().filter(|name| !pin::has_bounds(name)) {
+            let [start, size] = pin::measures(section);
+            if family == Family::Lld {
+                options.push(format!("--defsym={start}=ADDR({section})").into());
+                options.push(format!("--defsym={size}=SIZEOF({section})").into());
+            } else if family == Family::Mold {
+                let error = Diagnostic::error(
+                    Code::Unsupported,
+                    format!("mold cannot tell where the section '{section}' is"),
+                );
+                return Err(error.help("name the pinned section like a C identifier").into());
+            }
+        }
+        Ok(options)
     }
 
     fn register<'c>(&self, program: &mut Program<'c>, container: Container<'c>) -> Result<()> {

@@ -68,6 +68,10 @@ impl Files for Disk {
         file.read_exact(room).map(|()| &*room)
     }
 
+    fn real_path(&self, path: &Path) -> Option<PathBuf> {
+        path.canonicalize().ok()
+    }
+
     fn exists(&self, path: &Path) -> bool {
         if cfg!(fuzzing) { self.held(path).is_some() } else { path.is_file() }
     }

@@ -8,9 +8,11 @@ pub mod interrupt;
 pub mod jobs;
 pub mod old_output;
 mod output;
+mod pages;
 pub mod process;
 mod temporary;
 
 pub use disk::Disk;
 pub use old_output::file_id;
 pub use output::{OutputFile, write_file};
+pub use pages::Pages;

@@ -1,5 +1,6 @@
-//! The user's own programs, found and run: clang or llvm-lto2, and ptxas.
+//! The user's own programs, found and run: clang or llvm-lto2, ptxas and the host linker.
 
+mod host_linker;
 mod llvm;
 mod ptxas;
 

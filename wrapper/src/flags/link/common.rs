@@ -69,7 +69,7 @@ pub const PRINTING: &[Row] = &[
 ];
 
 impl Request {
-    fn wants_map(&mut self) -> &mut Reports {
+    pub fn wants_map(&mut self) -> &mut Reports {
         self.options.explain.map = true;
         &mut self.reports
     }

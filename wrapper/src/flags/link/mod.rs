@@ -9,7 +9,7 @@ mod gnu;
 mod keywords;
 mod line;
 mod nvlink;
-mod option_files;
+pub mod option_files;
 mod request;
 mod row;
 mod table;

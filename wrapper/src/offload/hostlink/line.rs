@@ -184,6 +184,29 @@ impl HostLine {
     }
 }
 
+/// Splits a command line into the wrapper's words and the host linker's. `own_option` knows the names
+/// of the wrapper's options, and tells whether each takes a value.
+pub fn partition(
+    words: Vec<OsString>,
+    own_option: impl Fn(&[u8]) -> Option<bool>,
+) -> (Vec<OsString>, Vec<OsString>) {
+    let (mut own, mut host) = (Vec::new(), Vec::with_capacity(words.len()));
+    let mut words = words.into_iter();
+    while let Some(word) = words.next() {
+        let (to, value_follows) = match split_option(word.as_encoded_bytes()) {
+            _ if word == "--" => continue,
+            None => (&mut host, false),
+            Some((name, value)) => match own_option(name) {
+                Some(takes_value) => (&mut own, value.is_none() && takes_value),
+                None => (&mut host, value.is_none() && takes_value(name)),
+            },
+        };
+        to.push(word);
+        to.extend(words.by_ref().take(value_follows.into()));
+    }
+    (own, host)
+}
+
 /// Whether the name alone shows that a word is meant as an input.
 pub fn is_named_as_input(path: &Path) -> bool {
     path.extension()
@@ -194,7 +217,7 @@ fn path(word: &[u8]) -> PathBuf {
     os_str(word).into()
 }
 
-pub fn takes_value(name: &[u8]) -> bool {
+fn takes_value(name: &[u8]) -> bool {
     match name {
         [letter] => SHORT_WITH_VALUE.contains(letter),
         _ => LONG_WITH_VALUE.split(' ').any(|known| known.as_bytes() == name),
@@ -202,7 +225,7 @@ pub fn takes_value(name: &[u8]) -> bool {
 }
 
 /// An option's name without its dashes, and the value that is in the same word.
-pub fn split_option(word: &[u8]) -> Option<(&[u8], Option<&[u8]>)> {
+fn split_option(word: &[u8]) -> Option<(&[u8], Option<&[u8]>)> {
     let short = word.strip_prefix(b"-").filter(|rest| !rest.is_empty())?;
     let long = short.strip_prefix(b"-").unwrap_or(short);
     let mut parts = long.splitn(2, |&byte| byte == b'=');

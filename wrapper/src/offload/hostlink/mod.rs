@@ -2,6 +2,7 @@
 //! that it will take. Only the device code of those members belongs in the program.
 
 pub mod check;
+pub mod command;
 pub mod line;
 pub mod members;
 pub mod script;

@@ -25,15 +25,6 @@ const MAX_NESTING: usize = 16;
 /// Scripts that each name the next many times would stay within that depth, and take for ever.
 const MAX_NESTED_SCRIPTS: usize = 10_000;
 
-/// What the search has to know of the linker and the machine that it stands in for.
-pub struct Linker<'l> {
-    pub family: Family,
-    /// The folders that it searches without `-L`.
-    pub default_folders: &'l dyn Fn() -> Vec<PathBuf>,
-    /// Follows symbolic links.
-    pub real_path: &'l dyn Fn(&Path) -> Option<PathBuf>,
-}
-
 #[derive(Clone, Copy, Default)]
 struct State {
     is_static: bool,
@@ -44,7 +35,7 @@ struct State {
 
 struct Search<'l, 'a> {
     line: &'l HostLine,
-    linker: &'l Linker<'l>,
+    ask_default_folders: &'l dyn Fn() -> Vec<PathBuf>,
     host: Option<Host>,
     files: &'a dyn Files,
     read_ahead: HashMap<&'l Path, &'a [u8]>,
@@ -65,24 +56,25 @@ struct Search<'l, 'a> {
     errors: Errors,
 }
 
+/// `ask_default_folders` gives the folders that the host linker searches without `-L`.
 pub fn open_inputs<'a>(
     line: &HostLine,
-    linker: &Linker,
+    family: Family,
+    ask_default_folders: &dyn Fn() -> Vec<PathBuf>,
     host: Option<Host>,
     files: &'a dyn Files,
     workers: &Workers,
 ) -> Result<HostInputs<'a>> {
     let inputs = HostInputs {
-        family: linker.family,
+        family,
         required_patterns: line.required_patterns.clone(),
         wrapped: line.wrapped.clone(),
-        replaces_commons: line.replaces_commons
-            || matches!(linker.family, Family::Bfd | Family::Unknown),
+        replaces_commons: line.replaces_commons || matches!(family, Family::Bfd | Family::Unknown),
         ..HostInputs::default()
     };
     let mut search = Search {
         line,
-        linker,
+        ask_default_folders,
         host,
         files,
         read_ahead: read_ahead(line, files, workers),
@@ -103,7 +95,7 @@ pub fn open_inputs<'a>(
     // GNU ld closes the groups that the line leaves open.
     search.visit_all(&vec![Item::Group(false); search.group_starts.len()]);
     search.require_entry();
-    if linker.family == Family::Lld && !line.relocatable {
+    if family == Family::Lld && !line.relocatable {
         search.open_dependent_libraries();
     }
     search.errors.check().map(|()| search.inputs)
@@ -165,7 +157,7 @@ impl Search<'_, '_> {
             Item::Statement(ref statement) => self.add_statement(statement.clone()),
             Item::Extern(ref name) => {
                 let is_in_place =
-                    !self.is_in_option && matches!(self.linker.family, Family::Bfd | Family::Gold);
+                    !self.is_in_option && matches!(self.inputs.family, Family::Bfd | Family::Gold);
                 self.require(if is_in_place { self.inputs.files.len() } else { 0 }, name)
             }
             Item::AsNeeded(is_on) => self.state.is_as_needed = is_on,
@@ -191,7 +183,7 @@ impl Search<'_, '_> {
     }
 
     fn require_entry(&mut self) {
-        let Self { line, linker: &Linker { family, .. }, .. } = *self;
+        let (line, family) = (self.line, self.inputs.family);
         let needs_none =
             line.relocatable && family != Family::Mold || line.shared && family == Family::Bfd;
         let implied = (!needs_none).then(|| self.entry.take().unwrap_or(b"_start".into()));
@@ -202,7 +194,7 @@ impl Search<'_, '_> {
 
     /// Each linker has its own moment at which an expression counts.
     fn add_statement(&mut self, mut statement: Statement) {
-        let position = match self.linker.family {
+        let position = match self.inputs.family {
             Family::Lld | Family::Unknown => usize::MAX,
             Family::Gold if !self.is_in_option => self.inputs.files.len(),
             Family::Gold | Family::Mold => 0,
@@ -212,7 +204,7 @@ impl Search<'_, '_> {
                 self.inputs.files.len()
             }
         };
-        if self.linker.family == Family::Gold && statement.is_provided {
+        if self.inputs.family == Family::Gold && statement.is_provided {
             statement.refers.iter().for_each(|name| self.require(position, name));
         }
         self.inputs.statements.push((position, statement));
@@ -237,11 +229,9 @@ impl Search<'_, '_> {
     }
 
     fn open(&mut self, path: PathBuf) -> Result<()> {
-        let bytes = self.read_ahead.get(&*path).map_or_else(
-            || self.files.read(&path).map_err(|error| Diagnostic::io("open", &path, error)),
-            |it| Ok(*it),
-        )?;
-        let (kind, family) = (FileKind::of(bytes), self.linker.family);
+        let bytes =
+            self.read_ahead.get(&*path).map_or_else(|| self.files.open(&path), |it| Ok(*it))?;
+        let (kind, family) = (FileKind::of(bytes), self.inputs.family);
         let extraction = match self.state {
             _ if kind == FileKind::Other => return self.open_script(path, bytes),
             State { is_whole: true, .. } if kind == FileKind::Archive || family == Family::Gold => {
@@ -297,7 +287,7 @@ impl Search<'_, '_> {
         let sysroot = &self.line.sysroot;
         let path = in_sysroot(path, sysroot);
         if path.is_absolute() {
-            let real = self.linker.real_path;
+            let real = |path| self.files.real_path(path);
             let is_inside =
                 real(sysroot).zip(real(script)).is_some_and(|(root, it)| it.starts_with(root));
             return if is_inside { joined(sysroot, path).into() } else { path };
@@ -322,7 +312,7 @@ impl Search<'_, '_> {
         };
         let defaults = || match self.line.no_default_paths {
             true => Vec::new(),
-            false => (self.linker.default_folders)()
+            false => (self.ask_default_folders)()
                 .iter()
                 .map(|it| in_sysroot(it, &self.line.sysroot))
                 .collect(),

@@ -5,11 +5,12 @@ mod images;
 
 use super::image_option::ImageOption;
 use crate::cli::{Invocation, args};
+use crate::flags::link::option_files;
+use crate::offload::cannot_pack;
 use crate::sys::{Disk, write_file};
 use clap::ArgAction;
 use gpuld_formats::fatbin;
-use gpuld_linker::base::path::os_string;
-use gpuld_linker::{Code, Diagnostic, Errors, Result};
+use gpuld_linker::{Errors, Result};
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -91,7 +92,7 @@ pub struct Options {
 
 pub fn run(invocation: Invocation) -> Result<()> {
     let disk = Disk::default();
-    let words = as_response_files(invocation.args);
+    let words = option_files::expand(invocation.args, &disk)?;
     let Some(options) = args::parse::<Options>(words, &disk)? else { return Ok(()) };
     let [images, objects] = [&options.image3, &options.image2]
         .map(|texts| texts.iter().map(|text| ImageOption::parse(text)).collect::<Vec<_>>());
@@ -99,8 +100,7 @@ pub fn run(invocation: Invocation) -> Result<()> {
     for object in &objects {
         entries.extend(images::relocatable_ptx(object, &disk)?);
     }
-    let fatbin = fatbin::write(entries)
-        .map_err(|error| Diagnostic::error(Code::Unsupported, error.to_string()))?;
+    let fatbin = fatbin::write(entries).map_err(cannot_pack)?;
     if let Some(path) = &options.create {
         write_file(path, &fatbin.slices())?;
     }
@@ -108,22 +108,4 @@ pub fn run(invocation: Invocation) -> Result<()> {
         write_file(path, &[c_source::source(&fatbin.join(), &options).as_bytes()])?;
     }
     Ok(())
-}
-
-/// Turns NVIDIA's `--options-file=a,b` into `@a @b`.
-pub fn as_response_files(args: Vec<OsString>) -> Vec<OsString> {
-    let mut words = Vec::new();
-    let mut args = args.into_iter();
-    while let Some(arg) = args.next() {
-        let mut halves = arg.as_encoded_bytes().splitn(2, |&byte| byte == b'=');
-        if !matches!(halves.next(), Some(b"--options-file" | b"-optf")) {
-            words.push(arg);
-            continue;
-        }
-        let files =
-            halves.next().map(Vec::from).or_else(|| Some(args.next()?.into_encoded_bytes()));
-        let response_file = |file: &[u8]| os_string([b"@", file].concat());
-        words.extend(files.unwrap_or_default().split(|&byte| byte == b',').map(response_file));
-    }
-    words
 }

@@ -1,15 +1,13 @@
 //! The wrapper's own options, which clang mixes into the host linker's command line.
 
-use crate::offload::hostlink::line::{split_option, takes_value};
 use clap::CommandFactory;
 use gpuld_linker::{Code, Diagnostic, Result};
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 /// Link the device code of host objects, register it, and run the host linker
-#[derive(clap::Parser)]
+#[derive(clap::Parser, Default)]
 #[command(
     name = "gpuld wrap",
     override_usage = "gpuld wrap [OPTIONS] HOST-LINKER-ARGUMENTS...",
@@ -116,7 +114,7 @@ impl Options {
                 "use --save-temps and a disassembler",
             ),
         ];
-        match refused.into_iter().find(|it| it.0) {
+        match refused.into_iter().find(|(is_given, ..)| *is_given) {
             None => Ok(()),
             Some((_, option, help)) => {
                 let error =
@@ -132,29 +130,15 @@ impl Options {
     }
 }
 
-/// Splits a command line into the wrapper's words and the host linker's.
-pub fn partition(words: Vec<OsString>) -> (Vec<OsString>, Vec<OsString>) {
+/// A function that tells of an option's name whether it is one of ours, and if so whether it takes a value.
+pub fn own_options() -> impl Fn(&[u8]) -> Option<bool> {
     let command = Options::command();
-    let own_option = |name: &[u8]| {
-        command.get_arguments().find(|arg| {
+    move |name| {
+        let option = command.get_arguments().find(|option| {
             let mut names =
-                arg.get_long().into_iter().chain(arg.get_all_aliases().unwrap_or_default());
+                option.get_long().into_iter().chain(option.get_all_aliases().unwrap_or_default());
             names.any(|known| known.as_bytes() == name)
-        })
-    };
-    let (mut own, mut host) = (Vec::new(), Vec::with_capacity(words.len()));
-    let mut words = words.into_iter();
-    while let Some(word) = words.next() {
-        let (to, value_follows) = match split_option(word.as_bytes()) {
-            _ if word == "--" => continue,
-            None => (&mut host, false),
-            Some((name, value)) => match own_option(name) {
-                Some(arg) => (&mut own, value.is_none() && arg.get_action().takes_values()),
-                None => (&mut host, value.is_none() && takes_value(name)),
-            },
-        };
-        to.push(word);
-        to.extend(words.by_ref().take(value_follows.into()));
+        });
+        Some(option?.get_action().takes_values())
     }
-    (own, host)
 }

@@ -1,15 +1,10 @@
 //! The part of nvcc's command line that bears on a device link.
 
-use crate::cli::args;
-use crate::cli::containers::fatbin::as_response_files;
-use crate::sys::Disk;
-use clap::{CommandFactory, FromArgMatches};
 use gpuld_formats::cuda::Arch;
-use gpuld_linker::base::path::joined;
+use gpuld_linker::base::path::os_str;
 use gpuld_linker::{Code, Diagnostic, Result};
 use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 /// Do what nvcc -dlink does, without a toolkit
@@ -21,7 +16,7 @@ use std::path::PathBuf;
 pub struct Options {
     /// Objects from nvcc -dc, archives, cubins and fatbins
     #[arg(value_name = "FILE")]
-    files: Vec<OsString>,
+    pub files: Vec<PathBuf>,
     /// The object to write
     #[arg(short, long, alias = "output-file", value_name = "FILE", default_value = "a_dlink.o")]
     pub output: PathBuf,
@@ -33,7 +28,7 @@ pub struct Options {
     gencode: Vec<String>,
     /// Link libNAME.a from the library paths
     #[arg(short, long, value_name = "NAME", value_delimiter = ',')]
-    library: Vec<OsString>,
+    pub library: Vec<OsString>,
     /// Add a library path
     #[arg(short = 'L', long, value_name = "DIR")]
     pub library_path: Vec<PathBuf>,
@@ -93,33 +88,18 @@ pub struct Options {
         "Xfatbin", "ccbin", "compiler-bindir", "cudart", "std", "threads", "machine",
     ])]
     ignored_values: Vec<OsString>,
-
-    /// The files and libraries as words for the linker, in their order.
-    #[arg(skip)]
-    pub inputs: Vec<OsString>,
 }
 
 impl Options {
-    /// Returns `None` if help was asked for and has been printed.
-    pub fn parse(words: Vec<OsString>, disk: &Disk) -> Result<Option<Self>> {
-        let words = crate::flags::args::expand_response_files(as_response_files(words), disk)?;
-        let Some(matches) = args::matches(Self::command(), words)? else { return Ok(None) };
-        let mut options =
-            Self::from_arg_matches(&matches).map_err(crate::flags::args::usage_error)?;
-        if options.dlto {
+    pub fn check(&self) -> Result<()> {
+        if self.dlto {
             let error = Diagnostic::error(Code::Unsupported, "-dlto needs NVIDIA's own compiler");
             return Err(error.help("drop -dlto when compiling and when linking").into());
         }
-        let places = |id| matches.indices_of(id).into_iter().flatten();
-        let libraries = options.library.iter().map(|name| joined("-l", name));
-        let mut inputs: Vec<_> = places("files").zip(options.files.iter().cloned()).collect();
-        inputs.extend(places("library").zip(libraries));
-        inputs.sort();
-        options.inputs = inputs.into_iter().map(|(_, word)| word).collect();
-        if options.inputs.is_empty() {
+        if self.files.is_empty() && self.library.is_empty() {
             return Err(Diagnostic::error(Code::Usage, "no input files").into());
         }
-        Ok(Some(options))
+        Ok(())
     }
 
     /// The real architectures that are named; empty if the inputs are to tell.
@@ -149,11 +129,9 @@ impl Options {
     }
 
     /// `-Xnvlink` takes lists, which nvcc splits at commas and spaces.
-    pub fn nvlink_words(&self) -> impl Iterator<Item = OsString> {
-        let words = self
-            .nvlink_options
-            .iter()
-            .flat_map(|it| it.as_bytes().split(|byte| b", ".contains(byte)));
-        words.filter(|word| !word.is_empty()).map(|word| OsStr::from_bytes(word).to_owned())
+    pub fn nvlink_words(&self) -> Vec<OsString> {
+        let lists = self.nvlink_options.iter().map(|list| list.as_encoded_bytes());
+        let words = lists.flat_map(|list| list.split(|byte| b", ".contains(byte)));
+        words.filter(|word| !word.is_empty()).map(|word| os_str(word).into()).collect()
     }
 }

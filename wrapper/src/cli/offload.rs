@@ -1,0 +1,84 @@
+//! `gpuld wrap`, also as `clang-linker-wrapper`, and `gpuld dlink`.
+
+use super::containers::bundle::compression_from_environment;
+use super::{Invocation, args, console};
+use crate::driver::targets::{Environment, Report};
+use crate::driver::{self, side_files};
+use crate::flags::args::expand_response_files;
+use crate::flags::{self, link::option_files};
+use crate::offload::hostlink::line::{HostLine, partition};
+use crate::sys::{Disk, write_file};
+use crate::toolchain::Installed;
+use gpuld_formats::bundle::Compression;
+use gpuld_linker::{Code, Diagnostic, Result};
+use std::mem::ManuallyDrop;
+use std::path::{Path, PathBuf};
+
+pub fn wrap(invocation: Invocation) -> Result<()> {
+    // The process is about to end, which frees the inputs faster than we could.
+    let disk: &Disk = &ManuallyDrop::new(Disk::default());
+    let (own, host) =
+        partition(expand_response_files(invocation.args, disk)?, flags::wrap::own_options());
+    let Some(options) = args::parse::<flags::wrap::Options>(own, disk)? else { return Ok(()) };
+    // With a host linker named, a build system is asking which one it is.
+    if options.linker_path.is_none() && host.iter().any(|word| word == "--version") {
+        return console::print(format!("gpuld {}\n", env!("CARGO_PKG_VERSION")));
+    }
+    let compression = options.compress.then(|| {
+        let usual = compression_from_environment(Compression::default());
+        Compression { level: options.compression_level.unwrap_or(usual.level), ..usual }
+    });
+    let request = driver::wrap::Request {
+        options,
+        line: HostLine::parse(host),
+        compression,
+        ..Default::default()
+    };
+    let driver::wrap::Request { options, line, .. } = &request;
+    if line.items.is_empty() && !(request.runs_linker() && options.linker_path.is_some()) {
+        let error = Diagnostic::error(Code::Usage, "no input files");
+        return Err(error.help("gpuld wrap --help shows an example").into());
+    }
+    conclude(driver::wrap::wrap(&request, environment(disk)))?;
+    write_dependencies(
+        options.dependency_file.as_ref().filter(|_| !options.dry_run),
+        &line.output,
+        &line.side_files,
+        disk,
+    )
+}
+
+pub fn dlink(invocation: Invocation) -> Result<()> {
+    let disk = &Disk::default();
+    let words = option_files::expand(invocation.args, disk)?;
+    let Some(options) = args::parse::<flags::dlink::Options>(words, disk)? else { return Ok(()) };
+    options.check()?;
+    conclude(driver::dlink::dlink(&options, environment(disk)))?;
+    write_dependencies(
+        options.dependency_file.as_ref().filter(|_| !options.dry_run),
+        &options.output,
+        &[],
+        disk,
+    )
+}
+
+fn environment(disk: &Disk) -> Environment<'_> {
+    Environment { files: disk, toolchain: &Installed, deliver: &console::write }
+}
+
+fn conclude(Report { warnings, result }: Report) -> Result<()> {
+    console::report(&warnings);
+    result
+}
+
+/// `unread` are the files that only the host linker has read.
+fn write_dependencies(
+    path: Option<&PathBuf>,
+    output: &Path,
+    unread: &[PathBuf],
+    disk: &Disk,
+) -> Result<()> {
+    let Some(path) = path else { return Ok(()) };
+    unread.iter().try_for_each(|file| disk.open(file).map(drop))?;
+    write_file(path, &[&side_files::dependency_rule(output, &disk.paths())])
+}

@@ -1,0 +1,144 @@
+//! nvcc's device link in one step, with the host object written directly.
+
+use super::targets::{Environment, Linked, Report, Schedule, words_for};
+use crate::flags::dlink::Options;
+use crate::flags::link::Request;
+use crate::offload::dlink::{self, FatbinStyle, Registration};
+use crate::offload::{Host, Target};
+use foldhash::HashMap;
+use gpuld_formats::cuda::Arch;
+use gpuld_linker::base::path::joined;
+use gpuld_linker::base::workers::Workers;
+use gpuld_linker::input::{InputFile, Vendor};
+use gpuld_linker::{Code, Diagnostic, Input, Result, Source};
+use indexmap::IndexSet;
+use std::path::{Path, PathBuf};
+
+/// Where toolkits keep `libcudadevrt.a`.
+const TOOLKIT_LIBRARIES: [&str; 4] =
+    ["lib64", "lib", "targets/x86_64-linux/lib", "targets/sbsa-linux/lib"];
+
+pub fn dlink(options: &Options, environment: Environment) -> Report {
+    Report::of(|warnings| {
+        let mut threads = None;
+        let _tokens = environment.toolchain.claim_threads(&mut threads);
+        let mut common = Request::for_vendor(Vendor::Cuda);
+        add_inputs(&mut common, options);
+        let files = gpuld_linker::load(
+            &common.inputs,
+            &common.options,
+            environment.files,
+            &Workers::new(threads),
+        )?
+        .files;
+        let mut archs = Vec::from_iter(options.architectures()?);
+        if archs.is_empty() {
+            archs.extend(dlink::architectures(&files)?);
+        }
+        let links =
+            archs.iter().map(|&arch| prepare(options, arch, environment)).collect::<Result<_>>()?;
+        if options.dry_run {
+            return Ok(());
+        }
+
+        // All the links share one copy of each object.
+        let objects = files.iter().filter(|file| file.member.is_none());
+        let opened: HashMap<_, _> = objects.map(|file| (&*file.path, file.bytes)).collect();
+        let bytes = files.iter().map(|file| file.bytes.len()).sum();
+        let cubins =
+            Schedule { at_once: None, threads, bytes }.link_all(links, warnings, |_, link| {
+                environment.link(
+                    link,
+                    &Vec::from_iter(link.inputs.iter().map(|input| reuse(input, &opened))),
+                )
+            })?;
+        finish(
+            options,
+            &Vec::from_iter(archs.into_iter().zip(cubins)),
+            &files,
+            environment,
+            warnings,
+        )
+    })
+}
+
+fn add_inputs(link: &mut Request, options: &Options) {
+    let toolkit =
+        options.cuda_path.iter().flat_map(|root| TOOLKIT_LIBRARIES.map(|folder| root.join(folder)));
+    link.options.library_paths.extend(options.library_path.iter().cloned().chain(toolkit));
+    options.library.iter().for_each(|name| link.add(Source::Library(name.clone())));
+    options.files.iter().for_each(|path| link.add(Source::Path(path.clone())));
+}
+
+/// The link that nvcc would ask of nvlink, in nvcc's order, and after that gpuld's own options.
+fn prepare(options: &Options, arch: Arch, environment: Environment) -> Result<(Target, Request)> {
+    let target = Target::Nvptx(Some(arch));
+    let configure = |mut link: Request| {
+        add_inputs(&mut link, options);
+        // It is linked only if it is found and something refers to it.
+        if options.cudadevrt.as_deref() != Some("none") {
+            link.add(Source::Library("cudadevrt".into()));
+        }
+        words_for(target, &options.script)
+            .for_each(|script| link.add(Source::Script(script.into())));
+        if let Some(map) = words_for(target, &options.map).last() {
+            link.wants_map().map_file = Some(map.into());
+        }
+        link.options.cuda.arch = Some(arch);
+        link.options.cuda.debug |= options.device_debug;
+        link.codegen.toolkit = link.codegen.toolkit.or(options.cuda_path.clone());
+        link.output = Some(saved_name(options, &format!("{arch}.cubin")));
+        link
+    };
+    let (first, last) =
+        (options.nvlink_words(), Vec::from_iter(words_for(target, &options.device_linker)));
+    if options.dry_run {
+        let link = configure(Request::default());
+        environment.show(&link, &link.inputs, &[&first[..], &last].concat());
+    }
+    let mut link = Request::for_vendor(Vendor::Cuda);
+    link.apply(first, environment.files)?;
+    link = configure(link);
+    link.apply(last, environment.files)?;
+    Ok((target, link))
+}
+
+fn reuse<'a>(input: &Input<'a>, opened: &HashMap<&Path, &'a [u8]>) -> Input<'a> {
+    let Source::Path(path) = &input.source else { return input.clone() };
+    let Some(&bytes) = opened.get(&**path) else { return input.clone() };
+    Input { source: Source::Bytes { name: path.display().to_string(), bytes }, ..*input }
+}
+
+/// Packs the cubins, and delivers the object that registers them.
+fn finish(
+    options: &Options,
+    cubins: &[(Arch, Linked)],
+    files: &[InputFile],
+    Environment { deliver, .. }: Environment,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<()> {
+    let style = FatbinStyle { is_compressed: options.compress, is_debug: options.device_debug };
+    let fatbin = dlink::fatbin(cubins.iter().map(|(arch, cubin)| (*arch, cubin.bytes())), style)?;
+    if options.save_temps {
+        for (arch, cubin) in cubins {
+            deliver(&saved_name(options, &format!("{arch}.cubin")), &[cubin.bytes()])?;
+        }
+        deliver(&saved_name(options, "fatbin"), &fatbin.slices())?;
+    }
+    let modules: IndexSet<_> = cubins.iter().flat_map(|(_, cubin)| cubin.modules.clone()).collect();
+    let (host, modules) = (host(options, files)?, &Vec::from_iter(modules));
+    let object =
+        Registration { host, modules, pin: &options.pin, files }.object(fatbin, warnings)?;
+    deliver(&options.output, &object.contents.slices())
+}
+
+fn host(options: &Options, files: &[InputFile]) -> Result<Host> {
+    let triple = options.host_triple.as_deref().unwrap_or(std::env::consts::ARCH);
+    let host = files.iter().find_map(|file| Host::of(file.bytes)).or(Host::from_triple(triple));
+    let message = format!("the host {triple} is neither x86-64 nor AArch64");
+    Ok(host.ok_or(Diagnostic::error(Code::Unsupported, message))?)
+}
+
+fn saved_name(options: &Options, ending: &str) -> PathBuf {
+    joined(options.output.file_stem().unwrap_or_default(), format!(".{ending}")).into()
+}

@@ -1,0 +1,174 @@
+//! The device links of `wrap`, one for each job of the plan.
+
+use super::request::Request;
+use crate::driver::host_tools::HostLinker;
+use crate::driver::link::host_objects;
+use crate::driver::targets::{Environment, Linked, Schedule, words_for};
+use crate::flags::{clang, link};
+use crate::offload::hostlink::command::Command;
+use crate::offload::{Host, Job, Plan, Target};
+use gpuld_formats::FileKind;
+use gpuld_linker::amdgpu::Kind;
+use gpuld_linker::base::path::{joined, os_str};
+use gpuld_linker::input::Vendor;
+use gpuld_linker::{Code, Diagnostic, Result, Source};
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+pub struct DeviceLinks<'a> {
+    pub request: &'a Request<'a>,
+    pub environment: Environment<'a>,
+    pub linker: &'a dyn HostLinker,
+    pub plan: &'a Plan<'a>,
+}
+
+impl DeviceLinks<'_> {
+    /// The image of each job, or none in a dry run.
+    pub fn run(
+        &self,
+        threads: Option<NonZeroUsize>,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<Vec<Linked>> {
+        let (jobs, options) = (&self.plan.jobs, &self.request.options);
+        let (links, words): (Vec<_>, Vec<_>) =
+            jobs.iter().map(|job| self.prepare(job)).collect::<Result<_>>()?;
+        if options.dry_run {
+            return Ok(Vec::new());
+        }
+        // Any code generation takes long enough to be worth a thread.
+        let sizes = (jobs.iter().flat_map(|job| &job.files))
+            .map(|file| if file.kind == FileKind::Bitcode { usize::MAX } else { file.bytes.len() });
+        let schedule = Schedule {
+            at_once: options.jobs(),
+            threads,
+            bytes: sizes.fold(0, usize::saturating_add),
+        };
+        schedule.link_all(links, warnings, |index, link| {
+            let linked = self.link(&jobs[index], link, &words[index]);
+            linked.map_err(|errors| self.plan.explain(&jobs[index], errors))
+        })
+    }
+
+    /// A job's link, and the user's words for its linker.
+    fn prepare(&self, job: &Job) -> Result<((Target, link::Request), Vec<OsString>)> {
+        let (options, target) = (&self.request.options, job.target);
+        let mut link = self.for_target(job);
+        let mut words =
+            clang::apply(options, words_for(target, &options.device_compiler), &mut link)?;
+        words.extend(words_for(target, &options.device_linker));
+        let words = clang::take_llvm_options(words, &mut link.codegen);
+        if let Target::Host(_) = target {
+            if options.dry_run {
+                let names = job.files.iter().map(ToString::to_string);
+                self.environment
+                    .toolchain
+                    .show(self.linker.path(), &self.image_command(&words).words(names));
+            }
+            return Ok(((target, link), words));
+        }
+        if options.dry_run || options.wrapper_verbose {
+            self.environment.show(&link, &Vec::from_iter(job.inputs()), &words);
+        }
+        link.apply(words, self.environment.files)?;
+        if link.inputs.iter().any(|input| matches!(input.source, Source::Library(_))) {
+            link.options.library_paths.extend(self.library_paths(job));
+        }
+        Ok(((target, link), Vec::new()))
+    }
+
+    /// What the link is before the user has said anything about it.
+    fn for_target(&self, job: &Job) -> link::Request {
+        let Request { options, line, link, .. } = self.request;
+        let mut link = link.clone();
+        let link::Request { options: linker, codegen, output, .. } = &mut link;
+        (codegen.processor, codegen.features) = job.target.llvm_names();
+        linker.vendor = Some(Vendor::Amdgpu);
+        match job.target {
+            Target::Amdgpu(_) => {
+                linker.amdgpu.kind = Kind::Shared;
+                linker.amdgpu.symbols.report_undefined.get_or_insert(true);
+            }
+            Target::Nvptx(arch) => (linker.vendor, linker.cuda.arch) = (Some(Vendor::Cuda), arch),
+            Target::Host(host) => codegen.host = Some(host.to_string()),
+        }
+        // An AMDGPU image's own list may name a feature that this target sets otherwise.
+        for features in job.features.iter().filter(|_| !matches!(job.target, Target::Amdgpu(_))) {
+            codegen.llvm_option(&format!("mattr={}", String::from_utf8_lossy(features)));
+        }
+        (codegen.llvm, codegen.toolkit) = (options.llvm.clone(), options.cuda_path.clone());
+        (codegen.save_temps, codegen.verbose) = (options.save_temps, options.wrapper_verbose);
+        *output = line.output.file_name().map(|_| self.request.saved_name(&image_name(job)));
+        link
+    }
+
+    /// Device libraries such as `libompdevice.a` lie in a folder named after the triple.
+    fn library_paths(&self, job: &Job) -> Vec<PathBuf> {
+        let clang = self.environment.toolchain.calling_clang();
+        let beside_clang = clang.and_then(|clang| Some(clang.parent()?.parent()?.join("lib")));
+        let host = &self.request.line.library_paths;
+        let by_triple = host.iter().chain(&beside_clang).map(|folder| folder.join(job.triple));
+        by_triple.chain(host.iter().cloned()).collect()
+    }
+
+    fn link(&self, job: &Job, link: &link::Request, host_words: &[OsString]) -> Result<Linked> {
+        let save =
+            |ending: String, bytes| self.request.save(&ending, &[bytes], self.environment.deliver);
+        for (index, file) in
+            job.files.iter().enumerate().filter(|_| self.request.options.save_temps)
+        {
+            let extension = if file.kind == FileKind::Bitcode { "bc" } else { "o" };
+            save(format!("{}.input{index}.{extension}", image_name(job)), file.bytes)?;
+        }
+        let linked = match job.target {
+            Target::Host(host) => self.link_for_host(job, host, link, host_words)?,
+            _ => self
+                .environment
+                .link(link, &Vec::from_iter(job.inputs().chain(link.inputs.clone())))?,
+        };
+        job.check(linked.bytes())?;
+        save(image_name(job), linked.bytes())?;
+        Ok(linked)
+    }
+
+    fn image_command<'c>(&self, words: &[OsString]) -> Command<'c> {
+        Command::for_image(
+            &self.request.line,
+            &self.plan.inputs.files,
+            words,
+            self.environment.files,
+        )
+    }
+
+    /// GNU ld has no way to take single objects on demand, so they are chosen here.
+    fn link_for_host(
+        &self,
+        job: &Job,
+        host: Host,
+        link: &link::Request,
+        words: &[OsString],
+    ) -> Result<Linked> {
+        if let Some(own) = self.plan.host.filter(|&own| own != host) {
+            let message = format!(
+                "cannot link device code for {host}: the inputs are for another host, {own}"
+            );
+            return Err(Diagnostic::error(Code::Unsupported, message).into());
+        }
+        let arena = Default::default();
+        let objects = host_objects(link, job.files.clone(), self.environment.toolchain, &arena)?;
+        self.plan.check_self_contained(&objects)?;
+        let mut command = self.image_command(words);
+        for (index, file) in objects.iter().enumerate() {
+            // The host linker's messages name the copy, so it keeps the name of its origin.
+            let origin = file.member.map_or(&*file.path, |member| Path::new(os_str(member)));
+            let name = origin.file_name().filter(|name| name.len() < 100).unwrap_or_default();
+            command.objects.push((joined(format!("device{index}-"), name), file.bytes.into()));
+        }
+        let image = Box::new(self.linker.link_image(&command)?);
+        Ok(Linked { image, modules: Vec::new(), warnings: Vec::new() })
+    }
+}
+
+fn image_name(job: &Job) -> String {
+    format!("{}.img", job.target)
+}

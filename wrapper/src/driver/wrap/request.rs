@@ -1,0 +1,75 @@
+//! What `wrap` is asked to do.
+
+use crate::driver::targets::Deliver;
+use crate::flags::{link, wrap::Options};
+use crate::offload::hostlink::line::HostLine;
+use crate::offload::{self, Host, Target};
+use gpuld_formats::bundle::Compression;
+use gpuld_linker::base::path::joined;
+use gpuld_linker::input::InputFile;
+use gpuld_linker::{Code, Diagnostic, Result};
+use std::path::{Path, PathBuf};
+
+#[derive(Default)]
+pub struct Request<'a> {
+    pub options: Options,
+    pub line: HostLine,
+    /// Inputs that are already in memory. They follow those of the line.
+    pub objects: Vec<InputFile<'a>>,
+    /// What each device link starts from.
+    pub link: link::Request,
+    /// How to compress HIP's bundle, if at all. With any value, CUDA's cubins are compressed too.
+    pub compression: Option<Compression>,
+}
+
+impl Request<'_> {
+    pub(super) fn check(&self) -> Result<()> {
+        let Self { options, line, .. } = self;
+        options.check()?;
+        if line.relocatable && options.emit_object {
+            let help = "run the relocatable link through gpuld wrap, which seals its output";
+            return usage("--emit-object cannot be used with -r", help);
+        }
+        Ok(())
+    }
+
+    pub fn runs_linker(&self) -> bool {
+        !self.options.emit_object && !self.options.emit_fatbin_only
+    }
+
+    pub(super) fn linker_name(&self) -> Option<&Path> {
+        let named = self.options.linker_path.as_deref().filter(|_| !self.options.emit_fatbin_only);
+        named.or(self.runs_linker().then_some(Path::new("ld")))
+    }
+
+    pub(super) fn settings(&self) -> offload::Options {
+        let Self { options, line, compression, .. } = self;
+        offload::Options {
+            host: options.host_triple.as_deref().and_then(Host::from_triple),
+            requested: options
+                .should_extract
+                .iter()
+                .filter_map(|arch| Target::from_arch(arch))
+                .collect(),
+            relocatable: line.relocatable,
+            collects_garbage: line.gc_sections || options.emit_object,
+            skips_device_links: !options.override_image.is_empty(),
+            pin: options.pin.clone(),
+            compression: *compression,
+        }
+    }
+
+    /// The output's name without its folder, a dot, and `ending`.
+    pub(super) fn saved_name(&self, ending: &str) -> PathBuf {
+        joined(self.line.output.file_name().unwrap_or_default(), format!(".{ending}")).into()
+    }
+
+    /// Delivers an intermediate result under `--save-temps`.
+    pub(super) fn save(&self, ending: &str, parts: &[&[u8]], deliver: Deliver) -> Result<()> {
+        if self.options.save_temps { deliver(&self.saved_name(ending), parts) } else { Ok(()) }
+    }
+}
+
+pub(super) fn usage<T>(message: &str, help: &str) -> Result<T> {
+    Err(Diagnostic::error(Code::Usage, message).help(help).into())
+}

@@ -1,0 +1,76 @@
+//! What matters to a device link among the options that the reference wrapper would give to clang.
+
+use super::link::{CodegenOptions, Request};
+use super::wrap::Options;
+use gpuld_linker::Result;
+use gpuld_linker::base::path::os_str;
+use gpuld_linker::input::Vendor;
+use std::ffi::OsString;
+
+/// Applies the `--device-compiler` words of one target, and what clang 19 sends in their place.
+/// Returns the words that clang would hand to its linker.
+pub fn apply(
+    own: &Options,
+    mut words: impl Iterator<Item = OsString>,
+    link: &mut Request,
+) -> Result<Vec<OsString>> {
+    let (codegen, is_nvidia) = (&mut link.codegen, link.options.vendor == Some(Vendor::Cuda));
+    let mut level = own.opt_level.as_ref().map(|level| level.trim_start_matches('O').to_owned());
+    let mut is_debug = own.device_debug && level.is_some();
+    let mut llvm_options = own.mllvm.clone();
+    codegen.ptxas_options.extend(own.ptxas_arg.clone());
+    for (kind, pattern) in [
+        ("", &own.pass_remarks),
+        ("-missed", &own.pass_remarks_missed),
+        ("-analysis", &own.pass_remarks_analysis),
+    ] {
+        llvm_options.extend(pattern.iter().map(|pattern| format!("-pass-remarks{kind}={pattern}")));
+    }
+
+    let mut linker_words = Vec::new();
+    while let Some(word) = words.next() {
+        let text = word.to_string_lossy();
+        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| text.starts_with(prefix));
+        let mut value = || words.next().map(|value| value.to_string_lossy().into_owned());
+        match &*text {
+            "-g0" | "-gline-tables-only" | "-gline-directives-only" | "-g1" => is_debug = false,
+            "-g" | "-g2" | "-g3" | "-ggdb" => is_debug = true,
+            "-mllvm" => llvm_options.extend(value()),
+            "-Xcuda-ptxas" => codegen.ptxas_options.extend(value()),
+            "-Xlinker" => linker_words.extend(words.next()),
+            _ if starts(&["-O"]) => level = Some(text[2..].into()),
+            _ if starts(&["-Rpass"]) => {
+                llvm_options.push(text.replacen("-Rpass", "-pass-remarks", 1))
+            }
+            _ if starts(&["-Wl,"]) => {
+                let list = word.as_encoded_bytes().split(|&byte| byte == b',').skip(1);
+                linker_words.extend(list.map(|word| os_str(word).into()));
+            }
+            _ if starts(&["-L", "-l"])
+                || is_nvidia && starts(&["--cuda-path=", "--ptxas-path="]) =>
+            {
+                linker_words.push(word)
+            }
+            _ => {}
+        }
+    }
+
+    llvm_options.iter().for_each(|option| codegen.llvm_option(option));
+    codegen.optimization = level.as_deref().map(CodegenOptions::level).transpose()?;
+    codegen.codegen_level = codegen.optimization.filter(|_| !is_nvidia && codegen.host.is_none());
+    // NVIDIA's tools give full debug information only to code that is not optimized.
+    link.options.cuda.debug |= is_nvidia && is_debug && codegen.optimization.unwrap_or(0) == 0;
+    Ok(linker_words)
+}
+
+/// Takes each `-mllvm` out of a linker's words, since a host linker would not know it.
+pub fn take_llvm_options(words: Vec<OsString>, codegen: &mut CodegenOptions) -> Vec<OsString> {
+    let (mut words, mut rest) = (words.into_iter(), Vec::new());
+    while let Some(word) = words.next() {
+        match (word == "-mllvm").then(|| words.next()).flatten() {
+            Some(option) => codegen.llvm_option(&option.to_string_lossy()),
+            None => rest.push(word),
+        }
+    }
+    rest
+}

@@ -1,0 +1,70 @@
+//! The host linker's commands: for the program, and for OpenMP images whose device is the host.
+
+use super::line::HostLine;
+use super::symbols::is_shared_library;
+use gpuld_formats::Parts;
+use gpuld_linker::Files;
+use gpuld_linker::base::path::joined;
+use gpuld_linker::input::InputFile;
+use indexmap::IndexSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+/// A linker's arguments, with objects among them that are still in memory.
+#[derive(Default)]
+pub struct Command<'a> {
+    pub before: Vec<OsString>,
+    /// Names and contents.
+    pub objects: Vec<(OsString, Parts<'a>)>,
+    pub after: Vec<OsString>,
+}
+
+impl Command<'_> {
+    /// The user's link, with room for objects before its inputs.
+    pub fn for_program(line: &HostLine) -> Self {
+        let (before, after) = line.words.split_at(line.first_input);
+        Self { before: before.into(), objects: Vec::new(), after: after.into() }
+    }
+
+    /// The link of a shared object that libomptarget loads as the host's image. It gets the program's
+    /// libraries. A relocatable link has none yet, so its image leaves their symbols to the loader.
+    pub fn for_image(
+        line: &HostLine,
+        inputs: &[InputFile],
+        options: &[OsString],
+        files: &dyn Files,
+    ) -> Self {
+        let is_library = |file: &&InputFile| file.member.is_some() || is_shared_library(file);
+        let libraries: IndexSet<_> =
+            inputs.iter().filter(is_library).map(|file| file.path.as_os_str()).collect();
+        let start_up = |name: &str| {
+            let paths = inputs.iter().map(|file| &*file.path).filter(|path| is_start_up_file(path));
+            let folders = paths
+                .filter_map(Path::parent)
+                .chain(line.library_paths.iter().map(PathBuf::as_path));
+            folders
+                .map(|folder| folder.join(name))
+                .find(|path| files.exists(path))
+                .map(OsString::from)
+        };
+        let mut before = line.environment.clone();
+        before.extend(["-shared", "-Bsymbolic", "--eh-frame-hdr"].map(OsString::from));
+        before.extend((!line.relocatable).then(|| "--no-undefined".into()));
+        before.extend((line.sysroot != Path::new("")).then(|| joined("--sysroot=", &line.sysroot)));
+        before.extend(["crti.o", "crtbeginS.o"].into_iter().filter_map(start_up));
+        let mut after = [options, &["--as-needed".into(), "--start-group".into()]].concat();
+        after.extend(libraries.into_iter().map(OsString::from).chain(["--end-group".into()]));
+        after.extend(["crtendS.o", "crtn.o"].into_iter().filter_map(start_up));
+        Self { before, objects: Vec::new(), after }
+    }
+
+    /// All the arguments, given the path of each object.
+    pub fn words(&self, objects: impl IntoIterator<Item: Into<OsString>>) -> Vec<OsString> {
+        [&self.before[..], &Vec::from_iter(objects.into_iter().map(Into::into)), &self.after]
+            .concat()
+    }
+}
+
+fn is_start_up_file(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"crt"))
+}
