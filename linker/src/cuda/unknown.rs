@@ -3,6 +3,7 @@
 //! Linking such a thing by a guess could give an image that is wrong without a sign of it. So it is
 //! an error or, where copying it cannot harm, a warning. Either names the toolkit that made it.
 
+use super::symbol_kinds::reserved;
 use crate::input::object::Object;
 use crate::{Code, Diagnostic, Errors};
 use gpuld_formats::cuda::nvinfo::{self, Record, compat};
@@ -105,6 +106,5 @@ fn unknown_in(symbol: Symbol) -> Option<String> {
     // No program can spell a name with a dot, so the compiler means the linker to define it.
     let is_for_linker = symbol.place() == Place::Undefined
         && [&b".nv."[..], b"__UFT", b"__UDT"].iter().any(|start| symbol.name().starts_with(start));
-    (is_for_linker && super::check::reserved(symbol).is_none())
-        .then(|| "unknown reserved symbol".into())
+    (is_for_linker && reserved(symbol).is_none()).then(|| "unknown reserved symbol".into())
 }

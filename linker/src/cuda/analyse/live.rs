@@ -1,0 +1,176 @@
+//! Which functions stay. Data is never collected, since the host may look any variable up by name.
+
+use super::calls::Calls;
+use crate::cuda::program::roles::{Part, Role};
+use crate::cuda::program::{FunctionId, Program};
+use crate::cuda::select::hints::Launches;
+use crate::graph::gc::Live;
+use crate::input::object::SymbolRef;
+use crate::report::explain;
+use crate::{Options, Report};
+use object::elf;
+
+pub struct Alive {
+    /// By function.
+    pub functions: Vec<bool>,
+    /// By function: it can run. The others that stay do so only because their address is taken.
+    pub reached: Vec<bool>,
+    /// Nothing is removed, so `reached` is true of every function that stays.
+    pub keeps_all: bool,
+    /// In the order of first mention.
+    pub kernels: Vec<FunctionId>,
+    /// By function: its position in `kernels`.
+    positions: Vec<Option<u32>>,
+}
+
+impl Alive {
+    pub fn contains(&self, function: FunctionId) -> bool {
+        self.functions[function as usize]
+    }
+
+    pub fn position(&self, kernel: FunctionId) -> Option<usize> {
+        self.positions[kernel as usize].map(|position| position as usize)
+    }
+}
+
+/// What a script says of a function.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Retention {
+    #[default]
+    IfReachable,
+    Keep,
+    Discard,
+}
+
+/// `verdicts` is by function.
+pub fn collect(
+    program: &Program,
+    calls: &Calls,
+    launches: Option<&Launches>,
+    retention: &[Retention],
+    options: &Options,
+    report: &mut Report,
+) -> Alive {
+    let stays = |live: &Live| {
+        program.function_ids().map(|id| live.contains(program.code(id))).collect::<Vec<_>>()
+    };
+    let mut live = mark(program, calls, launches, retention, options);
+    let reached = stays(&live);
+    // No kernel calls these, so nvlink keeps the address valid and removes what they would call.
+    for id in calls
+        .address_taken(program)
+        .filter(|&id| !reached[id as usize] && retention[id as usize] != Retention::Discard)
+    {
+        live.keep(program.code(id), "has its address taken");
+    }
+    let functions = stays(&live);
+    if options.explain.gc_sections || !options.explain.why_live.is_empty() {
+        explain_liveness(program, live, options, report);
+    }
+    let mut kernels: Vec<_> = program
+        .function_ids()
+        .filter(|&id| functions[id as usize] && program.function(id).is_kernel)
+        .collect();
+    kernels.sort_by_cached_key(|&id| program.first_mention(program.symbol_of(id)));
+    let mut positions = vec![None; functions.len()];
+    (0..).zip(&kernels).for_each(|(position, &kernel)| positions[kernel as usize] = Some(position));
+    Alive { functions, reached, kernels, positions, keeps_all: keeps_all(options) }
+}
+
+fn keeps_all(options: &Options) -> bool {
+    options.relocatable || options.cuda.debug || options.cuda.preserve_relocs
+}
+
+fn mark(
+    program: &Program,
+    calls: &Calls,
+    launches: Option<&Launches>,
+    retention: &[Retention],
+    options: &Options,
+) -> Live {
+    let mut live = Live::new(program.resolution.section_count());
+    let may_stay = |id: FunctionId| {
+        program.chosen_copy(id) == id && retention[id as usize] != Retention::Discard
+    };
+    for (id, reason) in
+        roots(program, calls, launches, retention, options).filter(|&(id, _)| may_stay(id))
+    {
+        live.root(program.code(id), reason);
+    }
+    let mut is_called = vec![false; calls.prototypes.len()];
+    live.propagate(|code, live| {
+        let object = program.object(program.resolution.owner(code));
+        let Role::Own(caller, _) = program.role(object.id, object.section_index(code)) else {
+            return;
+        };
+        for &node in calls.graph.callees(caller) {
+            let callees = match (node as usize).checked_sub(program.functions.len()) {
+                None => std::slice::from_ref(&node),
+                Some(prototype) if !std::mem::replace(&mut is_called[prototype], true) => {
+                    calls.graph.callees(node)
+                }
+                Some(_) => &[],
+            };
+            callees
+                .iter()
+                .filter(|&&it| may_stay(it))
+                .for_each(|&callee| live.reach(code, program.code(callee)));
+        }
+    });
+    live
+}
+
+/// The functions that stay even if nothing calls them, each with the reason.
+fn roots<'p>(
+    program: &'p Program,
+    calls: &'p Calls,
+    launches: Option<&'p Launches>,
+    retention: &'p [Retention],
+    options: &'p Options,
+) -> impl Iterator<Item = (FunctionId, &'static str)> {
+    let own_reason = move |id: FunctionId| match launches {
+        _ if retention[id as usize] == Retention::Keep => Some("the script keeps"),
+        _ if options.relocatable => Some("a later link may need"),
+        _ if keeps_all(options) => Some("stays under -g and --preserve-relocs"),
+        _ if !program.function(id).is_kernel => None,
+        Some(launches) => {
+            launches.include(program.name(id)).then_some("is a kernel that the host uses")
+        }
+        None => Some("is a kernel"),
+    };
+    let launched = calls.address_taken(program).filter(|&id| program.function(id).is_kernel);
+    let named = |name: &String| -> Option<SymbolRef> {
+        program.resolution.global(program.resolution.find(name.as_bytes())?).symbol
+    };
+    let required =
+        options.undefined.iter().filter_map(move |name| program.function_at(named(name)?));
+    (program.function_ids().filter_map(move |id| Some((id, own_reason(id)?))))
+        .chain(launched.map(|id| (id, "is a kernel whose address is taken")))
+        .chain(required.map(|id| (id, "is named by -u")))
+}
+
+fn explain_liveness(program: &Program, mut live: Live, options: &Options, report: &mut Report) {
+    for (object, unit) in program.objects() {
+        for ((id, _), role) in object.sections().zip(&unit.roles) {
+            match *role {
+                Role::Merged(_) | Role::SharedPool => {
+                    live.keep(id, "is data, and a cubin link removes none")
+                }
+                Role::Own(number, Part::Shared) => {
+                    let code = program.code(program.function_id(object.id, number));
+                    if live.contains(code) {
+                        live.reach(code, id);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+    explain::liveness(
+        &program.resolution,
+        &live,
+        |it| it.has(elf::SHF_EXECINSTR),
+        &options.explain,
+        report,
+    );
+}

@@ -1,0 +1,119 @@
+//! All that is known of the program before anything has an offset.
+
+pub mod calls;
+pub mod check;
+pub mod dynamic_arrays;
+pub mod live;
+pub mod resources;
+pub mod target;
+
+use crate::base::workers::Workers;
+use crate::cuda::options::Options;
+use crate::cuda::program::roles::{Part, Role};
+use crate::cuda::program::{FunctionId, Program};
+use crate::cuda::select::hints::Hints;
+use crate::input::object::SymbolRef;
+use crate::resolve::Location;
+use crate::{Errors, Report, Result};
+use calls::Calls;
+use dynamic_arrays::Alignments;
+use gpuld_formats::cuda::Arch;
+use live::{Alive, Retention};
+use object::elf;
+use resources::Resources;
+use target::Target;
+
+pub struct Analysis<'a> {
+    pub program: Program<'a>,
+    pub target: Target<'a>,
+    pub calls: Calls<'a>,
+    pub alive: Alive,
+    pub resources: Resources,
+    /// Empty under `--no-repair`.
+    pub dynamic_alignments: Alignments,
+    pub options: &'a Options,
+    /// By `GlobalId`: it stays undefined in the output.
+    imported: Vec<bool>,
+}
+
+impl<'a> Analysis<'a> {
+    pub fn new(
+        program: Program<'a>,
+        arch: Arch,
+        hints: &Hints,
+        retention: &[Retention],
+        options: &'a crate::Options,
+        workers: &Workers,
+        report: &mut Report,
+    ) -> Result<Self> {
+        let _span = workers.span("analyse");
+        let target = Target::new(&program, arch, options)?;
+        let calls = Calls::unite(&program, target.is_cuda_13(), !options.no_repair);
+        let (agreement, alive) = workers.join(
+            || check::agreement(&program, &calls),
+            || live::collect(&program, &calls, hints.launches.as_ref(), retention, options, report),
+        );
+        agreement?;
+        target.check_retargeting(&program, &alive)?;
+        let (imported, resources) = workers.join(
+            || check::undefined(&program, &calls, &alive, options.relocatable),
+            || Resources::fold(&program, &calls, &alive, workers),
+        );
+        let dynamic_alignments = match options.no_repair {
+            true => Alignments::default(),
+            false => Alignments::gather(&program, &hints.dynamic_arrays),
+        };
+        Ok(Self {
+            dynamic_alignments,
+            program,
+            target,
+            calls,
+            alive,
+            resources,
+            imported: imported?,
+            options: &options.cuda,
+        })
+    }
+
+    /// Under `-g`, nvlink 12 gives an object that calls a later one a nameless function symbol.
+    pub fn has_stray_symbols(&self) -> bool {
+        self.options.debug && !self.target.is_cuda_13() && !self.target.relocatable
+    }
+
+    pub fn imports(&self, symbol: SymbolRef) -> bool {
+        let global = self.program.object(symbol.file).global(symbol.index);
+        global.is_some_and(|id| self.imported[id.index()])
+    }
+
+    /// Whether the debug entries of a weak copy that was the best so far outlive it. nvlink takes
+    /// them back together with the copy's own relocations, and so not if it has none. From sm_100
+    /// it makes up others for such a copy, and we leave none.
+    pub fn leaves_debug_entries(&self, copy: FunctionId) -> bool {
+        let object = self.program.object(self.program.function(copy).file);
+        let mut tables = object.relocation_sections(object.section_index(self.program.code(copy)));
+        !self.target.has_mercury_layout() && !tables.any(|table| table.kind() == elf::SHT_RELA)
+    }
+
+    pub fn check_kernels(&self, errors: &mut Errors, report: &mut Report) {
+        let Self { program, calls, alive, resources, target, options, .. } = self;
+        if options.list_calls {
+            let functions = program.function_ids().filter(|&id| alive.contains(id));
+            report.explanations.extend(functions.map(|id| calls.list(program, id)));
+        }
+        if !target.relocatable {
+            errors.0.extend(resources.check_registers(program, calls));
+            if !options.suppress_stack_size_warning {
+                report.diagnostics.extend(resources.warn_of_recursion(program, calls, alive));
+            }
+        }
+    }
+}
+
+/// False for the symbols that have no one place: a callee's literals, and dynamic shared memory.
+pub fn outlives_layout(analysis: &Analysis, symbol: SymbolRef) -> bool {
+    match analysis.program.home(symbol) {
+        Some(Role::Own(owner, Part::Literals)) => analysis.program.function(owner).is_kernel,
+        None => analysis.program.locate(symbol) != Location::Undefined || analysis.imports(symbol),
+        _ => true,
+    }
+}

@@ -1,0 +1,166 @@
+//! The link map of a cubin, and what a script's budgets can see of it.
+
+use super::kernels::{self, sizes};
+use super::merged::{MergedOffset, SymbolValue};
+use super::pieces::{Container, Content, Placement};
+use super::{Memory, shared};
+use crate::cuda::analyse::Analysis;
+use crate::cuda::program::FunctionId;
+use crate::cuda::program::roles::{Part, Role, Space, View};
+use crate::input::object::SymbolRef;
+use crate::layout::{OutputSection, PieceId};
+use crate::report::map::{self, Located, Map};
+use crate::resolve::Location;
+use crate::script::shown;
+use gpuld_formats::elf::Place;
+use object::elf;
+
+pub fn build(analysis: &Analysis, memory: &Memory, placement: &Placement) -> Map {
+    let space = |section: &OutputSection| match section
+        .space
+        .and_then(|it| placement.containers.get_index(it))
+    {
+        Some(Container::Section(Space::Global, _)) => "global".into(),
+        Some(Container::Section(Space::Constant(bank), _)) => format!("constant{bank}"),
+        Some(Container::Shared(_)) => "shared".into(),
+        Some(Container::Code(_)) => "code".into(),
+        _ => "none".into(),
+    };
+    let mut sections = map::sections(
+        &placement.layout,
+        &analysis.program.resolution.objects,
+        symbols(analysis, placement),
+        space,
+    );
+    sections.retain(|section| !section.pieces.is_empty() || section.size != 0);
+    // Each function is a section of the file and starts at 0, whatever rule gathered it.
+    let (code, mut sections): (Vec<_>, Vec<_>) =
+        sections.into_iter().partition(|section| section.space == "code");
+    sections.extend(code.into_iter().flat_map(|section| section.pieces).map(|mut piece| {
+        piece.symbols.iter_mut().for_each(|symbol| symbol.address -= piece.address);
+        whole("code", map::Piece { address: 0, ..piece })
+    }));
+    sections.extend(
+        (0..memory.shared.windows.len())
+            .flat_map(|position| kernel_sections(analysis, memory, position)),
+    );
+    Map {
+        target: analysis.target.arch.to_string(),
+        sections,
+        symbols: defined_symbols(analysis, memory),
+        kernels: kernels::kernels(analysis, memory),
+    }
+}
+
+fn whole(space: &str, piece: map::Piece) -> map::Section {
+    map::Section {
+        name: piece.name.clone(),
+        space: space.into(),
+        address: 0,
+        size: piece.size,
+        align: piece.align,
+        pieces: vec![piece],
+    }
+}
+
+fn symbols<'a>(analysis: &Analysis<'a>, placement: &Placement) -> Vec<Located<'a>> {
+    let (program, layout) = (&analysis.program, &placement.layout);
+    let pieces: foldhash::HashMap<Content, PieceId> =
+        placement.pieces().map(|(id, content)| (content, id)).collect();
+    let locate = |symbol: SymbolRef| {
+        let entry = program.symbol(symbol);
+        let (content, offset) = match (program.home(symbol), entry.place()) {
+            (Some(Role::Merged(space)), Place::Section(index)) => (
+                Content::Section(program.object(symbol.file).section_id(index), space),
+                entry.value(),
+            ),
+            (Some(Role::Own(function, Part::Code)), _) => (Content::Code(function), entry.value()),
+            (_, Place::Common) => (Content::Common(symbol), 0),
+            _ => (Content::SharedVariable(symbol), 0),
+        };
+        let piece = *pieces.get(&content).filter(|_| program.locate(symbol) != Location::Linker)?;
+        Some(Located {
+            piece,
+            name: entry.name(),
+            address: layout.address(piece)?.wrapping_add(offset),
+            size: entry.size(),
+        })
+    };
+    let mentions = program.resolution.objects.iter().flat_map(|object| {
+        let named = object.symbols.iter().filter(|symbol| symbol.kind() != elf::STT_SECTION);
+        named.map(|symbol| SymbolRef { file: object.id, index: symbol.index() })
+    });
+    program.once_each(mentions).filter_map(locate).collect()
+}
+
+/// The symbols that a script or the link has defined.
+fn defined_symbols(analysis: &Analysis, memory: &Memory) -> Vec<map::Symbol> {
+    let program = &analysis.program;
+    let moved =
+        memory.merged.moved.iter().filter(|&(&it, _)| program.locate(it) == Location::Linker);
+    let moved = moved
+        .map(|(&symbol, &at)| (program.symbol(symbol).name(), at, program.symbol(symbol).size()));
+    let describe = |(name, at, size): (&[u8], SymbolValue, u64)| {
+        let (SymbolValue::In(MergedOffset { offset: [address, _], .. })
+        | SymbolValue::Shared(address)
+        | SymbolValue::Absolute(address)) = at;
+        map::Symbol { name: shown(name).into(), address, size }
+    };
+    let mut symbols: Vec<_> = moved
+        .chain(memory.merged.added.iter().map(|it| (it.name, it.at, it.size)))
+        .map(describe)
+        .collect();
+    symbols.sort_by(|a, b| (a.address, &a.name).cmp(&(b.address, &b.name)));
+    symbols
+}
+
+/// The shared memory and the constant banks of the kernel at this position.
+fn kernel_sections(analysis: &Analysis, memory: &Memory, position: usize) -> Vec<map::Section> {
+    let (program, kernel) = (&analysis.program, analysis.alive.kernels[position]);
+    let piece = |symbol: SymbolRef, name: &[u8], address, size, align| {
+        let file = Some(program.object(symbol.file).file.to_string());
+        map::Piece { file, name: shown(name).into(), address, size, align, symbols: Vec::new() }
+    };
+    let bank = |function: FunctionId, part, address| {
+        let section = program.part_in(View::Native, function, part)?;
+        Some(piece(
+            program.symbol_of(function),
+            section.name(),
+            address,
+            section.size(),
+            section.align(),
+        ))
+    };
+    let variable = |it: &shared::Variable| {
+        let (name, address) = (program.symbol(it.symbol).name(), it.offset.unwrap_or(0));
+        let symbols = vec![map::Symbol { name: shown(name).into(), address, size: it.size }];
+        map::Piece {
+            symbols,
+            ..piece(it.symbol, &[b".nv.shared.", name].concat(), address, it.size, it.align)
+        }
+    };
+    let mut literals: Vec<_> = memory
+        .literals
+        .blocks(&analysis.alive, kernel)
+        .filter_map(|it| bank(it, Part::Literals, memory.literals.offsets[&it]))
+        .collect();
+    literals.sort_by_key(|piece| piece.address);
+    let pieces = [
+        Vec::from_iter(bank(kernel, Part::Parameters, 0)),
+        literals,
+        memory.shared.of_kernel(position).into_iter().map(variable).collect(),
+    ];
+    let sections = sizes(analysis, memory, position)
+        .into_iter()
+        .zip(pieces)
+        .filter(|((_, size), _)| *size != 0);
+    let describe = |((space, size), pieces): ((&str, u64), Vec<map::Piece>)| map::Section {
+        name: format!(".nv.{space}.{}", shown(program.name(kernel))),
+        space: space.into(),
+        address: 0,
+        size,
+        align: pieces.iter().map(|piece| piece.align).fold(1, u64::max),
+        pieces,
+    };
+    sections.map(describe).collect()
+}

@@ -1,0 +1,72 @@
+//! What relocation has decided: the values to store, and the relocations to list in the output.
+
+use crate::cuda::program::roles::View;
+use crate::input::object::FileId;
+use gpuld_formats::reloc::Field;
+use std::ops::Range;
+
+/// A value for a field, at an offset into its input section.
+#[derive(Clone, Copy)]
+pub struct Patch {
+    pub offset: u32,
+    pub field: Field,
+    pub value: i64,
+}
+
+/// The kind of table that a relocation is listed in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RelocationTable {
+    Rel,
+    Rela,
+    /// Applied, and listed for `--preserve-relocs`.
+    Resolved,
+}
+
+/// A relocation of the output, at an offset into its input section.
+#[derive(Clone, Copy)]
+pub struct OutputRelocation {
+    pub offset: u32,
+    pub kind: u32,
+    /// An index into the object's symbols.
+    pub symbol: u32,
+    pub relocation_table: RelocationTable,
+    pub addend: i64,
+}
+
+/// What is to be done to one object in one view.
+#[derive(Default)]
+pub struct Fixups {
+    pub patches: Vec<Patch>,
+    pub listed: Vec<OutputRelocation>,
+    /// By the index of a native section: where its patches and its relocations end.
+    pub ends: Vec<[u32; 2]>,
+}
+
+impl Fixups {
+    fn range(&self, section: u32, list: usize) -> Range<usize> {
+        let end = |section: usize| self.ends.get(section).map_or(0, |ends| ends[list] as usize);
+        end((section as usize).wrapping_sub(1))..end(section as usize)
+    }
+
+    pub fn patches_of(&self, section: u32) -> &[Patch] {
+        &self.patches[self.range(section, 0)]
+    }
+
+    pub fn listed_of(&self, section: u32) -> &[OutputRelocation] {
+        &self.listed[self.range(section, 1)]
+    }
+}
+
+/// The fixups of all objects, by view.
+pub struct AllFixups {
+    pub native: Vec<Fixups>,
+    /// `None` if the output has no Mercury image.
+    pub mercury: Option<Vec<Fixups>>,
+}
+
+impl AllFixups {
+    pub fn of(&self, view: View, file: FileId) -> &Fixups {
+        let twins = self.mercury.as_ref().filter(|_| view == View::Mercury);
+        &twins.unwrap_or(&self.native)[file.index()]
+    }
+}

@@ -1,0 +1,111 @@
+//! Symbol resolution, and the architecture that the chosen cubins are linked for.
+//!
+//! Of several weak copies of a function, nvlink takes the one with the fewest registers.
+
+use crate::base::workers::Workers;
+use crate::cuda::attributes::records;
+use crate::cuda::unknown;
+use crate::input::InputFile;
+use crate::input::object::Object;
+use crate::report::explain;
+use crate::resolve;
+use crate::resolve::bitcode::Compilation;
+use crate::resolve::{Resolution, Rules};
+use crate::script::Script;
+use crate::{Code, Diagnostic, Errors, Result};
+use gpuld_formats::cuda::{self, Arch, note, nvinfo};
+use gpuld_formats::elf::{Place, Symbol};
+use std::cell::OnceCell;
+
+pub fn resolve<'a>(
+    cubins: Vec<InputFile<'a>>,
+    requested: Option<Arch>,
+    script: &'a Script,
+    options: &'a crate::Options,
+    compilation: &Compilation<'a, '_>,
+    workers: &Workers,
+    report: &mut crate::Report,
+) -> Result<(Resolution<'a>, Arch)> {
+    let mut rules = Rules { required: &options.undefined, ..Rules::default() };
+    script.require(&mut rules);
+    let explain = |resolution: &Resolution| explain::symbols(resolution, &options.explain, report);
+    let objects = resolve::parse(compilation.run(cubins, &mut rules, workers, explain)?, workers)?;
+    let arch = choose_arch(&objects, requested)?;
+    let register_counts = vec![OnceCell::new(); objects.len()];
+    let is_cuda_13 = objects.iter().any(is_from_cuda_13);
+    let registers = |object: &Object, symbol: Symbol| {
+        register_counts[object.id.index()].get_or_init(|| count_registers(object, is_cuda_13))
+            [symbol.index() as usize]
+    };
+    let rules = Rules { weak_cost: Some(&registers), ..rules };
+    Ok((resolve::resolve(objects, &rules, workers)?, arch))
+}
+
+pub fn linked_modules(modules: &[(&[u8], Option<&[u8]>)], resolution: &Resolution) -> Vec<String> {
+    if modules.is_empty() {
+        return Vec::new();
+    }
+    let cubins: foldhash::HashSet<_> =
+        resolution.objects.iter().map(|it| it.file.bytes.as_ptr()).collect();
+    let linked =
+        modules.iter().filter(|(_, cubin)| cubin.is_none_or(|it| cubins.contains(&it.as_ptr())));
+    linked.map(|(id, _)| String::from_utf8_lossy(id).into_owned()).collect()
+}
+
+/// Checks that the objects can be linked for `requested`, or else picks an architecture that suits all.
+pub fn choose_arch(objects: &[Object], requested: Option<Arch>) -> Result<Arch> {
+    let archs =
+        Errors::gather(objects.iter().map(|object| unknown::blame(object, Arch::of(&object.elf))))?;
+    let no_input = || {
+        Diagnostic::error(Code::Usage, "there is no device code to tell the architecture from")
+            .help("name it, as in -arch=sm_80")
+    };
+    let target = requested.or(archs.iter().copied().max()).ok_or_else(no_input)?;
+    if target.sm < 70 {
+        let error = Diagnostic::error(Code::Unsupported, format!("{target} is not supported"));
+        return Err(error.help("gpuld links the 128-bit instructions of sm_70 and later").into());
+    }
+    let misfits = objects
+        .iter()
+        .zip(archs)
+        .filter(|(object, arch)| !object.file.on_demand && !arch.links_for(target));
+    Errors(misfits.map(|(object, arch)| mismatch(object, arch, target)).collect())
+        .check()
+        .map(|()| target)
+}
+
+pub fn is_from_cuda_13(object: &Object) -> bool {
+    object.elf.header().abi_version >= 8
+        && object
+            .elf
+            .sections()
+            .any(|it| it.has(note::SHF_TARGET) && it.name() == b".note.nv.cuinfo")
+}
+
+pub fn mismatch(object: &Object, arch: Arch, target: Arch) -> Diagnostic {
+    let message = format!("{} is for {arch}, which cannot be linked for {target}", object.file);
+    Diagnostic::error(Code::TargetMismatch, message)
+        .file(&object.file)
+        .help(format!("compile it for {target}, or link with -arch={arch}"))
+}
+
+/// The register count of each function by symbol index, which decides between weak copies.
+/// nvlink 12 looks only at the section headers, which lack it from sm_90.
+pub fn count_registers(object: &Object, is_cuda_13: bool) -> Vec<u32> {
+    if !is_cuda_13 {
+        let in_header = |symbol: Symbol| match symbol.place() {
+            Place::Section(code) => object.elf.section(code).info() >> 24,
+            _ => 0,
+        };
+        return object.symbols.iter().map(in_header).collect();
+    }
+    let mut counts = vec![0; object.symbols.len() as usize];
+    let info = object.elf.sections().find(|it| it.kind() == cuda::SHT_INFO && it.info() == 0);
+    for record in records(info.map_or(&[], |section| section.data())) {
+        let count = record.words().next().and_then(|symbol| counts.get_mut(symbol as usize));
+        if let (nvinfo::REGCOUNT, Some(count)) = (record.attribute, count) {
+            *count = record.number();
+        }
+    }
+    counts
+}

@@ -1,0 +1,315 @@
+//! The section headers and the program headers.
+
+use super::outline::{Class, SectionEntry};
+use super::sections::{CubinSection, Key, Table};
+use super::symbols;
+use super::tables::Tables;
+use crate::cuda::analyse::Analysis;
+use crate::cuda::place::pieces::GLOBAL_FLAGS;
+use crate::cuda::program::FunctionId;
+use crate::cuda::program::roles::{Part, Space, View};
+use crate::cuda::relocate::fixups::RelocationTable;
+use gpuld_formats::cuda::{self, note};
+use gpuld_formats::elf::Section;
+use object::elf::{self, ProgramFlags, SectionFlags, SectionType};
+use object::write::elf::{ProgramHeader, SectionHeader};
+
+pub const PROGRAM_HEADER_SIZE: u64 = 56;
+
+fn header(sh_type: SectionType, sh_flags: SectionFlags, sh_addralign: u64) -> SectionHeader {
+    SectionHeader {
+        sh_name: 0,
+        sh_type,
+        sh_flags,
+        sh_addr: 0,
+        sh_offset: 0,
+        sh_size: 0,
+        sh_link: 0,
+        sh_info: 0,
+        sh_addralign,
+        sh_entsize: 0,
+    }
+}
+
+const NO_FLAGS: SectionFlags = SectionFlags(0);
+
+impl Tables<'_, '_, '_> {
+    fn section_index(&self, key: Key, view: View) -> u32 {
+        self.outline.section_index(self.linked, key.in_view(view))
+    }
+
+    /// All of a header but its name, its place and, for what the link generates, its size.
+    pub fn header(&self, out_section: CubinSection) -> SectionHeader {
+        let CubinSection { key, relocation_table, view } = out_section;
+        let mut header = match (key, relocation_table) {
+            (_, Some(relocation_table)) => self.relocation_header(key, view, relocation_table),
+            (Key::Table(table), _) => self.table_header(table, view),
+            (Key::Own(function, part), _) => self.own_header(function, part, view),
+            (Key::Merged(id), _) => {
+                let merged = self.linked.memory.merged.get(id);
+                let kind = if view == View::Mercury && merged.space == Space::Constant(3) {
+                    cuda::SHT_MERCURY_CONSTANTS
+                } else {
+                    merged.kind
+                };
+                SectionHeader {
+                    sh_size: merged.size[view as usize],
+                    ..header(kind, merged.flags, merged.align)
+                }
+            }
+        };
+        if view == View::Mercury {
+            header.sh_flags |= cuda::SHF_MERCURY;
+        } else if header.sh_flags.0 & elf::SHF_ALLOC.0 != 0
+            && !self.linked.analysis.target.relocatable
+        {
+            header.sh_type = if cuda::occupies_no_file_space(header.sh_type) {
+                elf::SHT_NOBITS
+            } else {
+                elf::SHT_PROGBITS
+            };
+        }
+        header
+    }
+
+    fn relocation_header(
+        &self,
+        key: Key,
+        view: View,
+        relocation_table: RelocationTable,
+    ) -> SectionHeader {
+        let (kind, sh_entsize) = match (view, relocation_table) {
+            (View::Mercury, _) => (cuda::SHT_MERCURY_RELA, 24),
+            (_, RelocationTable::Rel) => (elf::SHT_REL, 16),
+            (_, RelocationTable::Rela) => (elf::SHT_RELA, 24),
+            (_, RelocationTable::Resolved) => (cuda::SHT_RESOLVED_RELA, 24),
+        };
+        let flags = if relocation_table == RelocationTable::Rel && self.linked.has_image_slots(key)
+        {
+            NO_FLAGS
+        } else {
+            elf::SHF_INFO_LINK
+        };
+        let (sh_link, sh_info) =
+            (self.section_index(Key::Table(Table::Symbols), view), self.section_index(key, view));
+        SectionHeader { sh_link, sh_info, sh_entsize, ..header(kind, flags, 8) }
+    }
+
+    fn table_header(&self, table: Table, view: View) -> SectionHeader {
+        let index = |table| self.section_index(Key::Table(table), view);
+        let (sh_link, is_native) = (index(Table::Symbols), view == View::Native);
+        match table {
+            Table::SectionNames | Table::Strings => header(elf::SHT_STRTAB, NO_FLAGS, 1),
+            Table::Symbols => {
+                let kind = if is_native { elf::SHT_SYMTAB } else { cuda::SHT_MERCURY_SYMTAB };
+                SectionHeader {
+                    sh_link: index(Table::Strings),
+                    sh_entsize: symbols::ENTRY_SIZE,
+                    ..header(kind, NO_FLAGS, 8)
+                }
+            }
+            Table::SymbolIndices => SectionHeader {
+                sh_link,
+                sh_entsize: 4,
+                ..header(elf::SHT_SYMTAB_SHNDX, NO_FLAGS, 4)
+            },
+            Table::Tools => header(elf::SHT_NOTE, note::SHF_TOOLS, 4),
+            Table::Target => {
+                let flags = note::SHF_TARGET
+                    | if index(Table::Compat) == 0 { NO_FLAGS } else { elf::SHF_INFO_LINK };
+                SectionHeader {
+                    sh_link: index(Table::Tools),
+                    sh_info: index(Table::Compat),
+                    ..header(elf::SHT_NOTE, flags, 4)
+                }
+            }
+            Table::Info => SectionHeader { sh_link, ..header(info_type(view), NO_FLAGS, 4) },
+            Table::Compat => header(cuda::SHT_COMPAT, NO_FLAGS, 4),
+            Table::CallGraph | Table::Prototypes => {
+                let kind = match (table, view) {
+                    (Table::CallGraph, View::Native) => cuda::SHT_CALLGRAPH,
+                    (Table::CallGraph, View::Mercury) => cuda::SHT_MERCURY_CALLGRAPH,
+                    (_, View::Native) => cuda::SHT_PROTOTYPE,
+                    (_, View::Mercury) => cuda::SHT_MERCURY_PROTOTYPE,
+                };
+                SectionHeader { sh_link, sh_entsize: 8, ..header(kind, NO_FLAGS, 4) }
+            }
+            Table::RelocationActions => {
+                SectionHeader { sh_entsize: 8, ..header(cuda::SHT_RELOCATION_ACTIONS, NO_FLAGS, 8) }
+            }
+            Table::SharedPool => self.pool_header(),
+        }
+    }
+
+    /// In a linked cubin the pool only marks dynamic shared memory, and holds symbols for debuggers.
+    fn pool_header(&self) -> SectionHeader {
+        let analysis = self.linked.analysis;
+        if !analysis.target.relocatable {
+            let has_reserved =
+                analysis.target.has_mercury_layout() || self.linked.has_pool_variables();
+            let reserved = if has_reserved { analysis.target.reserved_shared() } else { 0 };
+            return SectionHeader {
+                sh_size: self.linked.pool_size() + reserved,
+                ..header(cuda::SHT_SHARED, GLOBAL_FLAGS, self.linked.memory.shared.pool_align)
+            };
+        }
+        let pools = analysis.program.shared_pools();
+        pools.fold(header(cuda::SHT_SHARED, GLOBAL_FLAGS, 1), |sum, pool| SectionHeader {
+            sh_size: sum.sh_size.saturating_add(pool.size()),
+            sh_addralign: sum.sh_addralign.max(pool.align()),
+            ..sum
+        })
+    }
+
+    fn code_header(
+        &self,
+        function: FunctionId,
+        as_input: SectionHeader,
+        input: Option<Section>,
+    ) -> SectionHeader {
+        let Analysis { program, calls, alive, resources, target, .. } = self.linked.analysis;
+        let (own, is_kernel) =
+            (program.function(function).old_barriers.into(), alive.position(function).is_some());
+        let has_barriers = |&callee: &FunctionId| resources.barriers.value(callee) != 0;
+        let barriers = match target.note {
+            // In a mixed link nvlink converts the count, unless a callee has given the kernel its record.
+            Some(_) if is_kernel && calls.graph.callees(function).iter().any(has_barriers) => own,
+            Some(_) => 0,
+            None if is_kernel && !target.relocatable => resources.barriers.value(function),
+            None => own,
+        };
+        let flags =
+            as_input.sh_flags.0 & !cuda::SHF_BARRIERS.0 | barriers << cuda::SHF_BARRIERS_SHIFT;
+        // Before sm_90 the top byte is the function's own register count.
+        let registers = input.map_or(0, |it| it.info()) & 0xff00_0000;
+        let symbol = self.outline.symbol_index(self.linked, program.symbol_of(function));
+        SectionHeader { sh_flags: SectionFlags(flags), sh_info: registers | symbol, ..as_input }
+    }
+
+    fn own_header(&self, function: FunctionId, part: Part, view: View) -> SectionHeader {
+        let (linked, analysis, key) = (self.linked, self.linked.analysis, Key::Own(function, part));
+        let (symbols, code) = (
+            self.section_index(Key::Table(Table::Symbols), view),
+            self.section_index(Key::Own(function, Part::Code), view),
+        );
+        let input = analysis.program.part_in(view, function, part);
+        let as_input = input.map_or(header(elf::SHT_NULL, NO_FLAGS, 4), |it| SectionHeader {
+            sh_size: it.size(),
+            ..header(it.kind(), it.flags(), it.align())
+        });
+        let bank_flags = elf::SHF_ALLOC | elf::SHF_INFO_LINK;
+        let own = match part {
+            Part::Code => {
+                return SectionHeader {
+                    sh_link: symbols,
+                    ..self.code_header(function, as_input, input)
+                };
+            }
+            Part::Info => {
+                SectionHeader { sh_link: symbols, ..header(info_type(view), elf::SHF_INFO_LINK, 4) }
+            }
+            _ if analysis.target.relocatable => as_input,
+            Part::Shared => {
+                let (size, align) =
+                    linked.window(function).map_or((0, 1), |window| (window.size, window.align));
+                SectionHeader {
+                    sh_size: size + analysis.target.reserved_shared(),
+                    ..header(cuda::SHT_SHARED, GLOBAL_FLAGS | elf::SHF_INFO_LINK, align)
+                }
+            }
+            Part::Parameters if linked.has_image_slots(key) => {
+                let kind = if view == View::Native {
+                    cuda::SHT_CONSTANT0
+                } else {
+                    cuda::SHT_MERCURY_IMAGE_SLOTS
+                };
+                SectionHeader {
+                    sh_size: linked.memory.images.end_in(view),
+                    ..header(kind, bank_flags, as_input.sh_addralign)
+                }
+            }
+            Part::Parameters => as_input,
+            Part::Literals => {
+                let (sh_size, align) = linked.memory.literals.extent(&analysis.alive, function);
+                let kind = if view == View::Native {
+                    SectionType(cuda::SHT_CONSTANT0.0 + 2)
+                } else {
+                    cuda::SHT_MERCURY_LITERALS
+                };
+                SectionHeader { sh_size, ..header(kind, bank_flags, align) }
+            }
+        };
+        SectionHeader { sh_info: code, ..own }
+    }
+}
+
+fn info_type(view: View) -> SectionType {
+    if view == View::Native { cuda::SHT_INFO } else { cuda::SHT_MERCURY_INFO }
+}
+
+/// The segments of a linked cubin, whose own table lies at `table_offset`. All addresses are 0.
+pub fn segments(
+    sections: &[SectionEntry],
+    headers: &[SectionHeader],
+    has_mercury_layout: bool,
+    table_offset: u64,
+) -> Vec<ProgramHeader> {
+    let (read, code, data) = (elf::PF_R, elf::PF_R | elf::PF_X, elf::PF_R | elf::PF_W);
+    let load = |classes: &[Class], flags| {
+        let members = sections.iter().zip(headers).filter(|(it, _)| classes.contains(&it.class));
+        load_segment(members.map(|(_, header)| header), flags)
+    };
+    let writable = load(&[Class::Data, Class::Zeroed], data);
+    let loads = match has_mercury_layout {
+        true => [
+            load(&[Class::Constants], read),
+            load(&[Class::Code], code),
+            writable,
+            load(&[Class::Parameters], read),
+        ],
+        false => [load(&[Class::Constants, Class::Code], code), writable, None, None],
+    };
+    let mut segments: Vec<_> = loads.into_iter().flatten().collect();
+    let size = (segments.len() as u64 + 2) * PROGRAM_HEADER_SIZE;
+    let table = |p_type| ProgramHeader {
+        p_type,
+        ..segment(if has_mercury_layout { read } else { code }, table_offset, size, size)
+    };
+    segments.insert(if has_mercury_layout { 0 } else { segments.len() }, table(elf::PT_LOAD));
+    segments.insert(0, table(elf::PT_PHDR));
+    segments
+}
+
+fn load_segment<'h>(
+    sections: impl Iterator<Item = &'h SectionHeader>,
+    flags: ProgramFlags,
+) -> Option<ProgramHeader> {
+    let mut sections = sections.peekable();
+    let start = sections.peek()?.sh_offset;
+    let (mut file_end, mut zeroed) = (start, 0u64);
+    for section in sections {
+        match section.sh_type {
+            elf::SHT_NOBITS => {
+                (file_end, zeroed) = (
+                    section.sh_offset,
+                    zeroed.next_multiple_of(section.sh_addralign) + section.sh_size,
+                )
+            }
+            _ => file_end = section.sh_offset + section.sh_size,
+        }
+    }
+    Some(segment(flags, start, file_end - start, file_end - start + zeroed))
+}
+
+fn segment(p_flags: ProgramFlags, p_offset: u64, p_filesz: u64, p_memsz: u64) -> ProgramHeader {
+    ProgramHeader {
+        p_type: elf::PT_LOAD,
+        p_flags,
+        p_offset,
+        p_vaddr: 0,
+        p_paddr: 0,
+        p_filesz,
+        p_memsz,
+        p_align: 8,
+    }
+}

@@ -1,0 +1,358 @@
+//! Writes the file: the ELF header, the sections, their headers, and the program headers.
+//!
+//! The sections are sized first and then filled in parallel, each from its own slice.
+
+mod compat;
+mod entries;
+mod headers;
+mod order;
+mod outline;
+pub mod sections;
+mod symbols;
+mod tables;
+
+use crate::base::workers::Workers;
+use crate::cuda::analyse::Analysis;
+use crate::cuda::program::roles::{Part, View};
+use crate::input::object::SymbolRef;
+use crate::{Code, Diagnostic, Output, Release, Result};
+use gpuld_formats::cuda;
+use gpuld_formats::elf::encoder;
+use headers::PROGRAM_HEADER_SIZE;
+use object::elf;
+use object::write::elf::{FileHeader, FileHeaderLayout, ProgramHeader, SectionHeader};
+use outline::{Outline, SectionEntry};
+use sections::{CubinSection, Key, Linked, Table};
+use std::borrow::Cow;
+use tables::Tables;
+
+const HEADER_SIZE: u64 = 64;
+/// Sections are many and small, so a thread takes this many at a time.
+const BATCH: usize = 512;
+const HEADER_BATCH: usize = 8192;
+const USUAL_INFO_SIZE: usize = 512;
+/// No driver loads a larger file, and only a damaged input or a script's slip asks for one.
+const LARGEST_FILE: u64 = 1 << 32;
+/// The contents of `.nv.rel.action`, which nvlink always writes alike.
+const RELOCATION_ACTIONS: [u32; 4] = [0x73, 0, 0x1100_0000, 0x3605_0025];
+
+pub fn write(linked: &Linked, workers: &Workers, output: &mut dyn Output) -> Result<()> {
+    let Analysis { program, alive, target, .. } = linked.analysis;
+    let span = workers.span("order");
+    let (prototypes, compat) =
+        (entries::prototypes(linked), compat::contents(program, alive, target));
+    let has_info = program.objects().any(|(object, unit)| {
+        !entries::module_records(linked, View::Native, object, unit).is_empty()
+    });
+    let has_contents = |table| match table {
+        Table::Info => has_info,
+        Table::Compat => !compat.is_empty(),
+        Table::Prototypes => !prototypes.is_empty(),
+        _ => true,
+    };
+    let outline = Outline::new(linked, has_contents, workers);
+    drop(span);
+
+    let span = workers.span("measure");
+    let tables = Tables { linked, outline: &outline };
+    let (singles, mut headers) = workers.join(
+        || single_tables(&tables, &prototypes, &compat, workers),
+        || workers.map(&outline.sections, |section| measure(&tables, section)),
+    );
+    let writer = Writer { tables, singles };
+    let section_table = writer.assign_offsets(&mut headers)?;
+    let segment_table = section_table + (headers.len() as u64 + 1) * HEADER_SIZE;
+    let segments = if target.relocatable {
+        Vec::new()
+    } else {
+        headers::segments(&outline.sections, &headers, target.has_mercury_layout(), segment_table)
+    };
+    drop(span);
+
+    let _span = workers.span("write");
+    let size = segment_table + segments.len() as u64 * PROGRAM_HEADER_SIZE;
+    let (file, release) = crate::base::output::reserve(output, size)?;
+    let (body, header_tables) = file.split_at_mut(section_table as usize);
+    let ((), file_header) = workers.join(
+        || writer.write_sections(&headers, body, release, workers),
+        || writer.write_headers(&headers, &segments, section_table, header_tables, release),
+    );
+    file_header.map(|header| file[..header.len()].copy_from_slice(&header))
+}
+
+/// A section's header without its offset and, for a [`Single`], its size. Small tables are generated
+/// twice, to size them and to write them, which is cheaper than keeping them all.
+fn measure(
+    tables: &Tables,
+    &SectionEntry { out_section, name, .. }: &SectionEntry,
+) -> SectionHeader {
+    let header = tables.header(out_section);
+    let sh_size = match (out_section.key, out_section.relocation_table) {
+        (key, Some(relocation_table)) => {
+            tables.relocation_count(key, out_section.view, relocation_table) as u64
+                * header.sh_entsize
+        }
+        (Key::Own(function, Part::Info), _) => {
+            let mut bytes = Vec::with_capacity(USUAL_INFO_SIZE);
+            tables.function_info(out_section.view, function, &mut bytes);
+            bytes.len() as u64
+        }
+        _ => header.sh_size,
+    };
+    SectionHeader { sh_name: name, sh_size, ..header }
+}
+
+/// A table of which there is one, with the `sh_info` that goes with its contents.
+struct Single<'t> {
+    out_section: CubinSection,
+    bytes: Cow<'t, [u8]>,
+    info: Option<u32>,
+}
+
+fn single_tables<'t>(
+    tables: &Tables<'t, '_, '_>,
+    prototypes: &[(SymbolRef, u32)],
+    compat: &'t [u8],
+    workers: &Workers,
+) -> Vec<Single<'t>> {
+    let Tables { linked, outline } = *tables;
+    let out_sections: Vec<_> = outline
+        .sections
+        .iter()
+        .map(|it| it.out_section)
+        .filter(|out_section| matches!(out_section.key, Key::Table(_)))
+        .collect();
+    let generate = |&out_section: &CubinSection| {
+        let (Key::Table(table), target) = (out_section.key, &linked.analysis.target) else {
+            return Vec::new();
+        };
+        let bytes: Cow<[u8]> = match table {
+            Table::SymbolIndices | Table::SharedPool => return Vec::new(),
+            Table::Symbols => {
+                let written = symbols::write(linked, outline, out_section.view);
+                let indices = Single {
+                    out_section: Key::Table(Table::SymbolIndices).in_view(out_section.view),
+                    bytes: written.indices.into(),
+                    info: None,
+                };
+                return vec![
+                    Single {
+                        out_section,
+                        bytes: written.symbols.into(),
+                        info: Some(written.locals_end),
+                    },
+                    indices,
+                ];
+            }
+            Table::SectionNames => (&outline.section_names.bytes).into(),
+            Table::Strings => (&outline.strings.bytes).into(),
+            Table::Tools => target.tool_notes(&linked.analysis.program).into(),
+            Table::Target => target.note.map_or(Vec::new(), |note| note.to_bytes()).into(),
+            Table::Info => tables.module_info(out_section.view).into(),
+            Table::Compat => compat.into(),
+            Table::CallGraph => tables.call_graph().into(),
+            Table::Prototypes => tables.prototype_table(prototypes).into(),
+            Table::RelocationActions => RELOCATION_ACTIONS.map(u32::to_le_bytes).concat().into(),
+        };
+        vec![Single { out_section, bytes, info: None }]
+    };
+    workers.map(&out_sections, generate).into_iter().flatten().collect()
+}
+
+struct Writer<'t, 'l, 'a> {
+    tables: Tables<'t, 'l, 'a>,
+    singles: Vec<Single<'t>>,
+}
+
+impl Writer<'_, '_, '_> {
+    fn single(&self, out_section: CubinSection) -> Option<&Single<'_>> {
+        matches!(out_section.key, Key::Table(_))
+            .then(|| self.singles.iter().find(|single| single.out_section == out_section))?
+    }
+
+    /// The contents of a section that is not made of pieces.
+    fn generated<'s>(
+        &'s self,
+        out_section: CubinSection,
+        scratch: &'s mut Vec<u8>,
+    ) -> Option<&'s [u8]> {
+        scratch.clear();
+        match (out_section.key, out_section.relocation_table) {
+            (key, Some(relocation_table)) => {
+                self.tables.relocations(key, out_section.view, relocation_table, scratch)
+            }
+            (Key::Own(function, Part::Info), _) => {
+                self.tables.function_info(out_section.view, function, scratch)
+            }
+            _ => return self.single(out_section).map(|single| &*single.bytes),
+        }
+        Some(scratch)
+    }
+
+    /// Mercury's data is the native data, under a second header.
+    fn is_alias(out_section: CubinSection, header: &SectionHeader) -> bool {
+        out_section.view == View::Mercury
+            && matches!(out_section.key, Key::Merged(_))
+            && header.sh_flags.0 & elf::SHF_ALLOC.0 != 0
+    }
+
+    fn stored_size(out_section: CubinSection, header: &SectionHeader) -> u64 {
+        let is_stored = header.sh_type != elf::SHT_NOBITS
+            && !cuda::occupies_no_file_space(header.sh_type)
+            && !Self::is_alias(out_section, header);
+        if is_stored { header.sh_size } else { 0 }
+    }
+
+    /// Completes the headers, and returns the offset of their table.
+    fn assign_offsets(&self, headers: &mut [SectionHeader]) -> Result<u64> {
+        let Tables { linked, outline } = self.tables;
+        let mut end = HEADER_SIZE;
+        for (position, &SectionEntry { out_section, .. }) in outline.sections.iter().enumerate() {
+            if Self::is_alias(out_section, &headers[position]) {
+                let native = outline.section_index(linked, out_section.key.native());
+                headers[position].sh_offset = headers[native as usize - 1].sh_offset;
+                continue;
+            }
+            let header = &mut headers[position];
+            if let Some(single) = self.single(out_section) {
+                header.sh_size = single.bytes.len() as u64;
+                header.sh_info = single.info.unwrap_or(header.sh_info);
+            }
+            header.sh_offset = end.next_multiple_of(header.sh_addralign);
+            end = header.sh_offset.saturating_add(Self::stored_size(out_section, header));
+            if end > LARGEST_FILE || header.sh_size > LARGEST_FILE << 8 {
+                let name = String::from_utf8_lossy(&linked.name(out_section).concat()).into_owned();
+                let error = Diagnostic::error(
+                    Code::Layout,
+                    format!("{name} is too large for a cubin, which holds at most 4 GiB"),
+                );
+                return Err(error
+                    .help("look for a very large size, alignment or offset; -Map lists them")
+                    .into());
+            }
+        }
+        Ok(end.next_multiple_of(8))
+    }
+
+    /// Fills the two tables of headers, and returns the ELF header.
+    fn write_headers(
+        &self,
+        sections: &[SectionHeader],
+        segments: &[ProgramHeader],
+        e_shoff: u64,
+        mut out: &mut [u8],
+        release: Release,
+    ) -> Result<Vec<u8>> {
+        let Tables { linked, outline } = self.tables;
+        let (encoder, target) = (encoder(elf::EM_CUDA), &linked.analysis.target);
+        let section_num = sections.len() as u32 + 1;
+        let e_phoff =
+            if segments.is_empty() { 0 } else { e_shoff + u64::from(section_num) * HEADER_SIZE };
+        let layout = FileHeaderLayout {
+            e_phoff,
+            segment_num: segments.len() as u32,
+            e_shoff,
+            section_num,
+            shstrtab_index: 1,
+        };
+        encoder.null_section_header(&mut out, &layout);
+        for batch in sections.chunks(HEADER_BATCH) {
+            let part = out.split_off_mut(..batch.len() * HEADER_SIZE as usize).unwrap_or_default();
+            let mut rest = &mut *part;
+            batch.iter().for_each(|header| encoder.section_header(&mut rest, header));
+            release(part);
+        }
+        segments.iter().for_each(|segment| encoder.program_header(&mut out, segment));
+
+        let (os_abi, abi_version, version, flags) =
+            target.header_fields(outline.section_index(linked, Key::Table(Table::Target).native()));
+        let e_type = if target.relocatable { elf::ET_REL } else { elf::ET_EXEC };
+        let header = FileHeader {
+            os_abi: elf::OsAbi(os_abi),
+            abi_version,
+            e_type,
+            e_machine: elf::EM_CUDA,
+            e_entry: 0,
+            e_flags: elf::FileFlags(flags),
+        };
+        let mut bytes = Vec::new();
+        encoder
+            .file_header(&mut bytes, &header, &layout)
+            .map_err(|error| Diagnostic::error(Code::Internal, error.to_string()))?;
+        // Two fields that the encoder decides by itself: `e_version` and `e_phentsize`.
+        bytes[20..24].copy_from_slice(&version.to_le_bytes());
+        bytes[54] = if target.relocatable && target.has_mercury_layout() {
+            0
+        } else {
+            PROGRAM_HEADER_SIZE as u8
+        };
+        Ok(bytes)
+    }
+
+    fn write_sections(
+        &self,
+        sections: &[SectionHeader],
+        mut body: &mut [u8],
+        release: Release,
+        workers: &Workers,
+    ) {
+        let (mut batches, mut start) = (Vec::new(), 0);
+        for (out_sections, headers) in
+            self.tables.outline.sections.chunks(BATCH).zip(sections.chunks(BATCH))
+        {
+            let stored = out_sections.iter().zip(headers).map(
+                |(&SectionEntry { out_section, .. }, header)| {
+                    (out_section, header.sh_offset, Self::stored_size(out_section, header))
+                },
+            );
+            let stored = stored.filter(|&(.., size)| size != 0);
+            let end = stored.clone().next_back().map_or(start, |(_, offset, size)| offset + size);
+            batches.extend(
+                body.split_off_mut(..(end - start) as usize).map(|bytes| (stored, start, bytes)),
+            );
+            start = end;
+        }
+        workers.map_owned(batches, |(stored, start, bytes)| {
+            let mut scratch = Vec::new();
+            for (out_section, offset, size) in stored {
+                let out = &mut bytes[(offset - start) as usize..][..size as usize];
+                match self.generated(out_section, &mut scratch) {
+                    Some(generated) => out.copy_from_slice(generated),
+                    None => self.write_pieces(out_section, out),
+                }
+            }
+            release(bytes);
+        });
+    }
+
+    fn write_pieces(&self, CubinSection { key, view, .. }: CubinSection, out: &mut [u8]) {
+        let Tables { linked, outline } = self.tables;
+        if let (Key::Merged(id), View::Native) = (key, view) {
+            let merged = linked.memory.merged.get(id);
+            for (range, pattern) in &merged.fills {
+                out[range.start as usize..range.end as usize]
+                    .iter_mut()
+                    .zip(pattern.iter().cycle())
+                    .for_each(|(byte, fill)| *byte = *fill);
+            }
+            merged.data.iter().for_each(|(offset, bytes)| {
+                out[*offset as usize..][..bytes.len()].copy_from_slice(bytes)
+            });
+        }
+        for piece in linked.pieces(key, view) {
+            let bytes = linked.bytes(piece, view);
+            if bytes.is_empty() {
+                continue;
+            }
+            let out = &mut out[piece.offset as usize..][..bytes.len()];
+            out.copy_from_slice(bytes);
+            for patch in linked.fixups.of(view, piece.file).patches_of(piece.section) {
+                let written = patch.field.write(out, patch.offset.into(), patch.value);
+                debug_assert!(written.is_ok(), "patches are checked when they are planned");
+            }
+        }
+        if let (Key::Own(_, Part::Code), View::Mercury) = (key, view) {
+            out[..4].copy_from_slice(&outline.section_index(linked, key.native()).to_le_bytes());
+        }
+    }
+}

@@ -1,0 +1,460 @@
+//! The output's sections and symbols in their final order, with their indices and names.
+
+use super::entries;
+use super::order::{self, Event};
+use super::sections::{CubinSection, Key, Linked, Table};
+use crate::base::workers::Workers;
+use crate::cuda::program::PerSymbol;
+use crate::cuda::program::roles::{Part, Space, View};
+use crate::cuda::relocate::fixups::RelocationTable;
+use crate::input::object::SymbolRef;
+use gpuld_formats::cuda;
+use gpuld_formats::cuda::note::Toolkit;
+use gpuld_formats::elf::{Place, string_at};
+use object::elf;
+
+#[derive(Clone, Copy)]
+pub enum OutputSymbol {
+    Section(Key),
+    /// A resolved symbol.
+    Input(SymbolRef),
+    /// An index into the symbols that the link adds.
+    Added(usize),
+}
+
+/// The kinds of section, in the order of the file. Within a kind the order is that of creation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Class {
+    Names,
+    Debug,
+    Notes,
+    Info,
+    Calls,
+    Relocations,
+    Constants,
+    Code,
+    Data,
+    Zeroed,
+    /// From sm_100 these two come late.
+    SymbolIndices,
+    Parameters,
+    Mercury(u8),
+}
+
+/// The Mercury image's sections follow all the others, in an order of their own.
+const MERCURY_ORDER: [Class; 10] = {
+    use Class::*;
+    [Code, Debug, Info, Calls, Relocations, Constants, Data, Zeroed, SymbolIndices, Names]
+};
+const MERCURY_ORDER_FROM_13_5: [Class; 10] = {
+    use Class::*;
+    [Names, SymbolIndices, Debug, Info, Calls, Relocations, Constants, Code, Data, Zeroed]
+};
+
+#[derive(Clone, Copy)]
+pub struct SectionEntry {
+    pub out_section: CubinSection,
+    pub class: Class,
+    /// The offset of its name.
+    pub name: u32,
+}
+
+pub struct Outline {
+    /// The index of the first is 1.
+    pub sections: Vec<SectionEntry>,
+    /// Each with the offset of its name in either view. The index of the first is 1.
+    pub symbols: Vec<(OutputSymbol, [u32; 2])>,
+    /// How many of `symbols` Mercury has too.
+    pub mercury_symbol_count: usize,
+    pub section_names: Strings,
+    pub strings: Strings,
+    /// By prototype: its offset in `strings`.
+    pub prototypes: Vec<u32>,
+    /// By view and slot number.
+    section_indices: [Vec<u32>; 2],
+    symbol_indices: PerSymbol<u32>,
+    /// By the index of a native section.
+    section_symbols: Vec<u32>,
+    first_added_symbol: u32,
+}
+
+/// A string table. Only the names of local symbols and their sections can occur twice.
+pub struct Strings {
+    pub bytes: Vec<u8>,
+    repeatable: foldhash::HashMap<Vec<u8>, u32>,
+}
+
+impl Strings {
+    /// Room that stays unused costs nothing, but growing copies the table into fresh pages.
+    fn with_capacity(size: usize) -> Self {
+        let mut bytes = Vec::with_capacity(size);
+        bytes.push(0);
+        Self { bytes, repeatable: Default::default() }
+    }
+
+    fn add(&mut self, parts: &[&[u8]], may_repeat: bool) -> u32 {
+        let start = self.bytes.len();
+        parts.iter().for_each(|part| self.bytes.extend_from_slice(part));
+        if may_repeat {
+            if let Some(&known) = self.repeatable.get(&self.bytes[start..]) {
+                self.bytes.truncate(start);
+                return known;
+            }
+            self.repeatable.insert(self.bytes[start..].to_vec(), start as u32);
+        }
+        self.bytes.push(0);
+        start as u32
+    }
+}
+
+impl Outline {
+    /// `has_contents` says which of the tables that may be empty are not.
+    pub fn new(
+        linked: &Linked,
+        has_contents: impl Fn(Table) -> bool + Sync,
+        workers: &Workers,
+    ) -> Self {
+        let (program, created) = (&linked.analysis.program, order::walk(linked, workers));
+        let names_size = program.objects().map(|(object, _)| object.symbols.strings().len()).sum();
+        let mut strings = Strings::with_capacity(names_size);
+        let prototypes = linked
+            .analysis
+            .calls
+            .prototypes
+            .iter()
+            .map(|text| strings.add(&[text], false))
+            .collect();
+        let mut outline = Self {
+            sections: Vec::with_capacity(created.events.len()),
+            symbols: Vec::with_capacity(created.events.len() + created.globals.len()),
+            mercury_symbol_count: 0,
+            section_names: Strings::with_capacity(names_size),
+            strings,
+            prototypes,
+            section_indices: Default::default(),
+            symbol_indices: program.per_symbol(0),
+            section_symbols: Vec::new(),
+            first_added_symbol: 0,
+        };
+        let exists = |out_section: CubinSection| {
+            linked.exists(out_section)
+                && !matches!(out_section.key, Key::Table(table) if !has_contents(table))
+        };
+        let late_symbols = outline.add_native(linked, &created.events, &exists, workers);
+        for &symbol in &created.globals {
+            outline.add_global(OutputSymbol::Input(symbol), program.symbol(symbol).name());
+        }
+        outline.first_added_symbol = outline.symbols.len() as u32 + 1;
+        for (index, added) in linked.memory.merged.added.iter().enumerate() {
+            outline.add_global(OutputSymbol::Added(index), added.name);
+        }
+        outline.mercury_symbol_count = outline.symbols.len();
+        outline.symbols.extend(late_symbols);
+        if linked.has_mercury {
+            outline.add_mercury(linked, &created.events, &exists);
+        }
+        if linked.has_mercury && linked.analysis.target.is_at_least(Toolkit::CUDA_13_5) {
+            outline.drop_unused_strings(linked);
+        }
+        outline.number(linked, &created.events);
+        outline
+    }
+
+    fn add_global(&mut self, symbol: OutputSymbol, name: &[u8]) {
+        self.symbols.push((symbol, [self.strings.add(&[name], false); 2]));
+    }
+
+    /// Returns the section symbols that follow the globals.
+    fn add_native(
+        &mut self,
+        linked: &Linked,
+        events: &[Event],
+        exists: &(dyn Fn(CubinSection) -> bool + Sync),
+        workers: &Workers,
+    ) -> Vec<(OutputSymbol, [u32; 2])> {
+        let Self { section_names, strings, .. } = self;
+        let section_name = |event: &Event| match *event {
+            Event::Section(out_section) => {
+                section_names.add(&linked.name(out_section), may_repeat(linked, out_section))
+            }
+            Event::Local(_) => 0,
+        };
+        let symbol_name = |&event: &Event| add_symbol_name(linked, event, strings);
+        let describe = |event: &Event| match *event {
+            Event::Section(out_section) if exists(out_section) => {
+                Some((class(linked, out_section), has_symbol(linked, out_section)))
+            }
+            _ => None,
+        };
+        let (symbol_names, (section_names, described)): (Vec<_>, (Vec<_>, _)) = workers.join(
+            || events.iter().map(symbol_name).collect(),
+            || {
+                workers.join(
+                    || events.iter().map(section_name).collect(),
+                    || workers.map(events, describe),
+                )
+            },
+        );
+
+        let mut late_symbols = Vec::new();
+        for (index, &event) in events.iter().enumerate() {
+            let names = [symbol_names[index]; 2];
+            match (event, described[index]) {
+                (Event::Local(symbol), _) => {
+                    self.symbols.push((OutputSymbol::Input(symbol), names))
+                }
+                (Event::Section(out_section), Some((class, has_symbol))) => {
+                    self.sections.push(SectionEntry {
+                        out_section,
+                        class,
+                        name: section_names[index],
+                    });
+                    let symbols = if class == Class::Parameters {
+                        &mut late_symbols
+                    } else {
+                        &mut self.symbols
+                    };
+                    symbols.extend(
+                        has_symbol.then_some((OutputSymbol::Section(out_section.key), names)),
+                    );
+                }
+                (Event::Section(_), None) => {}
+            }
+        }
+        late_symbols
+    }
+
+    fn add_mercury(
+        &mut self,
+        linked: &Linked,
+        events: &[Event],
+        exists: &dyn Fn(CubinSection) -> bool,
+    ) {
+        let created = events.iter().filter_map(|event| {
+            if let Event::Section(out_section) = event { Some(*out_section) } else { None }
+        });
+        let is_cuda_13_5 = linked.analysis.target.is_at_least(Toolkit::CUDA_13_5);
+        let has_twin = |out_section: &CubinSection| match out_section.key {
+            Key::Table(Table::CallGraph | Table::Prototypes) => is_cuda_13_5,
+            Key::Table(table) => {
+                matches!(table, Table::Symbols | Table::SymbolIndices | Table::Info)
+            }
+            _ => matches!(out_section.relocation_table, None | Some(RelocationTable::Rela)),
+        };
+        for out_section in created
+            .filter(has_twin)
+            .map(|out_section| CubinSection { view: View::Mercury, ..out_section })
+            .filter(|&out_section| exists(out_section))
+        {
+            let name = self.section_names.add(&linked.name(out_section), false);
+            self.sections.push(SectionEntry {
+                out_section,
+                class: class(linked, out_section),
+                name,
+            });
+        }
+        for (symbol, names) in &mut self.symbols {
+            if let OutputSymbol::Section(key) = *symbol
+                && !self.strings.bytes[names[0] as usize..]
+                    .starts_with(linked.plain_name(key, View::Mercury)[0])
+            {
+                names[1] = self.strings.add(&linked.plain_name(key, View::Mercury), false);
+            }
+        }
+    }
+
+    /// Leaves the names of the symbols, then those that only Mercury has, then the prototypes.
+    fn drop_unused_strings(&mut self, linked: &Linked) {
+        let old = std::mem::replace(&mut self.strings, Strings::with_capacity(0)).bytes;
+        let mut moved = foldhash::HashMap::from_iter([(0, 0)]);
+        let mut keep = |offset: &mut u32| {
+            let name = string_at(&old, *offset);
+            *offset = *moved.entry(*offset).or_insert_with(|| self.strings.add(&[name], false));
+        };
+        self.symbols.iter_mut().for_each(|(_, [native, _])| keep(native));
+        self.symbols[..self.mercury_symbol_count]
+            .iter_mut()
+            .for_each(|(_, [_, mercury])| keep(mercury));
+        for prototype in entries::used_prototypes(linked) {
+            keep(&mut self.prototypes[prototype as usize]);
+        }
+    }
+
+    fn number(&mut self, linked: &Linked, events: &[Event]) {
+        let is_index_table =
+            |out_section: CubinSection| out_section.key == Key::Table(Table::SymbolIndices);
+        let kept = self.sections.iter().filter(|it| !is_index_table(it.out_section)).count() + 1;
+        let fits = |count: usize| count < elf::SHN_LORESERVE.into();
+        if fits(kept) && fits(sections_before_removal(linked, events)) {
+            self.sections.retain(|it| !is_index_table(it.out_section));
+        }
+        self.sections.sort_by_key(|section| section.class);
+        self.section_indices = [true, linked.has_mercury]
+            .map(|exists| vec![0; if exists { linked.section_count() } else { 0 }]);
+        for (index, &SectionEntry { out_section, .. }) in (1..).zip(&self.sections) {
+            self.section_indices[out_section.view as usize][linked.section_number(out_section)] =
+                index;
+        }
+        self.section_symbols = vec![0; self.sections.len() + 1];
+        for (index, &(symbol, _)) in (1..).zip(&self.symbols) {
+            match symbol {
+                OutputSymbol::Input(symbol) => self.symbol_indices[symbol] = index,
+                OutputSymbol::Section(key) => {
+                    let section = self.section_index(linked, key.native());
+                    self.section_symbols[section as usize] = index;
+                }
+                OutputSymbol::Added(_) => {}
+            }
+        }
+    }
+
+    /// 0 if the output has no such section. Where Mercury has no twin, it shares the native section.
+    pub fn section_index(&self, linked: &Linked, out_section: CubinSection) -> u32 {
+        let index =
+            |view: View| self.section_indices[view as usize][linked.section_number(out_section)];
+        Some(index(out_section.view))
+            .filter(|&index| index != 0)
+            .unwrap_or_else(|| index(View::Native))
+    }
+
+    /// The output's index for any object's symbol; 0 if it is not kept.
+    #[inline]
+    pub fn symbol_index(&self, linked: &Linked, symbol: SymbolRef) -> u32 {
+        let winner = linked.analysis.program.winner(symbol);
+        match self.symbol_indices[winner] {
+            0 => self.section_symbol_index(linked, winner).unwrap_or(0),
+            index => index,
+        }
+    }
+
+    fn section_symbol_index(&self, linked: &Linked, symbol: SymbolRef) -> Option<u32> {
+        let entry = linked.analysis.program.symbol(symbol);
+        let (elf::STT_SECTION, Place::Section(section)) = (entry.kind(), entry.place()) else {
+            return None;
+        };
+        let key = linked.key_of(symbol.file, section)?;
+        Some(self.section_symbols[self.section_index(linked, key.native()) as usize])
+    }
+
+    pub fn added_symbol_index(&self, added: usize) -> u32 {
+        self.first_added_symbol + added as u32
+    }
+}
+
+fn may_repeat(linked: &Linked, out_section: CubinSection) -> bool {
+    matches!(out_section.key, Key::Own(id, _) if linked.analysis.program.function(id).is_local)
+}
+
+/// Every section's name stands among the symbols' names too, whether or not it has a symbol.
+fn add_symbol_name(linked: &Linked, event: Event, strings: &mut Strings) -> u32 {
+    let (program, target) = (&linked.analysis.program, &linked.analysis.target);
+    let out_section = match event {
+        Event::Section(out_section) => out_section,
+        Event::Local(symbol) => {
+            let symbol = program.symbol(symbol);
+            return strings.add(&[symbol.name()], symbol.is_local());
+        }
+    };
+    if let Key::Own(_, Part::Literals) = out_section.key
+        && out_section.relocation_table.is_none()
+        && linked.has_mercury
+        && target.is_at_least(Toolkit::CUDA_13_5)
+    {
+        return strings.add(
+            &linked.plain_name(out_section.key, View::Mercury),
+            may_repeat(linked, out_section),
+        );
+    }
+    let mut add =
+        |out_section| strings.add(&linked.name(out_section), may_repeat(linked, out_section));
+    // The name of bank 0 follows that of its relocations.
+    if matches!(out_section.key, Key::Own(_, Part::Parameters))
+        && !target.has_mercury_layout()
+        && !target.relocatable
+    {
+        if out_section.relocation_table.is_some() {
+            return 0;
+        }
+        add(out_section.relocations(RelocationTable::Rel));
+    }
+    add(out_section)
+}
+
+/// Before sm_100, nvlink decides on a table of extended indices while it still has the empty
+/// sections and those of dead functions.
+fn sections_before_removal(linked: &Linked, events: &[Event]) -> usize {
+    let (program, alive) = (&linked.analysis.program, &linked.analysis.alive);
+    if linked.analysis.target.has_mercury_layout() {
+        return 0;
+    }
+    let dead =
+        program.function_ids().filter(|&id| !alive.contains(id) && program.chosen_copy(id) == id);
+    let sections_of = |id| {
+        let function = program.function(id);
+        let parts = [Part::Code, Part::Info, Part::Parameters, Part::Literals]
+            .into_iter()
+            .filter_map(|part| function.section(part));
+        parts
+            .map(|index| 1 + program.object(function.file).relocation_sections(index).count())
+            .sum::<usize>()
+    };
+    events.iter().filter(|event| matches!(event, Event::Section(_))).count()
+        + dead.map(sections_of).sum::<usize>()
+}
+
+fn has_symbol(linked: &Linked, out_section: CubinSection) -> bool {
+    let target = &linked.analysis.target;
+    // From sm_100 the reserved memory is added after empty sections have lost their symbols.
+    let reserved = if target.has_mercury_layout() { 0 } else { target.reserved_shared() };
+    out_section.relocation_table.is_none()
+        && match out_section.key {
+            Key::Own(kernel, Part::Shared) => {
+                linked.window(kernel).is_none_or(|window| window.size + reserved != 0)
+            }
+            Key::Own(_, part) => part != Part::Info,
+            Key::Merged(_) => true,
+            Key::Table(Table::SharedPool) => {
+                target.relocatable
+                    || (linked.has_pool_variables() && linked.pool_size() + reserved != 0)
+            }
+            Key::Table(Table::Tools | Table::Target) => linked.analysis.target.is_cuda_13(),
+            Key::Table(table) => {
+                matches!(table, Table::CallGraph | Table::Prototypes | Table::RelocationActions)
+            }
+        }
+}
+
+fn class(linked: &Linked, out_section: CubinSection) -> Class {
+    let is_late = linked.analysis.target.has_mercury_layout();
+    let native = match out_section.key {
+        _ if out_section.relocation_table.is_some() => Class::Relocations,
+        Key::Table(Table::SymbolIndices) if is_late => Class::SymbolIndices,
+        Key::Table(
+            Table::SectionNames | Table::Strings | Table::Symbols | Table::SymbolIndices,
+        ) => Class::Names,
+        Key::Table(Table::Tools | Table::Target) => Class::Notes,
+        Key::Table(Table::Info | Table::Compat) | Key::Own(_, Part::Info) => Class::Info,
+        Key::Table(Table::CallGraph | Table::Prototypes | Table::RelocationActions) => Class::Calls,
+        Key::Table(Table::SharedPool) | Key::Own(_, Part::Shared) => Class::Zeroed,
+        Key::Own(_, Part::Parameters) if is_late && !linked.has_image_slots(out_section.key) => {
+            Class::Parameters
+        }
+        Key::Own(_, Part::Parameters | Part::Literals) => Class::Constants,
+        Key::Own(_, Part::Code) => Class::Code,
+        Key::Merged(id) => match linked.memory.merged.get(id) {
+            merged if cuda::occupies_no_file_space(merged.kind) => Class::Zeroed,
+            merged if merged.space == Space::Debug => Class::Debug,
+            merged if merged.space == Space::Global => Class::Data,
+            _ => Class::Constants,
+        },
+    };
+    if out_section.view == View::Native {
+        return native;
+    }
+    let order = match linked.analysis.target.is_at_least(Toolkit::CUDA_13_5) {
+        true => MERCURY_ORDER_FROM_13_5,
+        false => MERCURY_ORDER,
+    };
+    let position = order.iter().position(|&class| class == native);
+    Class::Mercury(position.unwrap_or(order.len()) as u8)
+}

@@ -1,0 +1,364 @@
+//! The sections that the output may have, and for each whether it exists, its name and its pieces.
+
+use crate::cuda::analyse::{Analysis, outlives_layout};
+use crate::cuda::place::Memory;
+use crate::cuda::place::debug::PrunedSections;
+use crate::cuda::place::merged::MergedId;
+use crate::cuda::place::shared::Window;
+use crate::cuda::program::FunctionId;
+use crate::cuda::program::roles::{Part, Role, Space, View};
+use crate::cuda::relocate::fixups::{AllFixups, RelocationTable};
+use crate::cuda::symbol_kinds::{is_dynamic_shared, is_shared};
+use crate::input::object::{FileId, SectionId, SymbolRef};
+use gpuld_formats::cuda;
+use gpuld_formats::elf::Place;
+
+/// A section of which the output has one, or one for each view.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Table {
+    SectionNames,
+    Strings,
+    Symbols,
+    SymbolIndices,
+    Tools,
+    Target,
+    Info,
+    Compat,
+    CallGraph,
+    Prototypes,
+    RelocationActions,
+    SharedPool,
+}
+
+const TABLE_COUNT: usize = Table::SharedPool as usize + 1;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Key {
+    Table(Table),
+    Own(FunctionId, Part),
+    Merged(MergedId),
+}
+
+/// A section of the output: what `key` names or, with a `listing`, its relocations.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct CubinSection {
+    pub key: Key,
+    pub relocation_table: Option<RelocationTable>,
+    pub view: View,
+}
+
+impl Key {
+    pub fn native(self) -> CubinSection {
+        self.in_view(View::Native)
+    }
+
+    pub fn in_view(self, view: View) -> CubinSection {
+        CubinSection { key: self, relocation_table: None, view }
+    }
+}
+
+impl CubinSection {
+    pub fn relocations(self, relocation_table: RelocationTable) -> Self {
+        Self { relocation_table: Some(relocation_table), ..self }
+    }
+}
+
+/// A section's name, in parts that follow each other.
+pub type Name<'a> = [&'a [u8]; 3];
+
+/// An input section within an output section.
+#[derive(Clone, Copy)]
+pub struct Piece {
+    pub file: FileId,
+    /// The index of the native section, in either view.
+    pub section: u32,
+    pub offset: u64,
+}
+
+/// A finished link, which only remains to be written.
+pub struct Linked<'l, 'a> {
+    pub analysis: &'l Analysis<'a>,
+    pub memory: &'l Memory<'a>,
+    pub pruned: &'l PrunedSections,
+    pub fixups: AllFixups,
+    pub has_mercury: bool,
+}
+
+impl<'l, 'a> Linked<'l, 'a> {
+    /// Numbers the slots of one view densely.
+    pub fn section_number(&self, out_section: CubinSection) -> usize {
+        let key = match out_section.key {
+            Key::Table(table) => table as usize,
+            Key::Merged(id) => TABLE_COUNT + id as usize,
+            Key::Own(id, part) => {
+                TABLE_COUNT
+                    + self.memory.merged.sections.len()
+                    + id as usize * Part::COUNT
+                    + part as usize
+            }
+        };
+        key * 4
+            + out_section
+                .relocation_table
+                .map_or(0, |relocation_table| relocation_table as usize + 1)
+    }
+
+    pub fn section_count(&self) -> usize {
+        self.section_number(Key::Own(self.analysis.program.function_ids().end, Part::Code).native())
+    }
+
+    /// Where an input section goes. A replaced weak copy gives its place in the order to the winner.
+    pub fn key_of(&self, file: FileId, section: u32) -> Option<Key> {
+        let Analysis { program, calls, alive, .. } = self.analysis;
+        match program.role(file, section) {
+            Role::Own(copy, part) if calls.was_chosen[copy as usize] || part == Part::Literals => {
+                let function = if alive.contains(copy) { copy } else { program.chosen_copy(copy) };
+                alive.contains(function).then_some(Key::Own(function, part))
+            }
+            Role::Merged(_) => self
+                .memory
+                .merged
+                .piece_offsets
+                .get(&program.object(file).section_id(section))
+                .map(|it| Key::Merged(it.section)),
+            Role::SharedPool => Some(Key::Table(Table::SharedPool)),
+            _ => None,
+        }
+    }
+
+    pub fn pieces(&self, key: Key, view: View) -> impl DoubleEndedIterator<Item = Piece> {
+        let Analysis { program, alive, target, .. } = self.analysis;
+        let part = move |id: FunctionId, part, offset| {
+            Some(Piece {
+                file: program.function(id).file,
+                section: program.function(id).section(part)?,
+                offset,
+            })
+        };
+        let (mut single, mut bank, mut merged) = (None, None, None);
+        match key {
+            Key::Own(id, Part::Literals) if !target.relocatable => {
+                bank = Some(self.memory.literals.blocks(alive, id))
+            }
+            Key::Own(_, Part::Parameters) if view == View::Mercury => {}
+            Key::Own(id, own @ (Part::Code | Part::Parameters | Part::Literals)) => {
+                single = part(id, own, 0)
+            }
+            Key::Merged(id) => merged = Some(&self.memory.merged.get(id).pieces),
+            _ => {}
+        }
+        let bank = bank
+            .into_iter()
+            .flatten()
+            .filter_map(move |id| part(id, Part::Literals, self.memory.literals.offsets[&id]));
+        let merged = merged.into_iter().flatten().map(move |&id: &SectionId| {
+            let (object, section) = program.resolution.section(id);
+            Piece {
+                file: object.id,
+                section: section.index(),
+                offset: self.memory.merged.piece_offsets[&id].offset[view as usize],
+            }
+        });
+        single.into_iter().chain(bank).chain(merged)
+    }
+
+    /// The bytes of a piece, before it is patched.
+    pub fn bytes(&self, piece: Piece, view: View) -> &'l [u8] {
+        let program = &self.analysis.program;
+        if let (View::Native, Role::Own(copy, Part::Literals)) =
+            (view, program.role(piece.file, piece.section))
+        {
+            // From sm_100 nvlink fills switch tables from the winning copy's code, so those of another stay zero.
+            let block =
+                |id| program.part_in(view, id, Part::Literals).map(|section| section.data());
+            if self.analysis.target.has_mercury_layout()
+                && block(copy) != block(program.chosen_copy(copy))
+            {
+                return &[];
+            }
+        }
+        let pruned = self
+            .pruned
+            .get(&program.object(piece.file).section_id(piece.section))
+            .filter(|_| view == View::Native);
+        pruned.map_or_else(
+            || program.section_in(view, piece.file, piece.section).map_or(&[][..], |it| it.data()),
+            |it| &it.bytes,
+        )
+    }
+
+    /// The size of the overlaid shared variables, if their symbols are kept.
+    pub fn pool_size(&self) -> u64 {
+        let options = self.analysis.options;
+        let end = self.memory.shared.overlaid_end();
+        end.filter(|_| options.debug || options.preserve_relocs).unwrap_or(0)
+    }
+
+    /// Whether the pool of shared variables holds symbols for debuggers.
+    pub fn has_pool_variables(&self) -> bool {
+        self.pool_size() != 0 || (self.analysis.options.debug && self.memory.shared.has_dynamic)
+    }
+
+    /// A kernel's shared memory, unless the link is partial.
+    pub fn window(&self, kernel: FunctionId) -> Option<&'l Window> {
+        self.memory.shared.windows.get(self.analysis.alive.position(kernel)?)
+    }
+
+    pub fn has_image_slots(&self, key: Key) -> bool {
+        let Key::Own(id, Part::Parameters) = key else { return false };
+        self.analysis
+            .alive
+            .position(id)
+            .is_some_and(|position| self.memory.images.are_in_kernel(position))
+    }
+
+    /// The table in which relocations of the link's own making are listed.
+    pub fn table_for_added(&self, key: Key) -> RelocationTable {
+        if self.has_image_slots(key) && !self.analysis.target.has_mercury_layout() {
+            RelocationTable::Rel
+        } else {
+            RelocationTable::Rela
+        }
+    }
+
+    fn has_relocations(&self, key: Key, view: View, relocation_table: RelocationTable) -> bool {
+        let has_added = self.has_image_slots(key)
+            || matches!(key, Key::Merged(id) if !self.memory.merged.get(id).pointers.is_empty());
+        let has_own = |piece: Piece| {
+            self.fixups
+                .of(view, piece.file)
+                .listed_of(piece.section)
+                .iter()
+                .any(|it| it.relocation_table == relocation_table)
+        };
+        (has_added && relocation_table == self.table_for_added(key))
+            || self.pieces(key, view).any(has_own)
+    }
+
+    /// Whether the slot has anything to hold. The tables of symbols and strings are not asked about.
+    pub fn exists(&self, out_section: CubinSection) -> bool {
+        let Analysis { program, alive, target, .. } = self.analysis;
+        let CubinSection { key, relocation_table, view } = out_section;
+        match (key, relocation_table, view) {
+            // nvlink leaves an empty table where only Mercury has relocations.
+            (Key::Own(..), Some(RelocationTable::Rela), View::Native) if self.has_mercury => {
+                [view, View::Mercury]
+                    .into_iter()
+                    .any(|view| self.has_relocations(key, view, RelocationTable::Rela))
+            }
+            (_, Some(relocation_table), _) => self.has_relocations(key, view, relocation_table),
+            (Key::Own(_, Part::Shared) | Key::Table(Table::SharedPool), _, View::Mercury) => false,
+            (Key::Own(_, Part::Parameters), _, View::Mercury) => self.has_image_slots(key),
+            (Key::Own(id, Part::Shared), ..) if !target.relocatable => {
+                self.window(id).is_some_and(|window| self.memory.shared.has_section(window))
+            }
+            (Key::Own(id, Part::Literals), ..) if !target.relocatable => {
+                self.memory.literals.extent(alive, id).0 != 0
+            }
+            (Key::Own(id, part), ..) => program.part_in(view, id, part).is_some(),
+            (Key::Merged(id), _, View::Mercury) => match self.memory.merged.get(id) {
+                merged if merged.space == Space::Debug => self
+                    .pieces(key, view)
+                    .any(|it| program.section_in(view, it.file, it.section).is_some()),
+                merged => merged.kind != gpuld_formats::cuda::SHT_GLOBAL,
+            },
+            (Key::Table(Table::SharedPool), ..) => {
+                let shared = &self.memory.shared;
+                target.relocatable || shared.needs_section(self.pool_size(), shared.pool_align)
+            }
+            (Key::Merged(_) | Key::Table(_), ..) => true,
+        }
+    }
+
+    pub fn name(&self, out_section: CubinSection) -> Name<'l> {
+        let [start, rest] = self.plain_name(out_section.key, out_section.view);
+        let prefix: &[u8] = match (out_section.view, out_section.relocation_table) {
+            (View::Native, None) => b"",
+            (View::Native, Some(RelocationTable::Rel)) => b".rel",
+            (View::Native, Some(RelocationTable::Rela)) => b".rela",
+            (View::Native, Some(RelocationTable::Resolved)) => b".nv.resolvedrela",
+            (View::Mercury, None) if matches!(out_section.key, Key::Own(_, Part::Code)) => {
+                b".nv.capmerc"
+            }
+            (View::Mercury, None) => b".nv.merc",
+            (View::Mercury, Some(_)) => b".nv.merc.rela",
+        };
+        [prefix, start, rest]
+    }
+
+    /// The name without a view's prefix, which is what the section's symbol has.
+    pub fn plain_name(&self, key: Key, view: View) -> [&'l [u8]; 2] {
+        let is_native = view == View::Native;
+        match key {
+            Key::Own(id, part) => {
+                let start: &[u8] = match part {
+                    Part::Code => b".text.",
+                    Part::Info => b".nv.info.",
+                    Part::Shared => b".nv.shared.",
+                    Part::Parameters if is_native => b".nv.constant0.",
+                    Part::Parameters => b".nv.constant.entry_image_header_indices.",
+                    Part::Literals if is_native => b".nv.constant2.",
+                    Part::Literals => b".nv.constant.optimizer.",
+                };
+                [start, self.analysis.program.name(id)]
+            }
+            Key::Merged(id)
+                if !is_native && self.memory.merged.get(id).space == Space::Constant(3) =>
+            {
+                [b".nv.constant.user", b""]
+            }
+            Key::Merged(id) => [&self.memory.merged.get(id).name, b""],
+            Key::Table(table) => [self.table_name(table), b""],
+        }
+    }
+
+    fn table_name(&self, table: Table) -> &'static [u8] {
+        match table {
+            Table::SectionNames => b".shstrtab",
+            Table::Strings => b".strtab",
+            Table::Symbols => b".symtab",
+            Table::SymbolIndices => b".symtab_shndx",
+            Table::Tools => b".note.nv.tkinfo",
+            Table::Target => self.analysis.target.note_name(),
+            Table::Info => b".nv.info",
+            Table::Compat => b".nv.compat",
+            Table::CallGraph => b".nv.callgraph",
+            Table::Prototypes => b".nv.prototype",
+            Table::RelocationActions => b".nv.rel.action",
+            Table::SharedPool => b".nv_debug.shared",
+        }
+    }
+}
+
+/// Whether a resolved symbol other than a section's is in the output.
+pub fn is_kept(linked: &Linked, symbol: SymbolRef) -> bool {
+    let Analysis { program, alive, target, options, .. } = linked.analysis;
+    let entry = program.symbol(symbol);
+    if linked.memory.merged.moved.contains_key(&symbol) {
+        return true;
+    }
+    let exists = match program.home(symbol) {
+        Some(Role::Own(kernel, Part::Shared)) if !target.relocatable => {
+            alive.contains(program.chosen_copy(kernel))
+        }
+        Some(Role::Own(owner, _)) => alive.contains(owner),
+        Some(Role::Merged(_)) => {
+            linked.memory.merged_offset(program, View::Native, symbol).is_some()
+        }
+        Some(home) => home == Role::SharedPool,
+        None if options.debug && is_dynamic_shared(entry) => return true,
+        None => {
+            entry.place() != Place::Undefined
+                || linked.analysis.imports(symbol)
+                || (target.relocatable && entry.is_local() && !entry.name().is_empty())
+        }
+    };
+    let is_wanted = if is_shared(entry) {
+        (options.debug || options.preserve_relocs)
+            && linked.memory.shared.variable(symbol).is_some_and(|it| it.offset.is_some())
+    } else {
+        (options.preserve_relocs || entry.other().0 & cuda::STO_INTERNAL == 0)
+            && outlives_layout(linked.analysis, symbol)
+    };
+    exists && (target.relocatable || is_wanted)
+}
