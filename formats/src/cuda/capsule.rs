@@ -29,7 +29,8 @@ pub struct Explicit {
 /// The explicit instructions in order, if the capsule accounts for all `code_size` bytes of code.
 pub fn explicit_instructions(capsule: &[u8], code_size: u64) -> Result<Vec<Explicit>> {
     let bytes = |at, size| Error::slice(capsule, at, size, "a Mercury capsule");
-    let word = |at| bytes(at, 4).map(|it| u32::from_le_bytes([it[0], it[1], it[2], it[3]]));
+    let word =
+        |at| bytes(at, 4).map(|four| u32::from_le_bytes([four[0], four[1], four[2], four[3]]));
     if word(4)? != VERSION {
         return Err(Error::unsupported("Mercury capsule version", format!("{:#x}", word(4)?)));
     }
@@ -41,7 +42,7 @@ pub fn explicit_instructions(capsule: &[u8], code_size: u64) -> Result<Vec<Expli
         let mut covered = INSTRUCTION_SIZE;
         let mut wants_record = bitmap[entry / 8] >> (entry % 8) & 1 == 0;
         while wants_record {
-            let head = bytes(at, 2).map(|it| u16::from_le_bytes([it[0], it[1]]))?;
+            let head = bytes(at, 2).map(|two| u16::from_le_bytes([two[0], two[1]]))?;
             wants_record = head & 0x7f == 0x51;
             at += match head & 0x7f {
                 kind @ (0x01 | 0x02) => {

@@ -32,7 +32,7 @@ const DRIVER_FUNCTIONS: &str = "vprintf vfprintf malloc free __assertfail __prof
 
 pub fn is_driver_function(name: &[u8]) -> bool {
     name.starts_with(b"__cuda_syscall")
-        || DRIVER_FUNCTIONS.split(' ').any(|it| it.as_bytes() == name)
+        || DRIVER_FUNCTIONS.split(' ').any(|known| known.as_bytes() == name)
 }
 
 /// The symbols that the compiler leaves undefined for the link or the driver to settle.

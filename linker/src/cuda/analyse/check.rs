@@ -33,7 +33,11 @@ pub fn agreement(program: &Program, calls: &Calls) -> Result<()> {
                 (SymbolRef { file: object.id, index }, program.resolution.winner(object, index));
             if let Some((what, describe)) = difference(program.symbol(winner), program.symbol(this))
             {
-                report(this, what, [winner, this].map(|it| (it, describe(program.symbol(it)))));
+                report(
+                    this,
+                    what,
+                    [winner, this].map(|mention| (mention, describe(program.symbol(mention)))),
+                );
             }
         }
     }
@@ -46,8 +50,9 @@ pub fn agreement(program: &Program, calls: &Calls) -> Result<()> {
         };
         let first = *first_declarations[id.index()].get_or_insert(declaration);
         if first.prototype != declaration.prototype {
-            let describe =
-                |it: Declaration| (it.symbol, prototype(calls.prototypes[it.prototype as usize]));
+            let describe = |declaration: Declaration| {
+                (declaration.symbol, prototype(calls.prototypes[declaration.prototype as usize]))
+            };
             report(declaration.symbol, "prototype", [first, declaration].map(describe));
         }
     }
@@ -58,16 +63,17 @@ type Describe = fn(Symbol) -> String;
 
 /// What two symbols of one name differ in, and how to put that property into words.
 fn difference(a: Symbol, b: Symbol) -> Option<(&'static str, Describe)> {
-    let class =
-        |it: Symbol| it.other().0 & (cuda::STO_SPACE | cuda::STO_MANAGED | cuda::STO_KERNEL);
-    let is_function = |it: Symbol| it.kind() == elf::STT_FUNC;
-    let is_sized = |it: Symbol| !is_function(it) && it.size() != 0;
+    let class = |symbol: Symbol| {
+        symbol.other().0 & (cuda::STO_SPACE | cuda::STO_MANAGED | cuda::STO_KERNEL)
+    };
+    let is_function = |symbol: Symbol| symbol.kind() == elf::STT_FUNC;
+    let is_sized = |symbol: Symbol| !is_function(symbol) && symbol.size() != 0;
     if class(a) != class(b) || is_function(a) != is_function(b) || is_image(a) != is_image(b) {
-        return Some(("memory space", |it| kind_of(it).into()));
+        return Some(("memory space", |symbol| kind_of(symbol).into()));
     }
     let are_common = a.place() == Place::Common && b.place() == Place::Common;
     (is_sized(a) && is_sized(b) && a.size() != b.size() && !are_common)
-        .then_some(("size", |it| format!("{} bytes", it.size())))
+        .then_some(("size", |symbol| format!("{} bytes", symbol.size())))
 }
 
 fn kind_of(symbol: Symbol) -> &'static str {
@@ -89,7 +95,8 @@ fn prototype(encoded: &[u8]) -> String {
     let mut rest = encoded.trim_start_matches('#').split('|').next().unwrap_or_default();
     let mut types = Vec::new();
     while let Some(letter) = rest.chars().next() {
-        let after = rest[letter.len_utf8()..].trim_start_matches(|it: char| it.is_ascii_digit());
+        let after =
+            rest[letter.len_utf8()..].trim_start_matches(|next: char| next.is_ascii_digit());
         types.push(match letter {
             'v' => "void".into(),
             'i' => "4 bytes".into(),
@@ -133,13 +140,12 @@ pub fn undefined(
     for entry in &calls.entries {
         let callee = match entry.part {
             callgraph::Part::AddressTaken => Some(entry.from),
-            _ => entry
-                .to
-                .function()
-                .filter(|_| program.function_at(entry.from).is_some_and(|it| alive.contains(it))),
+            _ => entry.to.function().filter(|_| {
+                program.function_at(entry.from).is_some_and(|caller| alive.contains(caller))
+            }),
         };
         callee
-            .and_then(|it| program.object(it.file).global(it.index))
+            .and_then(|callee| program.object(callee.file).global(callee.index))
             .into_iter()
             .for_each(|id| wanted[id.index()] = true);
     }
@@ -195,7 +201,7 @@ fn describe_missing(program: &Program, alive: &Alive, missing: &[GlobalId]) -> E
     for (&id, _) in missing.iter().zip(is_used).filter(|&(_, is_used)| !is_used) {
         let (name, file) = (
             program.resolution.name(id),
-            program.resolution.global(id).symbol.map(|it| &program.object(it.file).file),
+            program.resolution.global(id).symbol.map(|symbol| &program.object(symbol.file).file),
         );
         let error = Diagnostic::error(
             Code::UndefinedSymbol,

@@ -113,7 +113,7 @@ fn mark(
             };
             callees
                 .iter()
-                .filter(|&&it| may_stay(it))
+                .filter(|&&callee| may_stay(callee))
                 .for_each(|&callee| live.reach(code, program.code(callee)));
         }
     });
@@ -169,7 +169,7 @@ fn explain_liveness(program: &Program, mut live: Live, options: &Options, report
     explain::liveness(
         &program.resolution,
         &live,
-        |it| it.has(elf::SHF_EXECINSTR),
+        |section| section.has(elf::SHF_EXECINSTR),
         &options.explain,
         report,
     );

@@ -116,7 +116,7 @@ impl Stated {
             batch
                 .iter()
                 .flat_map(own)
-                .filter(|(_, it)| is_wanted[usize::from(it.attribute)])
+                .filter(|(_, record)| is_wanted[usize::from(record.attribute)])
                 .collect::<Vec<_>>()
         });
         for (id, record) in records.into_iter().flatten() {
@@ -140,8 +140,8 @@ impl Stated {
             });
             inherited
                 .flat_map(|(_, values)| values)
-                .filter(|it| alive.keeps_all || !alive.reached[it.0 as usize])
-                .for_each(|it| it.0 = kernel);
+                .filter(|stated| alive.keeps_all || !alive.reached[stated.0 as usize])
+                .for_each(|stated| stated.0 = kernel);
         }
         let old_barriers =
             program.function_ids().map(|id| (id, program.function(id).old_barriers.into()));
@@ -171,8 +171,9 @@ impl Resources {
         let barriers = stated.by_node(nvinfo::NUM_BARRIERS, graph);
         let mut resources = Self {
             kernels: Vec::new(),
-            registers: graph.maximum(|node| function(node).map_or(0, |it| it.registers.into())),
-            stack: graph.deepest(|node| function(node).map_or(0, |it| it.frame.into())),
+            registers: graph
+                .maximum(|node| function(node).map_or(0, |function| function.registers.into())),
+            stack: graph.deepest(|node| function(node).map_or(0, |function| function.frame.into())),
             barriers: graph.maximum(|node| barriers[node as usize].saturating_sub(1)),
             recursion: graph.maximum(|node| graph.is_recursive(node).into()),
             register_limits: stated.of(nvinfo::MAXREG_COUNT).to_vec(),
@@ -187,7 +188,7 @@ impl Resources {
                 _ => UNKNOWN,
             },
             inherited: Vec::new(),
-            externs: externs.of(position).iter().map(|&it| stated.1[it as usize]).collect(),
+            externs: externs.of(position).iter().map(|&number| stated.1[number as usize]).collect(),
             entry_fragments: fragments.of(position).to_vec(),
             languages: languages.of(position).to_vec(),
         };
@@ -256,7 +257,7 @@ impl Resources {
         for &kernel in &alive.kernels {
             first_cycle[graph.component_of(kernel)]
                 .into_iter()
-                .for_each(|it| kernels_by_cycle.entry(it).or_default().push(kernel));
+                .for_each(|cycle| kernels_by_cycle.entry(cycle).or_default().push(kernel));
         }
         kernels_by_cycle
             .into_iter()
@@ -304,7 +305,8 @@ fn inherit(
     }
     let own = stated.by_node(attribute, graph);
     let lacks_own = |kernel: FunctionId| own[kernel as usize] == 0;
-    let nonzero = |value: u64| Some(value.try_into().unwrap_or(UNKNOWN)).filter(|&it| it != 0);
+    let nonzero =
+        |value: u64| Some(value.try_into().unwrap_or(UNKNOWN)).filter(|&value| value != 0);
     let from_fold = |fold: Fold, value: &dyn Fn(FunctionId, u64) -> Option<u32>| {
         kernels.iter().map(|&kernel| value(kernel, fold.value(kernel))).collect::<Vec<_>>()
     };
@@ -317,7 +319,7 @@ fn inherit(
         let totals: Vec<_> = reach
             .sets
             .iter()
-            .map(|set| set.iter().map(|&it| values[it as usize].1).reduce(combine))
+            .map(|set| set.iter().map(|&number| values[number as usize].1).reduce(combine))
             .collect();
         reach.set_of.into_iter().map(move |set| totals[set])
     };
@@ -330,7 +332,7 @@ fn inherit(
                 nonzero(value)
             })
         }
-        Rule::Sum => combined(u32::saturating_add).map(|sum| sum.filter(|&it| it != 0)).collect(),
+        Rule::Sum => combined(u32::saturating_add).map(|sum| sum.filter(|&sum| sum != 0)).collect(),
         Rule::MaximumOrZero => {
             from_fold(maximum(), &|_, value| value.checked_sub(1).map(|value| value as u32))
         }

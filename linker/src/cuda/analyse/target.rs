@@ -49,7 +49,7 @@ impl<'a> Target<'a> {
             .units
             .iter()
             .filter_map(|unit| unit.target_note)
-            .max_by_key(|it| (it.version, it.rest));
+            .max_by_key(|note| (note.version, note.rest));
         Ok(Self {
             arch,
             relocatable: options.relocatable,
@@ -83,7 +83,7 @@ impl<'a> Target<'a> {
             let (object, unit) = (program.object(file), program.unit(file));
             let own = Arch::of(&object.elf).ok().filter(|own| own.sm != self.arch.sm)?;
             let mask = records(unit.compat)
-                .find(|it| it.attribute == compat::CAN_FASTPATH_FINALIZE)?
+                .find(|record| record.attribute == compat::CAN_FASTPATH_FINALIZE)?
                 .words()
                 .next()?;
             let message = format!(

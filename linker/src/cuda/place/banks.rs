@@ -110,8 +110,10 @@ impl Literals {
             }
             joined.copies.iter().for_each(|&copy| *self.offsets.entry(copy).or_default() += offset);
         }
-        self.created =
-            (0..alive.kernels.len()).rev().filter(|&it| !self.reach.of(it).is_empty()).collect();
+        self.created = (0..alive.kernels.len())
+            .rev()
+            .filter(|&position| !self.reach.of(position).is_empty())
+            .collect();
         self.created.sort_by_key(|&position| first_blocks[self.reach.set_of[position]]);
     }
 
@@ -169,17 +171,17 @@ impl ImageSlots {
         if references.is_empty() {
             return Self::default();
         }
-        references.sort_by_key(|&it| std::cmp::Reverse(program.symbol(it).kind().0));
+        references.sort_by_key(|&symbol| std::cmp::Reverse(program.symbol(symbol).kind().0));
         references.reverse();
         let users = program
             .uses(&alive.functions)
-            .filter(|it| is_image(program.symbol(it.1)))
+            .filter(|usage| is_image(program.symbol(usage.1)))
             .map(|(id, _)| (id, 0));
         let reach = Reach::new(&calls.graph, &alive.kernels, users.collect());
         let parameters = alive
             .kernels
             .iter()
-            .filter_map(|&it| program.part_in(View::Native, it, Part::Parameters));
+            .filter_map(|&kernel| program.part_in(View::Native, kernel, Part::Parameters));
         Self {
             references: deal_sort(&references, Tie::Even, &|_| ()).into_iter().collect(),
             start: parameters.map(|bank| bank.size()).fold(0, u64::max).next_multiple_of(align),

@@ -52,7 +52,7 @@ pub fn arrays(program: &mut Program) -> Result<Vec<Array>> {
             .filter(|&id| resolution.name(id).starts_with(prefix.as_bytes()));
         let entries = entries
             .filter_map(|id| resolution.global(id).symbol)
-            .filter(|&it| program.home(it).is_some());
+            .filter(|&symbol| program.home(symbol).is_some());
         let mut entries: Vec<_> =
             entries.map(|symbol| entry(program, symbol)).collect::<Result<_>>()?;
         let is_taken = |name: &str| {
@@ -87,7 +87,7 @@ fn is_free_pointer(program: &Program, id: GlobalId) -> bool {
             let is_global = program.role(object.id, section.index()) == Role::Merged(Space::Global);
             is_global
                 && is_null
-                && object.relocations(section.index()).all(|it| it.offset != offset)
+                && object.relocations(section.index()).all(|relocation| relocation.offset != offset)
         }
         _ => false,
     }
@@ -135,7 +135,7 @@ pub fn bounds<'a>(
         let name = resolution.name(symbol);
         let (section, is_end) = name
             .strip_prefix(b"__start_")
-            .map(|it| (it, false))
+            .map(|section| (section, false))
             .or_else(|| Some((name.strip_prefix(b"__stop_")?, true)))?;
         exists(section).then_some(Bound { symbol, section, is_end })
     };

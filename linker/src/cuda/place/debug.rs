@@ -34,7 +34,8 @@ pub fn prune(program: &Program, alive: &Alive, workers: &Workers) -> PrunedSecti
         let unit = program.unit(object.id);
         let is_debug =
             |section: &Section| unit.roles[section.index() as usize] == Role::Merged(Space::Debug);
-        let sections = object.sections().filter(|(_, it)| unit.mercury.is_some() && is_debug(it));
+        let sections =
+            object.sections().filter(|(_, section)| unit.mercury.is_some() && is_debug(section));
         let pruned = sections.filter_map(|(id, section)| {
             let cut = match section.name() {
                 b".debug_frame" => Cutter::frames,
@@ -75,8 +76,9 @@ struct Cutter<'c> {
 
 impl Cutter<'_> {
     fn relocations_in(&self, range: &Range<usize>) -> &[Relocation] {
-        let position =
-            |offset: usize| self.relocations.partition_point(|it| it.offset < offset as u64);
+        let position = |offset: usize| {
+            self.relocations.partition_point(|relocation| relocation.offset < offset as u64)
+        };
         &self.relocations[position(range.start)..position(range.end)]
     }
 
@@ -87,9 +89,9 @@ impl Cutter<'_> {
     }
 
     fn copy(&self, range: Range<usize>, pruned: &mut Pruned) {
-        let moved = |it: &Relocation| Relocation {
-            offset: it.offset - range.start as u64 + pruned.bytes.len() as u64,
-            ..*it
+        let moved = |relocation: &Relocation| Relocation {
+            offset: relocation.offset - range.start as u64 + pruned.bytes.len() as u64,
+            ..*relocation
         };
         pruned.relocations.extend(self.relocations_in(&range).iter().map(moved));
         pruned.bytes.extend(&self.bytes[range]);
@@ -110,14 +112,15 @@ impl Cutter<'_> {
             let cie = entry(at)?;
             let fde = entry(cie.end)?;
             at = fde.end;
-            if self.relocations_in(&fde).iter().find_map(|it| self.function(it))?.1 {
+            if self.relocations_in(&fde).iter().find_map(|relocation| self.function(relocation))?.1
+            {
                 let (start, first) = (pruned.bytes.len(), pruned.relocations.len());
                 let pointer = (start + cie.len() + LENGTH_END) as u64;
                 self.copy(cie.start..fde.end, &mut pruned);
                 pruned.relocations[first..]
                     .iter_mut()
-                    .filter(|it| it.offset == pointer)
-                    .for_each(|it| it.addend = Some(start as i64));
+                    .filter(|relocation| relocation.offset == pointer)
+                    .for_each(|relocation| relocation.addend = Some(start as i64));
             }
         }
         pruned.relocations.reverse();
@@ -127,10 +130,11 @@ impl Cutter<'_> {
     /// For each function a name and a count, and for each entry a word, a name, a word and a range of
     /// code. A function that does not stay keeps its entries, with empty ranges.
     fn registers(&self) -> Option<Pruned> {
-        let functions = self.object.symbols.iter().filter_map(|it| {
+        let functions = self.object.symbols.iter().filter_map(|symbol| {
             Some((
-                it.name(),
-                self.program.function_at(SymbolRef { file: self.object.id, index: it.index() })?,
+                symbol.name(),
+                self.program
+                    .function_at(SymbolRef { file: self.object.id, index: symbol.index() })?,
             ))
         });
         let stays: foldhash::HashMap<_, _> =
@@ -165,7 +169,7 @@ impl Cutter<'_> {
             let start = usize::try_from(relocation.offset)
                 .ok()?
                 .checked_sub(SET_ADDRESS.len())
-                .filter(|&it| it >= 4)?;
+                .filter(|&start| start >= 4)?;
             self.bytes.get(start..end)?.strip_prefix(&SET_ADDRESS)?;
             let (symbol, stays) = self.function(relocation)?;
             sequences.extend(stays.then_some((self.program.symbol_rank(symbol), start..end)));

@@ -23,7 +23,7 @@ pub fn sizes(analysis: &Analysis, memory: &Memory, position: usize) -> [(&'stati
         Part::Parameters,
     ) {
         _ if memory.images.are_in_kernel(position) => memory.images.end_in(View::Native),
-        bank => bank.map_or(0, |it| it.size()),
+        bank => bank.map_or(0, |bank| bank.size()),
     };
     let window = &memory.shared.windows[position];
     let shared = if memory.shared.has_section(window) {
@@ -64,12 +64,12 @@ pub fn kernels(analysis: &Analysis, memory: &Memory) -> Vec<Kernel> {
                 .into_iter()
                 .flat_map(|fold| fold.path(kernel))
                 .take(LONGEST_PATH)
-                .filter(|&it| is_function(program, it));
+                .filter(|&node| is_function(program, node));
             Resource {
                 name,
                 value,
                 declared,
-                set_by: path.map(|it| shown(program.name(it)).into()).collect(),
+                set_by: path.map(|function| shown(program.name(function)).into()).collect(),
                 note: None,
             }
         };
@@ -89,8 +89,8 @@ pub fn kernels(analysis: &Analysis, memory: &Memory) -> Vec<Kernel> {
             program.part_in(View::Native, kernel, Part::Shared).map_or(0, |section| section.size());
         let own_barriers = program
             .attributes(View::Native, kernel)
-            .find(|it| it.attribute == nvinfo::NUM_BARRIERS)
-            .map_or(0, |it| it.number());
+            .find(|record| record.attribute == nvinfo::NUM_BARRIERS)
+            .map_or(0, |record| record.number());
         let resources = vec![
             resource(
                 "registers",

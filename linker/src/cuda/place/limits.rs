@@ -77,7 +77,11 @@ fn with_largest(
         }),
     );
     error.notes.extend((!rest.is_empty()).then(|| {
-        format!("{:>8} bytes  in {} more", rest.iter().map(|it| it.0).sum::<u64>(), rest.len())
+        format!(
+            "{:>8} bytes  in {} more",
+            rest.iter().map(|contributor| contributor.0).sum::<u64>(),
+            rest.len()
+        )
     }));
     error
 }
@@ -171,15 +175,16 @@ fn overlapping_sections(placement: &Placement) -> Vec<Diagnostic> {
         .order()
         .filter(holds_data)
         .map(|id| &placement.layout[id])
-        .filter(|it| it.size != 0)
+        .filter(|section| section.size != 0)
         .collect();
     sections.sort_by_key(|section| (section.space, section.address));
     let clashes = sections
         .windows(2)
         .filter(|pair| pair[0].space == pair[1].space && pair[0].end() > pair[1].address);
     let describe = |pair: &[&crate::layout::OutputSection]| {
-        let [first, second] = [pair[0], pair[1]]
-            .map(|it| format!("{} [{:#x}, {:#x})", shown(&it.name), it.address, it.end()));
+        let [first, second] = [pair[0], pair[1]].map(|section| {
+            format!("{} [{:#x}, {:#x})", shown(&section.name), section.address, section.end())
+        });
         Diagnostic::error(Code::Layout, format!("section {first} overlaps {second}"))
             .help("they are in one address space; move one of them")
     };
@@ -204,7 +209,8 @@ fn addressed_code(placement: &Placement) -> Option<Diagnostic> {
 fn overlapping_shared(analysis: &Analysis, memory: &Memory, position: usize) -> Option<Diagnostic> {
     let variables = memory.shared.of_kernel(position);
     let pair = variables.windows(2).find(|pair| Some(pair[0].end()) > pair[1].offset)?;
-    let [first, second] = [pair[0], pair[1]].map(|it| analysis.program.describe(it.symbol));
+    let [first, second] =
+        [pair[0], pair[1]].map(|variable| analysis.program.describe(variable.symbol));
     let error = kernel_error(
         analysis,
         position,

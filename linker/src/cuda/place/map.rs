@@ -18,7 +18,7 @@ use object::elf;
 pub fn build(analysis: &Analysis, memory: &Memory, placement: &Placement) -> Map {
     let space = |section: &OutputSection| match section
         .space
-        .and_then(|it| placement.containers.get_index(it))
+        .and_then(|space| placement.containers.get_index(space))
     {
         Some(Container::Section(Space::Global, _)) => "global".into(),
         Some(Container::Section(Space::Constant(bank), _)) => format!("constant{bank}"),
@@ -96,8 +96,11 @@ fn symbols<'a>(analysis: &Analysis<'a>, placement: &Placement) -> Vec<Located<'a
 /// The symbols that a script or the link has defined.
 fn defined_symbols(analysis: &Analysis, memory: &Memory) -> Vec<map::Symbol> {
     let program = &analysis.program;
-    let moved =
-        memory.merged.moved.iter().filter(|&(&it, _)| program.locate(it) == Location::Linker);
+    let moved = memory
+        .merged
+        .moved
+        .iter()
+        .filter(|&(&symbol, _)| program.locate(symbol) == Location::Linker);
     let moved = moved
         .map(|(&symbol, &at)| (program.symbol(symbol).name(), at, program.symbol(symbol).size()));
     let describe = |(name, at, size): (&[u8], SymbolValue, u64)| {
@@ -107,7 +110,7 @@ fn defined_symbols(analysis: &Analysis, memory: &Memory) -> Vec<map::Symbol> {
         map::Symbol { name: shown(name).into(), address, size }
     };
     let mut symbols: Vec<_> = moved
-        .chain(memory.merged.added.iter().map(|it| (it.name, it.at, it.size)))
+        .chain(memory.merged.added.iter().map(|added| (added.name, added.at, added.size)))
         .map(describe)
         .collect();
     symbols.sort_by(|a, b| (a.address, &a.name).cmp(&(b.address, &b.name)));
@@ -131,18 +134,25 @@ fn kernel_sections(analysis: &Analysis, memory: &Memory, position: usize) -> Vec
             section.align(),
         ))
     };
-    let variable = |it: &shared::Variable| {
-        let (name, address) = (program.symbol(it.symbol).name(), it.offset.unwrap_or(0));
-        let symbols = vec![map::Symbol { name: shown(name).into(), address, size: it.size }];
+    let variable = |variable: &shared::Variable| {
+        let (name, address) =
+            (program.symbol(variable.symbol).name(), variable.offset.unwrap_or(0));
+        let symbols = vec![map::Symbol { name: shown(name).into(), address, size: variable.size }];
         map::Piece {
             symbols,
-            ..piece(it.symbol, &[b".nv.shared.", name].concat(), address, it.size, it.align)
+            ..piece(
+                variable.symbol,
+                &[b".nv.shared.", name].concat(),
+                address,
+                variable.size,
+                variable.align,
+            )
         }
     };
     let mut literals: Vec<_> = memory
         .literals
         .blocks(&analysis.alive, kernel)
-        .filter_map(|it| bank(it, Part::Literals, memory.literals.offsets[&it]))
+        .filter_map(|function| bank(function, Part::Literals, memory.literals.offsets[&function]))
         .collect();
     literals.sort_by_key(|piece| piece.address);
     let pieces = [

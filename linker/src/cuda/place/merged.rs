@@ -99,7 +99,7 @@ impl<'a> MergedSections<'a> {
             };
             if section.pieces().next().is_some()
                 || section.size != 0
-                || section.rule.is_some_and(|it| it.statements().next().is_some())
+                || section.rule.is_some_and(|rule| rule.statements().next().is_some())
             {
                 let target =
                     merged.ids[container].unwrap_or_else(|| merged.add(*space, name.clone()));
@@ -221,7 +221,7 @@ impl<'a> MergedSections<'a> {
         let value_in = |merged: &Self, section: Option<OutputId>, number: u64| {
             let container = section.and_then(|id| placement.layout[id].space);
             match (
-                container.and_then(|it| merged.ids[it]),
+                container.and_then(|container| merged.ids[container]),
                 section.and_then(|id| placement.container(id)),
             ) {
                 (Some(section), _) => {
@@ -252,15 +252,15 @@ impl<'a> MergedSections<'a> {
         for ((id, section), _) in
             inputs.filter(|&(_, &role)| role == Role::Merged(Space::ReservedShared))
         {
-            let known = self.sections.iter().position(|it| it.name == section.name());
+            let known = self.sections.iter().position(|merged| merged.name == section.name());
             let target = known.map_or_else(
                 || self.add(Space::ReservedShared, section.name().into()),
-                |it| it as MergedId,
+                |index| index as MergedId,
             );
             self.sections[target as usize].pieces.push(id);
             self.piece_offsets.insert(id, MergedOffset { section: target, offset: [0; 2] });
         }
-        if !self.sections.iter().any(|it| it.space == Space::ReservedShared) {
+        if !self.sections.iter().any(|merged| merged.space == Space::ReservedShared) {
             return;
         }
         let base = program
@@ -338,7 +338,7 @@ fn largest_alignment(rule: &SectionRule) -> u64 {
     {
         expression.walk(&mut |term| {
             if let Term::Apply(Operator::Align, operands) = term
-                && let Some(&Term::Number(align)) = operands.last().map(|it| &it.term)
+                && let Some(&Term::Number(align)) = operands.last().map(|operand| &operand.term)
                 && align.is_power_of_two()
             {
                 largest = align.max(largest);

@@ -85,7 +85,7 @@ impl<'a> Memory<'a> {
         placement.remove_dead(program, alive);
         for (piece, content) in placement.layout.pieces.iter_mut().zip(&placement.contents) {
             if let Content::Section(id, Space::Debug) = content {
-                piece.size = pruned.get(id).map_or(piece.size, |it| it.bytes.len() as u64);
+                piece.size = pruned.get(id).map_or(piece.size, |kept| kept.bytes.len() as u64);
             }
         }
         let mut assigned = assign(program, placement, definitions, &[]);
@@ -205,7 +205,7 @@ impl<'a> Memory<'a> {
             (_, Some(Role::Own(_, Part::Shared) | Role::SharedPool)) => self
                 .shared
                 .variable(symbol)
-                .and_then(|it| it.offset)
+                .and_then(|variable| variable.offset)
                 .map_or(Address::Removed, Address::Shared),
             (_, None) => self.undefined(analysis, view, symbol, user),
         }
@@ -263,7 +263,7 @@ fn assign<'a>(
                 Anchor::Section(layout[piece].output?),
             ))
         };
-        match (global.location, global.symbol.and_then(|it| program.home(it))) {
+        match (global.location, global.symbol.and_then(|symbol| program.home(symbol))) {
             (Location::Section { section, offset }, Some(Role::Merged(space))) => {
                 in_piece(Content::Section(section, space), offset)
             }

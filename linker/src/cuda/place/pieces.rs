@@ -131,9 +131,9 @@ impl<'a> Placement<'a> {
             },
             _ => None,
         };
-        let dead = self
-            .pieces()
-            .filter(|&(_, content)| owner(content).is_some_and(|it| !alive.contains(it)));
+        let dead = self.pieces().filter(|&(_, content)| {
+            owner(content).is_some_and(|function| !alive.contains(function))
+        });
         self.layout.remove_pieces(dead.map(|(id, _)| id).collect());
     }
 
@@ -240,7 +240,7 @@ impl<'a> Placement<'a> {
             pieces.any(|(piece, _)| piece.kind == cuda::SHT_GLOBAL_INIT) || writes_bytes(section);
         if has_values
             && (*section.name == *b".nv.global"
-                || section.rule.is_some_and(|it| it.kind == Some(elf::SHT_NOBITS)))
+                || section.rule.is_some_and(|rule| rule.kind == Some(elf::SHT_NOBITS)))
         {
             let error = fail(format!(
                 "{} has no bytes in the file, so it cannot hold initial values",
@@ -342,13 +342,13 @@ fn list_pieces<'a>(program: &Program<'a>, sources: &Sources) -> (Vec<Piece<'a>>,
         };
         // nvlink takes the alignment of the first declaration even if a later one needs more.
         let first = Some(program.symbol(program.first_mention(symbol)))
-            .filter(|&it| options.no_repair && is_common(it));
+            .filter(|&declaration| options.no_repair && is_common(declaration));
         let piece = Piece::made(
             0,
             b"COMMON",
             cuda::SHT_GLOBAL,
             GLOBAL_FLAGS,
-            first.map_or(align, |it| it.value()).max(1),
+            first.map_or(align, |declaration| declaration.value()).max(1),
         );
         listed.push((
             Piece { file: Some(symbol.file), size: program.symbol(symbol).size(), ..piece },
@@ -395,7 +395,9 @@ fn shared_variables<'a>(
     };
     let mut variables: Vec<_> =
         program.placed_per_kernel(is_shared).into_iter().filter_map(piece).collect();
-    for id in rules.place(variables.iter().map(|it| it.0.clone()).collect(), None, workers).orphans
+    for id in rules
+        .place(variables.iter().map(|variable| variable.0.clone()).collect(), None, workers)
+        .orphans
     {
         let piece = &mut variables[id.0 as usize].0;
         if let Origin::Input(section) = piece.origin {

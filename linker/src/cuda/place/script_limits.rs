@@ -103,8 +103,8 @@ impl Checker<'_, '_> {
             (Some(Container::Shared(_)), _) if writes_bytes(&self.placement.layout[id]) => {
                 fail(rule.span, "initial values", "shared memory is undefined when a kernel starts")
             }
-            _ => match rule.contents.iter().find_map(|it| {
-                if let Content::Data { value, .. } = it {
+            _ => match rule.contents.iter().find_map(|content| {
+                if let Content::Data { value, .. } = content {
                     self.is_address(value, id).then_some(value)
                 } else {
                     None
@@ -139,7 +139,7 @@ impl Checker<'_, '_> {
                         .rule
                         .into_iter()
                         .flat_map(SectionRule::statements);
-                    statements.any(|it| matches!(it, Statement::Assign(assignment) if assignment.name == *name))
+                    statements.any(|statement| matches!(statement, Statement::Assign(assignment) if assignment.name == *name))
                 };
                 matches!(self.home(name), Some(Role::Merged(Space::Global) | Role::Own(..)))
                     || self.placement.layout.order().find(assigns).is_some_and(is_global)

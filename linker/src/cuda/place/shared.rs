@@ -113,7 +113,8 @@ impl Shared {
         let mut is_mentioned = program.per_symbol(false);
         program.uses(&counted).for_each(|(_, symbol)| is_mentioned[symbol] = true);
 
-        for number in deal_sort(&pool, Tie::Odd, &|it| Reverse(shared.variables[it as usize].size))
+        for number in
+            deal_sort(&pool, Tie::Odd, &|number| Reverse(shared.variables[number as usize].size))
         {
             let variable = &mut shared.variables[number as usize];
             match variable.kernel {
@@ -212,8 +213,8 @@ impl Shared {
     fn find_users(&mut self, program: &Program, calls: &Calls, alive: &Alive) -> Vec<usize> {
         let mut uses: Vec<_> = program
             .uses(&alive.functions)
-            .filter(|it| program.home(it.1).is_some())
-            .filter_map(|(id, it)| Some((id, *self.numbers.get(&it)?)))
+            .filter(|usage| program.home(usage.1).is_some())
+            .filter_map(|(id, symbol)| Some((id, *self.numbers.get(&symbol)?)))
             .collect();
         uses.sort_unstable_by_key(|&(function, number)| (number, function));
         uses.dedup();
@@ -275,9 +276,10 @@ impl Shared {
         let mut end = in_groups.map(|(pinned, _)| pinned.size).fold(0, u64::max);
         for members in groups {
             let largest = |of: fn(&Variable) -> u64| {
-                members.iter().map(|&it| of(&self.variables[it as usize])).fold(0, u64::max)
+                members.iter().map(|&number| of(&self.variables[number as usize])).fold(0, u64::max)
             };
-            let (size, align) = (largest(|it| it.size), largest(|it| it.align));
+            let (size, align) =
+                (largest(|variable| variable.size), largest(|variable| variable.align));
             let offset = end.next_multiple_of(align);
             for variable in members.iter().map(|&number| number as usize) {
                 (self.variables[variable].offset, self.variables[variable].align) =

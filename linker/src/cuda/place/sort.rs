@@ -31,7 +31,7 @@ mod tests {
 
     #[test]
     fn sorts_and_shuffles_ties_as_nvlink_does() {
-        assert_eq!(deal_sort(&[3, 1, 2], Tie::Odd, &|it| it), [1, 2, 3]);
+        assert_eq!(deal_sort(&[3, 1, 2], Tie::Odd, &|item| item), [1, 2, 3]);
         assert_eq!(deal_sort(&[0, 1, 2, 3, 4, 5], Tie::Even, &|_| ()), [0, 4, 2, 1, 5, 3]);
         assert_eq!(deal_sort(&[0, 1, 2, 3, 4, 5], Tie::Odd, &|_| ()), [3, 5, 1, 2, 4, 0]);
     }

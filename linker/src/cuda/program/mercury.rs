@@ -67,7 +67,8 @@ impl<'a> Mercury<'a> {
                 }
                 (elf::SHT_PROGBITS, _) => {
                     let name = section.name().strip_prefix(b".nv.merc");
-                    name.and_then(|name| object.elf.section_by_name(name)).map(|it| it.index())
+                    name.and_then(|name| object.elf.section_by_name(name))
+                        .map(|section| section.index())
                 }
                 _ => None,
             };
@@ -97,11 +98,11 @@ impl<'a> Mercury<'a> {
             let twin = self.twin(index).map(|twin| object.elf.section(twin));
             match role {
                 Role::Own(_, Part::Code) => {
-                    twin.is_none_or(|it| it.kind() != cuda::SHT_CAPSULE || it.size() < 4)
+                    twin.is_none_or(|twin| twin.kind() != cuda::SHT_CAPSULE || twin.size() < 4)
                 }
-                Role::Own(_, Part::Literals) => {
-                    twin.is_none_or(|it| it.data().len() as u64 != object.elf.section(index).size())
-                }
+                Role::Own(_, Part::Literals) => twin.is_none_or(|twin| {
+                    twin.data().len() as u64 != object.elf.section(index).size()
+                }),
                 _ => false,
             }
         };

@@ -74,7 +74,7 @@ impl<'a> Program<'a> {
             object
                 .symbols
                 .iter()
-                .map(|it| program.meaning_of(object, it, &first_mentions))
+                .map(|symbol| program.meaning_of(object, symbol, &first_mentions))
                 .collect()
         });
         Ok(program)
@@ -213,7 +213,7 @@ impl<'a> Program<'a> {
         let mentions = self.objects().flat_map(|(object, unit)| {
             unit.placed_per_kernel.iter().map(|&index| SymbolRef { file: object.id, index })
         });
-        self.once_each(mentions.filter(|&it| wanted(self.symbol(it)))).collect()
+        self.once_each(mentions.filter(|&mention| wanted(self.symbol(mention)))).collect()
     }
 
     /// Resolves those of `mentions` that are the first of their name.
@@ -221,7 +221,9 @@ impl<'a> Program<'a> {
         &self,
         mentions: impl Iterator<Item = SymbolRef>,
     ) -> impl Iterator<Item = SymbolRef> {
-        mentions.filter(|&it| self.first_mention(it) == it).map(|it| self.winner(it))
+        mentions
+            .filter(|&mention| self.first_mention(mention) == mention)
+            .map(|mention| self.winner(mention))
     }
 
     /// What a symbol stands for, which the linker or a script may have changed.
@@ -246,7 +248,7 @@ impl<'a> Program<'a> {
                 .uses
                 .iter()
                 .map(move |&(number, index)| (self.function_id(object.id, number), index));
-            uses.filter(|it| is_live[it.0 as usize])
+            uses.filter(|usage| is_live[usage.0 as usize])
                 .map(move |(id, index)| (id, self.winner(SymbolRef { file: object.id, index })))
         };
         self.objects().flat_map(of_object)

@@ -45,10 +45,12 @@ pub struct Unit<'a> {
 pub fn scan<'a>(object: &Object<'a>) -> Result<Unit<'a>> {
     let roles = vec![Role::Table; object.elf.section_count() as usize];
     let mut unit = Unit { roles, ..Unit::default() };
-    let native = || object.elf.sections().skip(1).filter(|it| !it.has(cuda::SHF_MERCURY));
+    let native = || object.elf.sections().skip(1).filter(|section| !section.has(cuda::SHF_MERCURY));
     let is_code = |section: &Section| section.has(elf::SHF_EXECINSTR);
     native().filter(is_code).try_for_each(|code| unit.add_function(object, code))?;
-    native().filter(|it| !is_code(it)).try_for_each(|section| unit.classify(object, section))?;
+    native()
+        .filter(|section| !is_code(section))
+        .try_for_each(|section| unit.classify(object, section))?;
     unit.check_symbols(object)?;
     unit.check_call_graph(object)?;
     unit.read_module_info(object);
@@ -156,7 +158,8 @@ impl<'a> Unit<'a> {
     /// A variable has to lie within its section or, if shared, state a possible alignment.
     fn check_symbols(&self, object: &Object) -> Result<()> {
         const LARGEST: u64 = 1 << 40;
-        let is_aligned = |it: Symbol| it.value() <= 1 << 16 && it.value().max(1).is_power_of_two();
+        let is_aligned =
+            |symbol: Symbol| symbol.value() <= 1 << 16 && symbol.value().max(1).is_power_of_two();
         let is_sound = |symbol: &Symbol| match symbol.place() {
             _ if symbol.size() > LARGEST => false,
             Place::Section(index) => match self.roles[index as usize] {
@@ -204,7 +207,8 @@ impl<'a> Unit<'a> {
     fn read_module_info(&mut self, object: &Object) {
         for record in records(object.elf.section(self.info).data()) {
             let subject = record.words().take(record.symbol_words()).next();
-            let Some(function) = subject.and_then(|it| self.function_at(object.symbols.get(it)))
+            let Some(function) =
+                subject.and_then(|index| self.function_at(object.symbols.get(index)))
             else {
                 continue;
             };
@@ -217,8 +221,11 @@ impl<'a> Unit<'a> {
     }
 
     fn list_variables(&mut self, object: &Object) {
-        self.zeroes =
-            object.elf.sections().find(|it| it.kind() == cuda::SHT_GLOBAL).map(|it| it.index());
+        self.zeroes = object
+            .elf
+            .sections()
+            .find(|section| section.kind() == cuda::SHT_GLOBAL)
+            .map(|section| section.index());
         for symbol in object.symbols.iter() {
             if is_shared(symbol) || is_reserved_shared(symbol) || is_image(symbol) {
                 self.placed_per_kernel.push(symbol.index());

@@ -34,7 +34,8 @@ pub fn place_in_capsule<T>(
             return Err(unmatched());
         };
         let next = explicit.partition_point(|instruction| instruction.code.end <= native.offset);
-        if let Some(instruction) = explicit.get(next).filter(|it| it.code.contains(&native.offset))
+        if let Some(instruction) =
+            explicit.get(next).filter(|explicit| explicit.code.contains(&native.offset))
         {
             // Records are multiples of 16 bytes, and an operand lies in the last 16.
             places.push((instruction.record.end - 16 + twin.offset % 16, field, value));

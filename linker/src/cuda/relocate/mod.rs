@@ -189,10 +189,10 @@ impl Planner<'_, '_> {
             } else {
                 Vec::new()
             };
-            let is_wanted = |it: &Relocation| {
+            let is_wanted = |relocation: &Relocation| {
                 losers
-                    .get(losers.partition_point(|loser| loser.end <= it.offset))
-                    .is_none_or(|loser| !loser.contains(&it.offset))
+                    .get(losers.partition_point(|loser| loser.end <= relocation.offset))
+                    .is_none_or(|loser| !loser.contains(&relocation.offset))
             };
             match (self.view, &program.unit(self.object.id).mercury, self.pruned.get(&id)) {
                 (View::Mercury, Some(mercury), _) if function.is_some() => {
@@ -222,10 +222,11 @@ impl Planner<'_, '_> {
             .object
             .symbols
             .iter()
-            .filter(|it| it.is_weak() && it.place() == Place::Section(section));
-        let losers =
-            weak.filter(|it| resolution.winner(self.object, it.index()).file < self.object.id);
-        let mut places: Vec<_> = losers.map(|it| it.value()..it.value() + it.size()).collect();
+            .filter(|symbol| symbol.is_weak() && symbol.place() == Place::Section(section));
+        let losers = weak
+            .filter(|symbol| resolution.winner(self.object, symbol.index()).file < self.object.id);
+        let mut places: Vec<_> =
+            losers.map(|symbol| symbol.value()..symbol.value() + symbol.size()).collect();
         places.sort_by_key(|place| place.end);
         places
     }
@@ -417,20 +418,24 @@ impl Planner<'_, '_> {
                 .extend(self.fixups.patches.drain(before..).map(|patch| (relocation, patch.value)));
         }
         let Some(&(first, _)) = applied.first() else { return };
-        let has_offset = |it: &Relocation| {
+        let has_offset = |relocation: &Relocation| {
             let is_known = matches!(
-                self.address(View::Mercury, &site, *it),
+                self.address(View::Mercury, &site, *relocation),
                 Address::Constant { .. } | Address::Shared(_) | Address::Number(_)
             );
             is_known
-                && matches!(reloc::action(it.kind), Some(Action::Address(_) | Action::Operand(_)))
+                && matches!(
+                    reloc::action(relocation.kind),
+                    Some(Action::Address(_) | Action::Operand(_))
+                )
         };
         let native = self.object.relocations(index).filter(has_offset).collect();
         let places =
             place_in_capsule(site.bytes, self.object.elf.section(index).size(), native, applied)
                 .map_err(Problem::Capsule);
-        let patched = places.and_then(|it| {
-            it.into_iter()
+        let patched = places.and_then(|places| {
+            places
+                .into_iter()
                 .try_for_each(|(offset, field, value)| self.patch(&site, offset, field, value))
         });
         self.failures.extend(patched.err().map(|problem| Failure {

@@ -24,8 +24,8 @@ pub fn only_arch(modules: &[Module]) -> Result<Option<Arch>> {
     let of_kind = |kind| {
         wanted()
             .flat_map(|module| &module.entries)
-            .filter(|it| it.kind == kind)
-            .map(|it| it.arch)
+            .filter(|entry| entry.kind == kind)
+            .map(|entry| entry.arch)
             .collect::<BTreeSet<_>>()
     };
     let candidates = [
@@ -44,7 +44,7 @@ pub fn only_arch(modules: &[Module]) -> Result<Option<Arch>> {
             Err(error
                 .note(format!(
                     "they hold code for: {}",
-                    list(archs.into_iter().flatten().map(|it| it.to_string()))
+                    list(archs.into_iter().flatten().map(|arch| arch.to_string()))
                 ))
                 .help("choose one, as in -arch=sm_80")
                 .into())
@@ -90,8 +90,8 @@ pub fn take_images<'a>(
 ) -> Result<Vec<Option<Cow<'a, [u8]>>>> {
     let (misfits, fits): (Vec<_>, Vec<_>) = modules
         .iter()
-        .filter(|it| !it.file.on_demand || it.entries.is_empty())
-        .partition(|it| !it.entries.is_empty() && best(it, target).is_none());
+        .filter(|module| !module.file.on_demand || module.entries.is_empty())
+        .partition(|module| !module.entries.is_empty() && best(module, target).is_none());
     if fits.is_empty() && !misfits.is_empty() {
         let error =
             Diagnostic::error(Code::TargetMismatch, format!("no input has code for {target}"));

@@ -97,8 +97,8 @@ fn open<'a>(file: InputFile<'a>, options: &Options) -> Result<Contents<'a>> {
         (FileKind::Fatbin, _) => file
             .blame(fatbin::parse(file.bytes))?
             .into_iter()
-            .map(|it| it.entries)
-            .filter(|it| !it.is_empty())
+            .map(|fatbin| fatbin.entries)
+            .filter(|entries| !entries.is_empty())
             .map(module)
             .collect(),
         (FileKind::HostElf, _) => return open_host_object(file, options),

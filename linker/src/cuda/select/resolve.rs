@@ -46,9 +46,10 @@ pub fn linked_modules(modules: &[(&[u8], Option<&[u8]>)], resolution: &Resolutio
         return Vec::new();
     }
     let cubins: foldhash::HashSet<_> =
-        resolution.objects.iter().map(|it| it.file.bytes.as_ptr()).collect();
-    let linked =
-        modules.iter().filter(|(_, cubin)| cubin.is_none_or(|it| cubins.contains(&it.as_ptr())));
+        resolution.objects.iter().map(|object| object.file.bytes.as_ptr()).collect();
+    let linked = modules
+        .iter()
+        .filter(|(_, cubin)| cubin.is_none_or(|bytes| cubins.contains(&bytes.as_ptr())));
     linked.map(|(id, _)| String::from_utf8_lossy(id).into_owned()).collect()
 }
 
@@ -79,7 +80,7 @@ pub fn is_from_cuda_13(object: &Object) -> bool {
         && object
             .elf
             .sections()
-            .any(|it| it.has(note::SHF_TARGET) && it.name() == b".note.nv.cuinfo")
+            .any(|section| section.has(note::SHF_TARGET) && section.name() == b".note.nv.cuinfo")
 }
 
 pub fn mismatch(object: &Object, arch: Arch, target: Arch) -> Diagnostic {
@@ -100,7 +101,10 @@ pub fn count_registers(object: &Object, is_cuda_13: bool) -> Vec<u32> {
         return object.symbols.iter().map(in_header).collect();
     }
     let mut counts = vec![0; object.symbols.len() as usize];
-    let info = object.elf.sections().find(|it| it.kind() == cuda::SHT_INFO && it.info() == 0);
+    let info = object
+        .elf
+        .sections()
+        .find(|section| section.kind() == cuda::SHT_INFO && section.info() == 0);
     for record in records(info.map_or(&[], |section| section.data())) {
         let count = record.words().next().and_then(|symbol| counts.get_mut(symbol as usize));
         if let (nvinfo::REGCOUNT, Some(count)) = (record.attribute, count) {

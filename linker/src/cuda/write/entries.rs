@@ -41,9 +41,14 @@ pub fn prototypes(linked: &Linked) -> Vec<(SymbolRef, u32)> {
         .iter()
         .filter(|entry| entry.part == callgraph::Part::AddressTaken)
         .for_each(|entry| is_listed[entry.from] = true);
-    let declared = calls.declarations.iter().map(|it| (program.winner(it.symbol), it.prototype));
+    let declared = calls
+        .declarations
+        .iter()
+        .map(|declaration| (program.winner(declaration.symbol), declaration.prototype));
     let mut listed: Vec<_> = declared
-        .filter(|&(it, _)| !std::mem::replace(&mut is_listed[it], true) && is_kept(linked, it))
+        .filter(|&(symbol, _)| {
+            !std::mem::replace(&mut is_listed[symbol], true) && is_kept(linked, symbol)
+        })
         .collect();
     listed.sort_by_cached_key(|&(symbol, _)| program.first_mention(symbol));
     listed

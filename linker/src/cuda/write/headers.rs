@@ -181,7 +181,7 @@ impl Tables<'_, '_, '_> {
         let flags =
             as_input.sh_flags.0 & !cuda::SHF_BARRIERS.0 | barriers << cuda::SHF_BARRIERS_SHIFT;
         // Before sm_90 the top byte is the function's own register count.
-        let registers = input.map_or(0, |it| it.info()) & 0xff00_0000;
+        let registers = input.map_or(0, |code| code.info()) & 0xff00_0000;
         let symbol = self.outline.symbol_index(self.linked, program.symbol_of(function));
         SectionHeader { sh_flags: SectionFlags(flags), sh_info: registers | symbol, ..as_input }
     }
@@ -193,9 +193,9 @@ impl Tables<'_, '_, '_> {
             self.section_index(Key::Own(function, Part::Code), view),
         );
         let input = analysis.program.part_in(view, function, part);
-        let as_input = input.map_or(header(elf::SHT_NULL, NO_FLAGS, 4), |it| SectionHeader {
-            sh_size: it.size(),
-            ..header(it.kind(), it.flags(), it.align())
+        let as_input = input.map_or(header(elf::SHT_NULL, NO_FLAGS, 4), |input| SectionHeader {
+            sh_size: input.size(),
+            ..header(input.kind(), input.flags(), input.align())
         });
         let bank_flags = elf::SHF_ALLOC | elf::SHF_INFO_LINK;
         let own = match part {
@@ -256,7 +256,8 @@ pub fn segments(
 ) -> Vec<ProgramHeader> {
     let (read, code, data) = (elf::PF_R, elf::PF_R | elf::PF_X, elf::PF_R | elf::PF_W);
     let load = |classes: &[Class], flags| {
-        let members = sections.iter().zip(headers).filter(|(it, _)| classes.contains(&it.class));
+        let members =
+            sections.iter().zip(headers).filter(|(section, _)| classes.contains(&section.class));
         load_segment(members.map(|(_, header)| header), flags)
     };
     let writable = load(&[Class::Data, Class::Zeroed], data);

@@ -119,7 +119,7 @@ fn single_tables<'t>(
     let out_sections: Vec<_> = outline
         .sections
         .iter()
-        .map(|it| it.out_section)
+        .map(|section| section.out_section)
         .filter(|out_section| matches!(out_section.key, Key::Table(_)))
         .collect();
     let generate = |&out_section: &CubinSection| {

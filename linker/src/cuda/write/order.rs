@@ -36,8 +36,8 @@ pub fn walk(linked: &Linked, workers: &Workers) -> CreationOrder {
         visit.found
     });
     let found = CreationOrder {
-        events: Vec::with_capacity(by_object.iter().map(|it| it.events.len()).sum()),
-        globals: Vec::with_capacity(by_object.iter().map(|it| it.globals.len()).sum()),
+        events: Vec::with_capacity(by_object.iter().map(|found| found.events.len()).sum()),
+        globals: Vec::with_capacity(by_object.iter().map(|found| found.globals.len()).sum()),
     };
     let mut walk = Walk { linked, created: vec![false; linked.section_count()], found };
     walk.tables(&[Table::SectionNames, Table::Strings, Table::Symbols, Table::SymbolIndices]);
@@ -84,7 +84,11 @@ impl Visit<'_, '_, '_> {
             }
         }
         let is_section = |symbol: &Symbol| symbol.kind() == elf::STT_SECTION;
-        for symbol in object.symbols.iter().skip(1).filter(|it| !is_function(it) && !is_section(it))
+        for symbol in object
+            .symbols
+            .iter()
+            .skip(1)
+            .filter(|symbol| !is_function(symbol) && !is_section(symbol))
         {
             if symbol.place() == Place::Undefined && is_dynamic_shared(symbol) {
                 self.create(Key::Table(Table::SharedPool).native());
@@ -148,7 +152,7 @@ impl Visit<'_, '_, '_> {
             Key::Own(_, Part::Parameters) if is_final => {
                 [key.native(), key.native().relocations(RelocationTable::Rel)]
                     .into_iter()
-                    .for_each(|it| self.create(it))
+                    .for_each(|out_section| self.create(out_section))
             }
             _ => self.create(key.native()),
         }
@@ -175,7 +179,7 @@ impl Visit<'_, '_, '_> {
             self.create(out_section.relocations(RelocationTable::Resolved));
         }
         if Relocations::unchecked(table)
-            .is_ok_and(|entries| entries.iter().any(|it| it.addend == Some(0)))
+            .is_ok_and(|entries| entries.iter().any(|entry| entry.addend == Some(0)))
         {
             self.create(out_section.relocations(RelocationTable::Rel));
         }
@@ -192,8 +196,8 @@ struct Walk<'w, 'l, 'a> {
 impl Walk<'_, '_, '_> {
     /// A section is created once, and its relocations only after it.
     fn create(&mut self, out_section: CubinSection) {
-        let [own, subject] =
-            [out_section, out_section.key.native()].map(|it| self.linked.section_number(it));
+        let [own, subject] = [out_section, out_section.key.native()]
+            .map(|out_section| self.linked.section_number(out_section));
         if !self.created[own] && (own == subject || self.created[subject]) {
             self.created[own] = true;
             self.found.events.push(Event::Section(out_section));
@@ -230,7 +234,7 @@ impl Walk<'_, '_, '_> {
         let tables = workers.map(&keys, |key| {
             let out_sections =
                 [RelocationTable::Rel, RelocationTable::Rela, RelocationTable::Resolved]
-                    .map(|it| key.native().relocations(it));
+                    .map(|table| key.native().relocations(table));
             out_sections.map(|out_section| {
                 (!self.created[linked.section_number(out_section)] && linked.exists(out_section))
                     .then_some(out_section)

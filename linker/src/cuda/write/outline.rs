@@ -283,10 +283,11 @@ impl Outline {
     fn number(&mut self, linked: &Linked, events: &[Event]) {
         let is_index_table =
             |out_section: CubinSection| out_section.key == Key::Table(Table::SymbolIndices);
-        let kept = self.sections.iter().filter(|it| !is_index_table(it.out_section)).count() + 1;
+        let kept =
+            self.sections.iter().filter(|section| !is_index_table(section.out_section)).count() + 1;
         let fits = |count: usize| count < elf::SHN_LORESERVE.into();
         if fits(kept) && fits(sections_before_removal(linked, events)) {
-            self.sections.retain(|it| !is_index_table(it.out_section));
+            self.sections.retain(|section| !is_index_table(section.out_section));
         }
         self.sections.sort_by_key(|section| section.class);
         self.section_indices = [true, linked.has_mercury]

@@ -120,7 +120,7 @@ impl<'l, 'a> Linked<'l, 'a> {
                 .merged
                 .piece_offsets
                 .get(&program.object(file).section_id(section))
-                .map(|it| Key::Merged(it.section)),
+                .map(|place| Key::Merged(place.section)),
             Role::SharedPool => Some(Key::Table(Table::SharedPool)),
             _ => None,
         }
@@ -182,8 +182,12 @@ impl<'l, 'a> Linked<'l, 'a> {
             .get(&program.object(piece.file).section_id(piece.section))
             .filter(|_| view == View::Native);
         pruned.map_or_else(
-            || program.section_in(view, piece.file, piece.section).map_or(&[][..], |it| it.data()),
-            |it| &it.bytes,
+            || {
+                program
+                    .section_in(view, piece.file, piece.section)
+                    .map_or(&[][..], |section| section.data())
+            },
+            |kept| &kept.bytes,
         )
     }
 
@@ -229,7 +233,7 @@ impl<'l, 'a> Linked<'l, 'a> {
                 .of(view, piece.file)
                 .listed_of(piece.section)
                 .iter()
-                .any(|it| it.relocation_table == relocation_table)
+                .any(|listed| listed.relocation_table == relocation_table)
         };
         (has_added && relocation_table == self.table_for_added(key))
             || self.pieces(key, view).any(has_own)
@@ -259,7 +263,7 @@ impl<'l, 'a> Linked<'l, 'a> {
             (Key::Merged(id), _, View::Mercury) => match self.memory.merged.get(id) {
                 merged if merged.space == Space::Debug => self
                     .pieces(key, view)
-                    .any(|it| program.section_in(view, it.file, it.section).is_some()),
+                    .any(|piece| program.section_in(view, piece.file, piece.section).is_some()),
                 merged => merged.kind != gpuld_formats::cuda::SHT_GLOBAL,
             },
             (Key::Table(Table::SharedPool), ..) => {
@@ -355,7 +359,11 @@ pub fn is_kept(linked: &Linked, symbol: SymbolRef) -> bool {
     };
     let is_wanted = if is_shared(entry) {
         (options.debug || options.preserve_relocs)
-            && linked.memory.shared.variable(symbol).is_some_and(|it| it.offset.is_some())
+            && linked
+                .memory
+                .shared
+                .variable(symbol)
+                .is_some_and(|variable| variable.offset.is_some())
     } else {
         (options.preserve_relocs || entry.other().0 & cuda::STO_INTERNAL == 0)
             && outlives_layout(linked.analysis, symbol)

@@ -176,7 +176,9 @@ impl Writer<'_, '_, '_> {
             (Some(&at), _) => self.place_and_value(at),
             (_, Some(Role::Merged(_))) => memory
                 .merged_offset(program, self.view, symbol)
-                .map_or((Place::Undefined, 0), |it| self.place_and_value(SymbolValue::In(it))),
+                .map_or((Place::Undefined, 0), |place| {
+                    self.place_and_value(SymbolValue::In(place))
+                }),
             (_, Some(Role::SharedPool | Role::Own(_, Part::Shared))) if !target.relocatable => {
                 self.shared_variable(symbol)
             }

@@ -42,7 +42,7 @@ impl Tables<'_, '_, '_> {
             .alive
             .position(function)
             .filter(|_| !analysis.target.relocatable)
-            .map(|it| &analysis.resources.kernels[it])
+            .map(|position| &analysis.resources.kernels[position])
     }
 
     /// Appends a record with the output's symbol indices.
@@ -120,12 +120,12 @@ impl Tables<'_, '_, '_> {
         own.extend(program.attributes(view, function));
         let own_externs = own
             .iter()
-            .filter(|it| it.attribute == nvinfo::EXTERNS)
-            .flat_map(|&it| resources::externs(program, file, it));
+            .filter(|record| record.attribute == nvinfo::EXTERNS)
+            .flat_map(|&record| resources::externs(program, file, record));
         let inherits_externs = needs.is_some_and(|needs| needs.externs.len() > own_externs.count());
         let write_own = |record: Record, out: &mut Vec<u8>| match (
             record.attribute,
-            inherited.clone().find(|it| it.attribute == record.attribute),
+            inherited.clone().find(|raised| raised.attribute == record.attribute),
         ) {
             (_, Some(raised)) => write_inherited(raised, out),
             (nvinfo::LANGUAGE, _) if needs.is_some() => write_languages(record, languages, out),
@@ -148,7 +148,7 @@ impl Tables<'_, '_, '_> {
                 .externs
                 .iter()
                 .map(|&symbol| self.index(symbol))
-                .filter(|&it| it != 0)
+                .filter(|&index| index != 0)
                 .collect();
             externs.sort_unstable_by(|a, b| b.cmp(a));
             nvinfo::write_words(
@@ -225,7 +225,7 @@ impl Tables<'_, '_, '_> {
             .linked
             .pieces(key, view)
             .flat_map(own)
-            .filter(|it| it.relocation_table == relocation_table)
+            .filter(|listed| listed.relocation_table == relocation_table)
             .count();
         if relocation_table == self.linked.table_for_added(key) {
             self.added_relocations(key, view, |_, _, _, _| count += 1);
@@ -259,7 +259,7 @@ impl Tables<'_, '_, '_> {
                 .listed_of(piece.section)
                 .iter()
                 .rev()
-                .filter(|it| it.relocation_table == relocation_table)
+                .filter(|listed| listed.relocation_table == relocation_table)
             {
                 let symbol = self.index(SymbolRef { file: piece.file, index: listed.symbol });
                 write(piece.offset + u64::from(listed.offset), listed.kind, symbol, listed.addend);
