@@ -25,8 +25,8 @@ STB_WEAK = 2
 CODE_DESCRIPTIONS = re.compile(r"section (\.nv\.merc\.rela|\.rela)?\.(debug_frame|debug_line|nv_debug_line_sass):")
 CODE_OFFSETS = re.compile(r"section (\.rela\.debug_info: relocation|"
                           r"(\.rela)?\.(debug_frame|debug_line|nv_debug_line_sass|nv_debug_info_reg_sass):)")
-# The low 12 bits of the instruction.
-ERRBAR = 0x9AB
+# The low 12 bits of MEMBAR and ERRBAR.
+BARRIERS = (0x992, 0x9AB)
 
 
 def is_regenerated(arch: str) -> bool:
@@ -70,19 +70,19 @@ def differs_by_a_replaced_copy(reference: Any, ours: Any) -> bool:
     return len(set(theirs)) < len(theirs) and sorted(set(theirs)) == sorted(described_functions(ours))
 
 
-def kernels_with_added_barriers(reference: Any, ours: Any) -> list[str]:
-    """From sm_100, in a link with -g or with any code for debugging, nvlink puts barriers before the exits of kernels
-    that were compiled without -G. That takes code generation, so gpuld does not (docs/cuda.md)."""
+def kernels_with_other_barriers(reference: Any, ours: Any) -> list[str]:
+    """From sm_100, in a link with -g or with any code for debugging, nvlink chooses the memory barriers before each
+    kernel's exits anew. That takes code generation, so gpuld keeps the compiler's (docs/cuda.md)."""
 
     def barriers(cubin: Any) -> dict[str, int]:
         code = {section.name: section.data for section in cubin.sections if section.name.startswith(".text.")}
         kernels = [section.name.removeprefix(".nv.constant0.") for section in cubin.sections
                    if section.name.startswith(".nv.constant0.")]
-        return {kernel: sum(word & 0xFFF == ERRBAR for word, in struct.iter_unpack("<H14x", code[f".text.{kernel}"]))
+        return {kernel: sum(word & 0xFFF in BARRIERS for word, in struct.iter_unpack("<H14x", code[f".text.{kernel}"]))
                 for kernel in kernels}
 
     theirs = barriers(reference)
-    return [kernel for kernel, count in barriers(ours).items() if theirs.get(kernel, 0) > count]
+    return [kernel for kernel, count in barriers(ours).items() if theirs.get(kernel, count) != count]
 
 
 def without_barriers(lines: list[str], kernels: list[str]) -> list[str]:
@@ -104,5 +104,5 @@ def differences(reference: Path, ours: Path, arch: str, has_debug: bool = False)
     if is_regenerated(arch) and differs_by_a_replaced_copy(*cubins):
         lines = [line for line in lines if not CODE_DESCRIPTIONS.match(line)]
     if is_regenerated(arch) and has_debug:
-        lines = without_barriers(lines, kernels_with_added_barriers(*cubins))
+        lines = without_barriers(lines, kernels_with_other_barriers(*cubins))
     return lines or order_differences(*cubins)

@@ -3,11 +3,12 @@
 //! A script may use a size or a symbol before the walk has reached it, so the walk is repeated
 //! with the previous round's values until a round changes nothing. Only that round's errors count.
 
-use super::model::{Item, Layout, Start, Step, align_up};
+use super::model::{Item, Layout, Start, Step};
 use crate::input::extract::GlobalId;
 use crate::report::map::model::Kernel;
 use crate::resolve::{Global, Resolution};
 use crate::script::ast::{Expression, Statement};
+use crate::script::eval::align_up;
 use crate::script::eval::{Anchor, Failure, OutputId, Sizes, Value, evaluate};
 use crate::script::symbols::{ScriptSymbols, takes_effect};
 use crate::script::{Script, shown};

@@ -12,7 +12,7 @@ mod model;
 mod place;
 mod scope;
 
-pub use crate::script::eval::OutputId;
+pub use crate::script::eval::{OutputId, align_up};
 pub use assign::{Setting, Walker, assign, try_once};
 pub use model::*;
 pub use place::{Home, Placed, Rules, init_priority};

@@ -309,12 +309,6 @@ fn summarize(section: &mut OutputSection, pieces: &[&Piece]) -> Result<()> {
     Ok(())
 }
 
-/// Rounds up to a power of two. Scripts compute modulo 2^64, so this wraps too.
-#[inline]
-pub fn align_up(value: u64, align: u64) -> u64 {
-    value.wrapping_add(align - 1) & !(align - 1)
-}
-
 macro_rules! index_by {
     ($id:ty, $table:ident, $item:ty) => {
         impl<'a> Index<$id> for Layout<'a> {

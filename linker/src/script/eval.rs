@@ -152,7 +152,7 @@ fn combine(operator: Operator, left: Value, right: Value) -> Result<Value, &'sta
             return Err("an alignment must be a power of 2");
         }
         Operator::Align => {
-            return Ok(Value { number: crate::layout::align_up(a, b.max(1)), ..left });
+            return Ok(Value { number: align_up(a, b.max(1)), ..left });
         }
         Operator::Multiply => a.wrapping_mul(b),
         Operator::Divide => a.checked_div(b).ok_or("division by zero")?,
@@ -188,4 +188,10 @@ fn values_tested(condition: &Expression, scope: &dyn Scope) -> Vec<String> {
         _ => {}
     });
     notes
+}
+
+/// Rounds up to a power of two. Scripts compute modulo 2^64, so this wraps too.
+#[inline]
+pub fn align_up(value: u64, align: u64) -> u64 {
+    value.wrapping_add(align - 1) & !(align - 1)
 }

@@ -1,14 +1,16 @@
 //! The library's interface. Its types are opaque, so that all behind them is free to change.
 
 mod diagnostic;
+mod map;
 mod options;
 mod output;
 mod pack;
 mod wrap;
 
 pub use diagnostic::{Diagnostic, Error};
+pub use map::Map;
 pub use options::Options;
-pub use output::{Map, Output};
+pub use output::Output;
 pub use pack::{bundle, fatbin};
 pub use wrap::wrap;
 

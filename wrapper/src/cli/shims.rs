@@ -1,9 +1,8 @@
 //! `gpuld shims`: folders of links that make compiler drivers call gpuld in place of the usual tools.
 
 use super::{COMMANDS, Invocation, args};
-use crate::sys::{Disk, OutputFile};
+use crate::sys::{Disk, OutputFile, symlink};
 use gpuld_linker::{Code, Diagnostic, Output, Result};
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 

@@ -14,5 +14,5 @@ mod temporary;
 
 pub use disk::Disk;
 pub use old_output::file_id;
-pub use output::{OutputFile, write_file};
+pub use output::{OutputFile, symlink, write_file};
 pub use pages::Pages;

@@ -122,6 +122,10 @@ pub fn write_file(path: &Path, parts: &[&[u8]]) -> Result<()> {
         .map_err(|error| Diagnostic::io("write", path, error))?)
 }
 
+pub fn symlink(target: &Path, link: &Path) -> std::io::Result<()> {
+    std::os::unix::fs::symlink(target, link)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

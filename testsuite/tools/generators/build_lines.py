@@ -3,8 +3,8 @@
 import random
 from dataclasses import dataclass, field
 
-import build_pool
-from build_pool import ARCHITECTURES, Source
+from generators import build_pool
+from generators.build_pool import ARCHITECTURES, Source
 
 TOOLKITS = ["13.0", "12.9", "13.5"]
 

@@ -5,7 +5,7 @@ There is no ONLY_IF_RO or ONLY_IF_RW: when one does not hold, lld often crashes 
 
 from random import Random
 
-from random_amdgpu import some
+from generators.random_amdgpu import some
 
 OUTPUTS = {
     ".note": [".note*"], ".dynsym": [".dynsym"], ".gnu.hash": [".gnu.hash"], ".hash": [".hash"],

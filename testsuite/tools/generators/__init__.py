@@ -1,0 +1,1 @@
+"""Seeded generators of inputs, for comparing gpuld with the reference tools."""
