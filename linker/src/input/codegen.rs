@@ -5,7 +5,7 @@
 
 use super::source::{InputFile, Vendor};
 use crate::{Code, Diagnostic, Result};
-use gpuld_formats::bitcode::Bitcode;
+use gpuld_formats::bitcode::{Bitcode, Symbol};
 use gpuld_formats::cuda::Arch;
 
 /// Owns the files that a link makes for itself, so that they can be borrowed like its inputs.
@@ -38,6 +38,12 @@ pub struct Module<'a> {
     pub resolutions: Vec<SymbolResolution>,
 }
 
+impl<'a> Module<'a> {
+    pub fn symbols(&self) -> impl Iterator<Item = (&Symbol<'a>, &SymbolResolution)> {
+        self.bitcode.symbols.iter().zip(&self.resolutions)
+    }
+}
+
 /// What the compiler may assume of a symbol, in the terms of LLVM's LTO interface.
 #[derive(Debug, Clone, Copy)]
 pub struct SymbolResolution {
@@ -62,8 +68,9 @@ pub struct Ptx<'a> {
 }
 
 /// What messages and maps call the code that is generated from some files.
-pub fn generated_name(sources: &[&InputFile]) -> String {
-    match sources {
+pub fn generated_name<'f>(sources: impl Iterator<Item = &'f InputFile<'f>>) -> String {
+    let sources: Vec<_> = sources.collect();
+    match sources[..] {
         [only] => format!("the code of {only}"),
         [first, second] => format!("the code of {first} and {second}"),
         _ => format!("the code of {} and {} other files", sources[0], sources.len() - 1),

@@ -67,7 +67,7 @@ impl<'a> Compilation<'a, '_> {
         let mut lowered: Vec<_> =
             taken.map(|file| InputFile { on_demand: false, ..file }).collect();
         if let Some(Module { file, .. }) = modules.first() {
-            let name = generated_name(&Vec::from_iter(modules.iter().map(|module| &module.file)));
+            let name = generated_name(modules.iter().map(|module| &module.file));
             for object in self.codegen.compile_bitcode(&modules, self.vendor)? {
                 let (path, bytes) = (PathBuf::from(&name).into(), self.arena.push_get(object));
                 let kind = FileKind::of(bytes);

@@ -134,7 +134,7 @@ fn wrap_line(words: Vec<OsString>, files: &Files, disk: &Disk) -> Result<()> {
 }
 
 fn dlink_line(words: Vec<OsString>, disk: &Disk) -> Result<()> {
-    let words = flags::link::option_files::expand(words, disk)?;
+    let words = flags::args::expand_option_files(words, disk)?;
     let Some(options) = args::parse::<dlink::Options>(words, disk)? else { return Ok(()) };
     black_box((options.architectures()?, options.nvlink_words()));
     Ok(())

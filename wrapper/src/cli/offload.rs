@@ -5,7 +5,7 @@ use super::{Invocation, args, console};
 use crate::driver::targets::{Environment, Report};
 use crate::driver::{self, side_files};
 use crate::flags::args::expand_response_files;
-use crate::flags::{self, link::option_files};
+use crate::flags::{self, args::expand_option_files};
 use crate::offload::hostlink::line::{HostLine, partition};
 use crate::sys::{Disk, write_file};
 use crate::toolchain::Installed;
@@ -50,7 +50,7 @@ pub fn wrap(invocation: Invocation) -> Result<()> {
 
 pub fn dlink(invocation: Invocation) -> Result<()> {
     let disk = &Disk::default();
-    let words = option_files::expand(invocation.args, disk)?;
+    let words = expand_option_files(invocation.args, disk)?;
     let Some(options) = args::parse::<flags::dlink::Options>(words, disk)? else { return Ok(()) };
     options.check()?;
     conclude(driver::dlink::dlink(&options, environment(disk)))?;

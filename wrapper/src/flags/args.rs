@@ -3,8 +3,7 @@
 use gpuld_linker::base::path::{os_str, os_string};
 use gpuld_linker::base::text;
 use gpuld_linker::{Code, Diagnostic, Files, Result};
-use std::ffi::OsString;
-use std::path::Path;
+use std::ffi::{OsStr, OsString};
 
 /// How deeply response files may name each other.
 const MAX_NESTING: usize = 64;
@@ -38,39 +37,59 @@ pub fn dashed(name: &str) -> String {
 
 /// Replaces each `@file` with the words in the file.
 pub fn expand_response_files(args: Vec<OsString>, files: &dyn Files) -> Result<Vec<OsString>> {
-    let mut expansion = Expansion { words: Vec::with_capacity(args.len()), nested_files: 0, files };
-    expansion.add(args, 0)?;
-    Ok(expansion.words)
-}
-
-struct Expansion<'d> {
-    words: Vec<OsString>,
-    nested_files: usize,
-    files: &'d dyn Files,
-}
-
-impl Expansion<'_> {
-    fn add(&mut self, args: Vec<OsString>, depth: usize) -> Result<()> {
-        for arg in args {
-            let Some(path) = arg.as_encoded_bytes().strip_prefix(b"@") else {
-                self.words.push(arg);
-                continue;
-            };
-            let path = Path::new(os_str(path));
-            self.nested_files += usize::from(depth > 0);
-            let (problem, help) = if depth == MAX_NESTING {
-                (format!("nest more than {MAX_NESTING} deep"), "does the file name itself?")
-            } else if self.nested_files > MAX_NESTED_FILES {
-                (format!("name more than {MAX_NESTED_FILES} others"), "join them into one")
-            } else {
-                self.add(split_words(self.files.open(path)?), depth + 1)?;
-                continue;
-            };
-            let message = format!("{}: response files {problem}", path.display());
-            return Err(Diagnostic::error(Code::Usage, message).help(help).into());
+    let mut expanded = Vec::with_capacity(args.len());
+    let mut pending: Vec<_> = args.into_iter().rev().map(|word| (word, 0)).collect();
+    let mut nested_files = 0;
+    while let Some((word, depth)) = pending.pop() {
+        let Some(name) = word.as_encoded_bytes().strip_prefix(b"@").map(os_str) else {
+            expanded.push(word);
+            continue;
+        };
+        nested_files += usize::from(depth > 0);
+        if depth == MAX_NESTING {
+            let problem = format!("response files nest more than {MAX_NESTING} deep");
+            return Err(endless(name, &problem).help("does the file name itself?").into());
+        } else if nested_files > MAX_NESTED_FILES {
+            let problem = format!("response files name more than {MAX_NESTED_FILES} others");
+            return Err(endless(name, &problem).help("join them into one").into());
         }
-        Ok(())
+        let words = split_words(files.open(name.as_ref())?);
+        pending.extend(words.into_iter().rev().map(|word| (word, depth + 1)));
     }
+    Ok(expanded)
+}
+
+/// Replaces each `--options-file` of NVIDIA's tools with the words in its files.
+pub fn expand_option_files(args: Vec<OsString>, files: &dyn Files) -> Result<Vec<OsString>> {
+    let (mut expanded, mut files_read) = (Vec::with_capacity(args.len()), 0);
+    let mut pending: Vec<_> = args.into_iter().rev().collect();
+    while let Some(word) = pending.pop() {
+        let name = word.as_encoded_bytes().strip_prefix(b"-").unwrap_or_default();
+        let name = name.strip_prefix(b"-").unwrap_or(name);
+        let lacks_file = || Diagnostic::error(Code::Usage, "--options-file needs a file");
+        let list = match name.strip_prefix(b"options-file").or(name.strip_prefix(b"optf")) {
+            Some([]) => pending.pop().ok_or_else(lacks_file)?,
+            Some([b'=', list @ ..]) => os_str(list).to_owned(),
+            _ => {
+                expanded.push(word);
+                continue;
+            }
+        };
+        // The value is a list, unless a file has this very name.
+        let is_list = !files.exists(list.as_ref());
+        for name in list.as_encoded_bytes().rsplit(|&byte| byte == b',' && is_list).map(os_str) {
+            files_read += 1;
+            if files_read > MAX_NESTED_FILES {
+                return Err(endless(name, "options files include each other without end").into());
+            }
+            pending.extend(split_words(files.open(name.as_ref())?).into_iter().rev());
+        }
+    }
+    Ok(expanded)
+}
+
+fn endless(file: &OsStr, problem: &str) -> Diagnostic {
+    Diagnostic::error(Code::Usage, format!("{}: {problem}", file.display()))
 }
 
 /// Splits the text of a response file as GNU tools do: at white space, with quotes and backslashes.
@@ -127,10 +146,10 @@ fn double_dashes(command: &clap::Command, mut args: Vec<OsString>) -> Vec<OsStri
         let name = spelling.split(|&byte| byte == b'=').next().unwrap_or_default();
         let as_long = long(name);
         is_value = name == spelling
-            && as_long.or_else(|| short(name)).is_some_and(|it| {
-                it.get_action().takes_values()
-                    && it.get_num_args().is_none_or(|count| count.takes_values())
-                    && !it.is_require_equals_set()
+            && as_long.or_else(|| short(name)).is_some_and(|option| {
+                option.get_action().takes_values()
+                    && option.get_num_args().is_none_or(|count| count.takes_values())
+                    && !option.is_require_equals_set()
             });
         if as_long.is_some() && !has_two_dashes {
             *arg = os_string([b"-", word].concat());

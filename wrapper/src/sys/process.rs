@@ -45,10 +45,15 @@ impl Scratch {
         self.folder.path().join(name)
     }
 
+    /// What a program has written there, if anything.
+    pub fn read(&self, name: impl AsRef<Path>) -> Option<Vec<u8>> {
+        fs::read(self.path(name)).ok().filter(|bytes| !bytes.is_empty())
+    }
+
     pub fn write(&self, name: impl AsRef<Path>, parts: &[&[u8]]) -> Result<PathBuf> {
         let path = self.path(name);
         let written = fs::File::create(&path)
-            .and_then(|mut file| parts.iter().try_for_each(|it| file.write_all(it)));
+            .and_then(|mut file| parts.iter().try_for_each(|part| file.write_all(part)));
         written.map_err(|error| {
             Diagnostic::io("write a temporary file in", &env::temp_dir(), error)
         })?;
@@ -62,13 +67,11 @@ pub struct Tool {
     role: &'static str,
     program: PathBuf,
     args: Vec<OsString>,
-    /// Where it runs, if not here.
-    pub folder: Option<PathBuf>,
 }
 
 impl Tool {
     pub fn new(role: &'static str, program: impl Into<PathBuf>) -> Self {
-        Self { role, program: program.into(), args: Vec::new(), folder: None }
+        Self { role, program: program.into(), args: Vec::new() }
     }
 
     pub fn arg(&mut self, word: impl AsRef<OsStr>) -> &mut Self {
@@ -82,7 +85,8 @@ impl Tool {
 
     /// Prints the command on standard error, as `clang -###` does.
     pub fn show(&self) {
-        let words = [self.program.as_os_str()].into_iter().chain(self.args.iter().map(|it| &**it));
+        let words =
+            [self.program.as_os_str()].into_iter().chain(self.args.iter().map(|word| &**word));
         let mut line: Vec<u8> = words.flat_map(|word| [b" ", &*quoted(word)].concat()).collect();
         line.push(b'\n');
         // If standard error is closed there is nobody left to tell.
@@ -91,11 +95,19 @@ impl Tool {
 
     /// Runs the program to its end. Its messages go straight to the user.
     pub fn run(&self) -> Result<()> {
-        let mut command = Command::new(&self.program);
-        if let Some(folder) = &self.folder {
-            command = Command::new(path::absolute(&self.program).unwrap_or(self.program.clone()));
-            command.current_dir(folder);
-        }
+        self.run_as(Command::new(&self.program))
+    }
+
+    /// Runs it in a folder, so that its arguments need not name that folder.
+    pub fn run_in(&self, folder: &Scratch, is_shown: bool) -> Result<()> {
+        is_shown.then(|| self.show());
+        let mut command =
+            Command::new(path::absolute(&self.program).unwrap_or(self.program.clone()));
+        command.current_dir(folder.path(""));
+        self.run_as(command)
+    }
+
+    fn run_as(&self, mut command: Command) -> Result<()> {
         let length: usize = self.args.iter().map(|word| word.len() + 1 + size_of::<usize>()).sum();
         let scratch = (length > MAX_COMMAND_LINE).then(Scratch::new).transpose()?;
         match &scratch {
@@ -151,7 +163,7 @@ fn quoted(word: &OsStr) -> Vec<u8> {
 }
 
 pub fn is_executable(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+    fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
 /// The program that a shell would run for `name`.
@@ -178,7 +190,8 @@ pub fn calling_clang() -> Option<PathBuf> {
 pub fn real_program(name: &str) -> Option<PathBuf> {
     let beside = calling_clang().and_then(|clang| clang.parent().map(Path::to_owned));
     let path = env::var_os("PATH").unwrap_or_default();
-    let mut programs = beside.into_iter().chain(env::split_paths(&path)).map(|it| it.join(name));
+    let mut programs =
+        beside.into_iter().chain(env::split_paths(&path)).map(|folder| folder.join(name));
     programs.find(|program| is_executable(program) && !is_gpuld(program))
 }
 

@@ -45,17 +45,12 @@ fn run(program: PathBuf, ptx: Ptx, request: &Request) -> Result<Vec<u8>> {
     let recorded =
         ptx.options.split_whitespace().filter(|&word| word != "--compile-only" && word != "-c");
     let mut tool = Tool::new("the PTX assembler", program);
-    tool.folder = Some(scratch.path(""));
     tool.args(["-c", &format!("-arch={}", ptx.target)]).args(recorded);
     tool.args(&request.codegen.ptxas_options);
     let debugs = request.options.cuda.debug
         && ptx.options.is_empty()
         && Header::read(ptx.text).is_some_and(|header| header.is_debug);
     tool.args(debugs.then_some("-g")).args(["input.ptx", "-o", "output.cubin"]);
-    if request.codegen.verbose {
-        tool.show();
-    }
-    tool.run()?;
-    let output = scratch.path("output.cubin");
-    Ok(std::fs::read(&output).map_err(|error| Diagnostic::io("read", &output, error))?)
+    tool.run_in(&scratch, request.codegen.verbose)?;
+    Ok(scratch.read("output.cubin").unwrap_or_default())
 }

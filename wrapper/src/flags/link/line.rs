@@ -3,11 +3,10 @@
 //! Most options have an opposite and some change the meaning of the inputs after them, so they take
 //! effect in command-line order, and the last word wins.
 
-use super::option_files;
 use super::request::Request;
 use super::row::{Action, Value};
 use super::table::{Spelling, spellings};
-use crate::flags::args::{dashed, expand_response_files};
+use crate::flags::args::{dashed, expand_option_files, expand_response_files};
 use gpuld_linker::base::path::os_str;
 use gpuld_linker::{Code, Diagnostic, Files, Result, Source};
 use std::ffi::OsString;
@@ -18,7 +17,7 @@ type Item<'w> = (Option<Spelling>, &'w [u8]);
 impl Request {
     /// Applies a whole command line, with its response files and option files.
     pub fn apply_command_line(&mut self, words: Vec<OsString>, files: &dyn Files) -> Result<()> {
-        let words = option_files::expand(expand_response_files(words, files)?, files)?;
+        let words = expand_option_files(expand_response_files(words, files)?, files)?;
         // With anything after it, `-h` is lld's short form of `--soname`.
         let words = if words == ["-h"] { vec!["--help".into()] } else { words };
         self.apply_items(split(&words)?, files)

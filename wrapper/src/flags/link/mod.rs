@@ -9,7 +9,6 @@ mod gnu;
 mod keywords;
 mod line;
 mod nvlink;
-pub mod option_files;
 mod request;
 mod row;
 mod table;

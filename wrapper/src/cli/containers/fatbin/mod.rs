@@ -5,7 +5,7 @@ mod images;
 
 use super::image_option::ImageOption;
 use crate::cli::{Invocation, args};
-use crate::flags::link::option_files;
+use crate::flags::args::expand_option_files;
 use crate::offload::cannot_pack;
 use crate::sys::{Disk, write_file};
 use clap::ArgAction;
@@ -92,7 +92,7 @@ pub struct Options {
 
 pub fn run(invocation: Invocation) -> Result<()> {
     let disk = Disk::default();
-    let words = option_files::expand(invocation.args, &disk)?;
+    let words = expand_option_files(invocation.args, &disk)?;
     let Some(options) = args::parse::<Options>(words, &disk)? else { return Ok(()) };
     let [images, objects] = [&options.image3, &options.image2]
         .map(|texts| texts.iter().map(|text| ImageOption::parse(text)).collect::<Vec<_>>());

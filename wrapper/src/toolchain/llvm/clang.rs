@@ -1,0 +1,55 @@
+//! The command line of a clang that stands in for `llvm-lto2`.
+
+use super::job::Job;
+use crate::offload::Target;
+use crate::sys::process::Tool;
+use gpuld_linker::Result;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+/// Makes all but the kernels and the variables in use private to the module.
+const INTERNALIZE: &str = "amdgpu-internalize-symbols";
+
+pub fn command(program: PathBuf, job: &Job) -> Result<Tool> {
+    let (options, is_amdgpu) = (job.options, matches!(job.platform, Target::Amdgpu(_)));
+    let mut tool = Tool::new("the compiler", program);
+    tool.args(["--no-default-config", "-Qunused-arguments", "-Wno-override-module", "-nogpulib"]);
+    tool.args([
+        format!("--target={}", job.modules[0].bitcode.triple),
+        format!("-O{}", job.level()),
+    ]);
+    let processor_option = if is_amdgpu { "-mcpu" } else { "-march" };
+    tool.args(job.processor.iter().map(|name| format!("{processor_option}={name}")));
+    let for_objects = ["-c", "-fPIC", "-ffunction-sections", "-fdata-sections"];
+    tool.args(if job.is_nvptx() { &["-S", "-Wno-unknown-cuda-version"][..] } else { &for_objects });
+    for feature in &options.features {
+        tool.args(["-Xclang", "-target-feature", "-Xclang", feature]);
+    }
+    if is_amdgpu && !options.has_llvm_option(INTERNALIZE) {
+        tool.args(["-mllvm", &format!("-{INTERNALIZE}")]);
+    }
+    tool.args(options.llvm_options.iter().flat_map(|option| ["-mllvm", option]));
+    job.scratch.write("roots.ll", &[roots(job).as_bytes()])?;
+    tool.args(["-x", "ir", "roots.ll", "-o", "out.0"]);
+    for index in 0..job.modules.len() {
+        tool.args(["-Xclang", "-mlink-bitcode-file", "-Xclang", &format!("{index}.bc")]);
+    }
+    Ok(tool)
+}
+
+/// The module that clang starts from. It holds on to the symbols that the link needs, which is how
+/// clang learns of the resolution. A link that asks for internalization itself wants them gone.
+fn roots(job: &Job) -> String {
+    let symbols = job.modules.iter().flat_map(|module| module.symbols());
+    let needed = symbols.filter(|(symbol, resolution)| resolution.is_needed && symbol.is_defined());
+    let escape = |name: &[u8]| name.iter().map(|byte| format!("\\{byte:02X}")).collect::<String>();
+    let names: BTreeSet<_> = needed.map(|(symbol, _)| escape(symbol.name)).collect();
+    let mut text = "source_filename = \"ld-temp.o\"\n".to_owned();
+    if !names.is_empty() && !job.options.has_llvm_option(INTERNALIZE) {
+        text.extend(names.iter().map(|name| format!("@\"{name}\" = external global i8\n")));
+        let list = Vec::from_iter(names.iter().map(|name| format!("ptr @\"{name}\""))).join(", ");
+        let array = format!("[{} x ptr] [{list}]", names.len());
+        text += &format!("@llvm.used = appending global {array}, section \"llvm.metadata\"\n");
+    }
+    text
+}

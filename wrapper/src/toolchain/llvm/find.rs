@@ -1,0 +1,50 @@
+//! Finds a compiler that is new enough for the bitcode.
+
+use crate::sys::process::{calling_clang, find_program, is_executable};
+use gpuld_linker::input::codegen::Module;
+use gpuld_linker::{Code, Diagnostic, Result};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// The program that is `named` or in `GPULD_LLVM`; else the first that is new enough of the clang that
+/// started us, and `clang-N` and `clang` on the path, N being the version of the bitcode.
+pub fn compiler(named: Option<&Path>, modules: &[Module]) -> Result<PathBuf> {
+    let newest = modules.iter().rev().max_by_key(|module| module.bitcode.llvm_version());
+    let Module { file, bitcode, .. } = newest.expect("a compilation has a module");
+    let needed = bitcode.llvm_version().unwrap_or(0);
+    let from_environment = std::env::var_os("GPULD_LLVM").filter(|name| !name.is_empty());
+    let named = named.map(Path::to_owned).or(from_environment.map(PathBuf::from));
+    let usual = [calling_clang(), Some(format!("clang-{needed}").into()), Some("clang".into())];
+    let candidates = if named.is_some() { &[named.clone()][..] } else { &usual };
+
+    let message = format!("{file} is LLVM {needed} bitcode, and no compiler for it was found");
+    let mut error = Diagnostic::error(Code::Tool, message).file(file);
+    for name in candidates.iter().flatten() {
+        let problem = match find_program(name).map(|program| (version(&program), program)) {
+            None => "was not found".into(),
+            Some((None, _)) => "does not tell an LLVM version".into(),
+            Some((Some(version), _)) if version < needed => {
+                format!("is too old: version {version}")
+            }
+            Some((_, program)) if named.is_some() => return Ok(program),
+            Some((_, clang)) => return Ok(lto2_beside(&clang).unwrap_or(clang)),
+        };
+        error = error.note(format!("{} {problem}", name.display()));
+    }
+    let help = format!("name a clang {needed} or newer with --llvm=PROGRAM or GPULD_LLVM");
+    Err(error.help(help).into())
+}
+
+pub fn is_lto2(program: &Path) -> bool {
+    program.file_name().unwrap_or_default().to_string_lossy().contains("llvm-lto2")
+}
+
+pub fn lto2_beside(clang: &Path) -> Option<PathBuf> {
+    Some(clang.canonicalize().ok()?.with_file_name("llvm-lto2")).filter(|path| is_executable(path))
+}
+
+fn version(program: &Path) -> Option<u32> {
+    let subcommand = is_lto2(program).then_some("run");
+    let answer = Command::new(program).args(subcommand).arg("--version").output().ok()?;
+    str::from_utf8(&answer.stdout).ok()?.split_once("version ")?.1.split('.').next()?.parse().ok()
+}

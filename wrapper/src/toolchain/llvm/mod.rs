@@ -1,0 +1,53 @@
+//! Has the user's LLVM generate code from bitcode.
+//!
+//! `llvm-lto2` does exactly what lld would. Not every installation has it, so clang can stand in: it
+//! joins the modules and optimizes them as one, which gives the same exports and slightly other code.
+
+mod clang;
+mod find;
+mod job;
+mod lto2;
+
+use super::ptxas;
+use crate::flags::link::Request;
+use crate::sys::write_file;
+use gpuld_linker::base::path::joined;
+use gpuld_linker::input::Vendor;
+use gpuld_linker::input::codegen::{Module, Ptx, generated_name};
+use gpuld_linker::{Code, Diagnostic, Errors, Result};
+use job::Job;
+
+pub fn compile(modules: &[Module], vendor: Vendor, request: &Request) -> Result<Vec<Vec<u8>>> {
+    let job = Job::new(modules, vendor, request)?;
+    let program = find::compiler(request.codegen.llvm.as_deref(), modules)?;
+    let name = generated_name(modules.iter().map(|module| &module.file));
+    let tool = if find::is_lto2(&program) {
+        lto2::command(program, &job)
+    } else {
+        clang::command(program, &job)?
+    };
+    let blame = |error: Diagnostic| error.note(format!("while making {name}"));
+    let mut outputs =
+        job.run(tool).map_err(|errors| Errors(errors.into_iter().map(blame).collect()))?;
+    for (index, output) in outputs.iter_mut().enumerate() {
+        let number = if index == 0 { String::new() } else { format!(".{index}") };
+        let save = |extension, bytes: &[u8]| {
+            let path = joined(request.output(), format!(".lto{number}.{extension}"));
+            if request.codegen.save_temps { write_file(path.as_ref(), &[bytes]) } else { Ok(()) }
+        };
+        if job.is_nvptx() {
+            save("s", output)?;
+            *output = assemble(output, &name, &job, request)?;
+        }
+        save("o", output)?;
+    }
+    Ok(outputs)
+}
+
+fn assemble(text: &[u8], file: &str, job: &Job, request: &Request) -> Result<Vec<u8>> {
+    let target = request.options.cuda.arch.or_else(|| job.processor.as_ref()?.parse().ok());
+    let message = format!("cannot assemble {file} without knowing the architecture");
+    let error = Diagnostic::error(Code::Usage, message).help("give it as in -arch sm_80");
+    let (options, target) = (&format!("-O{}", job.level()), target.ok_or(error)?);
+    ptxas::assemble(Ptx { file, text, options, target }, request)
+}
