@@ -68,7 +68,8 @@ impl Search<'_> {
             self.is_sought.push(record.bytes() == self.section);
         }
         if record.code == VARIABLE
-            && operand(SECTION).is_some_and(|it| self.is_sought.get(it as usize) == Some(&true))
+            && operand(SECTION)
+                .is_some_and(|section| self.is_sought.get(section as usize) == Some(&true))
         {
             self.initializers.extend(operand(INITIALIZER));
         }

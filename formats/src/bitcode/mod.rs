@@ -134,7 +134,8 @@ impl<'a> Bitcode<'a> {
         let string = |span: Span| {
             Error::slice(strings, span.offset.into(), span.count.into(), "a name in the bitcode")
         };
-        let text = |span| str::from_utf8(string(span)?).map_err(|it| Error::malformed(TABLE, it));
+        let text =
+            |span| str::from_utf8(string(span)?).map_err(|error| Error::malformed(TABLE, error));
         let comdats: Vec<RawComdat> = records(table, header.comdats)?.collect();
         let mut symbols = Vec::new();
         for raw in records::<RawSymbol>(table, header.symbols)? {

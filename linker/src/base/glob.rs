@@ -193,7 +193,7 @@ mod tests {
             patterns in prop::collection::vec("[ab*?]{0,4}", 1..20),
             name in "[ab]{0,4}",
         ) {
-            let globs: Vec<_> = patterns.iter().map(|it| Glob::new(it.as_bytes())).collect();
+            let globs: Vec<_> = patterns.iter().map(|pattern| Glob::new(pattern.as_bytes())).collect();
             let mut index = GlobIndex::default();
             globs.iter().enumerate().for_each(|(id, glob)| index.insert(glob, id));
             let mut offered = Vec::new();

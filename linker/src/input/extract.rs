@@ -3,7 +3,7 @@
 //! The rules are lld's: a member is taken at the moment when a name that it defines is both wanted
 //! and undefined, wherever the archive stands on the command line; the first archive to offer a name
 //! supplies it; a weak reference takes nothing. The input is a neutral list of names, so that the
-//! offload wrapper can ask the same of host objects and of bitcode.
+//! offload wrapper can ask the same of host objects.
 
 use hashbrown::hash_table::{Entry, HashTable};
 use std::hash::BuildHasher;
@@ -45,6 +45,12 @@ impl<'a> Mention<'a> {
 pub struct Candidate<'a> {
     pub mentions: Vec<Mention<'a>>,
     pub on_demand: bool,
+}
+
+impl<'a> Candidate<'a> {
+    fn definitions(&self) -> impl Iterator<Item = &Mention<'a>> {
+        self.mentions.iter().filter(|mention| mention.role == Role::Definition)
+    }
 }
 
 /// Why a candidate that is linked on demand was taken.
@@ -160,9 +166,7 @@ impl<'a, 'c> Selection<'a, 'c> {
 
     /// Takes back a candidate's offers, as GNU ld forgets an archive once it is past it.
     pub fn withdraw(&mut self, candidate: usize) {
-        for mention in
-            self.candidates[candidate].mentions.iter().filter(|it| it.role == Role::Definition)
-        {
+        for mention in self.candidates[candidate].definitions() {
             let symbol = self.intern(mention);
             if self.states[symbol.index()] == State::OfferedBy(candidate as u32) {
                 self.states[symbol.index()] = State::Unwanted;
@@ -202,7 +206,7 @@ impl<'a, 'c> Selection<'a, 'c> {
     fn want(&mut self, symbol: GlobalId, referrer: Option<usize>) -> Option<usize> {
         match self.states[symbol.index()] {
             State::Unwanted => {
-                self.states[symbol.index()] = State::Wanted(referrer.map(|it| it as u32))
+                self.states[symbol.index()] = State::Wanted(referrer.map(|index| index as u32))
             }
             State::OfferedBy(member) => {
                 self.extracted.push(Extracted { candidate: member as usize, symbol, referrer });
@@ -214,9 +218,7 @@ impl<'a, 'c> Selection<'a, 'c> {
     }
 
     fn offer(&mut self, candidate: usize) {
-        for mention in
-            self.candidates[candidate].mentions.iter().filter(|it| it.role == Role::Definition)
-        {
+        for mention in self.candidates[candidate].definitions() {
             let symbol = self.intern(mention);
             match self.states[symbol.index()] {
                 State::Unwanted => self.states[symbol.index()] = State::OfferedBy(candidate as u32),
@@ -224,7 +226,7 @@ impl<'a, 'c> Selection<'a, 'c> {
                     self.extracted.push(Extracted {
                         candidate,
                         symbol,
-                        referrer: referrer.map(|it| it as usize),
+                        referrer: referrer.map(|index| index as usize),
                     });
                     return self.take(candidate);
                 }

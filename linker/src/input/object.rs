@@ -229,7 +229,8 @@ impl<'a> Object<'a> {
     /// A section's relocations, whose symbol indices are known to be valid.
     #[inline]
     pub fn relocations(&self, section: u32) -> impl Iterator<Item = Relocation> + Clone + use<'a> {
-        let [first, second] = self.relocation_sections[section as usize].map(|it| self.table(it));
+        let [first, second] =
+            self.relocation_sections[section as usize].map(|index| self.table(index));
         first.iter().chain(second.iter())
     }
 

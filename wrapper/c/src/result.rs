@@ -69,7 +69,8 @@ impl Outcome {
             map_json: map.map(|map| c_string(&map.to_json())),
             ..Self::default()
         };
-        outcome.diagnostics = diagnostics.iter().map(|it| outcome.convert(it)).collect();
+        outcome.diagnostics =
+            diagnostics.iter().map(|diagnostic| outcome.convert(diagnostic)).collect();
         outcome
     }
 
@@ -113,32 +114,32 @@ fn c_string(text: &str) -> CString {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn gpuld_result_ok(result: Option<&Outcome>) -> bool {
-    result.is_some_and(|it| it.bytes.is_some())
+    result.is_some_and(|result| result.bytes.is_some())
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn gpuld_result_data(result: Option<&Outcome>) -> *const u8 {
-    result.and_then(|it| it.bytes.as_ref()).map_or(ptr::null(), Vec::as_ptr)
+    result.and_then(|result| result.bytes.as_ref()).map_or(ptr::null(), Vec::as_ptr)
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn gpuld_result_size(result: Option<&Outcome>) -> usize {
-    result.and_then(|it| it.bytes.as_ref()).map_or(0, Vec::len)
+    result.and_then(|result| result.bytes.as_ref()).map_or(0, Vec::len)
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn gpuld_result_map_text(result: Option<&Outcome>) -> *const c_char {
-    result.and_then(|it| it.map_text.as_ref()).map_or(ptr::null(), |text| text.as_ptr())
+    result.and_then(|result| result.map_text.as_ref()).map_or(ptr::null(), |text| text.as_ptr())
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn gpuld_result_map_json(result: Option<&Outcome>) -> *const c_char {
-    result.and_then(|it| it.map_json.as_ref()).map_or(ptr::null(), |text| text.as_ptr())
+    result.and_then(|result| result.map_json.as_ref()).map_or(ptr::null(), |text| text.as_ptr())
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn gpuld_result_diagnostic_count(result: Option<&Outcome>) -> usize {
-    result.map_or(0, |it| it.diagnostics.len())
+    result.map_or(0, |result| result.diagnostics.len())
 }
 
 #[unsafe(no_mangle)]

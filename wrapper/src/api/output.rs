@@ -39,7 +39,7 @@ impl Output {
     ) -> Result<Self, Error> {
         let diagnostics: Vec<_> = diagnostics.into_iter().map(Diagnostic).collect();
         let map = map.map(|map| Map(Box::new(map)));
-        if diagnostics.iter().any(|it| it.severity() == Severity::Error) {
+        if diagnostics.iter().any(|diagnostic| diagnostic.severity() == Severity::Error) {
             return Err(Error { diagnostics, map });
         }
         Ok(Self { bytes, diagnostics, map })

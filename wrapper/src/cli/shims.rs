@@ -65,7 +65,7 @@ fn link(target: &Path, path: &Path) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     let made = tempfile::Builder::new().make_in(folder, |temporary| symlink(target, temporary));
     Ok(made
-        .and_then(|it| it.persist(path).map_err(|it| it.error))
+        .and_then(|link| link.persist(path).map_err(|failure| failure.error))
         .map_err(failed("create", path))?)
 }
 
@@ -100,8 +100,8 @@ impl<'a> Overlay<'a> {
             }
             _ => toolkit,
         };
-        let is_in_use = fs::read_dir(root)
-            .is_ok_and(|mut entries| entries.any(|it| it.is_ok_and(|it| !it.path().is_symlink())));
+        let mut entries = fs::read_dir(root).into_iter().flatten().flatten();
+        let is_in_use = entries.any(|entry| !entry.path().is_symlink());
         if is_in_use && !root.join(OVERLAY_MARK).exists() {
             return refuse(root, "holds other files", "give the overlay a folder of its own");
         }
@@ -113,7 +113,7 @@ impl<'a> Overlay<'a> {
         let folders =
             targets.map(|target| Path::new("targets").join(target.file_name()).join("bin"));
         let tool_folders =
-            folders.chain(["bin".into()]).filter(|it| toolkit.join(it).is_dir()).collect();
+            folders.chain(["bin".into()]).filter(|folder| toolkit.join(folder).is_dir()).collect();
         Ok(Self { toolkit, root, gpuld, disk, nvcc, tool_folders })
     }
 
@@ -126,7 +126,7 @@ impl<'a> Overlay<'a> {
         for entry in fs::read_dir(&from).map_err(failed("read", &from))? {
             let name = entry.map_err(failed("read", &from))?.file_name();
             let (relative, original, path) = (folder.join(&name), from.join(&name), to.join(&name));
-            if self.tool_folders.iter().any(|it| it.starts_with(&relative)) {
+            if self.tool_folders.iter().any(|tools| tools.starts_with(&relative)) {
                 self.mirror(&relative)?;
             } else if relative == Path::new("bin/nvcc") {
                 self.copy_nvcc(&path)?;
@@ -136,7 +136,7 @@ impl<'a> Overlay<'a> {
                 link(&original, &path)?;
             }
         }
-        if self.tool_folders.iter().any(|it| it == folder) {
+        if self.tool_folders.iter().any(|tools| tools == folder) {
             REPLACED.iter().try_for_each(|name| link(self.gpuld, &to.join(name)))?;
         }
         Ok(())

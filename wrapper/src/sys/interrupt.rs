@@ -70,7 +70,7 @@ fn watch() {
     if watcher.is_ok() {
         let ignored = ignored_signals().unwrap_or(0);
         for signal in
-            [SIGHUP, SIGINT, SIGTERM].into_iter().filter(|it| ignored >> (it - 1) & 1 == 0)
+            [SIGHUP, SIGINT, SIGTERM].into_iter().filter(|number| ignored >> (number - 1) & 1 == 0)
         {
             let _ = handle.add_signal(signal);
         }
