@@ -83,3 +83,52 @@ def test_errors_name_the_bitcode_and_the_compiler(llvm, llvm19, gpuld, modules, 
     undefined = error("main.o", "other.o", "-plugin-opt=mcpu=gfx90a")
     assert "from_member" in undefined and "main.o" in undefined
     assert not (tmp_path / "out").exists()
+
+
+def script(path, text):
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
+def compile_c(clang, folder, name, text, *flags):
+    (folder / f"{name}.c").write_text(text)
+    run(clang / "bin/clang", "--no-default-config", *AMDGPU, "-fvisibility=default", "-flto", *flags, "-c", f"{name}.c",
+        cwd=folder)
+
+
+@pytest.mark.parametrize("name", ["clang", "llvm-lto2"])
+@pytest.mark.parametrize(("action", "message"), [
+    ("exit 3", "failed (exit status: 3)"), ("exit 0", "wrote nothing"), (": > out.0", "wrote nothing"),
+    ("cp {empty} out.0", "wrote no code for run"), ("echo text > out.0", "wrote no code for run"),
+])
+def test_a_compiler_that_fails_or_loses_code_fails_the_link(llvm, gpuld, tmp_path, name, action, message):
+    compile_c(llvm, tmp_path, "kernel", "__attribute__((amdgpu_kernel)) void run(int *p) { *p = 1; }")
+    compile_c(llvm, tmp_path, "empty", "", "-fno-lto")
+    action = action.format(empty=tmp_path / "empty.o")
+    compiler = script(tmp_path / name, f'case "$*" in *--version) echo "version 22.1";; *) {action};; esac')
+    (tmp_path / "out").write_text("old")
+    done = run(gpuld, "link", "-shared", f"--llvm={compiler}", "kernel.o", "-o", "out", cwd=tmp_path, status=1)
+    assert message in done.stderr and (tmp_path / "out").read_text() == "old"
+
+
+@pytest.mark.parametrize("writer", ["llvm19", "llvm", "clang23"])
+def test_used_and_retained_variables_stay_with_the_kernels(request, llvm, clang23, gpuld, tmp_path, writer):
+    compile_c(request.getfixturevalue(writer), tmp_path, "a", """
+        __attribute__((used, retain)) static int retained = 1;
+        __attribute__((used)) static int used = 2;
+        __attribute__((amdgpu_kernel)) void run(int *p) { *p = 1; }""")
+    older = [llvm / "bin/clang", llvm / "bin/llvm-lto2"] if writer != "clang23" else []
+    for compiler in [*older, clang23 / "bin/clang"]:
+        done = run(gpuld, "link", "-shared", "-plugin-opt=mcpu=gfx90a", f"--llvm={compiler}", "a.o", cwd=tmp_path)
+        assert done.stderr == ""
+        assert {"run.kd", "retained", "used"} <= set(run(llvm / "bin/llvm-nm", tmp_path / "a.out").stdout.split())
+
+
+def test_clang_never_inlines_past_a_wrapper(llvm, clang23, gpuld, tmp_path):
+    compile_c(llvm, tmp_path, "a", "int f(void); int caller(void) { return f(); }")
+    compile_c(llvm, tmp_path, "b", "int f(void) { return 2; } int __wrap_f(void) { return 3; }")
+    line = [gpuld, "link", "-shared", "-plugin-opt=mcpu=gfx90a", "--wrap=f", "a.o", "b.o"]
+    run(*line, f"--llvm={llvm / 'bin/clang'}", cwd=tmp_path)
+    assert "__wrap_f" in run(llvm / "bin/llvm-readelf", "-r", tmp_path / "a.out").stdout
+    assert "the link redefines f" in run(*line, f"--llvm={clang23 / 'bin/clang'}", cwd=tmp_path, status=1).stderr

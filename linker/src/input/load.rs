@@ -6,7 +6,7 @@ use crate::base::text;
 use crate::base::workers::Workers;
 use crate::script::{Grammar, Host, Request, Script, Text};
 use crate::{Code, Diagnostic, Errors, Result};
-use gpuld_formats::{FileKind, archive, elf::Elf, ptx::is_ptx};
+use gpuld_formats::{FileKind, archive, elf::Elf, host, ptx::is_ptx};
 use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
@@ -183,7 +183,7 @@ impl<'a> Loader<'a> {
             for (list, on_demand) in lists {
                 for name in list
                     .split(|&byte| byte == 0)
-                    .filter(|name| !name.is_empty() && seen.insert(*name))
+                    .filter(|name| !name.is_empty() && seen.insert((*name, on_demand)))
                 {
                     let (name, missing) = (os_str(name), self.missing_libraries.len());
                     match self.search(Path::new(name), None) {
@@ -250,7 +250,7 @@ fn is_text(bytes: &[u8]) -> bool {
         && start.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
 }
 
-/// The file itself, or its members if it is an archive.
+/// The file itself, or its members if it is an archive. Those for Windows and macOS are refused.
 pub fn open<'a>(
     path: Cow<'a, Path>,
     bytes: &'a [u8],
@@ -267,7 +267,7 @@ pub fn open<'a>(
         from_library_search: false,
     };
     if kind != FileKind::Archive {
-        return Ok(vec![file]);
+        return file.blame(host::check_file(bytes)).map(|()| vec![file]);
     }
     let folder = file.path.parent().unwrap_or(Path::new(""));
     Errors::gather(file.blame(archive::members(bytes))?.into_iter().map(|member| {
@@ -280,14 +280,15 @@ pub fn open<'a>(
         };
         let bytes = member.bytes.map_or_else(read_thin, Ok)?;
         let on_demand = extraction != Extraction::Always;
-        Ok(InputFile {
+        let member = InputFile {
             path: file.path.clone(),
             member: Some(member.name),
             bytes,
             kind: FileKind::of(bytes),
             on_demand,
             from_library_search: false,
-        })
+        };
+        member.blame(host::check_file(bytes)).map(|()| member)
     }))
 }
 

@@ -6,8 +6,8 @@
 //! sees a kernel without its callees cannot know the registers, stack and shared memory that it
 //! needs. The link then goes on with the generated code in their place.
 
-use super::resolution::{Location, Resolution, own_location};
-use super::rules::Rules;
+use super::resolution::Resolution;
+use super::rules::{Rules, Settled};
 use super::symbols::{parse, resolve_unwrapped};
 use crate::base::workers::Workers;
 use crate::input::codegen::{Arena, Codegen, Module, SymbolResolution, generated_name};
@@ -17,6 +17,7 @@ use crate::input::{InputFile, Vendor};
 use crate::{Errors, Result};
 use gpuld_formats::FileKind;
 use gpuld_formats::bitcode::Bitcode;
+use gpuld_formats::elf::Place;
 use object::elf;
 use std::path::PathBuf;
 
@@ -58,7 +59,7 @@ impl<'a> Compilation<'a, '_> {
         let resolution = resolve_unwrapped(parse(stubs, workers)?, rules, workers)?;
         inspect(&resolution);
         let modules = self.modules(&files, &resolution, rules)?;
-        note_losers(&resolution, rules);
+        rules.settled = settle(&resolution);
 
         // As in lld: the objects in link order, the generated code, and the members that it may need.
         let mut files: Vec<_> =
@@ -127,7 +128,9 @@ impl<'a> Compilation<'a, '_> {
                 prevails: global.is_defined() && global.symbol == Some(symbol),
                 is_final: global.is_defined() && !is_replaceable,
                 is_needed: needed[id.index()] || self.openness == Openness::Relocatable,
-                is_redefined: redefined.contains(&resolution.name(id)),
+                // LLVM never looks into a common symbol, and would turn a redefined one into a weak one.
+                is_redefined: redefined.contains(&resolution.name(id))
+                    && !is_common(resolution, symbol),
             }
         };
         let module = |(stub, bitcode, file)| Module {
@@ -143,6 +146,10 @@ fn is_bitcode(file: &InputFile) -> bool {
     file.kind == FileKind::Bitcode
 }
 
+fn is_common(resolution: &Resolution, symbol: SymbolRef) -> bool {
+    matches!(resolution.symbol(symbol).place(), Place::Common | Place::Special(_))
+}
+
 fn globals<'o>(object: &'o Object) -> impl Iterator<Item = (SymbolRef, GlobalId)> + 'o {
     (0..object.symbols.len())
         .filter_map(|index| Some((SymbolRef { file: object.id, index }, object.global(index)?)))
@@ -156,7 +163,9 @@ fn used_outside_bitcode(resolution: &Resolution, rules: &Rules, redefined: &[&[u
     let named = (rules.required.iter().chain(rules.wraps.iter().map(|wrap| &wrap.wrapper)))
         .map(String::as_bytes)
         .chain(rules.also_required.iter().chain(redefined).copied())
-        .chain(rules.provisions.iter().flat_map(|(_, reads)| reads).copied());
+        .chain(
+            rules.provisions.iter().flat_map(|(name, reads)| reads.iter().chain([name])).copied(),
+        );
     let machine_code = resolution.objects.iter().filter(|object| !is_bitcode(&object.file));
     let mentioned = machine_code.flat_map(globals).map(|(_, id)| id);
     for id in named.filter_map(|name| resolution.find(name)).chain(mentioned) {
@@ -165,23 +174,26 @@ fn used_outside_bitcode(resolution: &Resolution, rules: &Rules, redefined: &[&[u
     used
 }
 
-/// The objects that are machine code keep their order in the next resolution, and come first.
-fn note_losers(resolution: &Resolution, rules: &mut Rules) {
+fn settle<'a>(resolution: &Resolution<'a>) -> Settled<'a> {
+    let mut settled = Settled::default();
+    for id in resolution.global_ids() {
+        let (global, source) = (resolution.global(id), resolution.source(id));
+        settled.names.push((resolution.name(id), global.visibility));
+        let bitcode = source.filter(|file| is_bitcode(file));
+        settled.sources.extend(bitcode.map(|file| (id, (file.clone(), global.weak))));
+    }
+    // The objects that are machine code keep their order in the next resolution, and come first.
     let machine_code = resolution.objects.iter().filter(|object| !is_bitcode(&object.file));
     for (file, object) in (0..).map(FileId).zip(machine_code) {
         let groups = object.groups.iter().map(|group| group.section);
         let lost = groups.filter(|&section| resolution.is_duplicate(object.section_id(section)));
-        rules.lost_groups.extend(lost.map(|section| (file, section)));
+        settled.lost_groups.extend(lost.map(|section| (file, section)));
         for (symbol, id) in globals(object) {
-            let winner = resolution.global(id).symbol.unwrap_or(symbol);
             // Of several common symbols, the next resolution takes the largest.
-            let is_common = matches!(
-                own_location(object, resolution.symbol(symbol)),
-                Location::Common { .. } | Location::Special { .. }
-            );
-            if is_bitcode(&resolution.object(winner.file).file) && !is_common {
-                rules.lost_definitions.insert(SymbolRef { file, ..symbol });
+            if settled.sources.contains_key(&id) && !is_common(resolution, symbol) {
+                settled.lost_definitions.insert(SymbolRef { file, ..symbol });
             }
         }
     }
+    settled
 }

@@ -1,18 +1,30 @@
 //! Which of several COMDAT groups and definitions wins.
 
 use super::resolution::{Global, Location, Resolution, own_location};
-use super::rules::{Rules, Wrap};
+use super::rules::{Rules, Settled, Wrap};
 use crate::input::extract::Names;
 use crate::input::object::SymbolRef;
 use object::elf::SymbolInfo;
 
-impl Resolution<'_> {
+impl<'a> Resolution<'a> {
+    pub(super) fn restore(&mut self, settled: &Settled<'a>) {
+        for (global, &(_, visibility)) in self.globals.iter_mut().zip(&settled.names) {
+            global.restrict(visibility);
+        }
+        for (&id, (file, weak)) in &settled.sources {
+            let global = &mut self.globals[id.index()];
+            // The compiler makes a symbol weak if the linker redefines it.
+            global.weak = if global.is_defined() { *weak } else { global.weak };
+            self.bitcode_sources.insert(id, file.clone());
+        }
+    }
+
     pub(super) fn drop_duplicate_groups(&mut self, rules: &Rules) {
         let mut signatures =
             Names::with_capacity(self.objects.iter().map(|object| object.groups.len()).sum());
         for object in &self.objects {
             for group in &object.groups {
-                if rules.lost_groups.contains(&(object.id, group.section))
+                if rules.settled.lost_groups.contains(&(object.id, group.section))
                     || group.signature.is_some_and(|signature| !signatures.intern(&signature).1)
                 {
                     for index in group.members().chain([group.section]) {
@@ -32,7 +44,7 @@ impl Resolution<'_> {
                 let (symbol, this) =
                     (object.symbols.get(index), SymbolRef { file: object.id, index });
                 let location = match own_location(object, symbol) {
-                    _ if rules.lost_definitions.contains(&this) => Location::Undefined,
+                    _ if rules.settled.lost_definitions.contains(&this) => Location::Undefined,
                     Location::Section { section, .. } if self.duplicates[section.index()] => {
                         Location::Undefined
                     }

@@ -1,6 +1,7 @@
 //! The outcome of symbol resolution: the linked objects, and what each global name stands for.
 
 use crate::base::workers::Workers;
+use crate::input::InputFile;
 use crate::input::extract::{GlobalId, Mention, Names, Role, Selection};
 use crate::input::object::{FileId, Object, SectionId, SymbolRef};
 use crate::{Errors, Result};
@@ -84,6 +85,7 @@ pub struct Resolution<'a> {
     pub extractions: Vec<Extraction>,
     /// By `FileId`: the object's position among those that were offered.
     pub(super) positions: Vec<usize>,
+    pub(super) bitcode_sources: foldhash::HashMap<GlobalId, InputFile<'a>>,
     names: Names<'a>,
     /// By `SectionId`.
     owners: Vec<FileId>,
@@ -124,6 +126,7 @@ impl<'a> Resolution<'a> {
             globals: vec![Global::UNMENTIONED; selection.names.all().len()],
             extractions: extractions.collect(),
             duplicates: vec![false; owners.len()],
+            bitcode_sources: Default::default(),
             positions: selection.order,
             names: selection.names,
             owners,
@@ -144,6 +147,14 @@ impl<'a> Resolution<'a> {
             ..Global::UNMENTIONED
         };
         id
+    }
+
+    /// The input that defines a name. For generated code, that is the bitcode file.
+    pub fn source(&self, id: GlobalId) -> Option<&InputFile<'a>> {
+        let global = self.global(id);
+        let symbol =
+            global.symbol.filter(|_| global.is_defined() && global.location != Location::Linker)?;
+        Some(self.bitcode_sources.get(&id).unwrap_or(&self.object(symbol.file).file))
     }
 
     pub fn find(&self, name: &[u8]) -> Option<GlobalId> {

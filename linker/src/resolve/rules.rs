@@ -1,10 +1,12 @@
 //! The names that options and scripts want, besides those that the objects do.
 
 use crate::base::glob::Glob;
-use crate::input::extract::Selection;
+use crate::input::InputFile;
+use crate::input::extract::{GlobalId, Selection};
 use crate::input::object::{FileId, Object, SymbolRef};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use gpuld_formats::elf::Symbol;
+use object::elf::SymbolVisibility;
 
 /// What differs between links, as plain data.
 #[derive(Default)]
@@ -23,12 +25,22 @@ pub struct Rules<'a, 'r> {
     pub merge_special: bool,
     /// Of several weak definitions the cheapest wins, then the first.
     pub weak_cost: Option<&'r WeakCost<'r>>,
-    /// Definitions and COMDAT groups (by their section) that have already lost to bitcode. The code
-    /// that is generated from it comes last, and would otherwise lose to them.
-    pub lost_definitions: HashSet<SymbolRef>,
-    pub lost_groups: HashSet<(FileId, u32)>,
+    pub settled: Settled<'a>,
     /// The names that a script assigns to.
     pub assigned: Vec<&'a [u8]>,
+}
+
+/// What a resolution before code generation has decided. The generated code no longer shows it: that
+/// code comes last, is from no archive, and lacks the mentions that the compiler has optimized away.
+#[derive(Default)]
+pub struct Settled<'a> {
+    /// By `GlobalId`, which each name keeps.
+    pub(super) names: Vec<(&'a [u8], SymbolVisibility)>,
+    /// The bitcode file that defines a name, and whether it does so weakly.
+    pub(super) sources: HashMap<GlobalId, (InputFile<'a>, bool)>,
+    /// The definitions and COMDAT groups (by their section) of machine code that have lost.
+    pub(super) lost_definitions: HashSet<SymbolRef>,
+    pub(super) lost_groups: HashSet<(FileId, u32)>,
 }
 
 type WeakCost<'r> = dyn Fn(&Object, Symbol) -> u32 + 'r;
@@ -52,6 +64,7 @@ impl Wrap {
 }
 
 pub(super) fn select<'a>(selection: &mut Selection<'a, '_>, rules: &Rules<'a, '_>) {
+    rules.settled.names.iter().for_each(|(name, _)| _ = selection.mention(name));
     rules.required.iter().for_each(|name| _ = selection.require(name.as_bytes()));
     selection.visit_all();
     rules.also_required.iter().for_each(|name| _ = selection.require(name));
@@ -77,7 +90,10 @@ pub(super) fn select<'a>(selection: &mut Selection<'a, '_>, rules: &Rules<'a, '_
     for wrap in rules.wraps {
         if selection.names.find(wrap.name.as_bytes()).is_some() {
             selection.require(wrap.wrapper.as_bytes());
-            if selection.names.find(wrap.real.as_bytes()).is_some() {
+            // After code generation the real name is known in any case, from the `mention` below.
+            if rules.settled.names.is_empty()
+                && selection.names.find(wrap.real.as_bytes()).is_some()
+            {
                 selection.require(wrap.name.as_bytes());
             }
             selection.mention(wrap.real.as_bytes());

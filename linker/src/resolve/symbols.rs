@@ -21,6 +21,7 @@ pub fn resolve<'a>(
     workers: &Workers,
 ) -> Result<Resolution<'a>> {
     let mut resolution = resolve_unwrapped(objects, rules, workers)?;
+    resolution.restore(&rules.settled);
     resolution.wrap(rules.wraps);
     Ok(resolution)
 }

@@ -50,6 +50,11 @@ impl Scratch {
         fs::read(self.path(name)).ok().filter(|bytes| !bytes.is_empty())
     }
 
+    /// As `read`, for a file that `tool` has to write.
+    pub fn output(&self, name: &str, tool: &Tool) -> Result<Vec<u8>> {
+        Ok(self.read(name).ok_or_else(|| tool.failure("wrote nothing"))?)
+    }
+
     pub fn write(&self, name: impl AsRef<Path>, parts: &[&[u8]]) -> Result<PathBuf> {
         let path = self.path(name);
         let written = fs::File::create(&path)
@@ -129,8 +134,11 @@ impl Tool {
             Ok(status) => format!("failed ({status})"),
             Err(error) => format!("cannot be run: {error}"),
         };
-        let message = format!("{} {} {problem}", self.role, self.program.display());
-        Err(Diagnostic::error(Code::Tool, message).into())
+        Err(self.failure(&problem).into())
+    }
+
+    pub fn failure(&self, problem: &str) -> Diagnostic {
+        Diagnostic::error(Code::Tool, format!("{} {} {problem}", self.role, self.program.display()))
     }
 }
 

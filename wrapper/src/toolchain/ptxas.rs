@@ -52,5 +52,5 @@ fn run(program: PathBuf, ptx: Ptx, request: &Request) -> Result<Vec<u8>> {
         && Header::read(ptx.text).is_some_and(|header| header.is_debug);
     tool.args(debugs.then_some("-g")).args(["input.ptx", "-o", "output.cubin"]);
     tool.run_in(&scratch, request.codegen.verbose)?;
-    Ok(scratch.read("output.cubin").unwrap_or_default())
+    scratch.output("output.cubin", &tool)
 }

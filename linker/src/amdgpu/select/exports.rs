@@ -164,16 +164,10 @@ impl<'a> Exports<'a> {
 
     fn exclude_libraries(&mut self, resolution: &Resolution) {
         let libraries = &self.config.exports.excluded_libraries;
-        for (global, version) in
-            resolution.globals.iter().zip(&mut self.versions).filter(|_| !libraries.is_empty())
+        for (id, version) in
+            resolution.global_ids().zip(&mut self.versions).filter(|_| !libraries.is_empty())
         {
-            let Some(symbol) = global
-                .symbol
-                .filter(|_| global.is_defined() && global.location != Location::Linker)
-            else {
-                continue;
-            };
-            let file = &resolution.object(symbol.file).file;
+            let Some(file) = resolution.source(id) else { continue };
             let archive = file.member.and(file.path.file_name());
             if archive.is_some_and(|name| {
                 libraries.iter().any(|library| {

@@ -1,14 +1,11 @@
 //! The command line of a clang that stands in for `llvm-lto2`.
 
-use super::job::Job;
+use super::job::{INTERNALIZE, Job};
 use crate::offload::Target;
 use crate::sys::process::Tool;
 use gpuld_linker::Result;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-
-/// Makes all but the kernels and the variables in use private to the module.
-const INTERNALIZE: &str = "amdgpu-internalize-symbols";
 
 pub fn command(program: PathBuf, job: &Job) -> Result<Tool> {
     let (options, is_amdgpu) = (job.options, matches!(job.platform, Target::Amdgpu(_)));
@@ -37,6 +34,24 @@ pub fn command(program: PathBuf, job: &Job) -> Result<Tool> {
     Ok(tool)
 }
 
+/// A symbol for which clang would bind another module's reference to a definition that the link does
+/// not use. Only `llvm-lto2` can be told otherwise.
+pub fn misbound_symbol<'j>(job: &Job<'j>) -> Option<&'j [u8]> {
+    let symbols = || job.modules.iter().flat_map(|module| module.symbols());
+    let defined = symbols().filter(|(symbol, _)| symbol.is_defined());
+    let overridden = defined.filter(|(symbol, resolution)| {
+        resolution.is_redefined
+            || !(resolution.prevails
+                || symbol.is_weak()
+                || symbol.is_common()
+                || symbol.comdat.is_some())
+    });
+    let overridden: BTreeSet<_> = overridden.map(|(symbol, _)| symbol.name).collect();
+    let mut references =
+        symbols().filter(|(symbol, _)| !symbol.is_defined()).map(|(symbol, _)| symbol.name);
+    references.find(|name| overridden.contains(name))
+}
+
 /// The module that clang starts from. It holds on to the symbols that the link needs, which is how
 /// clang learns of the resolution. A link that asks for internalization itself wants them gone.
 fn roots(job: &Job) -> String {
@@ -49,7 +64,11 @@ fn roots(job: &Job) -> String {
         text.extend(names.iter().map(|name| format!("@\"{name}\" = external global i8\n")));
         let list = Vec::from_iter(names.iter().map(|name| format!("ptr @\"{name}\""))).join(", ");
         let array = format!("[{} x ptr] [{list}]", names.len());
-        text += &format!("@llvm.used = appending global {array}, section \"llvm.metadata\"\n");
+        // The lists of all modules are joined, so ours must be where the compiler puts theirs.
+        let space = u8::from(matches!(job.platform, Target::Amdgpu(_)));
+        text += &format!(
+            "@llvm.used = appending addrspace({space}) global {array}, section \"llvm.metadata\"\n"
+        );
     }
     text
 }

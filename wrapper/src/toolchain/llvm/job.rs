@@ -3,11 +3,17 @@
 use crate::flags::link::{CodegenOptions, Request};
 use crate::offload::Target;
 use crate::sys::process::{Scratch, Tool};
+use foldhash::HashSet;
+use gpuld_formats::bitcode;
+use gpuld_formats::elf::{Elf, Place};
 use gpuld_linker::input::Vendor;
 use gpuld_linker::input::codegen::Module;
 use gpuld_linker::{Code, Diagnostic, Result};
+use object::elf::SHT_SYMTAB;
 
 pub const DEFAULT_LEVEL: u8 = 2;
+/// Makes all but the kernels and the variables in use private to the module.
+pub const INTERNALIZE: &str = "amdgpu-internalize-symbols";
 
 pub struct Job<'j> {
     pub modules: &'j [Module<'j>],
@@ -56,10 +62,33 @@ impl<'j> Job<'j> {
     }
 
     /// Returns the generated files: objects, or PTX for NVIDIA.
-    pub fn run(&self, tool: Tool) -> Result<Vec<Vec<u8>>> {
+    pub fn run(&self, tool: &Tool) -> Result<Vec<Vec<u8>>> {
         tool.run_in(&self.scratch, self.options.verbose)?;
         let outputs =
             (0..=self.modules.len()).map(|index| self.scratch.read(format!("out.{index}")));
-        Ok(outputs.flatten().collect())
+        let outputs: Vec<_> = outputs.flatten().collect();
+        if outputs.is_empty() { Err(tool.failure("wrote nothing").into()) } else { Ok(outputs) }
+    }
+
+    /// A function that the link needs and that `objects` lack. LLVM reports some errors and still ends
+    /// with status 0, having written an object without code.
+    pub fn lost_function(&self, objects: &[Vec<u8>]) -> Option<&'j [u8]> {
+        let tables = objects.iter().flat_map(|object| Elf::parse(object)?.symbols(SHT_SYMTAB));
+        let defined = tables
+            .flat_map(|table| table.iter())
+            .filter(|symbol| symbol.place() != Place::Undefined);
+        let defined: HashSet<_> = defined.map(|symbol| symbol.name()).collect();
+        // Otherwise only the kernels are sure to stay.
+        let keeps_all = !self.is_nvptx() && !self.options.has_llvm_option(INTERNALIZE);
+        self.modules.iter().find_map(|module| {
+            let needed = module
+                .symbols()
+                .filter(|(_, resolution)| resolution.prevails && resolution.is_needed);
+            let functions =
+                needed.filter(|(symbol, _)| symbol.is_function()).map(|(symbol, _)| symbol.name);
+            let mut lost = functions.filter(|name| !defined.contains(name)).peekable();
+            let kernels = lost.peek().and_then(|_| bitcode::kernels(module.file.bytes).ok());
+            lost.find(|name| keeps_all || kernels.iter().flatten().any(|kernel| kernel == name))
+        })
     }
 }

@@ -10,7 +10,8 @@ mod lto2;
 
 use super::ptxas;
 use crate::flags::link::Request;
-use crate::sys::write_file;
+use crate::sys::{process::Tool, write_file};
+use gpuld_formats::names::demangle;
 use gpuld_linker::base::path::joined;
 use gpuld_linker::input::Vendor;
 use gpuld_linker::input::codegen::{Module, Ptx, generated_name};
@@ -19,16 +20,11 @@ use job::Job;
 
 pub fn compile(modules: &[Module], vendor: Vendor, request: &Request) -> Result<Vec<Vec<u8>>> {
     let job = Job::new(modules, vendor, request)?;
-    let program = find::compiler(request.codegen.llvm.as_deref(), modules)?;
+    let tool = command(&job)?;
     let name = generated_name(modules.iter().map(|module| &module.file));
-    let tool = if find::is_lto2(&program) {
-        lto2::command(program, &job)
-    } else {
-        clang::command(program, &job)?
-    };
     let blame = |error: Diagnostic| error.note(format!("while making {name}"));
     let mut outputs =
-        job.run(tool).map_err(|errors| Errors(errors.into_iter().map(blame).collect()))?;
+        job.run(&tool).map_err(|errors| Errors(errors.into_iter().map(blame).collect()))?;
     for (index, output) in outputs.iter_mut().enumerate() {
         let number = if index == 0 { String::new() } else { format!(".{index}") };
         let save = |extension, bytes: &[u8]| {
@@ -41,7 +37,25 @@ pub fn compile(modules: &[Module], vendor: Vendor, request: &Request) -> Result<
         }
         save("o", output)?;
     }
-    Ok(outputs)
+    match job.lost_function(&outputs) {
+        Some(lost) => {
+            Err(blame(tool.failure(&format!("wrote no code for {}", demangle(lost)))).into())
+        }
+        None => Ok(outputs),
+    }
+}
+
+fn command(job: &Job) -> Result<Tool> {
+    let program = find::compiler(job.options.llvm.as_deref(), job.modules)?;
+    if find::is_lto2(&program) {
+        return Ok(lto2::command(program, job));
+    }
+    let Some(symbol) = clang::misbound_symbol(job) else { return clang::command(program, job) };
+    let message = format!("the link redefines {}, which clang cannot be told", demangle(symbol));
+    let error = Diagnostic::error(Code::Tool, message).symbol(symbol);
+    let error =
+        error.help("name an llvm-lto2 with --llvm, or compile the symbol's file without -flto");
+    Ok(lto2::command(find::lto2_beside(&program).ok_or(error)?, job))
 }
 
 fn assemble(text: &[u8], file: &str, job: &Job, request: &Request) -> Result<Vec<u8>> {
