@@ -110,7 +110,8 @@ impl<'a> Sections<'a> {
             .flat_map(|object| {
                 (0..object.symbols.len()).filter_map(|symbol| object.global(symbol))
             });
-        for id in mentions {
+        // `--wrap` renames an object's mention of its own common symbol, so the rest follow.
+        for id in mentions.chain(resolution.global_ids()) {
             let global = resolution.global(id);
             let (Location::Common { align }, Some(symbol)) = (global.location, global.symbol)
             else {
