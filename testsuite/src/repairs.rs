@@ -181,6 +181,43 @@ const REPAIRS: &[Repair] = &[
         moves_addresses: true,
         links: &[("cuda/weak-address/sm_80", "link")],
     },
+    Repair {
+        name: "dynamic shared memory gets the largest alignment that is declared for it",
+        parts: &["section .nv.shared.", "section .text."],
+        moves_addresses: false,
+        links: &[
+            ("cuda/dynamic-shared/sm_90-13.5", "redeclared"),
+            ("cuda/dynamic-shared/sm_100-13.5", "redeclared"),
+            ("cuda/dynamic-shared-ptx/sm_80", "link"),
+        ],
+    },
+    Repair {
+        name: "-r leaves the size of constant bank 3 to the final link",
+        parts: &[
+            "section .text.run ",
+            "section .rel.text.run ",
+            "section .rela.text.run ",
+            "section .symtab ",
+            "section .nv.merc.rela.text.run ",
+            "section .nv.merc.symtab ",
+        ],
+        moves_addresses: false,
+        links: &[("cuda/constant-size/sm_80", "partial"), ("cuda/constant-size/sm_100", "partial")],
+    },
+    Repair {
+        name: "a host object that is bitcode may use any kernel",
+        parts: &[
+            "segment ",
+            "section .nv.constant0._Z10by_addressPi ",
+            "section .text._Z10by_addressPi ",
+            "section .nv.info",
+            "section .debug_frame ",
+            "section .rel.debug_frame ",
+            "section .symtab ",
+        ],
+        moves_addresses: false,
+        links: &[("cuda/kernel-removal/sm_80", "host-bitcode")],
+    },
 ];
 
 /// The repairs that show in the link `VENDOR/CASE/TARGET/LINK`.

@@ -4,32 +4,32 @@
 //! an error or, where copying it cannot harm, a warning. Either names the toolkit that made it.
 
 use super::symbol_kinds::reserved;
+use crate::input::InputFile;
 use crate::input::object::Object;
 use crate::{Code, Diagnostic, Errors};
 use gpuld_formats::cuda::nvinfo::{self, Record, compat};
 use gpuld_formats::cuda::{self, note};
-use gpuld_formats::elf::{Place, Section, Symbol};
+use gpuld_formats::elf::{Elf, Place, Section, Symbol};
 use object::elf;
 
-/// Adds to `diagnostic` which toolkit made the object.
-pub fn with_toolkit(diagnostic: Diagnostic, object: &Object) -> Diagnostic {
-    let maker = note::toolkit(&object.elf)
-        .map_or_else(|| "an unknown toolkit".into(), |toolkit| format!("CUDA {toolkit}"));
-    diagnostic.file(&object.file).note(format!("{} was made by {maker}", object.file))
-}
-
-fn explain(diagnostic: Diagnostic, object: &Object) -> Diagnostic {
+/// Adds to `diagnostic` which toolkit made `file`, as told by `cubin`, which is the file or lies in it.
+pub fn explain(diagnostic: Diagnostic, file: &InputFile, cubin: &[u8]) -> Diagnostic {
+    let toolkit = Elf::parse(cubin).ok().and_then(|cubin| note::toolkit(&cubin));
+    let maker =
+        toolkit.map_or_else(|| "an unknown toolkit".into(), |release| format!("CUDA {release}"));
     let help = format!(
         "gpuld knows the objects of CUDA 12.0 to {}; link newer ones with their toolkit's nvlink",
         note::Toolkit::NEWEST
     );
-    with_toolkit(diagnostic, object).help(help)
+    diagnostic.file(file).note(format!("{file} was made by {maker}")).help(help)
 }
 
-/// Like [`crate::input::InputFile::blame`], and names the toolkit if the object is unsupported.
+/// Like [`InputFile::blame`], and names the toolkit if the object is unsupported.
 pub fn blame<T>(object: &Object, result: gpuld_formats::Result<T>) -> Result<T, Errors> {
     result.map_err(|error| match Diagnostic::bad_input(&object.file, error) {
-        error if error.code == Code::Unsupported => explain(error, object).into(),
+        error if error.code == Code::Unsupported => {
+            explain(error, &object.file, object.file.bytes).into()
+        }
         error => error.into(),
     })
 }
@@ -64,7 +64,7 @@ pub fn find(object: &Object) -> Vec<Diagnostic> {
         let message = format!("{file}: {} {}", unknown_in(symbol)?, symbol.name().escape_ascii());
         Some(Diagnostic::error(Code::Unsupported, message).symbol(symbol.name()))
     }));
-    found.into_iter().map(|diagnostic| explain(diagnostic, object)).collect()
+    found.into_iter().map(|diagnostic| explain(diagnostic, file, file.bytes)).collect()
 }
 
 fn unknown_attributes(section: Section<'_>) -> impl Iterator<Item = Record<'_>> {

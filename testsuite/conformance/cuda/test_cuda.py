@@ -14,6 +14,10 @@ TARGETS = EVERY_TARGET if os.environ.get("GPULD_EVERY_TARGET") else ["sm_80", "s
 # `inputs` is compiled for sm_80 alone, and `cub` is slow to compile. From sm_100, nvlink makes up debug entries for
 # the copy in `weak-replaced` that has lost.
 FEWER_TARGETS = {"inputs": ["sm_80"], "cub": ["sm_90"], "weak-replaced": ["sm_80", "sm_90", "sm_90-12.9"]}
+# Each of these is about what happens on its recorded targets.
+FEWER_TARGETS |= {name: cases.Case(references.CASES / "cuda" / name).recorded_targets() for name in [
+    "constant-size", "dynamic-shared", "dynamic-shared-debug", "dynamic-shared-debug-info", "dynamic-shared-ptx",
+    "inherited-attributes", "inlined-lines", "input-order", "kernel-removal"]}
 SCRIPTS = references.ROOT / "scripts"
 
 

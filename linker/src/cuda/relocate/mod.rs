@@ -459,8 +459,9 @@ fn describe(analysis: &Analysis, describer: &mut Describer, failure: Failure) ->
     let subject = format!("relocation {kind} against {}", demangle(name));
     let error = |message: String| Diagnostic::error(Code::Relocation, message);
     let error = match problem {
-        Problem::UnknownType => unknown::with_toolkit(error(format!("unknown {subject}")), object)
-            .help("the object is damaged, or from a newer toolkit than gpuld knows"),
+        Problem::UnknownType => {
+            unknown::explain(error(format!("unknown {subject}")), &object.file, object.file.bytes)
+        }
         Problem::Removed => error(format!("{} is used, but is not in the output", demangle(name)))
             .help("take it out of the script's /DISCARD/, or discard its users too"),
         Problem::WrongSpace => error(format!("{subject} needs it in another memory space"))

@@ -1,8 +1,9 @@
 //! Which form of each module is linked: the nearest cubin for the target, or else its PTX.
 
-use super::modules::{Module, is_linked};
+use super::modules::{Module, already_linked, is_linked};
 use crate::base::workers::Workers;
 use crate::cuda::options::Options;
+use crate::cuda::unknown;
 use crate::input::codegen::{Codegen, Ptx};
 use crate::{Code, Diagnostic, Errors, Report, Result};
 use gpuld_formats::cuda::Arch;
@@ -11,7 +12,7 @@ use gpuld_formats::fatbin::{Entry, Kind};
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-/// The architecture to link for when none is named: the bare cubins', or the only one on module.
+/// The architecture to link for when none is named: the bare cubins', or the only one that the modules have.
 pub fn only_arch(modules: &[Module]) -> Result<Option<Arch>> {
     let wanted =
         || modules.iter().filter(|module| !module.file.on_demand || module.entries.is_empty());
@@ -61,7 +62,8 @@ fn forms<'o>(entries: impl Iterator<Item = &'o Entry<'o>>) -> String {
     let form = |entry: &Entry| match entry.kind {
         Kind::CUBIN => entry.arch.to_string(),
         Kind::PTX => format!("PTX for {}", entry.arch),
-        _ => format!("LTO IR for {}", entry.arch),
+        Kind::LTO_IR => format!("LTO IR for {}", entry.arch),
+        Kind(number) => format!("an entry of kind {number} for {}", entry.arch),
     };
     list(entries.map(form))
 }
@@ -71,7 +73,8 @@ pub fn best<'o, 'a>(module: &'o Module<'a>, target: Arch) -> Option<&'o Entry<'a
     let merit = |entry: &Entry| match entry.kind {
         Kind::CUBIN => entry.arch.links_for(target).then_some(2),
         Kind::PTX => entry.arch.compiles_for(target).then_some(1),
-        _ => entry.arch.compiles_for(target).then_some(0),
+        Kind::LTO_IR => entry.arch.compiles_for(target).then_some(0),
+        _ => None,
     };
     let suitable = module.entries.iter().rev().filter_map(|entry| Some((merit(entry)?, entry)));
     suitable
@@ -79,7 +82,7 @@ pub fn best<'o, 'a>(module: &'o Module<'a>, target: Arch) -> Option<&'o Entry<'a
         .map(|(_, entry)| entry)
 }
 
-/// By module: its cubin, if it has one for `target`. The runtime's waits for [`add_runtime`].
+/// By module: its cubin, if it has one for `target`. The runtime's is taken later, if at all.
 pub fn take_images<'a>(
     modules: &[Module<'a>],
     target: Arch,
@@ -88,6 +91,7 @@ pub fn take_images<'a>(
     workers: &Workers,
     report: &mut Report,
 ) -> Result<Vec<Option<Cow<'a, [u8]>>>> {
+    Errors(modules.iter().filter_map(|module| unknown_form(module, target)).collect()).check()?;
     let (misfits, fits): (Vec<_>, Vec<_>) = modules
         .iter()
         .filter(|module| !module.file.on_demand || module.entries.is_empty())
@@ -122,10 +126,28 @@ pub fn take_images<'a>(
             .map(cost)
             .fold(0, usize::saturating_add),
     );
-    Errors::gather(workers.map(modules, |module| match module.is_optional_runtime() {
-        true => Ok(None),
-        false => image(module, target, codegen),
-    }))
+    let mut images =
+        Errors::gather(workers.map(modules, |module| match module.is_optional_runtime() {
+            true => Ok(None),
+            false => image(module, target, codegen),
+        }))?;
+    for (module, image) in modules.iter().zip(&mut images) {
+        if image.take_if(|cubin| is_linked(cubin)).is_some() {
+            report.warn(already_linked(&module.file));
+        }
+    }
+    Ok(images)
+}
+
+/// An entry of an unknown kind may hold code that the module's cubin lacks.
+fn unknown_form(module: &Module, target: Arch) -> Option<Diagnostic> {
+    const KNOWN: [Kind; 4] = [Kind::CUBIN, Kind::PTX, Kind::LTO_IR, Kind::RELOCATABLE_PTX];
+    let mut unknown = module.entries.iter().filter(|entry| !KNOWN.contains(&entry.kind));
+    let Entry { kind, arch, .. } = unknown.find(|entry| entry.arch.compiles_for(target))?;
+    let message = format!("{}: unknown fatbin entry of kind {} for {arch}", module.file, kind.0);
+    let cubin = module.entries.iter().find(|entry| entry.kind == Kind::CUBIN);
+    let cubin = cubin.and_then(|entry| entry.contents().ok()).unwrap_or_default();
+    Some(unknown::explain(Diagnostic::error(Code::Unsupported, message), &module.file, &cubin))
 }
 
 pub fn image<'a>(
@@ -138,7 +160,7 @@ pub fn image<'a>(
         return Ok(module.entries.is_empty().then_some(file.bytes.into()));
     };
     match entry.kind {
-        Kind::CUBIN => Ok(Some(file.blame(entry.contents())?).filter(|cubin| !is_linked(cubin))),
+        Kind::CUBIN => Ok(Some(file.blame(entry.contents())?)),
         Kind::PTX => {
             let (text, options) =
                 (&file.blame(entry.contents())?, &String::from_utf8_lossy(entry.options));

@@ -37,7 +37,7 @@ pub fn select<'a>(
     report: &mut Report,
 ) -> Result<Selection<'a>> {
     let (_span, options) = (workers.span("select"), &all_options.cuda);
-    let mut contents = gather(files, options, workers, report)?;
+    let mut contents = gather(files, all_options, workers, report)?;
     let modules = &mut contents.modules;
     let arch = options.arch.map_or_else(|| only_arch(modules), |arch| Ok(Some(arch)))?;
     let images = match arch.filter(|_| modules.iter().any(|module| !module.entries.is_empty())) {
@@ -48,10 +48,6 @@ pub fn select<'a>(
         }
         None => modules.iter().map(|module| Some(module.file.bytes.into())).collect(),
     };
-    contents.has_unlisted_launches |= modules
-        .iter()
-        .zip(&images)
-        .any(|(module, image)| !module.lists_launches && image.is_some());
     let launches = hints::launches(&contents, options, all_options.no_repair);
     let modules = contents.modules;
     let dynamic_arrays = match arch.filter(|_| !all_options.no_repair) {

@@ -7,9 +7,9 @@
 //! that are named by their paths first, and then the `-l` libraries.
 
 use crate::base::workers::Workers;
-use crate::cuda::options::Options;
 use crate::input::InputFile;
-use crate::{Code, Diagnostic, Errors, Report, Result};
+use crate::{Code, Diagnostic, Errors, Options, Report, Result};
+use gpuld_formats::bitcode::{self, Bitcode};
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::Elf;
 use gpuld_formats::embedded::{Holds, nvcc};
@@ -24,8 +24,6 @@ pub struct Module<'a> {
     pub id: Option<&'a [u8]>,
     /// Empty for a bare cubin.
     pub entries: Vec<Entry<'a>>,
-    /// Its host object lists the kernels that it launches.
-    pub lists_launches: bool,
 }
 
 impl Module<'_> {
@@ -67,11 +65,7 @@ pub fn gather<'a>(
     let mut first_copies = foldhash::HashMap::default();
     all.modules.retain(|module| {
         if module.file.kind == FileKind::Cubin && is_linked(module.file.bytes) {
-            let warning = Diagnostic::warning(
-                Code::Unsupported,
-                format!("{} is already linked, and is left out", module.file),
-            );
-            report.warn(warning.file(&module.file).help("compile it with -rdc=true"));
+            report.warn(already_linked(&module.file));
             return false;
         }
         let Some(id) = module.id else { return true };
@@ -85,12 +79,17 @@ pub fn gather<'a>(
     Ok(all)
 }
 
+pub fn already_linked(file: &InputFile) -> Diagnostic {
+    let message = format!("{file} is already linked, and is left out");
+    Diagnostic::warning(Code::Unsupported, message).file(file).help("compile it with -rdc=true")
+}
+
 pub fn is_linked(cubin: &[u8]) -> bool {
     cubin.get(16..18) == Some(&elf::ET_EXEC.0.to_le_bytes())
 }
 
 fn open<'a>(file: InputFile<'a>, options: &Options) -> Result<Contents<'a>> {
-    let module = |entries| Module { file: file.clone(), id: None, entries, lists_launches: false };
+    let module = |entries| Module { file: file.clone(), id: None, entries };
     let modules = match (file.kind, ptx::Header::read(file.bytes)) {
         (FileKind::Cubin, _) => vec![module(Vec::new())],
         _ if file.is_nvptx_bitcode() => vec![module(Vec::new())],
@@ -103,6 +102,13 @@ fn open<'a>(file: InputFile<'a>, options: &Options) -> Result<Contents<'a>> {
             .collect(),
         (FileKind::HostElf, _) => return open_host_object(file, options),
         (_, Some(ptx)) => vec![module(vec![entry(Kind::PTX, file.blame(ptx.arch())?, file.bytes)])],
+        // nvlink passes over it, and so can remove a kernel whose address it takes.
+        _ if is_plain_host_bitcode(&file) => {
+            return Ok(Contents {
+                has_unlisted_launches: !options.no_repair,
+                ..Contents::default()
+            });
+        }
         // Host libraries hold all sorts of things.
         (FileKind::Other | FileKind::Bitcode | FileKind::AmdgpuElf, _) if file.member.is_some() => {
             Vec::new()
@@ -118,9 +124,21 @@ fn open<'a>(file: InputFile<'a>, options: &Options) -> Result<Contents<'a>> {
                 .into());
         }
     };
-    // nvlink takes any ELF file in an archive for a host object.
-    let has_unlisted_launches = file.member.is_some() && file.bytes.starts_with(&elf::ELFMAG);
+    // nvlink takes any ELF file in an archive for a host object, and passes over a linked cubin.
+    let has_unlisted_launches = match file.member {
+        Some(_) => !modules.is_empty() || file.bytes.starts_with(&elf::ELFMAG),
+        None => file.kind != FileKind::Cubin || !is_linked(file.bytes),
+    };
     Ok(Contents { modules, has_unlisted_launches, ..Contents::default() })
+}
+
+/// Whether the file is a host object from `clang -flto`, with no device code in it.
+fn is_plain_host_bitcode(file: &InputFile) -> bool {
+    let is_for_host = |bitcode: Bitcode| !bitcode.triple.starts_with("amdg");
+    file.kind == FileKind::Bitcode
+        && Bitcode::parse(file.bytes).is_ok_and(is_for_host)
+        && bitcode::section_contents(file.bytes, offload_binary::SECTION_NAME)
+            .is_ok_and(|images| images.is_empty())
 }
 
 fn entry(kind: Kind, arch: Arch, stored: &[u8]) -> Entry<'_> {
@@ -141,43 +159,47 @@ fn open_host_object<'a>(file: InputFile<'a>, options: &Options) -> Result<Conten
     let nvcc::Object { modules: nvcc_modules, linked_ids, kernels } =
         file.blame(nvcc::Object::read(&object))?;
     let (is_runtime, is_object) = (is_device_runtime(&file), object.header().e_type == elf::ET_REL);
-    let file = InputFile { on_demand: is_runtime && !options.keep_system_libraries, ..file };
+    let file = InputFile { on_demand: is_runtime && !options.cuda.keep_system_libraries, ..file };
     let mut modules = Vec::new();
     for nvcc::Module { id, entries } in
         nvcc_modules.into_iter().filter(|module| !module.entries.is_empty())
     {
-        modules.push(Module { file: file.clone(), id, entries, lists_launches: kernels.is_some() });
+        modules.push(Module { file: file.clone(), id, entries });
     }
-    let from_clang = |image: offload_binary::Entry<'a>| {
-        let kind = match FileKind::of(image.image) {
-            FileKind::Cubin => Kind::CUBIN,
-            FileKind::Bitcode => Kind::LTO_IR,
-            _ => Kind::PTX,
-        };
-        Some(entry(kind, image.arch().parse().ok()?, image.image))
-    };
-    let images: gpuld_formats::Result<Vec<_>> =
-        Holds::UnlinkedImages.in_file(&object).map(offload_binary::parse).collect();
-    let mut entries = file.blame(images)?.into_iter().flatten().filter_map(from_clang).peekable();
+    let mut entries = file.blame(clang_entries(&object))?.into_iter().peekable();
+    let has_clang_modules = entries.peek().is_some();
     // An object merged by `ld -r` holds several modules, so an architecture that recurs starts another.
     while entries.peek().is_some() {
         let mut archs = BTreeSet::new();
         let module =
             std::iter::from_fn(|| entries.next_if(|entry| archs.insert(entry.arch))).collect();
-        modules.push(Module {
-            file: file.clone(),
-            id: None,
-            entries: module,
-            lists_launches: false,
-        });
+        modules.push(Module { file: file.clone(), id: None, entries: module });
     }
     // A shared library can launch only the kernels of its own device link.
-    let has_unlisted_launches = kernels.is_none() && (is_object || file.member.is_some());
+    let has_unlisted_launches =
+        (kernels.is_none() || has_clang_modules) && (is_object || file.member.is_some());
     let contents = Contents { modules, linked_ids, has_unlisted_launches, ..Contents::default() };
     Ok(match kernels.filter(|_| is_object).unwrap_or_default() {
         kernels if is_runtime => Contents { launched_by_runtime: kernels, ..contents },
         kernels => Contents { launched: kernels, ..contents },
     })
+}
+
+/// The NVIDIA images of an object from clang's new driver, as if a fatbin held them.
+fn clang_entries<'a>(object: &Elf<'a>) -> gpuld_formats::Result<Vec<Entry<'a>>> {
+    let mut entries = Vec::new();
+    for section in Holds::UnlinkedImages.in_file(object) {
+        let images = offload_binary::parse(section)?.into_iter();
+        for image in images.filter(|image| image.triple().starts_with("nvptx")) {
+            let kind = match FileKind::of(image.image) {
+                FileKind::Cubin => Kind::CUBIN,
+                FileKind::Bitcode => Kind::LTO_IR,
+                _ => Kind::PTX,
+            };
+            entries.push(entry(kind, image.arch().parse()?, image.image));
+        }
+    }
+    Ok(entries)
 }
 
 fn is_device_runtime(file: &InputFile) -> bool {

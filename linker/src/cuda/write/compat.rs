@@ -31,7 +31,7 @@ pub fn contents(program: &Program, alive: &Alive, target: &Target) -> Vec<u8> {
             _ => attribute != OPPORTUNISTIC_FINALIZATION,
         });
     }
-    let fast_paths = fast_paths(program, alive, target.arch).map(u32::to_le_bytes);
+    let fast_paths = fast_paths(program, alive, target).map(u32::to_le_bytes);
     if target.is_cuda_13() {
         let is_specific = u16::from(target.arch.variant == Variant::Specific);
         let record = Record::immediate(nvinfo::FORMAT_BYTE, ACCELERATOR_TARGET, is_specific);
@@ -90,12 +90,12 @@ fn combine(attribute: u8, a: u16, b: u16) -> u16 {
 
 /// The other chips that can run the machine code as it is: those that every object with code
 /// allows. nvlink works this out for each function, so it may allow more once some are removed.
-fn fast_paths(program: &Program, alive: &Alive, arch: Arch) -> [u32; 2] {
+fn fast_paths(program: &Program, alive: &Alive, target: &Target) -> [u32; 2] {
     let of_object = |(object, unit): (&Object, &Unit)| {
         let record = records(unit.compat).find(|record| record.attribute == CAN_FASTPATH_FINALIZE);
         let mut words = record.into_iter().flat_map(|record| record.words());
         match Arch::of(&object.elf) {
-            Ok(own) if own.sm == arch.sm => {
+            Ok(own) if own.sm == target.arch.sm => {
                 record.map(|_| [(); 2].map(|()| words.next().unwrap_or(0)))
             }
             _ => Some([0; 2]),
@@ -105,9 +105,11 @@ fn fast_paths(program: &Program, alive: &Alive, arch: Arch) -> [u32; 2] {
     for id in program.function_ids().filter(|&id| alive.contains(id)) {
         has_code[program.function(id).file.index()] = true;
     }
+    // Where there is no code at all, CUDA 13.5 goes by every object.
+    let counts_all = target.is_at_least(Toolkit::CUDA_13_5) && !has_code.contains(&true);
     program
         .objects()
-        .filter(|(object, _)| has_code[object.id.index()])
+        .filter(|(object, _)| counts_all || has_code[object.id.index()])
         .filter_map(of_object)
         .reduce(|a, b| [a[0] & b[0], a[1] & b[1]])
         .unwrap_or([0; 2])

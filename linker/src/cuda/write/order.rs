@@ -228,8 +228,15 @@ impl Walk<'_, '_, '_> {
             .created
             .iter()
             .map(|&position| Key::Own(analysis.alive.kernels[position], Part::Literals));
-        let parameters =
-            analysis.alive.kernels.iter().map(|&kernel| Key::Own(kernel, Part::Parameters));
+        // The kernels' parameters follow the order of their code.
+        let parameters = self.found.events.iter().filter_map(|event| match *event {
+            Event::Section(CubinSection {
+                key: Key::Own(id, Part::Code),
+                relocation_table: None,
+                ..
+            }) => analysis.alive.position(id).map(|_| Key::Own(id, Part::Parameters)),
+            _ => None,
+        });
         let keys: Vec<_> = merged.chain(banks).chain(parameters).collect();
         let tables = workers.map(&keys, |key| {
             let out_sections =

@@ -7,7 +7,7 @@ use crate::base::workers::Workers;
 use crate::cuda::program::PerSymbol;
 use crate::cuda::program::roles::{Part, Space, View};
 use crate::cuda::relocate::fixups::RelocationTable;
-use crate::input::object::SymbolRef;
+use crate::input::object::{SectionId, SymbolRef};
 use gpuld_formats::cuda;
 use gpuld_formats::cuda::note::Toolkit;
 use gpuld_formats::elf::{Place, string_at};
@@ -266,10 +266,11 @@ impl Outline {
     /// Leaves the names of the symbols, then those that only Mercury has, then the prototypes.
     fn drop_unused_strings(&mut self, linked: &Linked) {
         let old = std::mem::replace(&mut self.strings, Strings::with_capacity(0)).bytes;
-        let mut moved = foldhash::HashMap::from_iter([(0, 0)]);
+        let mut moved = foldhash::HashMap::default();
         let mut keep = |offset: &mut u32| {
             let name = string_at(&old, *offset);
-            *offset = *moved.entry(*offset).or_insert_with(|| self.strings.add(&[name], false));
+            let add = || if name.is_empty() { 0 } else { self.strings.add(&[name], false) };
+            *offset = *moved.entry(*offset).or_insert_with(add);
         };
         self.symbols.iter_mut().for_each(|(_, [native, _])| keep(native));
         self.symbols[..self.mercury_symbol_count]
@@ -413,7 +414,13 @@ fn has_symbol(linked: &Linked, out_section: CubinSection) -> bool {
                 linked.window(kernel).is_none_or(|window| window.size + reserved != 0)
             }
             Key::Own(_, part) => part != Part::Info,
-            Key::Merged(_) => true,
+            // ptxas gives an empty debug section no symbol.
+            Key::Merged(id) => {
+                let merged = linked.memory.merged.get(id);
+                merged.space != Space::Debug
+                    || merged.pieces.is_empty()
+                    || merged.pieces.iter().any(|&piece| has_own_symbol(linked, piece))
+            }
             Key::Table(Table::SharedPool) => {
                 target.relocatable
                     || (linked.has_pool_variables() && linked.pool_size() + reserved != 0)
@@ -423,6 +430,11 @@ fn has_symbol(linked: &Linked, out_section: CubinSection) -> bool {
                 matches!(table, Table::CallGraph | Table::Prototypes | Table::RelocationActions)
             }
         }
+}
+
+fn has_own_symbol(linked: &Linked, section: SectionId) -> bool {
+    let (object, section) = linked.analysis.program.resolution.section(section);
+    object.symbols.iter().any(|symbol| symbol.place() == Place::Section(section.index()))
 }
 
 fn class(linked: &Linked, out_section: CubinSection) -> Class {

@@ -1,6 +1,9 @@
 //! What the cubin linker does beyond nvlink: errors, scripts, constructors and repairs.
 //! `parity.rs` compares the rest with nvlink's recorded output.
 
+mod inputs;
+mod unknown;
+
 use gpuld_formats::elf::{Elf, Place, Relocation, Relocations, Symbol};
 use gpuld_testsuite::Sandbox;
 use object::elf;
@@ -270,19 +273,6 @@ fn a_mercury_image_that_cannot_be_linked_is_dropped_with_a_warning() {
     assert!(
         Elf::parse(&cubin).unwrap().sections().all(|it| !it.has(gpuld_formats::cuda::SHF_MERCURY))
     );
-}
-
-#[test]
-fn an_unknown_relocation_is_an_error() {
-    let sandbox = case("data");
-    let mut damaged = sandbox.read("a.cubin");
-    let table =
-        Elf::parse(&damaged).unwrap().section_by_name(b".rel.text.run").unwrap().file_offset();
-    damaged[table as usize + 8] = 200;
-    sandbox.write("a.cubin", damaged);
-    sandbox
-        .gpuld("link a.cubin b.cubin -o out")
-        .fails_with(&["unknown relocation of type 200", "a.cubin"]);
 }
 
 #[test]

@@ -1,0 +1,1 @@
+__device__ int runtime_state = 5;

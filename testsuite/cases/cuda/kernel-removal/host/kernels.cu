@@ -1,0 +1,1 @@
+__global__ void by_address(int *out) { *out = 1; }
