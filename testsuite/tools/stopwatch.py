@@ -28,17 +28,21 @@ class Job:
     command: Command
 
     def run(self) -> float:
-        """The seconds that it took. `subprocess` would add a good part of a small link's time."""
+        """The seconds that it took."""
+        return self.times()[0]
+
+    def times(self) -> tuple[float, float]:
+        """Wall and processor seconds. `subprocess` would add a good part of a small link's time."""
         words = [str(word) for word in self.command]
         with contextlib.chdir(self.folder), tempfile.TemporaryFile() as log:
             redirections = [(os.POSIX_SPAWN_DUP2, log.fileno(), stream) for stream in (1, 2)]
             start = time.perf_counter()
-            _, status = os.waitpid(os.posix_spawn(words[0], words, ENVIRONMENT, file_actions=redirections), 0)
+            _, status, usage = os.wait4(os.posix_spawn(words[0], words, ENVIRONMENT, file_actions=redirections), 0)
             seconds = time.perf_counter() - start
             if status:
                 log.seek(0)
                 raise Failed(f"failed in {self.folder}: {shlex.join(words)}\n{log.read(2000).decode(errors='replace')}")
-        return seconds
+        return seconds, usage.ru_utime + usage.ru_stime
 
     def peak_mib(self) -> float:
         """The largest resident size of any of its processes. A child of ours would inherit Python's."""
@@ -61,3 +65,13 @@ def measure(jobs: list[Job], seconds: float) -> list[Measurement]:
         rounds.append([job.run() for job in jobs])
     return [Measurement(1000 * statistics.median(times), peak)
             for times, peak in zip(zip(*rounds, strict=True), peaks, strict=True)]
+
+
+def least_times(jobs: list[Job], seconds: float) -> list[tuple[float, float]]:
+    """The least wall and processor milliseconds of each job, which other work on the machine disturbs the least."""
+    rounds: list[list[tuple[float, float]]] = []
+    deadline = time.monotonic() + seconds
+    while len(rounds) < FEWEST_ROUNDS or (len(rounds) < MOST_ROUNDS and time.monotonic() < deadline):
+        rounds.append([job.times() for job in jobs])
+    return [(1000 * min(wall for wall, _ in times), 1000 * min(processor for _, processor in times))
+            for times in zip(*rounds, strict=True)]
