@@ -71,7 +71,7 @@ def cuda_links() -> Iterator[bytes]:
 def scripted_links() -> Iterator[tuple[str, Files, Files]]:
     """Links with their text files and their objects apart. No two links' objects share a name."""
     for vendor in ("amdgpu", "cuda"):
-        default = (ROOT / "linker/src" / vendor / "default.ld").read_bytes()
+        [default] = (path.read_bytes() for path in ROOT.glob(f"linker/src/{vendor}/**/default.ld"))
         for number, (line, files) in enumerate(links(vendor)):
             texts = {name: data for name, data in files.items() if not is_binary(data)}
             if not texts and number % 16 == 0:
@@ -131,6 +131,8 @@ class Target:
     sources: list[str]
 
     def dictionary(self) -> str:
+        if stale := [pattern for pattern in self.sources if not any(ROOT.glob(pattern))]:
+            raise FileNotFoundError(f"no source file is at {stale}")
         texts = (path.read_text() for pattern in self.sources for path in ROOT.glob(pattern))
         literals = (literal for text in texts for literal in re.findall(r'"([\w .+/=<>!&|:;{}()*-]{2,60})"', text))
         return "".join(sorted({f'"{word}"\n' for literal in literals for word in literal.split()}))
@@ -146,13 +148,13 @@ TARGETS = {
     "fatbin": Target(lambda: fixtures(f"{INPUTS}/*.fatbin", f"{INPUTS}/*.ptx", f"{INPUTS}/*.ltoir",
                                       "cuda/inputs/**/*.fatbin", "containers/recorded/cubins/out",
                                       "containers/recorded/old-spelling/out"),
-                     ["formats/src/fatbin/*.rs", "wrapper/src/inspect/ptx.rs"]),
+                     ["formats/src/fatbin/*.rs", "formats/src/ptx.rs"]),
     "amdgpu-code": Target(amdgpu_code, ["formats/src/amdgpu/metadata/*.rs"]),
     "scripts": Target(lambda: (folder(line, texts) for line, texts, _ in scripted_links()),
                       ["linker/src/script/**/*.rs"]),
-    "command-line": Target(command_lines, ["wrapper/src/cli/link/*.rs", "wrapper/src/cli/wrap/line.rs"]),
+    "command-line": Target(command_lines, ["wrapper/src/flags/**/*.rs", "wrapper/src/offload/hostlink/line.rs"]),
     "link-amdgpu": Target(lambda: whole_links("amdgpu", "--gc-sections --icf=all", EXPLAINING, "--emit-relocs -O2"),
-                          ["wrapper/src/cli/link/gnu.rs", "linker/src/amdgpu/**/*.rs"]),
-    "link-cuda": Target(cuda_links, ["linker/src/cuda/*.rs"]),
+                          ["wrapper/src/flags/link/gnu.rs", "linker/src/amdgpu/**/*.rs"]),
+    "link-cuda": Target(cuda_links, ["linker/src/cuda/**/*.rs"]),
     "wrap": Target(wraps, ["wrapper/src/offload/**/*.rs"]),
 }
