@@ -46,7 +46,7 @@ class Variable:
 @dataclass
 class Program:
     files: dict[str, str] = field(default_factory=dict)
-    ptxas_flags: list[str] = field(default_factory=list)
+    ptxas_flags: dict[str, list[str]] = field(default_factory=dict)
     link_flags: list[str] = field(default_factory=list)
 
 
@@ -63,6 +63,7 @@ class Generator:
             for space, feature, most in [("shared", "shared", 9), ("const", "constant", 5), ("global", "global", 5)]
             for n in range(rng.randint(1, most) if feature in self.features else 0)]
         self.line = 0
+        self.takes_a_kernel = False
         # A second stream, so that the rest of a program does not depend on these choices.
         self.extra = random.Random(f"extra {seed}")
         self.dynamic = {f"dynamic{n}": self.extra.choice([4, 16, 16, 64, 256]) for n in range(self.extra.randint(1, 3))}
@@ -81,9 +82,12 @@ class Generator:
 
     def program(self) -> Program:
         program = Program({f"{chr(ord('a') + file)}.ptx": self.file(file) for file in range(self.file_count)})
-        if self.random.random() < 0.2:
-            program.ptxas_flags.append("-lineinfo")
-        if self.random.random() < 0.15:
+        choices = [["-lineinfo"] if self.random.random() < 0.2 else []]
+        if self.extra.random() < 0.2:
+            choices = [[], ["-lineinfo"], *([] if self.regenerated else [["-g"]])]
+        program.ptxas_flags = {name: self.extra.choice(choices) for name in program.files}
+        # docs/cuda.md says how gpuld differs for an unused kernel whose address is taken.
+        if self.random.random() < 0.15 and not self.takes_a_kernel:
             program.link_flags.append(f"--kernels-used={self.random.choice(self.kernels).name}")
         if self.extra.random() < 0.15 and not self.regenerated:
             program.link_flags.append("-g")
@@ -96,14 +100,21 @@ class Generator:
         self.random.shuffle(defined)
         tables = [self.table(file, functions)] if functions and self.uses("pointers", 0.5) else []
         bodies = [self.definition(it, functions, variables) for it in defined]
+        kernels = [it.name for it in defined if it.parameters is None]
+        if kernels and self.extra.random() < 0.1:
+            tables.append(f".visible .global .align 8 .u64 kernel{file} = {self.address_of(kernels)};")
         words = set("\n".join(bodies + tables).translate(str.maketrans(",;[]+{}()", " " * 9)).split())
         lines = [".version 8.0", ".target sm_75", ".address_size 64", f'.file 1 "unit{file}.cu"']
         lines += [text for name, text in DRIVER_FUNCTIONS.items() if name in words]
         lines += [f".extern .shared .align {align} .b8 {name}[];" for name, align in self.dynamic.items() if name in words]
         lines += [f"{it.linkage if file in it.homes else '.extern'} {it.signature()};"
-                  for it in functions if it.name in words]
+                  for it in functions + self.kernels if it.name in words]
         lines += [self.variable(it, file) for it in variables if file in it.homes or it.name in words]
         return "\n".join(lines + tables + bodies) + "\n"
+
+    def address_of(self, kernels: list[str]) -> str:
+        self.takes_a_kernel = True
+        return self.extra.choice(kernels)
 
     def table(self, file: int, functions: list[Function]) -> str:
         entries = [it.name for it in self.random.choices(functions, k=self.random.randint(1, 3))]
@@ -130,6 +141,8 @@ class Generator:
             steps.append(f"mov.u64 %d1, {rng.choice(functions).name}; st.global.u64 [%d0], %d1;")
         if self.uses("pointers", 0.2 if it.parameters is None or "cycles" in self.features else 0.03):
             steps.append("ld.global.u64 %d1, [%d0+8];" + self.call("%d1", rng.choice(PROTOTYPES)))
+        if self.extra.random() < 0.05 and (kernels := [kernel.name for kernel in self.kernels if kernel.linkage]):
+            steps.append(f"mov.u64 %d1, {self.address_of(kernels)}; st.global.u64 [%d0], %d1;")
         steps += self.local_steps(has_copies=len(it.homes) > 1)
         rng.shuffle(steps)
         first = (it.parameters or ["b64"])[0]

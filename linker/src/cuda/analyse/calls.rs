@@ -70,9 +70,7 @@ impl<'a> Calls<'a> {
             .for_each(|function| is_in_code[function] = true);
         calls.overlooked.retain(|entry| !std::mem::replace(&mut address_taken[entry.from], true));
         calls.entries.extend(calls.overlooked.extract_if(.., |entry| is_in_code[entry.from]));
-        if repairs {
-            calls.recall_overlooked(program);
-        }
+        calls.recall_overlooked(program, repairs);
         calls.connect(program);
         calls
     }
@@ -82,8 +80,8 @@ impl<'a> Calls<'a> {
         self.graph = CallGraph::new(program.functions.len() + self.prototypes.len(), &edges);
     }
 
-    /// Counts the overlooked addresses that a variable holds.
-    fn recall_overlooked(&mut self, program: &Program) {
+    /// Counts the overlooked addresses that a variable holds. nvlink does so only for kernels.
+    fn recall_overlooked(&mut self, program: &Program, repairs: bool) {
         if self.overlooked.is_empty() {
             return;
         }
@@ -97,7 +95,10 @@ impl<'a> Calls<'a> {
                 is_held[program.resolution.winner(object, pointer.symbol)] = true
             });
         }
-        self.entries.extend(self.overlooked.extract_if(.., |entry| is_held[entry.from]));
+        let is_kernel =
+            |symbol| program.function_at(symbol).is_some_and(|id| program.function(id).is_kernel);
+        let counts = |entry: &mut Entry| is_held[entry.from] && (repairs || is_kernel(entry.from));
+        self.entries.extend(self.overlooked.extract_if(.., counts));
     }
 
     pub fn address_taken(&self, program: &Program) -> impl Iterator<Item = FunctionId> {

@@ -34,6 +34,7 @@ pub struct Analysis<'a> {
     pub options: &'a Options,
     /// By `GlobalId`: it stays undefined in the output.
     imported: Vec<bool>,
+    lines_start_with_rela: std::sync::OnceLock<bool>,
 }
 
 impl<'a> Analysis<'a> {
@@ -71,6 +72,7 @@ impl<'a> Analysis<'a> {
             alive,
             resources,
             imported: imported?,
+            lines_start_with_rela: Default::default(),
             options: &options.cuda,
         })
     }
@@ -85,13 +87,34 @@ impl<'a> Analysis<'a> {
         global.is_some_and(|id| self.imported[id.index()])
     }
 
-    /// Whether the debug entries of a weak copy that was the best so far outlive it. nvlink takes
-    /// them back together with the copy's own relocations, and so not if it has none. From sm_100
-    /// it makes up others for such a copy, and we leave none.
-    pub fn leaves_debug_entries(&self, copy: FunctionId) -> bool {
+    /// Whether nvlink takes back a relocation in a debug section when a better copy of a weak
+    /// function replaces `copy`. It does so together with the copy's own relocations, and so not if
+    /// there are none. From sm_100 it then makes up other entries for the copy, and we leave none.
+    pub fn takes_back(&self, copy: FunctionId, section: &[u8], has_addend: bool) -> bool {
         let object = self.program.object(self.program.function(copy).file);
         let mut tables = object.relocation_sections(object.section_index(self.program.code(copy)));
-        !self.target.has_mercury_layout() && !tables.any(|table| table.kind() == elf::SHT_RELA)
+        match has_addend {
+            true => {
+                self.target.has_mercury_layout()
+                    || tables.any(|table| table.kind() == elf::SHT_RELA)
+            }
+            false => {
+                section == b".debug_line" && tables.next().is_some() && self.lines_start_with_rela()
+            }
+        }
+    }
+
+    /// Whether the first relocation table for `.debug_line` in any object has addends, as that of
+    /// a file with inlined functions does.
+    fn lines_start_with_rela(&self) -> bool {
+        *self.lines_start_with_rela.get_or_init(|| {
+            let first = self.program.resolution.objects.iter().find_map(|object| {
+                object
+                    .relocation_sections(object.elf.section_by_name(b".debug_line")?.index())
+                    .next()
+            });
+            first.is_some_and(|table| table.kind() == elf::SHT_RELA)
+        })
     }
 
     pub fn check_kernels(&self, errors: &mut Errors, report: &mut Report) {

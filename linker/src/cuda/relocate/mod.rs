@@ -143,10 +143,11 @@ struct Planner<'p, 'a> {
 
 /// The section that is being relocated.
 struct Site<'s> {
+    /// Set for a debug section.
+    debug_name: Option<&'s [u8]>,
     bytes: &'s [u8],
     /// Set for code.
     function: Option<FunctionId>,
-    is_debug: bool,
     describes_code: bool,
     /// Its offsets count in a capsule's expansion, so its patches wait for [`place_in_capsule`].
     is_capsule: bool,
@@ -172,15 +173,16 @@ impl Planner<'_, '_> {
             let function =
                 if let Role::Own(function, Part::Code) = role { Some(function) } else { None };
             let is_debug = role == Role::Merged(Space::Debug);
+            let debug_name = is_debug.then(|| self.object.elf.section(index).name());
             // nvlink mistakes a constant bank for such a section, and so leaves pointers in it null.
             let describes_code = match role {
                 Role::Merged(Space::Constant(_)) => self.analysis.target.no_repair,
-                _ => is_debug && describes_code(self.object.elf.section(index).name()),
+                _ => debug_name.is_some_and(describes_code),
             };
             let site = Site {
+                debug_name,
                 bytes: section.data(),
                 function,
-                is_debug,
                 describes_code,
                 is_capsule: false,
             };
@@ -270,7 +272,8 @@ impl Planner<'_, '_> {
                 self.patch(site, relocation.offset, field, 0)?
             }
             (Action::ClearIfUnused(_), _) => {}
-            (_, Address::Removed) if site.is_debug || self.may_dangle(site, relocation) => {}
+            (_, Address::Removed)
+                if site.debug_name.is_some() || self.may_dangle(site, relocation) => {}
             (_, Address::Removed) => return Err(Problem::Removed),
             (Action::Operand(field), Address::Constant { bank, offset }) => {
                 self.apply(site, relocation, field, offset)?;
@@ -298,20 +301,17 @@ impl Planner<'_, '_> {
         Ok(())
     }
 
-    /// Whether the symbol is this object's copy of a weak function, and another has won. When a
-    /// later copy wins, nvlink takes back at most the debug relocations that have addends.
+    /// Whether the symbol is this object's copy of a weak function, and another has won.
     fn is_about_losing_copy(&self, site: &Site, relocation: Relocation) -> bool {
         let Analysis { program, calls, .. } = self.analysis;
         let copy =
             program.function_at(SymbolRef { file: self.object.id, index: relocation.symbol });
         copy.is_some_and(|copy| {
-            let is_taken_back = || {
-                site.is_debug
-                    && relocation.addend.is_some()
-                    && program.chosen_copy(copy) != copy
-                    && !self.analysis.leaves_debug_entries(copy)
+            let is_taken_back = |name| {
+                program.chosen_copy(copy) != copy
+                    && self.analysis.takes_back(copy, name, relocation.addend.is_some())
             };
-            !calls.was_chosen[copy as usize] || is_taken_back()
+            !calls.was_chosen[copy as usize] || site.debug_name.is_some_and(is_taken_back)
         })
     }
 

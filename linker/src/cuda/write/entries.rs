@@ -41,9 +41,11 @@ pub fn prototypes(linked: &Linked) -> Vec<(SymbolRef, u32)> {
         .iter()
         .filter(|entry| entry.part == callgraph::Part::AddressTaken)
         .for_each(|entry| is_listed[entry.from] = true);
+    // A kernel's prototype is empty, and only the call graph gives it.
     let declared = calls
         .declarations
         .iter()
+        .filter(|declaration| !calls.prototypes[declaration.prototype as usize].is_empty())
         .map(|declaration| (program.winner(declaration.symbol), declaration.prototype));
     let mut listed: Vec<_> = declared
         .filter(|&(symbol, _)| {

@@ -13,16 +13,16 @@ mod tables;
 
 use crate::base::workers::Workers;
 use crate::cuda::analyse::Analysis;
-use crate::cuda::program::roles::{Part, View};
+use crate::cuda::program::roles::{Part, Space, View};
 use crate::input::object::SymbolRef;
 use crate::{Code, Diagnostic, Output, Release, Result};
-use gpuld_formats::cuda;
+use gpuld_formats::cuda::{self, note::Toolkit};
 use gpuld_formats::elf::encoder;
 use headers::PROGRAM_HEADER_SIZE;
 use object::elf;
 use object::write::elf::{FileHeader, FileHeaderLayout, ProgramHeader, SectionHeader};
 use outline::{Outline, SectionEntry};
-use sections::{CubinSection, Key, Linked, Table};
+use sections::{CubinSection, Key, Linked, Piece, Table};
 use std::borrow::Cow;
 use tables::Tables;
 
@@ -189,17 +189,33 @@ impl Writer<'_, '_, '_> {
         Some(scratch)
     }
 
-    /// Mercury's data is the native data, under a second header.
-    fn is_alias(out_section: CubinSection, header: &SectionHeader) -> bool {
-        out_section.view == View::Mercury
-            && matches!(out_section.key, Key::Merged(_))
-            && header.sh_flags.0 & elf::SHF_ALLOC.0 != 0
+    /// Mercury's data is the native data, under a second header. From CUDA 13.5 so is a debug
+    /// section of which every object has one copy for both.
+    fn is_alias(&self, out_section: CubinSection) -> bool {
+        let (View::Mercury, Key::Merged(id), None) =
+            (out_section.view, out_section.key, out_section.relocation_table)
+        else {
+            return false;
+        };
+        let linked = self.tables.linked;
+        let Analysis { program, target, .. } = linked.analysis;
+        let has_one_copy = |piece: Piece| {
+            let [native, twin] = [View::Native, View::Mercury].map(|view| {
+                program
+                    .section_in(view, piece.file, piece.section)
+                    .map(|section| section.file_offset())
+            });
+            native == twin
+        };
+        linked.memory.merged.get(id).space != Space::Debug
+            || (target.is_at_least(Toolkit::CUDA_13_5)
+                && linked.pieces(out_section.key, View::Native).all(has_one_copy))
     }
 
-    fn stored_size(out_section: CubinSection, header: &SectionHeader) -> u64 {
+    fn stored_size(&self, out_section: CubinSection, header: &SectionHeader) -> u64 {
         let is_stored = header.sh_type != elf::SHT_NOBITS
             && !cuda::occupies_no_file_space(header.sh_type)
-            && !Self::is_alias(out_section, header);
+            && !self.is_alias(out_section);
         if is_stored { header.sh_size } else { 0 }
     }
 
@@ -208,7 +224,7 @@ impl Writer<'_, '_, '_> {
         let Tables { linked, outline } = self.tables;
         let mut end = HEADER_SIZE;
         for (position, &SectionEntry { out_section, .. }) in outline.sections.iter().enumerate() {
-            if Self::is_alias(out_section, &headers[position]) {
+            if self.is_alias(out_section) {
                 let native = outline.section_index(linked, out_section.key.native());
                 headers[position].sh_offset = headers[native as usize - 1].sh_offset;
                 continue;
@@ -219,7 +235,7 @@ impl Writer<'_, '_, '_> {
                 header.sh_info = single.info.unwrap_or(header.sh_info);
             }
             header.sh_offset = end.next_multiple_of(header.sh_addralign);
-            end = header.sh_offset.saturating_add(Self::stored_size(out_section, header));
+            end = header.sh_offset.saturating_add(self.stored_size(out_section, header));
             if end > LARGEST_FILE || header.sh_size > LARGEST_FILE << 8 {
                 let name = String::from_utf8_lossy(&linked.name(out_section).concat()).into_owned();
                 let error = Diagnostic::error(
@@ -302,7 +318,7 @@ impl Writer<'_, '_, '_> {
         {
             let stored = out_sections.iter().zip(headers).map(
                 |(&SectionEntry { out_section, .. }, header)| {
-                    (out_section, header.sh_offset, Self::stored_size(out_section, header))
+                    (out_section, header.sh_offset, self.stored_size(out_section, header))
                 },
             );
             let stored = stored.filter(|&(.., size)| size != 0);

@@ -115,6 +115,7 @@ impl Visit<'_, '_, '_> {
     fn is_still_undefined(&self, object: &Object, symbol: Symbol) -> bool {
         let mention = SymbolRef { file: object.id, index: symbol.index() };
         symbol.place() == Place::Undefined
+            && symbol.other().0 & cuda::STO_KERNEL == 0
             && self.linked.analysis.program.first_mention(mention) == mention
     }
 

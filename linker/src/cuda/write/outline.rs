@@ -2,7 +2,7 @@
 
 use super::entries;
 use super::order::{self, Event};
-use super::sections::{CubinSection, Key, Linked, Table};
+use super::sections::{CubinSection, Key, Linked, Table, is_made_local};
 use crate::base::workers::Workers;
 use crate::cuda::program::PerSymbol;
 use crate::cuda::program::roles::{Part, Space, View};
@@ -114,7 +114,7 @@ impl Outline {
         has_contents: impl Fn(Table) -> bool + Sync,
         workers: &Workers,
     ) -> Self {
-        let (program, created) = (&linked.analysis.program, order::walk(linked, workers));
+        let (program, mut created) = (&linked.analysis.program, order::walk(linked, workers));
         let names_size = program.objects().map(|(object, _)| object.symbols.strings().len()).sum();
         let mut strings = Strings::with_capacity(names_size);
         let prototypes = linked
@@ -141,6 +141,9 @@ impl Outline {
                 && !matches!(out_section.key, Key::Table(table) if !has_contents(table))
         };
         let late_symbols = outline.add_native(linked, &created.events, &exists, workers);
+        if linked.has_mercury {
+            created.globals.sort_by_key(|&symbol| !is_made_local(linked, symbol));
+        }
         for &symbol in &created.globals {
             outline.add_global(OutputSymbol::Input(symbol), program.symbol(symbol).name());
         }

@@ -11,6 +11,7 @@ use crate::cuda::relocate::fixups::{AllFixups, RelocationTable};
 use crate::cuda::symbol_kinds::{is_dynamic_shared, is_shared};
 use crate::input::object::{FileId, SectionId, SymbolRef};
 use gpuld_formats::cuda;
+use gpuld_formats::cuda::note::Toolkit;
 use gpuld_formats::elf::Place;
 
 /// A section of which the output has one, or one for each view.
@@ -369,4 +370,12 @@ pub fn is_kept(linked: &Linked, symbol: SymbolRef) -> bool {
             && outlives_layout(linked.analysis, symbol)
     };
     exists && (target.relocatable || is_wanted)
+}
+
+/// From CUDA 13.5, a shared variable that has moved into its only kernel's section turns local.
+/// Before sm_100 it keeps its place among the globals all the same.
+pub fn is_made_local(linked: &Linked, symbol: SymbolRef) -> bool {
+    linked.analysis.program.home(symbol) == Some(Role::SharedPool)
+        && linked.analysis.target.is_at_least(Toolkit::CUDA_13_5)
+        && linked.memory.shared.variable(symbol).is_some_and(|variable| !variable.is_overlaid)
 }

@@ -1,7 +1,7 @@
 //! Which symbols the output keeps, and their entries in either view's table.
 
 use super::outline::{Outline, OutputSymbol};
-use super::sections::{Key, Linked, Table};
+use super::sections::{Key, Linked, Table, is_made_local};
 use crate::cuda::analyse::Analysis;
 use crate::cuda::place::merged::{MergedOffset, SymbolValue};
 use crate::cuda::program::roles::{Part, Role, View};
@@ -9,7 +9,6 @@ use crate::cuda::symbol_kinds::is_dynamic_shared;
 use crate::input::object::SymbolRef;
 use crate::resolve::Location;
 use gpuld_formats::cuda;
-use gpuld_formats::cuda::note::Toolkit;
 use gpuld_formats::elf::Place;
 use object::elf::{self, SymbolBind, SymbolType};
 
@@ -42,7 +41,9 @@ pub fn write(linked: &Linked, outline: &Outline, view: View) -> SymbolTables {
     let writer = Writer { linked, outline, view };
     for (index, &(symbol, names)) in (1..).zip(&outline.symbols[..count]) {
         let Entry { binding, kind, other, place, value, size } = writer.entry(symbol);
-        let shown_binding = if writer.is_made_local(symbol) { elf::STB_LOCAL } else { binding };
+        let is_local =
+            matches!(symbol, OutputSymbol::Input(symbol) if is_made_local(linked, symbol));
+        let shown_binding = if is_local { elf::STB_LOCAL } else { binding };
         let (short, long) = match place {
             Place::Section(index) if index < elf::SHN_LORESERVE.into() => (index as u16, index),
             Place::Section(index) => (elf::SHN_XINDEX.0, index),
@@ -55,6 +56,7 @@ pub fn write(linked: &Linked, outline: &Outline, view: View) -> SymbolTables {
         tables.symbols.extend([shown_binding.0 << 4 | kind.0, other, low, high]);
         tables.symbols.extend([value, size].map(u64::to_le_bytes).as_flattened());
         tables.indices.extend(long.to_le_bytes());
+        let binding = if linked.has_mercury { shown_binding } else { binding };
         tables.locals_end = if binding == elf::STB_LOCAL
             && (counts_late_locals || index as usize <= outline.mercury_symbol_count)
         {
@@ -78,15 +80,6 @@ impl Writer<'_, '_, '_> {
             0 => Place::Absolute,
             index => Place::Section(index),
         }
-    }
-
-    /// From CUDA 13.5, a shared variable that has moved into its only kernel's section turns local,
-    /// though it keeps its place among the globals.
-    fn is_made_local(&self, symbol: OutputSymbol) -> bool {
-        let (OutputSymbol::Input(symbol), linked) = (symbol, self.linked) else { return false };
-        linked.analysis.target.is_at_least(Toolkit::CUDA_13_5)
-            && linked.analysis.program.home(symbol) == Some(Role::SharedPool)
-            && linked.memory.shared.variable(symbol).is_some_and(|variable| !variable.is_overlaid)
     }
 
     fn entry(&self, symbol: OutputSymbol) -> Entry {
