@@ -281,3 +281,11 @@ fn why_live_names_the_kernel() {
         case("calls").gpuld("link a.cubin b.cubin c.cubin --why-live=_Z6triplei -o out").succeeds();
     assert!(answer.contains("triple_plus_one(int)") && answer.contains("is a kernel"), "{answer}");
 }
+
+#[test]
+fn the_address_of_a_weak_kernel_counts_where_its_copy_lost() {
+    let sandbox = case("weak-kernels");
+    link(&sandbox, "c.cubin --no-repair");
+    let dump = sandbox.gpuld("dump out").succeeds();
+    assert!(dump.contains("_Z4fillIiEvPT_ address-taken"), "{dump}");
+}
