@@ -81,7 +81,7 @@ impl OffloadKind {
             Self::OLD_HIP => Self::Hip,
             _ => Self::NAMED
                 .into_iter()
-                .find(|it| it.number() == number)
+                .find(|kind| kind.number() == number)
                 .unwrap_or(Self::Other(number)),
         }
     }

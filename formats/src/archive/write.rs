@@ -18,7 +18,9 @@ pub fn write<'a>(members: Vec<(Vec<u8>, Parts<'a>)>) -> Result<Parts<'a>> {
     let mut symbols = Index::default();
     let mut body = Parts::default();
     for (mut name, contents) in members {
-        name.iter_mut().filter(|it| matches!(it, b'/' | b'\\' | ..b' ')).for_each(|it| *it = b'_');
+        name.iter_mut()
+            .filter(|byte| matches!(byte, b'/' | b'\\' | ..b' '))
+            .for_each(|byte| *byte = b'_');
         name.push(b'/');
         if name.len() > MAX_SHORT_NAME + 1 {
             let reference = format!("/{}", long_names.len()).into_bytes();
@@ -97,9 +99,12 @@ impl Index {
 fn definitions(object: &[u8]) -> Result<Vec<&[u8]>> {
     if FileKind::of(object) == FileKind::Bitcode {
         let symbols = Bitcode::parse(object)?.symbols.into_iter();
-        return Ok(symbols.filter(|it| it.is_defined()).map(|it| it.name).collect());
+        return Ok(symbols
+            .filter(|symbol| symbol.is_defined())
+            .map(|symbol| symbol.name)
+            .collect());
     }
     let symbols = Elf::parse(object)?.symbols(object::elf::SHT_SYMTAB)?.iter();
-    let defined = symbols.filter(|it| !it.is_local() && it.place() != Place::Undefined);
-    Ok(defined.map(|it| it.name()).collect())
+    let defined = symbols.filter(|symbol| !symbol.is_local() && symbol.place() != Place::Undefined);
+    Ok(defined.map(|symbol| symbol.name()).collect())
 }

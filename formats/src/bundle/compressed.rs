@@ -90,7 +90,8 @@ pub(super) fn measure(bytes: &[u8]) -> Result<u64> {
         _ => {
             let mut decoder = flate2::bufread::ZlibDecoder::new(stream);
             let mut limited = io::Read::take(&mut decoder, header.expanded_size + 1);
-            io::copy(&mut limited, &mut io::sink()).map_err(|it| Error::malformed(WHAT, it))?;
+            io::copy(&mut limited, &mut io::sink())
+                .map_err(|error| Error::malformed(WHAT, error))?;
             decoder.total_in()
         }
     };

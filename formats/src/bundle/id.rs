@@ -62,7 +62,7 @@ impl<'a> EntryId<'a> {
         (self.kind == target.kind || (is_like_hip(self) && is_like_hip(target)))
             && self.canonical_triple() == target.canonical_triple()
             && self.processor() == target.processor()
-            && self.features().all(|feature| target.features().any(|it| it == feature))
+            && self.features().all(|feature| target.features().any(|set| set == feature))
     }
 
     /// Two IDs for one processor between which a runtime could not choose, because the second sets
@@ -90,8 +90,9 @@ impl<'a> EntryId<'a> {
 /// compares text, and wants the environment after `amdhsa` empty.
 impl fmt::Display for EntryId<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [arch, vendor, system, environment] =
-            self.triple.map(|it| if it.is_empty() && !self.is_short { "unknown" } else { it });
+        let [arch, vendor, system, environment] = self
+            .triple
+            .map(|field| if field.is_empty() && !self.is_short { "unknown" } else { field });
         let environment = if system == "amdhsa" { "" } else { environment };
         write!(f, "{}-{arch}-{vendor}-{system}-{environment}-{}", self.kind, self.target_id)
     }

@@ -87,7 +87,7 @@ impl EntryHeader {
     fn arch(&self) -> Result<Arch> {
         let sm = self.sm.try_into().map_err(|_| Error::malformed(WHAT, "impossible SM number"))?;
         let variant = VARIANT_FLAGS.iter().find(|(_, flag)| self.flags & flag != 0);
-        Ok(Arch { sm, variant: variant.map_or(Variant::Plain, |it| it.0) })
+        Ok(Arch { sm, variant: variant.map_or(Variant::Plain, |&(variant, _)| variant) })
     }
 }
 

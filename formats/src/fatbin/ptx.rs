@@ -24,7 +24,7 @@ pub(super) fn strip(text: &[u8]) -> Result<Vec<u8>> {
             }
             [b'"', ..] => (string_size(rest), string_size(rest)),
             [_, tail @ ..] if first.is_ascii_whitespace() => {
-                (1, 1 + tail.iter().take_while(|it| is_blank(it)).count())
+                (1, 1 + tail.iter().take_while(|byte| is_blank(byte)).count())
             }
             _ => (1, 1),
         };

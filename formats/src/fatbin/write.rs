@@ -91,7 +91,10 @@ impl<'a> Image<'a> {
     }
 
     fn new(kind: Kind, arch: Arch, version: (u16, u16), payload: Cow<'a, [u8]>) -> Self {
-        let variant = VARIANT_FLAGS.iter().find(|it| it.0 == arch.variant).map_or(0, |it| it.1);
+        let variant = VARIANT_FLAGS
+            .iter()
+            .find(|(known, _)| *known == arch.variant)
+            .map_or(0, |&(_, flag)| flag);
         let flags = flags::BITS_64 | flags::LINUX_HOST | variant;
         Self {
             kind,

@@ -3,8 +3,8 @@
 use super::targets::{Environment, Linked, Report, Schedule, words_for};
 use crate::flags::dlink::Options;
 use crate::flags::link::Request;
-use crate::offload::dlink::{self, FatbinStyle, Registration};
-use crate::offload::{Host, Target};
+use crate::offload::dlink::{self, FatbinStyle};
+use crate::offload::{Host, Target, pin};
 use foldhash::HashMap;
 use gpuld_formats::cuda::Arch;
 use gpuld_linker::base::path::joined;
@@ -126,9 +126,8 @@ fn finish(
         deliver(&saved_name(options, "fatbin"), &fatbin.slices())?;
     }
     let modules: IndexSet<_> = cubins.iter().flat_map(|(_, cubin)| cubin.modules.clone()).collect();
-    let (host, modules) = (host(options, files)?, &Vec::from_iter(modules));
-    let object =
-        Registration { host, modules, pin: &options.pin, files }.object(fatbin, warnings)?;
+    let pinned = pin::sections(&options.pin, dlink::PIN_ALIGN, files, warnings)?;
+    let object = dlink::object(fatbin, &Vec::from_iter(modules), &pinned, host(options, files)?)?;
     deliver(&options.output, &object.contents.slices())
 }
 

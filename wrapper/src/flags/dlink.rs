@@ -104,12 +104,14 @@ impl Options {
 
     /// The real architectures that are named; empty if the inputs are to tell.
     pub fn architectures(&self) -> Result<BTreeSet<Arch>> {
-        let codes =
-            self.gencode.iter().map(|spec| spec.split_once("code=").map_or(&**spec, |it| it.1));
+        let codes = self
+            .gencode
+            .iter()
+            .map(|spec| spec.split_once("code=").map_or(&**spec, |(_, codes)| codes));
         let lists = codes.chain(self.arch.iter().chain(&self.code).map(String::as_str));
         let names = lists.flat_map(|list| list.split([',', '[', ']', '"', '\\']));
         let names: Vec<_> =
-            names.filter(|it| !["", "all", "all-major", "native"].contains(it)).collect();
+            names.filter(|name| !["", "all", "all-major", "native"].contains(name)).collect();
         let mut real = BTreeSet::new();
         for name in &names {
             let arch: Arch = name

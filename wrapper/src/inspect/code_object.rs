@@ -20,8 +20,9 @@ pub fn descriptors<'a>(file: &Elf<'a>) -> Result<Vec<(Symbol<'a>, Descriptor)>> 
         let offset = symbol.value().checked_sub(section.address())?;
         Some((symbol, Descriptor::parse(section.data(), offset).ok()?))
     };
-    let is_descriptor =
-        |it: &Symbol| it.kind() == elf::STT_OBJECT && it.name().ends_with(descriptor::SUFFIX);
+    let is_descriptor = |symbol: &Symbol| {
+        symbol.kind() == elf::STT_OBJECT && symbol.name().ends_with(descriptor::SUFFIX)
+    };
     Ok(best_symbols(file)?.iter().filter(is_descriptor).filter_map(read).collect())
 }
 
@@ -29,8 +30,8 @@ pub fn descriptors<'a>(file: &Elf<'a>) -> Result<Vec<(Symbol<'a>, Descriptor)>> 
 pub fn all_notes<'a>(file: &Elf<'a>) -> Result<Vec<(Note<'a>, bool)>> {
     let sections = file.sections().filter(|section| section.kind() == elf::SHT_NOTE);
     let segments = file.segments()?.into_iter().filter(|segment| segment.p_type == elf::PT_NOTE);
-    let spans = (sections.map(|it| (false, it.file_offset(), it.size(), it.align())))
-        .chain(segments.map(|it| (true, it.p_offset, it.p_filesz, it.p_align)));
+    let spans = (sections.map(|part| (false, part.file_offset(), part.size(), part.align())))
+        .chain(segments.map(|part| (true, part.p_offset, part.p_filesz, part.p_align)));
     let mut by_position = BTreeMap::new();
     for (is_segment, offset, size, align) in spans {
         for note in notes(Error::slice(file.bytes(), offset, size, "a note")?, align)? {

@@ -56,11 +56,9 @@ fn compare_images(first: &Image, second: &Image, scope: Scope) -> Result<String>
         }
         for (sign, these, others) in [('-', &a, &b), ('+', &b, &a)] {
             let unmatched = these.iter().skip(others.len());
-            text.extend(
-                unmatched.map(|it| {
-                    format!("{sign} {title} {}", it.summary).trim_end().to_owned() + "\n"
-                }),
-            );
+            text.extend(unmatched.map(|subject| {
+                format!("{sign} {title} {}", subject.summary).trim_end().to_owned() + "\n"
+            }));
         }
     }
     Ok(text)

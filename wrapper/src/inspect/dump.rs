@@ -22,7 +22,7 @@ pub fn text(images: &[Image], scope: Scope) -> Result<String> {
 pub(super) fn titled<'i, 'a>(images: &'i [Image<'a>]) -> Result<Vec<(String, &'i Image<'a>)>> {
     let title = |image: &Image| format!("image {} {}", image.format.name(), image.target);
     let mut titled: Vec<_> =
-        images.iter().map(|it| (title(it).trim_end().to_owned(), it)).collect();
+        images.iter().map(|image| (title(image).trim_end().to_owned(), image)).collect();
     titled.sort_by(|a, b| a.0.cmp(&b.0));
     for alike in titled.chunk_by_mut(|a, b| a.0 == b.0).filter(|alike| alike.len() > 1) {
         // The order of a host link's inputs does not count either.

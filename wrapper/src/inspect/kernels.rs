@@ -62,7 +62,8 @@ pub fn of_cubin(file: &Elf) -> Result<Vec<Kernel>> {
 /// A kernel may lack its metadata or, after garbage collection, all but that.
 pub fn of_code_object(file: &Elf) -> Result<Vec<Kernel>> {
     let mut kernels = IndexMap::<&[u8], Kernel, foldhash::fast::RandomState>::default();
-    for (note, _) in code_object::all_notes(file)?.iter().filter(|it| metadata::is_metadata(&it.0))
+    for (note, _) in
+        code_object::all_notes(file)?.iter().filter(|(note, _)| metadata::is_metadata(note))
     {
         for entry in Metadata::parse(note.description)?.kernels.into_iter().flatten() {
             // Of several entries, the runtime takes the last.
@@ -81,7 +82,7 @@ pub fn of_code_object(file: &Elf) -> Result<Vec<Kernel>> {
         );
     }
     for symbol in
-        code_object::best_symbols(file)?.iter().filter(|it| it.place() != Place::Undefined)
+        code_object::best_symbols(file)?.iter().filter(|symbol| symbol.place() != Place::Undefined)
     {
         if let Some(kernel) = kernels.get_mut(symbol.name()) {
             kernel.code_size = Some(symbol.size());
@@ -123,6 +124,7 @@ pub fn of_host_device(file: &Elf) -> Result<Vec<Kernel>> {
             && !symbol.is_local()
             && symbol.name().starts_with(b"__omp_offloading_")
     };
-    let kernel = |it: Symbol| Kernel { code_size: Some(it.size()), ..Kernel::named(it.name()) };
+    let kernel =
+        |symbol: Symbol| Kernel { code_size: Some(symbol.size()), ..Kernel::named(symbol.name()) };
     Ok(regions.filter(is_region).map(kernel).collect())
 }

@@ -60,14 +60,14 @@ type Column = (&'static str, fn(&Kernel) -> String);
 
 /// The numbers that an image of this format states, under its vendor's names.
 fn columns(format: Format) -> Vec<Column> {
-    let code: Column = ("code", |it| number(it.code_size));
+    let code: Column = ("code", |kernel| number(kernel.code_size));
     let stack: Column = ("stack", stack);
-    let parameters: Column = ("params", |it| number(it.parameters));
-    let registers: fn(&Kernel) -> String = |it| number(it.registers);
-    let shared: fn(&Kernel) -> String = |it| number(it.shared);
+    let parameters: Column = ("params", |kernel| number(kernel.parameters));
+    let registers: fn(&Kernel) -> String = |kernel| number(kernel.registers);
+    let shared: fn(&Kernel) -> String = |kernel| number(kernel.shared);
     match format {
         Format::Amdgpu => {
-            let sgprs: Column = ("sgprs", |it| number(it.sgprs));
+            let sgprs: Column = ("sgprs", |kernel| number(kernel.sgprs));
             vec![code, ("vgprs", registers), sgprs, stack, ("lds", shared), parameters]
         }
         Format::Cubin => {

@@ -152,7 +152,7 @@ impl ImageReport {
             _ => kernels::of_host_device(file)?,
         };
         // Mercury sections are a second encoding, and some share their bytes with the first.
-        for section in file.sections().filter(|it| !it.has(cuda::SHF_MERCURY)) {
+        for section in file.sections().filter(|section| !section.has(cuda::SHF_MERCURY)) {
             let total = match section.has(elf::SHF_ALLOC) {
                 true if section.has(elf::SHF_EXECINSTR) => &mut self.sizes.code,
                 true if is_data(section) => &mut self.sizes.data,
@@ -178,15 +178,16 @@ fn is_debug(section: Section) -> bool {
 
 /// Largest first. An alias, or a function that lies inside a kernel, is left out.
 fn symbols(file: &Elf, kernels: &[Kernel]) -> gpuld_formats::Result<Vec<Symbol>> {
-    let kernels: foldhash::HashSet<_> = kernels.iter().map(|it| it.name.as_bytes()).collect();
+    let kernels: foldhash::HashSet<_> =
+        kernels.iter().map(|kernel| kernel.name.as_bytes()).collect();
     let stored = code_object::best_symbols(file)?.iter().filter_map(|symbol| {
         let Place::Section(index) = symbol.place() else { return None };
         let is_stored = file.section(index).has_bytes() && file.section(index).has(elf::SHF_ALLOC);
         (is_stored && symbol.size() > 0).then_some((index, symbol))
     });
     let mut stored: Vec<_> = stored.collect();
-    stored.sort_by_key(|(index, it)| {
-        (*index, it.value(), Reverse(it.size()), !kernels.contains(it.name()))
+    stored.sort_by_key(|(index, symbol)| {
+        (*index, symbol.value(), Reverse(symbol.size()), !kernels.contains(symbol.name()))
     });
     let (mut symbols, mut end) = (Vec::new(), (0, 0));
     for (index, symbol) in stored {
@@ -222,8 +223,10 @@ fn duplicates(images: &[ImageReport]) -> Vec<Duplicate> {
     }
     let duplicate =
         |((name, target, _), copies): ((&String, &String, _), Vec<(usize, &Kernel)>)| {
-            let images: Vec<_> =
-                copies.iter().flat_map(|&(index, it)| vec![index; 1 + it.repeats]).collect();
+            let images: Vec<_> = copies
+                .iter()
+                .flat_map(|&(index, kernel)| vec![index; 1 + kernel.repeats])
+                .collect();
             let sizes = || copies.iter().filter_map(|(_, kernel)| kernel.code_size);
             (images.len() > 1).then(|| Duplicate {
                 name: name.clone(),

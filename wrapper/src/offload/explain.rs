@@ -45,7 +45,7 @@ fn name_referrers(error: Diagnostic, job: &Job) -> Diagnostic {
     let Some(name) = &error.symbol else { return error };
     let refers = |file: &&InputFile| {
         file.kind == FileKind::Bitcode
-            && names(file, Role::Reference).any(|it| it == name.as_bytes())
+            && names(file, Role::Reference).any(|used| used == name.as_bytes())
     };
     let referrers: Vec<_> = job.files.iter().filter(refers).map(InputFile::to_string).collect();
     if referrers.is_empty() {
@@ -65,9 +65,10 @@ pub fn uses_of_other_links(objects: &[InputFile], files: &[InputFile]) -> Errors
         // told apart by the host side not exporting them.
         let tables = binaries
             .flatten()
-            .filter_map(|it| Elf::parse(it.image).ok()?.symbols(elf::SHT_SYMTAB).ok());
-        let symbols =
-            tables.flat_map(|table| table.iter()).filter(|it| it.place() != Place::Undefined);
+            .filter_map(|entry| Elf::parse(entry.image).ok()?.symbols(elf::SHT_SYMTAB).ok());
+        let symbols = tables
+            .flat_map(|table| table.iter())
+            .filter(|symbol| symbol.place() != Place::Undefined);
         let in_images: HashSet<_> = symbols.map(|symbol| symbol.name()).collect();
         if !in_images.is_empty() {
             elsewhere.extend(names(file, Role::Definition).filter(|name| in_images.contains(name)));
@@ -81,7 +82,7 @@ pub fn uses_of_other_links(objects: &[InputFile], files: &[InputFile]) -> Errors
         elsewhere.remove(name);
     }
     for object in objects {
-        for name in names(object, Role::Reference).filter(|it| elsewhere.remove(it)) {
+        for name in names(object, Role::Reference).filter(|name| elsewhere.remove(name)) {
             let error = Diagnostic::error(
                 Code::UndefinedSymbol,
                 format!("undefined symbol: {}", demangle(name)),
@@ -97,13 +98,15 @@ fn name_definers(error: Diagnostic, files: &[InputFile]) -> Diagnostic {
     let quoted = [b"\0", name.as_bytes(), b"\0"].concat();
     let is_in_image =
         |file| linked_images(file).any(|images| memchr::memmem::find(images, &quoted).is_some());
-    let is_in_host = |file| names(file, Role::Definition).any(|it| it == name.as_bytes());
+    let is_in_host = |file| names(file, Role::Definition).any(|defined| defined == name.as_bytes());
     let (closed, open): (Vec<_>, Vec<_>) =
         files.iter().partition(|file| linked_images(file).next().is_some());
     let definer = closed.iter().find(|&&file| is_in_image(file) || is_in_host(file));
     let note = if let Some(file) = definer {
         format!("it is defined only in {}, whose device code is already linked", describe(file))
-    } else if let Some(file) = open.iter().find(|&&it| is_shared_library(it) && is_in_host(it)) {
+    } else if let Some(file) =
+        open.iter().find(|&&file| is_shared_library(file) && is_in_host(file))
+    {
         return error.note(format!("it is defined only in {}, for the host", describe(file)));
     } else if !closed.is_empty() {
         // A function that nothing in its own link called has left no trace there.

@@ -11,7 +11,7 @@ use gpuld_linker::{Code, Diagnostic, Extraction, Input, Result, Source};
 use object::elf;
 use std::collections::BTreeSet;
 
-/// A host file with device code.
+/// A host file that carries device code.
 pub struct Carrier<'f, 'a> {
     pub file: &'f InputFile<'a>,
     /// Whether the host link includes it. If not, only device code can ask for its images.
@@ -74,24 +74,31 @@ pub fn jobs<'a>(carriers: &[Carrier<'_, 'a>], requested: &[Target]) -> Result<Ve
 /// The targets of the plain objects. A library is often built for many more, so a member adds its own
 /// only where they are requested, or where its code would otherwise be in no link at all.
 fn named_targets(taken: &[&Carrier], requested: &[Target]) -> Result<BTreeSet<Target>> {
-    let images =
-        || taken.iter().flat_map(|it| it.images.iter().map(move |image| (it, image.target)));
+    let images = || {
+        taken
+            .iter()
+            .flat_map(|carrier| carrier.images.iter().map(move |image| (carrier, image.target)))
+    };
     let mut targets = BTreeSet::new();
     for (carrier, target) in images() {
         targets.extend(
-            requested.iter().filter(|&&it| target.is_generic() && target.fit(it).is_some()),
+            requested.iter().filter(|&&wanted| target.is_generic() && target.fit(wanted).is_some()),
         );
         if !target.is_generic() && (!carrier.file.on_demand || requested.contains(&target)) {
             targets.insert(target);
         }
     }
-    let is_homeless = |carrier: &Carrier, platform: Target, targets: &BTreeSet<Target>| {
-        !targets.iter().any(|&it| it.platform() == platform && carrier.best_fit(it).is_some())
+    let fits_none = |carrier: &Carrier, platform: Target, targets: &BTreeSet<Target>| {
+        !targets
+            .iter()
+            .any(|&target| target.platform() == platform && carrier.best_fit(target).is_some())
     };
-    let homeless = images().filter(|(it, target)| is_homeless(it, target.platform(), &targets));
-    let (generic, specific): (Vec<_>, Vec<_>) = homeless.partition(|(_, it)| it.is_generic());
+    let unserved =
+        images().filter(|(carrier, target)| fits_none(carrier, target.platform(), &targets));
+    let (generic, specific): (Vec<_>, Vec<_>) =
+        unserved.partition(|(_, target)| target.is_generic());
     targets.extend(specific.into_iter().map(|(_, target)| target));
-    match generic.into_iter().find(|(it, target)| is_homeless(it, *target, &targets)) {
+    match generic.into_iter().find(|(carrier, target)| fits_none(carrier, *target, &targets)) {
         None => Ok(targets),
         Some((Carrier { file, .. }, _)) => {
             let message =
@@ -107,8 +114,10 @@ fn named_targets(taken: &[&Carrier], requested: &[Target]) -> Result<BTreeSet<Ta
 fn settle_features(named: BTreeSet<Target>, taken: &[&Carrier]) -> BTreeSet<Target> {
     let merged = named.iter().flat_map(|a| named.iter().filter_map(|&b| a.merge(b)));
     let candidates: BTreeSet<_> = merged.chain(named.iter().copied()).collect();
-    let served = |target| taken.iter().map(|it| it.images_for(target).len()).sum::<usize>();
-    let candidates: Vec<_> = candidates.into_iter().map(|it| (it, served(it))).collect();
+    let served =
+        |target| taken.iter().map(|carrier| carrier.images_for(target).len()).sum::<usize>();
+    let candidates: Vec<_> =
+        candidates.into_iter().map(|target| (target, served(target))).collect();
     let is_wanted = |&&(target, count): &&(Target, usize)| {
         candidates.iter().all(|&(other, others)| {
             let gives_way = other.narrows(target) && others > count;
@@ -129,7 +138,8 @@ fn job<'a>(target: Target, carriers: &[Carrier<'_, 'a>]) -> Job<'a> {
         if carrier.is_taken {
             triples.extend(images.iter().map(|image| image.triple));
             languages.extend(images.iter().filter_map(|image| image.language));
-            features.extend(images.iter().map(|it| it.features).filter(|it| !it.is_empty()));
+            features
+                .extend(images.iter().map(|image| image.features).filter(|list| !list.is_empty()));
             let is_same_vendor = |image: &Image| image.target.platform() == target.platform();
             if images.is_empty() && carrier.images.iter().any(is_same_vendor) {
                 left_out.push(carrier.file.to_string());
@@ -157,7 +167,7 @@ impl<'a> Carrier<'_, 'a> {
         let fit = |image: &Image| image.target.fit(target);
         let best = self.best_fit(target);
         let mut images: Vec<_> =
-            self.images.iter().copied().filter(|it| fit(it).is_some()).collect();
+            self.images.iter().copied().filter(|image| fit(image).is_some()).collect();
         if images.iter().all(|image| fit(image) == best) || !self.has_several_sources() {
             images.retain(|image| fit(image) == best);
             return images;
@@ -170,7 +180,11 @@ impl<'a> Carrier<'_, 'a> {
             let is_new = |names: &Vec<_>| !names.iter().all(|name| defined.contains(name));
             let is_best = fit(&equals[0]) == best;
             chosen.extend(
-                equals.iter().zip(&names).filter(|it| is_best || is_new(it.1)).map(|it| *it.0),
+                equals
+                    .iter()
+                    .zip(&names)
+                    .filter(|(_, names)| is_best || is_new(names))
+                    .map(|(image, _)| *image),
             );
             defined.extend(names.into_iter().flatten());
         }
@@ -183,6 +197,7 @@ impl<'a> Carrier<'_, 'a> {
 
     fn has_several_sources(&self) -> bool {
         let symbols = Elf::parse(self.file.bytes).and_then(|file| file.symbols(elf::SHT_SYMTAB));
-        symbols.is_ok_and(|all| all.iter().filter(|it| it.kind() == elf::STT_FILE).count() > 1)
+        symbols
+            .is_ok_and(|all| all.iter().filter(|symbol| symbol.kind() == elf::STT_FILE).count() > 1)
     }
 }

@@ -4,7 +4,9 @@
 //! 2. The caller links each job, for that may need a compiler.
 //! 3. [`Plan::object`] packs the images and writes the registration object.
 //!
-//! All of it works on bytes in memory: no files, no child processes, no printing.
+//! [`hostlink`] understands the host link that these steps are a part of. `register` describes the
+//! registration code once, and `emit` compiles it for each host. Nothing here starts a program,
+//! writes or prints.
 
 pub mod dlink;
 mod emit;
@@ -16,10 +18,13 @@ mod plan;
 mod register;
 mod scan;
 mod seal;
+mod survey;
 mod target;
 
+pub use explain::uses_of_other_links;
 pub use jobs::Job;
 pub use pack::{Container, cannot_pack, hip_bundle};
 pub use plan::{Options, Plan};
+pub use register::pin;
 pub use seal::seal;
 pub use target::{Host, Target};

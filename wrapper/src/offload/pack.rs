@@ -1,6 +1,7 @@
 //! Puts linked images into the container that each runtime reads.
 
 use super::jobs::Job;
+use super::target::{Language, Target};
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::offload_binary::{self, ImageKind, OffloadKind};
 use gpuld_formats::{Error, Parts, bundle, fatbin};
@@ -11,65 +12,59 @@ const BUNDLE_ALIGN: u64 = 4096;
 /// Every bundle starts with an empty entry of this name, whatever the host.
 const BUNDLE_HOST: &str = "host-x86_64-unknown-linux-gnu-";
 
-/// A job and its result.
-pub type Linked<'a> = (&'a Job<'a>, &'a [u8]);
-
-/// Offload binaries that follow each other.
-#[derive(Default)]
-pub struct Binaries<'a> {
+/// The linked images that one runtime gets.
+pub struct Container<'a> {
+    pub language: Language,
     pub contents: Parts<'a>,
-    /// Where each one's image starts and ends.
+    /// For OpenMP, where each image starts and ends. The offload binaries around them are for tools.
     pub images: Vec<[u64; 2]>,
 }
 
-pub enum Container<'a> {
-    OpenMp(Binaries<'a>),
-    Cuda(Parts<'a>),
-    Hip(Parts<'a>),
-}
-
 impl<'a> Container<'a> {
-    /// Takes a container that was made elsewhere. `language` is `openmp`, `cuda` or `hip`.
-    pub fn ready_made(language: &[u8], bytes: &'a [u8]) -> gpuld_formats::Result<Self> {
-        let range = |entry: offload_binary::Entry| {
-            let start = entry.image.as_ptr().addr() - bytes.as_ptr().addr();
-            [start as u64, (start + entry.image.len()) as u64]
-        };
-        match OffloadKind::from_name(language) {
-            Some(OffloadKind::Cuda) => Ok(Self::Cuda(bytes.into())),
-            Some(OffloadKind::Hip) => Ok(Self::Hip(bytes.into())),
-            Some(OffloadKind::OpenMp) => {
-                let images = offload_binary::parse(bytes)?.into_iter().map(range).collect();
-                Ok(Self::OpenMp(Binaries { contents: bytes.into(), images }))
+    /// Takes each job with its result.
+    pub fn pack(
+        language: Language,
+        linked: impl Iterator<Item = (&'a Job<'a>, &'a [u8])>,
+        compression: Option<bundle::Compression>,
+    ) -> Result<Self> {
+        let mut images = Vec::new();
+        let contents = match language {
+            Language::OpenMp => offload_binaries(linked, &mut images),
+            Language::Cuda => {
+                let cubins = linked.filter_map(|(job, cubin)| match job.target {
+                    Target::Nvptx(arch) => Some((arch?, cubin)),
+                    _ => None,
+                });
+                fatbin(
+                    cubins,
+                    FatbinStyle { is_compressed: compression.is_some(), is_debug: false },
+                )?
             }
-            _ => Err(Error::unsupported("offload language", language.escape_ascii())),
-        }
+            Language::Hip => {
+                let id =
+                    |job: &Job| format!("hip-{}--{}", job.triple.trim_end_matches('-'), job.arch);
+                hip_bundle(linked.map(|(job, image)| (id(job), image)), compression)?
+            }
+        };
+        Ok(Self { language, contents, images })
     }
 
-    pub fn contents(&self) -> &Parts<'a> {
-        match self {
-            Self::OpenMp(Binaries { contents, .. })
-            | Self::Cuda(contents)
-            | Self::Hip(contents) => contents,
-        }
+    /// Takes a container that was made elsewhere. `language` is `openmp`, `cuda` or `hip`.
+    pub fn ready_made(language: &[u8], bytes: &'a [u8]) -> gpuld_formats::Result<Self> {
+        let unknown = || Error::unsupported("offload language", language.escape_ascii());
+        let language = Language::of(OffloadKind::from_name(language).ok_or_else(unknown)?)?;
+        let binaries = if language == Language::OpenMp { bytes } else { &[] };
+        let images = offload_binary::parse(binaries)?.into_iter().map(|entry| {
+            let start = entry.image.as_ptr().addr() - bytes.as_ptr().addr();
+            [start as u64, (start + entry.image.len()) as u64]
+        });
+        Ok(Self { language, contents: bytes.into(), images: images.collect() })
     }
 
     /// The usual end of such a file's name.
     pub fn extension(&self) -> &'static str {
-        match self {
-            Self::OpenMp(_) => "offload",
-            Self::Cuda(_) => "fatbin",
-            Self::Hip(_) => "hipfb",
-        }
+        ["offload", "fatbin", "hipfb"][self.language as usize]
     }
-}
-
-pub fn bundle<'a>(
-    images: &[Linked<'a>],
-    compression: Option<bundle::Compression>,
-) -> Result<Parts<'a>> {
-    let id = |job: &Job| format!("hip-{}--{}", job.triple.trim_end_matches('-'), job.arch);
-    hip_bundle(images.iter().map(|&(job, image)| (id(job), image)), compression)
 }
 
 /// Takes each image with its entry's ID.
@@ -113,10 +108,12 @@ pub fn cannot_pack(error: Error) -> Errors {
     Diagnostic::error(Code::Unsupported, format!("cannot pack the device code: {error}")).into()
 }
 
-/// libomptarget needs only the ELF files. The offload binaries around them are for tools.
-pub fn offload_binaries<'a>(images: &[Linked<'a>]) -> Binaries<'a> {
-    let mut binaries = Binaries::default();
-    for &(job, image) in images {
+fn offload_binaries<'a>(
+    linked: impl Iterator<Item = (&'a Job<'a>, &'a [u8])>,
+    ranges: &mut Vec<[u64; 2]>,
+) -> Parts<'a> {
+    let mut binaries = Parts::default();
+    for (job, image) in linked {
         let entry = offload_binary::Entry {
             image_kind: ImageKind::OBJECT,
             offload_kind: OffloadKind::OpenMp,
@@ -124,10 +121,9 @@ pub fn offload_binaries<'a>(images: &[Linked<'a>]) -> Binaries<'a> {
             strings: vec![(b"triple", job.triple.as_bytes()), (b"arch", job.arch.as_bytes())],
             image,
         };
-        let start = binaries.contents.size() + entry.image_offset();
-        binaries.images.push([start, start + image.len() as u64]);
-        binaries.contents.append(entry.write());
-        binaries.contents.align(offload_binary::ALIGN);
+        let start = binaries.size() + entry.image_offset();
+        ranges.push([start, start + image.len() as u64]);
+        binaries.append(entry.write());
     }
     binaries
 }

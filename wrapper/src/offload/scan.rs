@@ -57,6 +57,10 @@ pub fn scan<'a>(file: &InputFile<'a>, keep: Keep<'_, 'a>) -> gpuld_formats::Resu
 }
 
 impl<'a> Contents<'a> {
+    pub fn is_empty(&self) -> bool {
+        self.images.is_empty() && self.tables.is_empty()
+    }
+
     fn add_tables(&mut self, object: &Elf) {
         for section in object.sections() {
             let table = Table::in_section(section.name());
@@ -78,13 +82,8 @@ impl<'a> Contents<'a> {
 
 impl<'a> Image<'a> {
     fn new(entry: &Entry<'a>) -> gpuld_formats::Result<Self> {
-        let language = match entry.offload_kind {
-            OffloadKind::None => None,
-            OffloadKind::OpenMp => Some(Language::OpenMp),
-            OffloadKind::Cuda => Some(Language::Cuda),
-            OffloadKind::Hip => Some(Language::Hip),
-            other => return Err(Error::unsupported("offload language", other.name())),
-        };
+        let kind = Some(entry.offload_kind).filter(|&kind| kind != OffloadKind::None);
+        let language = kind.map(Language::of).transpose()?;
         let mut target = Target::parse(entry.triple(), entry.arch())?;
         if target.is_generic() {
             target = Target::of_machine_code(entry.image).unwrap_or(target);

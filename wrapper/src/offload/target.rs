@@ -2,6 +2,7 @@
 
 use gpuld_formats::amdgpu::target_id::{Feature, TargetId};
 use gpuld_formats::cuda::Arch;
+use gpuld_formats::offload_binary::OffloadKind;
 use gpuld_formats::{Error, FileKind, elf::Elf};
 use object::elf;
 use std::fmt;
@@ -52,6 +53,16 @@ pub enum Language {
 }
 
 impl Language {
+    pub fn of(kind: OffloadKind) -> gpuld_formats::Result<Self> {
+        match kind {
+            OffloadKind::OpenMp => Ok(Self::OpenMp),
+            OffloadKind::Cuda => Ok(Self::Cuda),
+            OffloadKind::Hip => Ok(Self::Hip),
+            OffloadKind::Other(number) => Err(Error::unsupported("offload language", number)),
+            _ => Err(Error::unsupported("offload language", kind.name())),
+        }
+    }
+
     pub fn runs_on(self, target: Target) -> bool {
         matches!(
             (self, target),

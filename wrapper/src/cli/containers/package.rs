@@ -69,7 +69,7 @@ fn entry<'a>(image: &'a ImageOption, has_old_name: bool, disk: &'a Disk) -> Resu
     let mut strings: Vec<_> = strings(image).collect();
     // The order means nothing. This one gives the reference's bytes for the keys that clang passes.
     strings.sort_by_key(|&(key, _)| {
-        [&b"feature"[..], b"arch", b"triple"].iter().position(|it| *it == key)
+        [&b"feature"[..], b"arch", b"triple"].iter().position(|known| *known == key)
     });
     let image_kind =
         ImageKind::from_extension(file.extension().unwrap_or_default().as_encoded_bytes());
@@ -103,7 +103,8 @@ fn unpack(
                     .all(|(key, value)| entry.value(key).unwrap_or_default() == value)
         };
         let wanted = entries.iter().filter(is_wanted).enumerate();
-        let images = wanted.map(|(index, it)| (file_name(&input.path, index, it), it.image.into()));
+        let images =
+            wanted.map(|(index, entry)| (file_name(&input.path, index, entry), entry.image.into()));
         files.extend(place(options, input, request, images.collect())?);
     }
     files.iter().try_for_each(|(path, contents)| write_file(path, &contents.slices()))

@@ -45,8 +45,11 @@ pub fn run(invocation: Invocation) -> Result<()> {
 /// make it a path.
 fn file_name(input: &Path, image: &Image) -> String {
     let tame = |text: &str| -> String {
-        let is_tame = |&it: &char| it.is_ascii_alphanumeric() || "+-_".contains(it);
-        text.chars().map(|it| Some(it).filter(is_tame).unwrap_or('_')).take(MAX_PART).collect()
+        let is_tame = |&letter: &char| letter.is_ascii_alphanumeric() || "+-_".contains(letter);
+        text.chars()
+            .map(|letter| Some(letter).filter(is_tame).unwrap_or('_'))
+            .take(MAX_PART)
+            .collect()
     };
     let stem = tame(&input.file_stem().unwrap_or_default().to_string_lossy());
     let parts = [&stem, &image.index.to_string(), &tame(&image.target), image.format.extension()];

@@ -6,7 +6,7 @@ use crate::driver::link::host_objects;
 use crate::driver::targets::{Environment, Linked, Schedule, words_for};
 use crate::flags::{clang, link};
 use crate::offload::hostlink::command::Command;
-use crate::offload::{Host, Job, Plan, Target};
+use crate::offload::{Host, Job, Plan, Target, uses_of_other_links};
 use gpuld_formats::FileKind;
 use gpuld_linker::amdgpu::Kind;
 use gpuld_linker::base::path::{joined, os_str};
@@ -156,7 +156,8 @@ impl DeviceLinks<'_> {
         }
         let arena = Default::default();
         let objects = host_objects(link, job.files.clone(), self.environment.toolchain, &arena)?;
-        self.plan.check_self_contained(&objects)?;
+        // The link sees the host's libraries, and would quietly take a device symbol's host copy from them.
+        uses_of_other_links(&objects, &self.plan.inputs.files).check()?;
         let mut command = self.image_command(words);
         for (index, file) in objects.iter().enumerate() {
             // The host linker's messages name the copy, so it keeps the name of its origin.

@@ -72,23 +72,23 @@ impl<'a> HostStep<'a> {
     }
 
     /// Makes the output that was asked for.
-    fn finish(&self, containers: Vec<Container>) -> Result<()> {
+    fn finish(&self, containers: Vec<Container<'a>>) -> Result<()> {
         let (Request { options, line, .. }, deliver) = (self.request, self.environment.deliver);
         for container in &containers {
-            self.request.save(container.extension(), &container.contents().slices(), deliver)?;
+            self.request.save(container.extension(), &container.contents.slices(), deliver)?;
         }
         match &containers[..] {
             _ if options.emit_object => {
                 deliver(&line.output, &self.plan.object(containers)?.contents.slices())
             }
             _ if !options.emit_fatbin_only => self.link_program(containers),
-            [only] => deliver(&line.output, &only.contents().slices()),
+            [only] => deliver(&line.output, &only.contents.slices()),
             [] => usage("no input holds device code", "compile with --offload-new-driver"),
             _ => usage("the inputs are in several languages", "a fat binary serves one runtime"),
         }
     }
 
-    fn link_program(&self, containers: Vec<Container>) -> Result<()> {
+    fn link_program(&self, containers: Vec<Container<'a>>) -> Result<()> {
         let Self { request: request @ Request { options, line, .. }, plan, .. } = *self;
         let mut command = Command::for_program(line);
         if !containers.is_empty() || !options.pin.is_empty() {

@@ -173,7 +173,7 @@ fn add_entries(subject: &mut Subject, file: &Elf, section: Section, names: &Name
 
 fn add_symbols(subject: &mut Subject, section: Section, names: &Names) -> Result<()> {
     let symbols = names.symbols(section.index());
-    for symbol in symbols.table.iter().filter(|it| !tables::is_null(it)) {
+    for symbol in symbols.table.iter().filter(|symbol| !tables::is_null(symbol)) {
         let is_misplaced = symbol.is_local() != (symbol.index() < section.info());
         let remark = if is_misplaced { " (on the wrong side of sh_info)" } else { "" };
         subject.add(tables::symbol(symbol, symbols, names)? + remark);

@@ -72,7 +72,8 @@ fn describe_segment<'a>(
         true => segment.p_flags.contains(elf::PF_W) && start(section) <= p_memsz.into(),
         false => !section.data().is_empty() && end(section) <= p_filesz.into(),
     };
-    let loaded = file.sections().filter(|it| it.has(elf::SHF_ALLOC) && start(it) >= 0);
+    let loaded =
+        file.sections().filter(|section| section.has(elf::SHF_ALLOC) && start(section) >= 0);
     let held: Vec<_> = loaded.filter(holds).collect();
     for section in &held {
         subject.add(names.section(section.index())?);
@@ -83,7 +84,8 @@ fn describe_segment<'a>(
         subject.summary += &format!(" before={before} after={after}");
     }
     let zeroed = || held.iter().filter(|section| is_zeroed(section));
-    let least = i128::from(p_filesz) + zeroed().map(|it| i128::from(it.size())).sum::<i128>();
+    let least =
+        i128::from(p_filesz) + zeroed().map(|section| i128::from(section.size())).sum::<i128>();
     let most_padding: i128 = zeroed().map(|section| i128::from(section.align() - 1)).sum();
     if !(least..=least + most_padding).contains(&p_memsz.into()) {
         subject.summary += &format!(" memsz={p_memsz:#x}");
@@ -99,7 +101,7 @@ fn is_relocation_table(section: Section) -> bool {
 /// What `sh_info` says.
 fn info(section: Section, names: &Names) -> Result<String> {
     let info = section.info();
-    let last_local = names.symbols(section.index()).table.iter().rfind(|it| it.is_local());
+    let last_local = names.symbols(section.index()).table.iter().rfind(|symbol| symbol.is_local());
     Ok(if last_local.is_some_and(|symbol| symbol.index() + 1 == info) {
         String::new()
     } else if section.has(elf::SHF_EXECINSTR) || section.kind() == cuda::SHT_CAPSULE {
@@ -124,7 +126,7 @@ fn add_contents<'a>(
         _ if section.name() == b".note.nv.tkinfo" => {}
         elf::SHT_SYMTAB | cuda::SHT_MERCURY_SYMTAB => {
             let symbols = names.symbols(section.index());
-            for symbol in symbols.table.iter().filter(|it| !tables::is_null(it)) {
+            for symbol in symbols.table.iter().filter(|symbol| !tables::is_null(symbol)) {
                 subject.add(tables::symbol(symbol, symbols, names)?);
             }
         }

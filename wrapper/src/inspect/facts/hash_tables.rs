@@ -16,7 +16,10 @@ pub fn add(subject: &mut Subject, section: Section, symbols: Symbols) {
         // Readers take the number of dynamic symbols from here.
         subject.summary += &format!(" symbols={count}");
     }
-    for symbol in symbols.table.iter().filter(|it| !it.is_local() && it.place() != Place::Undefined)
+    for symbol in symbols
+        .table
+        .iter()
+        .filter(|symbol| !symbol.is_local() && symbol.place() != Place::Undefined)
     {
         let wanted = match is_sysv {
             true => table.first().and_then(|&count| elf::hash(symbol.name()).checked_rem(count)),

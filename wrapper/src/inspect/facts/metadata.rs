@@ -43,10 +43,11 @@ pub fn read<'a>(file: &Elf<'a>, segments: &[ProgramHeader]) -> Result<Vec<Subjec
 /// The hardware reads the descriptors. Their bytes count already; this says what they mean.
 fn descriptors<'a>(file: &Elf) -> Result<Vec<Subject<'a>>> {
     let hardware = Hardware::of(TargetId::from_flags(file.header().e_flags.0));
-    let describe = |(symbol, it): (Symbol, Descriptor)| {
-        let mut summary = format!("lds={} stack={}", it.lds_size(), it.stack_size());
-        summary += if it.dynamic_stack() { "+dynamic" } else { "" };
-        summary.extend(hardware.map(|hardware| format!(" vgprs={}", it.vgprs(hardware))));
+    let describe = |(symbol, descriptor): (Symbol, Descriptor)| {
+        let mut summary =
+            format!("lds={} stack={}", descriptor.lds_size(), descriptor.stack_size());
+        summary += if descriptor.dynamic_stack() { "+dynamic" } else { "" };
+        summary.extend(hardware.map(|hardware| format!(" vgprs={}", descriptor.vgprs(hardware))));
         Subject::new(Rank::Note, format!("descriptor {}", Escaped::word(symbol.name())), summary)
     };
     Ok(code_object::descriptors(file)?.into_iter().map(describe).collect())
@@ -68,7 +69,7 @@ fn unite(united: &mut United, document: &Value, place: &str) -> Result<()> {
                     _ => std::slice::from_ref(value),
                 };
                 let lines =
-                    values.iter().map(|it| (0, format!("{} {}", spell_key(key), spell(it))));
+                    values.iter().map(|value| (0, format!("{} {}", spell_key(key), spell(value))));
                 united.entry(format!("metadata{place}")).or_default().extend(lines);
             }
         }

@@ -110,8 +110,8 @@ impl<'a> Names<'a> {
         for subject in subjects {
             let lines = subject.lines.iter_mut().map(|(_, line)| line);
             for text in lines.chain([&mut subject.title, &mut subject.summary]) {
-                let spelt =
-                    pieces(text).map(|(words, node)| [words, node.map_or("", |it| &labels[it])]);
+                let spelt = pieces(text)
+                    .map(|(words, node)| [words, node.map_or("", |node| &labels[node])]);
                 *text = spelt.flatten().collect();
             }
         }
@@ -124,7 +124,8 @@ impl<'a> Names<'a> {
         };
         let mut labels: Vec<_> = self.nodes.iter().map(label).collect();
         // The null section and the null symbols are nobody's namesakes.
-        let is_null = |node| node == 0 || self.tables.values().any(|it| it.first_node == node);
+        let is_null =
+            |node| node == 0 || self.tables.values().any(|table| table.first_node == node);
         let mut nodes: Vec<_> = (0..labels.len()).filter(|&node| !is_null(node)).collect();
         nodes.sort_by_key(|&node| self.nodes[node]);
         let sets = nodes.chunk_by_mut(|&a, &b| self.nodes[a] == self.nodes[b]);
@@ -150,7 +151,9 @@ fn is_symbol_table(section: &Section) -> bool {
 /// Each stretch of plain text with the node that follows it.
 fn pieces(text: &str) -> impl Iterator<Item = (&str, Option<usize>)> {
     let mut parts = text.split(MARK);
-    std::iter::from_fn(move || Some((parts.next()?, parts.next().and_then(|it| it.parse().ok()))))
+    std::iter::from_fn(move || {
+        Some((parts.next()?, parts.next().and_then(|digits| digits.parse().ok())))
+    })
 }
 
 fn mix(a: u64, b: u64) -> u64 {
@@ -168,7 +171,8 @@ struct Graph {
 
 impl Graph {
     fn new(labels: &[String], sets: &[&mut [usize]], subjects: &[Subject]) -> Self {
-        let colours: Vec<_> = labels.iter().map(|it| XxHash3_64::oneshot(it.as_bytes())).collect();
+        let colours: Vec<_> =
+            labels.iter().map(|label| XxHash3_64::oneshot(label.as_bytes())).collect();
         let namesakes: Vec<_> = sets.iter().flat_map(|set| set.iter().copied()).collect();
         let mut is_namesake = vec![false; labels.len()];
         namesakes.iter().for_each(|&node| is_namesake[node] = true);

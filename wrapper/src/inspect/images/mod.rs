@@ -144,7 +144,8 @@ impl Choice {
     }
 
     pub fn apply<'a>(&self, file: &Path, images: Vec<Image<'a>>) -> Result<Vec<Image<'a>>> {
-        let (chosen, others): (Vec<_>, Vec<_>) = images.into_iter().partition(|it| self.admits(it));
+        let (chosen, others): (Vec<_>, Vec<_>) =
+            images.into_iter().partition(|image| self.admits(image));
         if chosen.is_empty() && self.is_made() {
             let error = Diagnostic::error(
                 Code::TargetMismatch,

@@ -111,7 +111,8 @@ impl fmt::Display for Offset {
 
 impl fmt::Display for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [function, file] = [&self.function, &self.file].map(|it| it.as_deref().unwrap_or("??"));
+        let [function, file] =
+            [&self.function, &self.file].map(|name| name.as_deref().unwrap_or("??"));
         write!(f, "{function} at {file}:{}", self.line)?;
         if self.column != 0 { write!(f, ":{}", self.column) } else { Ok(()) }
     }

@@ -76,7 +76,8 @@ impl Maps {
             let found = files.get(&mapping.name).filter(|&path| Some(path.as_path()) != copy);
             found.and_then(|path| file_id(path)).is_some_and(|(_, inode)| inode != mapping.inode)
         };
-        let doubtful = mappings.iter().filter(is_doubtful).map(|it| it.name.clone()).collect();
+        let doubtful =
+            mappings.iter().filter(is_doubtful).map(|mapping| mapping.name.clone()).collect();
         Ok(Self { mappings, files, doubtful })
     }
 }
@@ -84,8 +85,9 @@ impl Maps {
 /// The mappings by address, or the number of the first line that is none.
 fn parse(text: &[u8]) -> std::result::Result<Vec<Mapping>, usize> {
     // `/proc/PID/smaps` follows each mapping with lines such as `Rss: 4 kB`.
-    let is_detail =
-        |line: &[u8]| line.split(|&byte| byte == b' ').next().is_some_and(|it| it.ends_with(b":"));
+    let is_detail = |line: &[u8]| {
+        line.split(|&byte| byte == b' ').next().is_some_and(|word| word.ends_with(b":"))
+    };
     let lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).zip(1usize..);
     let lines = lines.filter(|(line, _)| !line.is_empty() && !is_detail(line));
     let mappings = lines.map(|(line, number)| parse_line(line).ok_or(number));

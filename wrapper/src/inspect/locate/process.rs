@@ -36,7 +36,8 @@ impl<'a> Process<'a> {
         let error = |problem| Diagnostic::error(Code::Usage, format!("{text} {problem}"));
         let address = number(text)
             .ok_or_else(|| error("is not an address").help("write one as 0x7f001000"))?;
-        let Some(region) = self.regions.iter().find(|it| it.mapping.range.contains(&address))
+        let Some(region) =
+            self.regions.iter().find(|region| region.mapping.range.contains(&address))
         else {
             let note = "if it is a device address, only the driver knows what it holds";
             return Err(error("is in no mapping of the process").note(note).into());
@@ -52,14 +53,16 @@ impl<'a> Process<'a> {
     pub fn survey(&self) -> Vec<(Range<u64>, Answer)> {
         let mut stretches = Vec::new();
         for region in &self.regions {
-            let parts = self.program(region.file).map_or(Vec::new(), |it| contents(it, region));
+            let parts =
+                self.program(region.file).map_or(Vec::new(), |program| contents(program, region));
             let mut rest = region.mapping.range.clone();
             rest.start = parts.iter().map(|(part, _)| part.end).max().unwrap_or(rest.start);
             // After a file's last section comes padding, but after `.bss` perhaps the heap.
             let shows_rest =
                 parts.is_empty() || (region.mapping.file().is_none() && !rest.is_empty());
-            stretches
-                .extend(parts.into_iter().map(|(part, it)| (part, self.attribute(it, region))));
+            stretches.extend(
+                parts.into_iter().map(|(part, answer)| (part, self.attribute(answer, region))),
+            );
             stretches.extend(shows_rest.then(|| (rest, self.unexplained(region))));
         }
         stretches

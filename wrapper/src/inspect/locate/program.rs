@@ -56,7 +56,8 @@ impl<'a> Program<'a> {
 
     fn in_images(&self, query: &Query, bases: &[Base]) -> Result<Vec<Answer>> {
         let mut answers = Vec::new();
-        for (at, image) in self.images.iter().enumerate().filter(|(_, it)| it.format.is_elf()) {
+        for (at, image) in self.images.iter().enumerate().filter(|(_, image)| image.format.is_elf())
+        {
             let symbolizer = self.symbolizer(at)?;
             answers.extend(resolve(symbolizer, query, bases).into_iter().map(|spot| Answer {
                 image: (!image.is_bare()).then(|| ImageName::of(image)),
@@ -169,7 +170,9 @@ fn resolve(file: &Symbolizer, query: &Query, bases: &[Base]) -> Vec<Spot> {
     let from_base = |base: &Base, address: u64| match &base.name {
         // The distance wraps, since an address may lie before the symbol that anchors it.
         Some(name) => from_name(name, address.wrapping_sub(base.address)),
-        None => Vec::from_iter(address.checked_sub(base.address).and_then(|it| unplaced(file, it))),
+        None => Vec::from_iter(
+            address.checked_sub(base.address).and_then(|offset| unplaced(file, offset)),
+        ),
     };
     match *query {
         Query::Name(name, offset) => from_name(name, offset),

@@ -53,9 +53,14 @@ pub fn of(
         regions.push(match before.filter(|before| is_bss_of(mapping, before)) {
             Some(before) => Region { mapping, ..*before },
             None => {
-                let expected = before.filter(|before| before.file == file).and_then(|it| it.bias);
+                let expected =
+                    before.filter(|before| before.file == file).and_then(|before| before.bias);
                 let segments = file.filter(|file| loaded.contains(file)).and_then(&segments);
-                Region { mapping, file, bias: segments.and_then(|it| bias(mapping, it, expected)) }
+                Region {
+                    mapping,
+                    file,
+                    bias: segments.and_then(|segments| bias(mapping, segments, expected)),
+                }
             }
         });
     }
@@ -72,16 +77,19 @@ fn is_bss_of(mapping: &Mapping, before: &Region) -> bool {
 /// gives the bias of the file's mapping before, or else has the mapping's kind of access.
 fn bias(mapping: &Mapping, mut segments: Vec<ProgramHeader>, expected: Option<u64>) -> Option<u64> {
     let Mapping { range, offset, permissions, .. } = mapping;
-    let is_mapped =
-        |it: &ProgramHeader| window(range, *offset, span(it.p_offset, it.p_filesz)).is_some();
+    let is_mapped = |segment: &ProgramHeader| {
+        window(range, *offset, span(segment.p_offset, segment.p_filesz)).is_some()
+    };
     segments.retain(|segment| segment.p_type == elf::PT_LOAD && is_mapped(segment));
     segments.sort_by_key(|segment| segment.p_flags.contains(elf::PF_X) != mapping.is_executable());
     let start_of_file = range.start.wrapping_sub(*offset);
-    let bias =
-        |it: &ProgramHeader| start_of_file.wrapping_add(it.p_offset).wrapping_sub(it.p_vaddr);
+    let bias = |segment: &ProgramHeader| {
+        start_of_file.wrapping_add(segment.p_offset).wrapping_sub(segment.p_vaddr)
+    };
     // The loader keeps the holes between segments mapped, with no access.
     let is_hole = permissions.starts_with("---");
-    let fits = |&expected: &u64| is_hole || segments.iter().any(|it| bias(it) == expected);
+    let fits =
+        |&expected: &u64| is_hole || segments.iter().any(|segment| bias(segment) == expected);
     expected.filter(fits).or_else(|| segments.first().map(bias))
 }
 

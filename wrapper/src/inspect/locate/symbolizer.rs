@@ -35,15 +35,19 @@ pub struct Symbolizer<'a> {
 impl<'a> Symbolizer<'a> {
     pub fn new(bytes: &'a [u8]) -> Result<Self> {
         let file = Elf::parse(bytes)?;
-        let takes_memory = |it: &Section| {
-            let is_template = it.has(elf::SHF_TLS) && !it.has_bytes();
-            it.has(elf::SHF_ALLOC) && it.size() > 0 && !is_template && !it.has(cuda::SHF_MERCURY)
+        let takes_memory = |section: &Section| {
+            let is_template = section.has(elf::SHF_TLS) && !section.has_bytes();
+            section.has(elf::SHF_ALLOC)
+                && section.size() > 0
+                && !is_template
+                && !section.has(cuda::SHF_MERCURY)
         };
         let mut loaded: Vec<_> = file.sections().filter(takes_memory).collect();
         loaded.sort_by_key(Section::address);
         let mut extents: Vec<_> =
-            best_symbols(&file)?.iter().filter_map(|it| extent(&file, it)).collect();
-        extents.sort_by_key(|it| (it.start, Reverse(it.end), !it.symbol.is_local()));
+            best_symbols(&file)?.iter().filter_map(|symbol| extent(&file, symbol)).collect();
+        extents
+            .sort_by_key(|extent| (extent.start, Reverse(extent.end), !extent.symbol.is_local()));
         let mut reach = (0, 0);
         for extent in &mut extents {
             reach = reach.max(extent.end);
@@ -58,13 +62,21 @@ impl<'a> Symbolizer<'a> {
     }
 
     pub fn at_address(&self, address: u64) -> Option<Spot> {
-        let before = &self.loaded[..self.loaded.partition_point(|it| it.address() <= address)];
-        before.last().and_then(|it| self.within((it.index(), address - it.address())))
+        let before =
+            &self.loaded[..self.loaded.partition_point(|section| section.address() <= address)];
+        before
+            .last()
+            .and_then(|section| self.within((section.index(), address - section.address())))
     }
 
     pub fn at_file_offset(&self, offset: u64) -> Option<Spot> {
-        let holds = |it: &Section| offset.wrapping_sub(it.file_offset()) < it.data().len() as u64;
-        self.file.sections().find(holds).map(|it| (it.index(), offset - it.file_offset()))
+        let holds = |section: &Section| {
+            offset.wrapping_sub(section.file_offset()) < section.data().len() as u64
+        };
+        self.file
+            .sections()
+            .find(holds)
+            .map(|section| (section.index(), offset - section.file_offset()))
     }
 
     /// The spot `distance` bytes on. Where there are addresses, that may be in another section.
@@ -88,7 +100,7 @@ impl<'a> Symbolizer<'a> {
         let mut index = HashMap::<_, Vec<_>>::default();
         let sections = self.loaded.iter().map(|section| (section.name(), (section.index(), 0)));
         for (name, spot) in
-            self.extents.iter().map(|it| (it.symbol.name(), it.start)).chain(sections)
+            self.extents.iter().map(|extent| (extent.symbol.name(), extent.start)).chain(sections)
         {
             let full = demangle(name);
             let short = without_parameters(&full).to_owned();
@@ -108,21 +120,24 @@ impl<'a> Symbolizer<'a> {
             address: (self.has_addresses() && section.has(elf::SHF_ALLOC))
                 .then(|| section.address().wrapping_add(offset)),
             section: Some(Offset { name: text(section.name()), demangled: None, offset }),
-            symbol: extent.map(|it| Offset {
-                name: text(it.symbol.name()),
-                demangled: Some(demangle(it.symbol.name())),
-                offset: offset - it.start.1,
+            symbol: extent.map(|extent| Offset {
+                name: text(extent.symbol.name()),
+                demangled: Some(demangle(extent.symbol.name())),
+                offset: offset - extent.start.1,
             }),
-            frames: self.frames(spot, extent.map(|it| it.symbol.name())),
+            frames: self.frames(spot, extent.map(|extent| extent.symbol.name())),
         }
     }
 
     /// The smallest symbol that covers the spot, or else a label with nothing after it.
     fn extent_at(&self, spot: Spot) -> Option<&Extent<'a>> {
-        let before = &self.extents[..self.extents.partition_point(|it| it.start <= spot)];
-        let covering =
-            before.iter().rev().take_while(|it| it.reach > spot).find(|it| it.end > spot);
-        covering.or(before.last().filter(|it| it.start.0 == spot.0 && it.reach == it.start))
+        let before = &self.extents[..self.extents.partition_point(|extent| extent.start <= spot)];
+        let covering = before
+            .iter()
+            .rev()
+            .take_while(|extent| extent.reach > spot)
+            .find(|extent| extent.end > spot);
+        covering.or(before.last().filter(|last| last.start.0 == spot.0 && last.reach == last.start))
     }
 
     fn frames(&self, (section, offset): Spot, symbol: Option<&[u8]>) -> Vec<Frame> {
@@ -131,17 +146,19 @@ impl<'a> Symbolizer<'a> {
         };
         let frame = |function: Option<&[u8]>, position: Option<&Position>| Frame {
             function: function.map(demangle),
-            file: position.map(|it| it.file.clone()),
-            line: position.map_or(0, |it| it.line),
-            column: position.map_or(0, |it| it.column),
+            file: position.map(|position| position.file.clone()),
+            line: position.map_or(0, |position| position.line),
+            column: position.map_or(0, |position| position.column),
         };
         if !self.file.section(section).has(elf::SHF_EXECINSTR) {
             let definition = symbol.and_then(|name| source.variable_position(name));
             return Vec::from_iter(definition.map(|position| frame(symbol, Some(position))));
         }
         let found = source.frames(section, offset);
-        let mut frames: Vec<_> =
-            found.iter().map(|it| frame(it.function.as_deref(), it.position.as_ref())).collect();
+        let mut frames: Vec<_> = found
+            .iter()
+            .map(|call| frame(call.function.as_deref(), call.position.as_ref()))
+            .collect();
         // The symbol is the surer name: line tables have none, and folded functions several.
         if let (Some(outermost), Some(symbol)) = (frames.last_mut(), symbol) {
             outermost.function = Some(demangle(symbol));

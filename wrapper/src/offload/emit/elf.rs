@@ -36,7 +36,8 @@ pub fn write(mut program: Program<'_>, host: Host) -> Result<Object<'_>> {
 }
 
 fn set_large_payloads_apart(program: &mut Program, host: Host) -> Vec<(String, u64)> {
-    if program.payloads.iter().map(|it| it.contents.size()).sum::<u64>() < LARGE_PAYLOADS {
+    if program.payloads.iter().map(|payload| payload.contents.size()).sum::<u64>() < LARGE_PAYLOADS
+    {
         return Vec::new();
     }
     if host == Host::X86_64 {
@@ -46,7 +47,11 @@ fn set_large_payloads_apart(program: &mut Program, host: Host) -> Vec<(String, u
             section.flags |= SHF_X86_64_LARGE;
         }
     }
-    program.payloads.iter().map(|it| (it.section.name.clone(), it.contents.size())).collect()
+    program
+        .payloads
+        .iter()
+        .map(|payload| (payload.section.name.clone(), payload.contents.size()))
+        .collect()
 }
 
 /// Fills in the payloads' sections, which are the first ones of `head` and empty so far.
@@ -123,9 +128,15 @@ impl Writer {
         let code = code::compile(function, self.abi);
         let start = self.object.append_section_data(text, &code.bytes, 16);
         self.define(&function.symbol, SymbolKind::Text, text, start, code.bytes.len() as u64);
-        code.references.iter().try_for_each(|it| {
-            let symbol = self.symbol(it.symbol.name.as_bytes(), it.symbol.scope);
-            self.relocate(text, start + it.offset as u64, symbol, it.kind, it.addend)
+        code.references.iter().try_for_each(|reference| {
+            let symbol = self.symbol(reference.symbol.name.as_bytes(), reference.symbol.scope);
+            self.relocate(
+                text,
+                start + reference.offset as u64,
+                symbol,
+                reference.kind,
+                reference.addend,
+            )
         })
     }
 

@@ -209,8 +209,9 @@ pub fn partition(
 
 /// Whether the name alone shows that a word is meant as an input.
 pub fn is_named_as_input(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|end| ["o", "a", "so", "bc", "lo", "obj", "rlib"].iter().any(|it| end == *it))
+    path.extension().is_some_and(|end| {
+        ["o", "a", "so", "bc", "lo", "obj", "rlib"].iter().any(|known| end == *known)
+    })
 }
 
 fn path(word: &[u8]) -> PathBuf {
@@ -232,7 +233,7 @@ fn split_option(word: &[u8]) -> Option<(&[u8], Option<&[u8]>)> {
     let (name, value) = (parts.next()?, parts.next());
     let is_long = || {
         name.len() > 1 && takes_value(name)
-            || LOOKALIKES.iter().any(|it| name.starts_with(it.as_bytes()))
+            || LOOKALIKES.iter().any(|start| name.starts_with(start.as_bytes()))
     };
     Some(match short {
         [letter, rest @ ..]

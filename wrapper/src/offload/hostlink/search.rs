@@ -78,7 +78,11 @@ pub fn open_inputs<'a>(
         host,
         files,
         read_ahead: read_ahead(line, files, workers),
-        folders: line.library_paths.iter().map(|it| in_sysroot(it, &line.sysroot)).collect(),
+        folders: line
+            .library_paths
+            .iter()
+            .map(|folder| in_sysroot(folder, &line.sysroot))
+            .collect(),
         default_folders: OnceCell::new(),
         state: State { is_static: line.relocatable, ..State::default() },
         saved_states: Vec::new(),
@@ -135,7 +139,8 @@ impl Search<'_, '_> {
     fn visit(&mut self, item: &Item) -> Result<()> {
         match *item {
             Item::File { ref path, is_certain } => {
-                let path = self.scripts.last().map_or(path.clone(), |it| self.find_from(it, path));
+                let path =
+                    self.scripts.last().map_or(path.clone(), |script| self.find_from(script, path));
                 if is_certain || is_named_as_input(&path) && self.scripts.is_empty() {
                     self.open(path)?;
                 } else if self.files.exists(&path) {
@@ -229,8 +234,10 @@ impl Search<'_, '_> {
     }
 
     fn open(&mut self, path: PathBuf) -> Result<()> {
-        let bytes =
-            self.read_ahead.get(&*path).map_or_else(|| self.files.open(&path), |it| Ok(*it))?;
+        let bytes = self
+            .read_ahead
+            .get(&*path)
+            .map_or_else(|| self.files.open(&path), |bytes| Ok(*bytes))?;
         let (kind, family) = (FileKind::of(bytes), self.inputs.family);
         let extraction = match self.state {
             _ if kind == FileKind::Other => return self.open_script(path, bytes),
@@ -273,8 +280,9 @@ impl Search<'_, '_> {
             return Ok(());
         }
         let script = HostScript::parse(&text);
-        self.folders
-            .extend(script.library_paths.iter().map(|it| in_sysroot(it, &self.line.sysroot)));
+        self.folders.extend(
+            script.library_paths.iter().map(|folder| in_sysroot(folder, &self.line.sysroot)),
+        );
         self.entry = script.entry.or(self.entry.take());
         self.scripts.push(path);
         self.visit_all(&script.items);
@@ -288,8 +296,9 @@ impl Search<'_, '_> {
         let path = in_sysroot(path, sysroot);
         if path.is_absolute() {
             let real = |path| self.files.real_path(path);
-            let is_inside =
-                real(sysroot).zip(real(script)).is_some_and(|(root, it)| it.starts_with(root));
+            let is_inside = real(sysroot)
+                .zip(real(script))
+                .is_some_and(|(root, script)| script.starts_with(root));
             return if is_inside { joined(sysroot, path).into() } else { path };
         }
         let near = script.parent().into_iter().chain([Path::new("")]);
@@ -307,14 +316,15 @@ impl Search<'_, '_> {
             None => [".so", ".a"].map(|end| joined(joined("lib", name), end)).into(),
         };
         let find = |folders: &[PathBuf]| {
-            let mut paths = folders.iter().flat_map(|it| files.iter().map(|file| it.join(file)));
+            let mut paths =
+                folders.iter().flat_map(|folder| files.iter().map(|file| folder.join(file)));
             paths.find(|path| self.files.exists(path) && !self.is_for_another_host(path))
         };
         let defaults = || match self.line.no_default_paths {
             true => Vec::new(),
             false => (self.ask_default_folders)()
                 .iter()
-                .map(|it| in_sysroot(it, &self.line.sysroot))
+                .map(|folder| in_sysroot(folder, &self.line.sysroot))
                 .collect(),
         };
         find(&self.folders).or_else(|| find(self.default_folders.get_or_init(defaults))).ok_or_else(

@@ -104,8 +104,9 @@ impl Fatbin {
         let mut body = match &entry.language {
             None => steps,
             Some(language) => {
-                let only =
-                    |&it| Step::If(language.clone().equals(Value::Number(it)), steps.clone());
+                let only = |&number| {
+                    Step::If(language.clone().equals(Value::Number(number)), steps.clone())
+                };
                 self.runtime.languages().iter().map(only).collect()
             }
         };
@@ -131,7 +132,7 @@ impl Fatbin {
         match self.runtime {
             // Since CUDA 12 the runtime has no calls for surface and texture references.
             Runtime::Cuda => {
-                kinds.extend(slot.iter().map(|it| (MANAGED, variable("ManagedVar", it))))
+                kinds.extend(slot.iter().map(|slot| (MANAGED, variable("ManagedVar", slot))))
             }
             Runtime::Hip => {
                 let managed = |slot| register("ManagedVar", &[slot, address, name, size, data]);
@@ -162,7 +163,8 @@ pub fn register<'a>(
     seal: Option<u64>,
 ) {
     let fatbin = Fatbin::embed(program, runtime, contents, None);
-    let entries = tables.iter().flat_map(|&it| fatbin.register_table(program, it, seal)).collect();
+    let entries =
+        tables.iter().flat_map(|&table| fatbin.register_table(program, table, seal)).collect();
     let steps = fatbin.register(program, entries);
     program.constructor(&format!("{}.register", runtime.prefix()), steps);
 }

@@ -2,13 +2,13 @@
 
 use super::program::{Item, Program, Section, call};
 use super::table::Table;
-use crate::offload::pack::Binaries;
+use crate::offload::pack::Container;
 use gpuld_formats::offload_binary;
 
 /// Adds the images and the constructor that registers them.
 pub fn register<'a>(
     program: &mut Program<'a>,
-    Binaries { contents, images }: Binaries<'a>,
+    Container { contents, images, .. }: Container<'a>,
     table: Table,
     seal: Option<u64>,
 ) {

@@ -12,6 +12,7 @@ use gpuld_formats::{FileKind, elf::Elf};
 use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Result};
 use object::elf::{SHF_ALLOC, SHF_TLS, SHF_WRITE};
+use std::collections::BTreeSet;
 
 /// Output sections that take in every section whose name extends theirs.
 const MERGED: [&str; 4] = [".bss", ".data", ".rodata", ".text"];
@@ -31,9 +32,21 @@ pub fn measures(section: &str) -> [String; 2] {
     [format!(".startof.{section}"), format!(".sizeof.{section}")]
 }
 
-/// Describes a section to pin as `files` have it. Its start is aligned to `align` if the registration
-/// object is the first to have it.
-pub fn section(
+/// Describes the sections to pin as `files` have them. The start of each is aligned to `align` if the
+/// registration object is the first to have it.
+pub fn sections(
+    names: &[String],
+    align: u64,
+    files: &[InputFile],
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Vec<Section>> {
+    BTreeSet::from_iter(names)
+        .into_iter()
+        .map(|name| section(name, align, files, warnings))
+        .collect()
+}
+
+fn section(
     name: &str,
     align: u64,
     files: &[InputFile],
@@ -47,9 +60,7 @@ pub fn section(
     if name.is_empty() || name.contains('\0') {
         return refuse("that is no name");
     }
-    if let Some(whole) =
-        MERGED.iter().find(|&&it| name.strip_prefix(it).is_some_and(|it| it.starts_with('.')))
-    {
+    if let Some(whole) = MERGED.iter().find(|whole| name.starts_with(&format!("{whole}."))) {
         return refuse(&format!("the host linker makes it a part of {whole}"));
     }
     let section = Section { align, ..Section::writable(name) };

@@ -185,7 +185,8 @@ fn target(text: &str) -> Result<EntryId<'_>> {
 }
 
 fn variable(name: &str) -> Option<String> {
-    let are_ignored = std::env::var("OFFLOAD_BUNDLER_IGNORE_ENV_VAR").is_ok_and(|it| it == "1");
+    let are_ignored =
+        std::env::var("OFFLOAD_BUNDLER_IGNORE_ENV_VAR").is_ok_and(|value| value == "1");
     std::env::var(name).ok().filter(|_| !are_ignored)
 }
 

@@ -69,7 +69,7 @@ impl<'a> Reader<'a> {
             }
         }
         let missing = targets.iter().zip(&archives).filter(|(_, images)| images.is_empty());
-        self.check_none_missing(missing.map(|it| it.0), &members)?;
+        self.check_none_missing(missing.map(|(target, _)| target), &members)?;
         archives.into_iter().map(|images| self.input.blame(archive::write(images))).collect()
     }
 

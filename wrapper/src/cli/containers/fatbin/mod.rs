@@ -96,7 +96,8 @@ pub fn run(invocation: Invocation) -> Result<()> {
     let Some(options) = args::parse::<Options>(words, &disk)? else { return Ok(()) };
     let [images, objects] = [&options.image3, &options.image2]
         .map(|texts| texts.iter().map(|text| ImageOption::parse(text)).collect::<Vec<_>>());
-    let mut entries = Errors::gather(images.iter().map(|it| images::read(it, &options, &disk)))?;
+    let mut entries =
+        Errors::gather(images.iter().map(|image| images::read(image, &options, &disk)))?;
     for object in &objects {
         entries.extend(images::relocatable_ptx(object, &disk)?);
     }
