@@ -9,7 +9,10 @@
 //! or fails on damage in it.
 
 pub mod nvcc;
+mod producer;
 mod scan;
+
+pub use producer::producer;
 
 use crate::elf::{Elf, Section};
 use crate::record::split_run;

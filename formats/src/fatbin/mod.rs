@@ -78,6 +78,10 @@ impl Kind {
     pub const LTO_IR: Self = Self(8);
     /// The PTX of a module that went into a link, kept by `nvcc --relocatable-ptx`.
     pub const RELOCATABLE_PTX: Self = Self(0x40);
+
+    pub fn is_known(self) -> bool {
+        [Self::PTX, Self::CUBIN, Self::LTO_IR, Self::RELOCATABLE_PTX].contains(&self)
+    }
 }
 
 const VARIANT_FLAGS: [(Variant, u64); 2] =
@@ -124,7 +128,13 @@ impl<'a> Entry<'a> {
     /// The image: borrowed unless it was compressed. PTX comes without its final NUL.
     pub fn contents(&self) -> Result<Cow<'a, [u8]>> {
         if self.flags & flags::OPAQUE != 0 {
-            return Err(Error::unsupported("fatbin entry", "it is in NVIDIA's private encoding"));
+            return Err(Error::unsupported(
+                "fatbin entry",
+                format!(
+                    "it is in NVIDIA's private encoding or another unknown one (flags {:#x})",
+                    self.flags
+                ),
+            ));
         }
         let end = |image: &[u8]| {
             let is_text = matches!(self.kind, Kind::PTX | Kind::RELOCATABLE_PTX);
@@ -199,6 +209,10 @@ fn read_entry<'a>(header: &EntryHeader, head: &'a [u8], payload: &'a [u8]) -> Re
         stored: payload,
         size: header.padded_size,
     };
+    // Taken for plain, such a payload would pass for a damaged image.
+    if header.compressed_size != 0 && entry.compression().is_none() {
+        entry.flags |= flags::OPAQUE;
+    }
     if entry.compression().is_some() {
         entry.stored = Error::slice(payload, 0, header.compressed_size.into(), "a fatbin payload")?;
         entry.size = header.expanded_size;

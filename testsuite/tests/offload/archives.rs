@@ -43,6 +43,19 @@ fn a_library_adds_only_the_targets_that_are_needed_or_requested() {
     assert_eq!(project.bundled("out"), ["gfx90a k m", "gfx1100 k"]);
 }
 
+#[test]
+fn members_follow_the_objects_in_the_device_link_as_under_clangs_wrapper() {
+    let project = Project::recorded("cuda");
+    project.sh("ar rc libutil.a util.o").succeeds();
+    let line =
+        "wrap --dry-run --emit-object libx.a main.o --whole-archive libutil.a --no-whole-archive";
+    let steps = project.gpuld(line).exits_with(0).stderr;
+    assert!(
+        steps.contains(r#""main.o" "libutil.a(util.o)" "--start-lib" "libx.a(lib_used.o)""#),
+        "{steps}"
+    );
+}
+
 /// Two libraries that both define `f`, each with a kernel of its own name.
 fn rivals() -> Project {
     let project = Project::new();

@@ -65,3 +65,22 @@ fn what_cannot_be_linked_is_refused() {
     project.gpuld("dlink -dlto util.o -o out").fails_with(&["drop -dlto"]);
     assert!(!project.path("out").exists());
 }
+
+/// The lines are those that `nvcc -dlink --dryrun` shows for nvlink.
+#[test]
+fn the_cubin_is_the_one_that_nvccs_line_for_nvlink_gives() {
+    let project = Project::recorded("nvcc");
+    project.hip("plain", "int plain;", &[]);
+    let mut cubins = std::collections::BTreeSet::new();
+    for (own, nvlink) in [
+        ("-L. -lx main.o util.o", "-L. -lx main.o util.o"),
+        ("-L. -lx main.o plain.o util.o", "-L. -lx main.o plain.o util.o"),
+        ("main.o libx.a -Xnvlink util.o", "util.o main.o libx.a"),
+    ] {
+        project.gpuld(&format!("dlink -arch=sm_80 --keep {own} -o a.o")).succeeds();
+        project.gpuld(&format!("link -arch=sm_80 {nvlink} -lcudadevrt -o b.cubin")).succeeds();
+        assert!(project.read("a.sm_80.cubin") == project.read("b.cubin"), "{own}");
+        cubins.insert(project.read("b.cubin"));
+    }
+    assert_eq!(cubins.len(), 3, "each line is there because it changes the result");
+}

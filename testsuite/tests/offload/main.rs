@@ -9,3 +9,4 @@ mod pinning;
 mod project;
 mod registration;
 mod targets;
+mod unknown;

@@ -94,6 +94,9 @@ impl Input<'_> {
     }
 
     pub(super) fn wrong_kind(&self, expected: &str) -> Errors {
+        if let Err(refusal) = self.blame(gpuld_formats::host::check_file(self.bytes)) {
+            return refusal;
+        }
         let message =
             format!("{} is {}, not {expected}", self.name, FileKind::of(self.bytes).describe());
         Diagnostic::error(Code::BadInput, message).file(self.name).into()

@@ -20,6 +20,7 @@ const TOOLKIT_LIBRARIES: [&str; 4] =
 
 pub fn dlink(options: &Options, environment: Environment) -> Report {
     Report::of(|warnings| {
+        Host::check_option(options.host_triple.as_deref())?;
         let mut threads = None;
         let _tokens = environment.toolchain.claim_threads(&mut threads);
         let mut common = Request::for_vendor(Vendor::Cuda);
@@ -31,6 +32,7 @@ pub fn dlink(options: &Options, environment: Environment) -> Report {
             &Workers::new(threads),
         )?
         .files;
+        warnings.extend(files.iter().find_map(dlink::from_new_driver));
         let mut archs = Vec::from_iter(options.architectures()?);
         if archs.is_empty() {
             archs.extend(dlink::architectures(&files)?);

@@ -2,10 +2,18 @@
 
 use super::link::{CodegenOptions, Request};
 use super::wrap::Options;
-use gpuld_linker::Result;
 use gpuld_linker::base::path::os_str;
 use gpuld_linker::input::Vendor;
+use gpuld_linker::{Code, Diagnostic, Result};
 use std::ffi::OsString;
+
+/// The starts of the options that clang forwards, and that change nothing in the linked code: they are
+/// about messages, about finding tools, or about choices that were made when compiling.
+#[rustfmt::skip]
+const WITHOUT_EFFECT: [&str; 17] = [
+    "-g", "-v", "-w", "-W", "-R", "-flto", "-fno-lto", "-ftime-report", "-fuse-ld", "-save-temps", "-nogpulib",
+    "-mcode-object-version", "-no-canonical-prefixes", "-use-spirv-backend", "--cuda-path", "--rocm-path", "--sysroot",
+];
 
 /// Applies the `--device-compiler` words of one target, and what clang 19 sends in their place.
 /// Returns the words that clang would hand to its linker.
@@ -51,7 +59,13 @@ pub fn apply(
             {
                 linker_words.push(word)
             }
-            _ => {}
+            _ if starts(&WITHOUT_EFFECT) => {}
+            _ => {
+                let message =
+                    format!("the compiler option {text} is not passed on to the device link");
+                let help = "give LLVM's own option for it with -mllvm, if there is one";
+                link.warnings.push(Diagnostic::warning(Code::Unsupported, message).help(help));
+            }
         }
     }
 

@@ -44,8 +44,8 @@ pub struct Options {
     #[arg(long)]
     pub compress: bool,
     /// Link at most this many targets at once
-    #[arg(long, value_name = "N")]
-    wrapper_jobs: Option<String>,
+    #[arg(long, value_name = "N", value_parser = jobs)]
+    wrapper_jobs: Option<usize>,
     /// Print the steps without running them
     #[arg(long)]
     pub dry_run: bool,
@@ -126,8 +126,12 @@ impl Options {
 
     /// `--wrapper-jobs`; `jobserver` and 0 mean the default.
     pub fn jobs(&self) -> Option<NonZeroUsize> {
-        self.wrapper_jobs.as_ref()?.parse().ok()
+        NonZeroUsize::new(self.wrapper_jobs?)
     }
+}
+
+fn jobs(text: &str) -> std::result::Result<usize, std::num::ParseIntError> {
+    if text == "jobserver" { Ok(0) } else { text.parse() }
 }
 
 /// A function that tells of an option's name whether it is one of ours, and if so whether it takes a value.

@@ -8,7 +8,7 @@ use gpuld_formats::elf::{Elf, Place, Section};
 use gpuld_formats::names::demangle;
 use gpuld_formats::ptx;
 use gpuld_formats::{bitcode, cuda};
-use gpuld_linker::Result;
+use gpuld_linker::{Diagnostic, Result};
 use indexmap::IndexMap;
 use object::elf;
 use rayon::prelude::*;
@@ -26,6 +26,8 @@ pub struct Report {
     pub size: u64,
     pub images: Vec<ImageReport>,
     pub duplicates: Vec<Duplicate>,
+    #[serde(skip)]
+    pub warnings: Vec<Diagnostic>,
 }
 
 #[derive(Serialize)]
@@ -78,10 +80,11 @@ impl Report {
     pub fn of(file: &Path, disk: &Disk) -> Result<Self> {
         let bytes = disk.open(file)?;
         let images = images::find(file, bytes, disk)?;
+        let warnings = images::warnings(&images);
         let reports: Vec<_> = images.par_iter().map(ImageReport::of).collect();
         let images = reports.into_iter().collect::<Result<Vec<_>>>()?;
         let (file, size) = (file.to_string_lossy().into(), bytes.len() as u64);
-        Ok(Self { version: VERSION, file, size, duplicates: duplicates(&images), images })
+        Ok(Self { version: VERSION, file, size, duplicates: duplicates(&images), images, warnings })
     }
 
     pub fn json(&self) -> String {

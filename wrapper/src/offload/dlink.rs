@@ -10,7 +10,7 @@ use gpuld_formats::elf::Elf;
 use gpuld_formats::embedded::{Holds, Node, Part};
 use gpuld_formats::{FileKind, Parts};
 use gpuld_linker::input::InputFile;
-use gpuld_linker::{Errors, Result};
+use gpuld_linker::{Code, Diagnostic, Errors, Result};
 use std::collections::BTreeSet;
 
 pub use super::pack::{FatbinStyle, fatbin};
@@ -34,8 +34,24 @@ fn architectures_of(file: &InputFile) -> gpuld_formats::Result<Vec<Arch>> {
     }
     // Bitcode is no input of such a link, so nothing has to be decoded.
     let entries = Node::file(file.bytes).entries(&|holds| holds == Holds::NvccModules, &|_| &[])?;
-    let arch = |part| if let Part::FatbinEntry(entry) = part { Some(entry.arch) } else { None };
-    Ok(entries.into_iter().filter_map(|node| arch(node.part)).collect())
+    let arch = |node: Node| match node.part {
+        Part::FatbinEntry(entry) if entry.kind.is_known() => Some(entry.arch),
+        _ => None,
+    };
+    Ok(entries.into_iter().filter_map(arch).collect())
+}
+
+/// A warning if the file's device code is one that this kind of link cannot register.
+pub fn from_new_driver(file: &InputFile) -> Option<Diagnostic> {
+    Holds::UnlinkedImages.in_file(&Elf::parse(file.bytes).ok()?).next()?;
+    let message = format!(
+        "{file} is from clang's new offload driver, and dlink does not register its device code"
+    );
+    Some(
+        Diagnostic::warning(Code::Unsupported, message)
+            .file(file)
+            .help("link the program through gpuld wrap"),
+    )
 }
 
 /// `modules` are the IDs of those that were linked, and `pinned` the host sections to page-lock.

@@ -3,16 +3,44 @@
 use super::hostlink::symbols::{is_shared_library, names};
 use super::jobs::Job;
 use foldhash::HashSet;
-use gpuld_formats::embedded::Holds;
+use gpuld_formats::embedded::{Holds, producer};
 use gpuld_formats::{FileKind, elf::Elf, elf::Place, names::demangle, offload_binary};
 use gpuld_linker::input::InputFile;
 use gpuld_linker::input::extract::Role;
 use gpuld_linker::{Code, Diagnostic, Errors, Severity};
 use object::elf;
+use std::cell::LazyCell;
 
 /// Searching every library is slow, and nobody reads further errors.
 const MAX_EXPLAINED: usize = 20;
 const MAX_LISTED: usize = 3;
+
+/// Adds which toolkit made a file, if we do not know something in it.
+pub fn with_producer(diagnostic: Diagnostic, file: &[u8]) -> Diagnostic {
+    match (diagnostic.code == Code::Unsupported).then(|| producer(file)).flatten() {
+        Some(producer) => diagnostic.note(format!("it was made by {producer}")),
+        None => diagnostic,
+    }
+}
+
+/// An object of clang's old driver refers to a fat binary that only that driver's link defines.
+pub fn old_driver_objects(objects: &[&InputFile], files: &[InputFile]) -> Errors {
+    let is_fat_binary = |name: &&[u8]| name.starts_with(b"__hip_fatbin");
+    let defined = LazyCell::new(|| {
+        let defined = files.iter().flat_map(|file| names(file, Role::Definition));
+        HashSet::from_iter(defined.filter(is_fat_binary))
+    });
+    let is_unlinked = |file: &&&InputFile| {
+        names(file, Role::Reference).filter(is_fat_binary).any(|name| !defined.contains(name))
+    };
+    let error = |file: &&InputFile| {
+        let message =
+            format!("{file} is from clang's old offload driver, and this link is the new driver's");
+        let help = "compile and link everything with --offload-new-driver, or everything with --no-offload-new-driver";
+        Diagnostic::error(Code::Unsupported, message).file(file).help(help)
+    };
+    Errors(objects.iter().filter(is_unlinked).map(error).collect())
+}
 
 /// Warns of the files whose kernels will be missing on one of the targets.
 pub fn left_out(job: &Job) -> Option<Diagnostic> {

@@ -1,4 +1,4 @@
-//! Which device links there are, and what goes into each. Nothing here depends on input order.
+//! Which device links there are, and what goes into each. The links do not depend on input order.
 
 use super::hostlink::symbols::names;
 use super::scan::Image;
@@ -132,7 +132,11 @@ fn job<'a>(target: Target, carriers: &[Carrier<'_, 'a>]) -> Job<'a> {
     let (mut triples, mut languages, mut features) =
         (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
     let (mut files, mut left_out) = (Vec::new(), Vec::new());
-    for carrier in carriers {
+    // As under clang's own wrapper, archive members follow all the objects. The order decides which
+    // weak copy is kept, and how data is laid out.
+    let is_member = |carrier: &&Carrier| carrier.file.on_demand && carrier.file.member.is_some();
+    let (members, objects): (Vec<_>, Vec<_>) = carriers.iter().partition(is_member);
+    for carrier in objects.into_iter().chain(members) {
         let images = carrier.images_for(target);
         files.extend(images.iter().map(|image| carrier.as_input(image)));
         if carrier.is_taken {

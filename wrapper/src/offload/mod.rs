@@ -21,7 +21,7 @@ mod seal;
 mod survey;
 mod target;
 
-pub use explain::uses_of_other_links;
+pub use explain::{uses_of_other_links, with_producer};
 pub use jobs::Job;
 pub use pack::{Container, cannot_pack, hip_bundle};
 pub use plan::{Options, Plan};

@@ -3,9 +3,9 @@
 use super::register::table::Table;
 use super::target::{Host, Language, Target};
 use gpuld_formats::bitcode::Bitcode;
-use gpuld_formats::embedded::{Holds, Keep, Node};
-use gpuld_formats::offload_binary::{Entry, OffloadKind};
-use gpuld_formats::{Error, FileKind, elf::Elf, elf::Place};
+use gpuld_formats::embedded::{Holds, Keep, Node, Part};
+use gpuld_formats::offload_binary::{Entry, OffloadKind, SECTION_NAME};
+use gpuld_formats::{Error, FileKind, elf::Elf, elf::Place, ptx};
 use gpuld_linker::Result;
 use gpuld_linker::input::InputFile;
 use memchr::memmem;
@@ -19,6 +19,8 @@ pub struct Contents<'a> {
     pub tables: Vec<Table>,
     /// A managed variable in a table whose layout cannot describe it.
     pub has_unusable_entry: bool,
+    /// Device code from clang's old driver.
+    pub has_bundle: bool,
 }
 
 /// One device image of a host file.
@@ -38,13 +40,20 @@ pub fn scan<'a>(file: &InputFile<'a>, keep: Keep<'_, 'a>) -> gpuld_formats::Resu
     let mut contents = Contents { host: Host::of(file.bytes), ..Contents::default() };
     if file.kind == FileKind::HostElf {
         match Elf::parse(file.bytes) {
-            // A 32-bit host has no device code of ours, and its linker is the judge of its files.
-            Err(Error::Unsupported { .. }) => return Ok(Contents::default()),
+            // Its linker is the judge of a 32-bit or big-endian file, unless that has device code.
+            Err(Error::Unsupported { .. }) if memmem::find(file.bytes, SECTION_NAME).is_none() => {
+                return Ok(Contents::default());
+            }
             Ok(object) if object.header().e_type != elf::ET_REL => return Ok(contents),
-            object => contents.add_tables(&object?),
+            object => contents.add_tables(&object?)?,
         }
+    } else if file.member.is_none()
+        && !matches!(file.kind, FileKind::Bitcode | FileKind::OffloadBinary)
+    {
+        return Err(Error::unsupported("input of a host link", file.kind.describe()));
     }
     let entries = Node::file(file.bytes).entries(&|holds| holds == Holds::UnlinkedImages, keep)?;
+    contents.has_bundle = entries.iter().any(|node| matches!(node.part, Part::BundleEntry(_)));
     contents.images.extend(entries.into_iter().filter_map(Node::into_offload_entry));
     if file.kind == FileKind::Bitcode && !contents.images.is_empty() {
         contents.host = Host::from_triple(Bitcode::parse(file.bytes)?.triple);
@@ -58,25 +67,37 @@ pub fn scan<'a>(file: &InputFile<'a>, keep: Keep<'_, 'a>) -> gpuld_formats::Resu
 
 impl<'a> Contents<'a> {
     pub fn is_empty(&self) -> bool {
-        self.images.is_empty() && self.tables.is_empty()
+        self.images.is_empty() && self.tables.is_empty() && !self.has_bundle
     }
 
-    fn add_tables(&mut self, object: &Elf) {
+    fn add_tables(&mut self, object: &Elf) -> gpuld_formats::Result<()> {
         for section in object.sections() {
-            let table = Table::in_section(section.name());
-            self.tables.extend(table);
-            self.has_unusable_entry |= table == Some(Table::Separate(Language::Hip))
+            let Some(table) = Table::in_section(section.name()) else { continue };
+            table.check(section.data())?;
+            self.tables.push(table);
+            self.has_unusable_entry |= table == Table::Separate(Language::Hip)
                 && Table::lists_managed_variable(section.data());
         }
+        Ok(())
     }
 
-    /// A library may also be built for targets that we do not know, which must not stop the others.
-    pub fn usable_images(&self, file: &InputFile) -> Result<Vec<Image<'a>>> {
-        let mut images: Vec<_> = self.images.iter().map(Image::new).collect();
-        if file.on_demand && images.iter().any(|image| image.is_ok()) {
-            images.retain(|image| image.is_ok());
+    /// The images, and why some were left out. A library may also be built for targets that we do not
+    /// know, which must not stop the others.
+    pub fn usable_images(
+        &self,
+        file: &InputFile,
+    ) -> gpuld_formats::Result<(Vec<Image<'a>>, Vec<Error>)> {
+        let (mut usable, mut problems) = (Vec::new(), Vec::new());
+        for entry in &self.images {
+            match Image::new(entry) {
+                Ok(image) => usable.push(image),
+                Err(problem) => problems.push(problem),
+            }
         }
-        file.blame(images.into_iter().collect())
+        match problems.first() {
+            Some(problem) if !file.on_demand || usable.is_empty() => Err(problem.clone()),
+            _ => Ok((usable, problems)),
+        }
     }
 }
 
@@ -90,6 +111,17 @@ impl<'a> Image<'a> {
         }
         if language.is_some_and(|language| !language.runs_on(target)) {
             let found = format!("{} for {}", entry.offload_kind.name(), entry.triple());
+            return Err(Error::unsupported("device image", found));
+        }
+        if entry.flags != 0 {
+            return Err(Error::unsupported(
+                "flags of a device image",
+                format!("{:#x}", entry.flags),
+            ));
+        }
+        // The linker would read it as a script, or pass over it if it is empty.
+        if FileKind::of(entry.image) == FileKind::Other && !ptx::is_ptx(entry.image) {
+            let found = format!("the one for {target} is not an object, bitcode or PTX");
             return Err(Error::unsupported("device image", found));
         }
         let features = entry.value(b"feature").unwrap_or_default();

@@ -1,5 +1,6 @@
 //! What the host link's inputs hold, all of them together.
 
+use super::explain::{old_driver_objects, with_producer};
 use super::hostlink::check::Expected;
 use super::hostlink::members::HostInputs;
 use super::jobs::Carrier;
@@ -9,7 +10,7 @@ use super::target::{Host, Language};
 use gpuld_formats::offload_binary::OffloadKind;
 use gpuld_linker::base::workers::Workers;
 use gpuld_linker::input::InputFile;
-use gpuld_linker::{Code, Diagnostic, Errors, Result};
+use gpuld_linker::{Code, Diagnostic, Errors, Result, Severity};
 use std::collections::{BTreeMap, BTreeSet};
 use twox_hash::XxHash3_64;
 
@@ -27,6 +28,8 @@ pub struct Survey<'a> {
     pub warnings: Vec<Diagnostic>,
     /// The files of the host link that have entry tables.
     pub table_owners: Vec<&'a InputFile<'a>>,
+    /// Those that have device code from clang's old driver.
+    bundled: Vec<&'a InputFile<'a>>,
     tables: BTreeSet<Table>,
     /// The tables of the files with OpenMP code, each with one such file.
     openmp_tables: BTreeMap<Table, &'a InputFile<'a>>,
@@ -35,9 +38,10 @@ pub struct Survey<'a> {
 impl<'a> Survey<'a> {
     pub fn of(inputs: &'a HostInputs<'a>, arena: &'a Arena, workers: &Workers) -> Result<Self> {
         let files = &inputs.files;
-        let scanned =
-            workers.map(files, |file| file.blame(scan::scan(file, &|copy| arena.push_get(copy))));
-        let is_plain = |scanned: &Result<Contents>| scanned.as_ref().is_ok_and(Contents::is_empty);
+        let scanned = workers.map(files, |file| scan::scan(file, &|copy| arena.push_get(copy)));
+        let is_plain = |scanned: &gpuld_formats::Result<Contents>| {
+            scanned.as_ref().is_ok_and(Contents::is_empty)
+        };
         // Most links have no device code in archives, and need not read a single host symbol.
         let taken = match files
             .iter()
@@ -49,6 +53,7 @@ impl<'a> Survey<'a> {
         };
 
         let (mut survey, mut errors) = (Self::default(), Errors::default());
+        let mut reported = BTreeSet::new();
         for ((file, contents), is_taken) in files.iter().zip(scanned).zip(taken) {
             let if_not_taken =
                 if is_plain(&contents) { Expected::Irrelevant } else { Expected::LeftOut };
@@ -57,16 +62,36 @@ impl<'a> Survey<'a> {
                 .iter()
                 .filter(|_| is_taken)
                 .for_each(|contents| survey.add_taken(file, contents));
-            let errors = if is_taken { &mut errors } else { &mut survey.unreadable };
-            let images = errors.keep(contents.and_then(|contents| contents.usable_images(file)));
-            let images = images.filter(|images| !images.is_empty());
-            survey.carriers.extend(images.map(|images| Carrier { file, is_taken, images }));
+            let blame = |error| with_producer(Diagnostic::bad_input(file, error), file.bytes);
+            match contents.and_then(|contents| contents.usable_images(file)) {
+                Err(error) if is_taken => errors.push(blame(error)),
+                Err(error) => survey.unreadable.push(blame(error)),
+                Ok((images, problems)) => {
+                    // The members of a library are much alike, so one speaks for all.
+                    let is_new = |problem: &_| {
+                        is_taken && reported.insert((&file.path, format!("{problem}")))
+                    };
+                    survey.warnings.extend(problems.into_iter().filter(is_new).map(|problem| {
+                        let mut warning =
+                            blame(problem).note("that image is left out of the program");
+                        warning.severity = Severity::Warning;
+                        warning
+                    }));
+                    survey.carriers.extend((!images.is_empty()).then_some(Carrier {
+                        file,
+                        is_taken,
+                        images,
+                    }));
+                }
+            }
         }
+        errors.0.extend(old_driver_objects(&survey.bundled, files));
         errors.check().map(|()| survey)
     }
 
     fn add_taken(&mut self, file: &'a InputFile<'a>, contents: &Contents) {
         self.host = self.host.or(contents.host);
+        self.bundled.extend(contents.has_bundle.then_some(file));
         self.tables.extend(&contents.tables);
         self.table_owners.extend(contents.tables.first().map(|_| file));
         if contents.images.iter().any(|image| image.offload_kind == OffloadKind::OpenMp) {

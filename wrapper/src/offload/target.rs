@@ -3,7 +3,8 @@
 use gpuld_formats::amdgpu::target_id::{Feature, TargetId};
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::offload_binary::OffloadKind;
-use gpuld_formats::{Error, FileKind, elf::Elf};
+use gpuld_formats::{Error, FileKind, elf::Elf, host};
+use gpuld_linker::{Code, Diagnostic};
 use object::elf;
 use std::fmt;
 
@@ -15,6 +16,12 @@ pub enum Host {
 }
 
 impl Host {
+    /// Refuses a `--host-triple` for Windows or macOS.
+    pub fn check_option(triple: Option<&str>) -> gpuld_linker::Result<()> {
+        let checked = triple.map_or(Ok(()), host::check_triple);
+        Ok(checked.map_err(|error| Diagnostic::error(Code::Unsupported, error.to_string()))?)
+    }
+
     pub fn from_triple(triple: &str) -> Option<Self> {
         match triple.split('-').next()? {
             "x86_64" | "amd64" => Some(Self::X86_64),
@@ -82,6 +89,7 @@ pub enum Target {
 
 impl Target {
     pub fn parse(triple: &str, arch: &str) -> gpuld_formats::Result<Self> {
+        host::check_triple(triple)?;
         let arch = Some(arch).filter(|arch| !["", "generic"].contains(arch));
         match triple.split('-').next() {
             Some("amdgcn") => Ok(Self::Amdgpu(arch.map(TargetId::parse).transpose()?)),

@@ -1,15 +1,19 @@
 //! The inputs of the container commands.
 
 use crate::sys::Disk;
-use gpuld_formats::FileKind;
+use gpuld_formats::{FileKind, host};
 use gpuld_linker::input::{self, InputFile};
-use gpuld_linker::{Extraction, Result};
+use gpuld_linker::{Diagnostic, Extraction, Result};
 use std::path::Path;
 
 /// The file as it is, even an archive. As in all of LLVM's tools, `-` is the standard input.
 pub fn open<'a>(path: &'a Path, disk: &'a Disk) -> Result<InputFile<'a>> {
     let bytes = disk.open(if path == Path::new("-") { Path::new("/dev/stdin") } else { path })?;
     let kind = FileKind::of(bytes);
+    // Bitcode is packed alike for every host, but an object would have to be read or edited.
+    if kind != FileKind::Bitcode {
+        host::check_file(bytes).map_err(|error| Diagnostic::bad_input(path.display(), error))?;
+    }
     Ok(InputFile {
         path: path.into(),
         member: None,

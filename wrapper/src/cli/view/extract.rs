@@ -30,6 +30,7 @@ pub fn run(invocation: Invocation) -> Result<()> {
         return Ok(());
     };
     let images = choice.get().apply(&file, images::require(&file, &disk)?)?;
+    console::report(&images::warnings(&images));
     // Nothing is written unless every image can be expanded.
     let contents = images.iter().map(Image::bytes).collect::<Result<Vec<_>>>()?;
     std::fs::create_dir_all(&output).map_err(|error| Diagnostic::io("make", &output, error))?;

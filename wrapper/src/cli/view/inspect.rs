@@ -28,6 +28,7 @@ pub fn run(invocation: Invocation) -> Result<()> {
     let disk = Disk::default();
     let Some(args) = args::parse::<Args>(invocation.args, &disk)? else { return Ok(()) };
     let report = Report::of(&args.file, &disk)?;
+    console::report(&report.warnings);
     let text = match (args.json, args.html) {
         (true, _) => report.json(),
         (_, true) => report.html(),

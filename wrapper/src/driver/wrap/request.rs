@@ -26,6 +26,8 @@ impl Request<'_> {
     pub(super) fn check(&self) -> Result<()> {
         let Self { options, line, .. } = self;
         options.check()?;
+        // A bundle is the same for every host.
+        Host::check_option(options.host_triple.as_deref().filter(|_| !options.emit_fatbin_only))?;
         if line.relocatable && options.emit_object {
             let help = "run the relocatable link through gpuld wrap, which seals its output";
             return usage("--emit-object cannot be used with -r", help);

@@ -16,7 +16,7 @@ pub struct Request {
     /// The options that were given and that only one vendor's link has.
     pub(super) vendor_options: BTreeMap<&'static str, Vendor>,
     /// About options that are accepted and dropped.
-    pub(super) warnings: Vec<Diagnostic>,
+    pub(in crate::flags) warnings: Vec<Diagnostic>,
     pub shows_help: bool,
     pub shows_version: bool,
     /// Write this host linker script instead of linking.

@@ -2,9 +2,10 @@
 
 mod search;
 
+use crate::offload::with_producer;
 use crate::sys::Disk;
 use gpuld_formats::{Error, FileKind, fatbin};
-use gpuld_linker::{Code, Diagnostic, Result};
+use gpuld_linker::{Code, Diagnostic, Errors, Result};
 use serde::Serialize;
 use std::borrow::Cow;
 use std::ops::Range;
@@ -61,6 +62,8 @@ pub struct Image<'a> {
     /// Whether the bytes at `stored` are other than the image's.
     pub is_compressed: bool,
     file: &'a Path,
+    /// The archive member or the file that holds it.
+    object: &'a [u8],
     payload: Payload<'a>,
 }
 
@@ -92,20 +95,36 @@ impl<'a> Image<'a> {
         if self.path.is_empty() { text } else { format!("{text} in {}", self.path.join(": ")) }
     }
 
+    /// A warning if its format is unknown, so that it can only be listed, copied and compared as bytes.
+    fn warning(&self) -> Option<Diagnostic> {
+        let kind = match self.payload {
+            _ if self.format != Format::Unknown => return None,
+            Payload::Fatbin(entry) => {
+                format!("is a fatbin entry of the unknown kind {:#x}", entry.kind.0)
+            }
+            Payload::Plain(_) => "has an unknown format".into(),
+        };
+        let message = format!("{}: {} {kind}", self.file.display(), self.describe());
+        let warning =
+            Diagnostic::warning(Code::Unsupported, message).note("it is taken as plain bytes");
+        Some(with_producer(warning, self.object))
+    }
+
     /// An error in the image's contents.
-    pub fn blame(&self, error: Error) -> gpuld_linker::Errors {
+    pub fn blame(&self, error: Error) -> Errors {
         let label = (!self.label.is_empty()).then_some(&self.label);
-        blame(self.file, self.path.iter().chain(label), error)
+        blame(self.file, self.path.iter().chain(label), self.object, error)
     }
 }
 
 fn blame<'a>(
     file: &Path,
     path: impl Iterator<Item = &'a String>,
+    object: &[u8],
     error: Error,
-) -> gpuld_linker::Errors {
+) -> Errors {
     let name = path.fold(file.display().to_string(), |name, step| format!("{name}({step})"));
-    Diagnostic::bad_input(name, error).into()
+    with_producer(Diagnostic::bad_input(name, error), object).into()
 }
 
 /// The images in the order of the file. A file of an unknown format that holds none is an error.
@@ -127,6 +146,11 @@ pub fn require<'a>(file: &'a Path, disk: &'a Disk) -> Result<Vec<Image<'a>>> {
         return Err(Diagnostic::error(Code::BadInput, message).file(file.display()).into());
     }
     Ok(images)
+}
+
+/// A warning for the first image of an unknown format; a library may have thousands.
+pub fn warnings(images: &[Image]) -> Vec<Diagnostic> {
+    Vec::from_iter(images.iter().find_map(Image::warning))
 }
 
 /// Which of a file's images a command works on.

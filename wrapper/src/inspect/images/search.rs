@@ -23,7 +23,8 @@ pub fn run<'a>(file: &'a Path, whole: &'a [u8], disk: &'a Disk) -> Result<Vec<Im
 
 /// What the containers around a node say about it.
 #[derive(Clone, Default)]
-struct Context {
+struct Context<'a> {
+    object: &'a [u8],
     path: Vec<String>,
     /// Not empty inside an entry, whose contents are device code whatever they look like.
     label: String,
@@ -32,8 +33,11 @@ struct Context {
     compressed: Option<Range<u64>>,
 }
 
-impl Context {
-    fn enter(&mut self, node: &Node) {
+impl<'a> Context<'a> {
+    fn enter(&mut self, node: &Node<'a>) {
+        if self.object.is_empty() || matches!(node.part, Part::Member(_)) {
+            self.object = node.bytes;
+        }
         let (label, target) = match &node.part {
             Part::Member(name) | Part::Section(name, _) => {
                 return self.path.push(Escaped::text(name).to_string());
@@ -68,7 +72,7 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn visit(&mut self, mut node: Node<'a>, mut context: Context) -> Result<()> {
+    fn visit(&mut self, mut node: Node<'a>, mut context: Context<'a>) -> Result<()> {
         match node.part {
             Part::BundleEntry(id)
                 if bundle::EntryId::parse(id).is_host() || node.bytes.is_empty() =>
@@ -83,7 +87,7 @@ impl<'a> Search<'a> {
         }
         context.enter(&node);
         let (file, disk) = (self.file, self.disk);
-        let blame = |error| blame(file, context.path.iter(), error);
+        let blame = |error| blame(file, context.path.iter(), context.object, error);
         self.parts += 1;
         if self.parts > embedded::MAX_NODES {
             return Err(blame(embedded::too_large()));
@@ -104,7 +108,13 @@ impl<'a> Search<'a> {
     }
 
     /// The target that an image states itself counts for more than its container's.
-    fn add(&mut self, node: &Node<'a>, format: Format, target: Option<String>, context: Context) {
+    fn add(
+        &mut self,
+        node: &Node<'a>,
+        format: Format,
+        target: Option<String>,
+        context: Context<'a>,
+    ) {
         let (payload, is_compressed) = match node.part {
             // What we cannot decode is still listed, compared and extracted, as it is stored.
             Part::FatbinEntry(entry) if entry.flags & fatbin::flags::OPAQUE == 0 => {
@@ -121,6 +131,7 @@ impl<'a> Search<'a> {
             path: context.path,
             label: context.label,
             file: self.file,
+            object: context.object,
             payload,
         });
     }

@@ -57,6 +57,20 @@ impl Table {
         if self == Self::Shared { 56 } else { 32 }
     }
 
+    /// The registration code would misread the entries of a layout that it does not know.
+    pub fn check(self, entries: &[u8]) -> gpuld_formats::Result<()> {
+        const VERSION_1: [u8; 10] = *b"\0\0\0\0\0\0\0\0\x01\0";
+        let size = self.entry_size() as usize;
+        let is_known = |entry: &[u8]| {
+            entry.len() == size && (self != Self::Shared || entry.starts_with(&VERSION_1))
+        };
+        if entries.chunks(size).all(is_known) {
+            return Ok(());
+        }
+        let found = format!("{} has entries of an unknown size or version", self.section(None));
+        Err(gpuld_formats::Error::unsupported("table of kernels and variables", found))
+    }
+
     pub fn name_offset(self) -> u8 {
         if self == Self::Shared { 24 } else { 8 }
     }

@@ -7,6 +7,8 @@ use crate::cli::containers::input_file;
 use crate::sys::Disk;
 use gpuld_formats::bundle::{self, Entry, EntryId};
 use gpuld_formats::elf::Elf;
+use gpuld_formats::embedded::Holds;
+use gpuld_formats::offload_binary::{self, OffloadKind};
 use gpuld_formats::{Error, FileKind, Parts, archive};
 use gpuld_linker::base::path::os_str;
 use gpuld_linker::input::InputFile;
@@ -103,7 +105,21 @@ impl<'a> Reader<'a> {
     fn read(&self, input: InputFile<'a>) -> Result<Bundled<'a>> {
         let mut file = Bundled { input, entries: Vec::new(), object: None };
         let found = file.find_entries(self.options, self.disk);
-        file.input.blame(found).map(|()| file)
+        file.input.blame(found)?;
+        // Clang's old driver opens every input of a link in this way, and would leave this code out.
+        let sections = file.object.iter().flat_map(|object| Holds::UnlinkedImages.in_file(object));
+        let mut images =
+            sections.filter_map(|section| offload_binary::parse(section).ok()).flatten();
+        if images.any(|image| image.offload_kind == OffloadKind::Hip) {
+            let message = format!(
+                "{} is from clang's new offload driver, whose device code is in no bundle",
+                file.input
+            );
+            let help = "compile and link everything with --offload-new-driver, or everything with --no-offload-new-driver";
+            console::report(&[Diagnostic::warning(Code::Unsupported, message).help(help)]);
+        }
+        drop(images);
+        Ok(file)
     }
 }
 
