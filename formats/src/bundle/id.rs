@@ -34,6 +34,10 @@ impl<'a> EntryId<'a> {
             id.is_short |= index < 3 && !rest.contains('-');
             (*field, rest) = rest.split_once('-').unwrap_or((rest, ""));
         }
+        // LLVM 23 also calls it `amdgpu`, perhaps with a version, but the HIP runtime knows only this.
+        if id.triple[0].starts_with("amdgpu") {
+            id.triple[0] = "amdgcn";
+        }
         Self { target_id: rest, ..id }
     }
 
@@ -109,6 +113,7 @@ mod tests {
             ("host-x86_64-pc-linux-gnu", "host-x86_64-pc-linux-gnu-"),
             ("hip-amdgcn-amd-amdhsa-gfx90a:xnack-", "hip-amdgcn-amd-amdhsa--gfx90a:xnack-"),
             ("hip-amdgcn-amd-amdhsa-unknown-gfx9-generic", "hip-amdgcn-amd-amdhsa--gfx9-generic"),
+            ("hip-amdgpu9.0a-amd-amdhsa--gfx90a", "hip-amdgcn-amd-amdhsa--gfx90a"),
             ("hip-spirv64----generic", "hip-spirv64-unknown-unknown-unknown-generic"),
             ("openmp-nvptx64-nvidia-cuda-sm_80", "openmp-nvptx64-nvidia-cuda--sm_80"),
         ] {

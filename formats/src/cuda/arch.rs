@@ -98,8 +98,8 @@ impl FromStr for Arch {
                 "a" => Variant::Specific,
                 _ => return None,
             };
-            let sm: u8 = digits.parse().ok().filter(|_| !digits.starts_with(['+', '0']))?;
-            (sm >= 10).then_some(Self { sm: sm.into(), variant })
+            let sm: u16 = digits.parse().ok().filter(|_| !digits.starts_with(['+', '0']))?;
+            (sm >= 10).then_some(Self { sm, variant })
         };
         parsed().ok_or_else(|| {
             Error::unsupported(

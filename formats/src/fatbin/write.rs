@@ -1,6 +1,7 @@
-use super::{ALIGN, Entry, EntryHeader, Header, Kind, MAGIC, VARIANT_FLAGS, flags, ptx};
+use super::entry::{ALIGN, Entry, EntryHeader, Kind, VARIANT_FLAGS, flags};
+use super::{Header, MAGIC, ptx};
 use crate::compress::{Method, compress};
-use crate::cuda::Arch;
+use crate::cuda::{Arch, Variant};
 use crate::elf::Elf;
 use crate::record::Record;
 use crate::{Error, Parts, Result};
@@ -28,6 +29,8 @@ pub struct Image<'a> {
     version: (u16, u16),
     payload: Cow<'a, [u8]>,
     options: Option<&'a [u8]>,
+    /// The headers of the entries that this one holds.
+    inner_headers: Vec<u8>,
     pub flags: u64,
     pub identifier: &'a [u8],
     pub compression: Option<Compression>,
@@ -68,6 +71,43 @@ impl<'a> Image<'a> {
         })
     }
 
+    /// `options` are for whichever `tileiras` compiles the bytecode later.
+    pub fn tile_ir(arch: Arch, ir: &'a [u8], options: &'a [u8]) -> Result<Self> {
+        let Some(&[major, minor, low, high, ..]) = ir.strip_prefix(b"\x7fTileIR\0") else {
+            return Err(Error::malformed("tile IR", "its header is wrong"));
+        };
+        let version = (u16::from_be_bytes([major, minor]), u16::from_le_bytes([low, high]));
+        Ok(Self { options: Some(options), ..Self::new(Kind::TILE_IR, arch, version, ir.into()) })
+    }
+
+    /// One entry for all of `images`, which must not be empty.
+    fn concatenated(
+        images: Vec<Self>,
+        compression: impl Fn(Compression) -> Compression,
+    ) -> Result<Self> {
+        let (mut headers, mut payloads) = (Vec::new(), Vec::new());
+        for image in &images {
+            let (mut header, strings) = image.head()?;
+            header.header_size = narrow(payloads.len())?;
+            header.padded_size = (image.payload.len() as u64).next_multiple_of(ALIGN);
+            payloads.extend_from_slice(&image.payload);
+            payloads.resize(payloads.len().next_multiple_of(ALIGN as usize), 0);
+            headers.extend(header.to_bytes().into_iter().chain(strings));
+        }
+        let counts = [narrow(images.len())?, narrow(8 + headers.len())?].map(u32::to_le_bytes);
+        Ok(Self {
+            inner_headers: [counts.concat(), headers].concat(),
+            flags: images[0].flags & (flags::BITS_64 | flags::LINUX_HOST | flags::DEBUG),
+            compression: Some(compression(images[0].usual_compression())),
+            ..Self::new(
+                Kind::CONCATENATED,
+                Arch { sm: 0, variant: Variant::Plain },
+                (0, 1),
+                payloads.into(),
+            )
+        })
+    }
+
     /// A module's PTX entry, to be carried along in the fatbin of a link.
     pub fn relocatable_ptx(entry: &Entry<'a>, module_id: &'a [u8]) -> Result<Self> {
         let text = [&entry.contents()?, &b"\0"[..]].concat();
@@ -102,13 +142,15 @@ impl<'a> Image<'a> {
             version,
             payload,
             options: None,
+            inner_headers: Vec::new(),
             flags,
             identifier: &[],
             compression: None,
         }
     }
 
-    fn write(self) -> Result<Parts<'a>> {
+    /// The header, but for the payload's sizes, and what follows it.
+    fn head(&self) -> Result<(EntryHeader, Vec<u8>)> {
         let mut header = EntryHeader {
             kind: self.kind.0,
             format: 0x0101,
@@ -118,7 +160,11 @@ impl<'a> Image<'a> {
             flags: self.flags,
             ..EntryHeader::default()
         };
-        let strings = self.strings(&mut header)?;
+        self.strings(&mut header).map(|strings| (header, strings))
+    }
+
+    fn write(self) -> Result<Parts<'a>> {
+        let (mut header, strings) = self.head()?;
         let payload = self.stored_payload(&mut header)?;
         header.padded_size = (payload.len() as u64).next_multiple_of(ALIGN);
 
@@ -137,7 +183,10 @@ impl<'a> Image<'a> {
             strings.extend(text);
             strings.resize((strings.len() + 1).next_multiple_of(ALIGN as usize), 0);
         };
-        let mut strings = Vec::new();
+        let mut strings = self.inner_headers.clone();
+        if !strings.is_empty() {
+            header.options_record = end(&[])?;
+        }
         if !self.identifier.is_empty() {
             header.identifier_offset = end(&strings)?;
             header.identifier_size = narrow(self.identifier.len())?;
@@ -190,4 +239,24 @@ pub fn write<'a>(images: impl IntoIterator<Item = Image<'a>>) -> Result<Parts<'a
     });
     parts.append(entries);
     Ok(parts)
+}
+
+/// As [`write`], with like cubins compressed together, and PTX texts too. These follow the other
+/// entries. `compression` chooses their method, given the usual one.
+pub fn write_concatenated<'a>(
+    images: Vec<Image<'a>>,
+    compression: impl Fn(Compression) -> Compression,
+) -> Result<Parts<'a>> {
+    let group = |image: &Image| (image.kind, image.flags & flags::ATTRIBUTES);
+    let all = Vec::from_iter(images.iter().map(group));
+    let is_alone = |image: &Image| {
+        !matches!(image.kind, Kind::CUBIN | Kind::PTX)
+            || all.iter().filter(|&&other| other == group(image)).count() == 1
+    };
+    let (mut entries, mut rest): (Vec<_>, Vec<_>) = images.into_iter().partition(is_alone);
+    while let Some(first) = rest.first().map(group) {
+        let alike = rest.extract_if(.., |image| group(image) == first).collect();
+        entries.push(Image::concatenated(alike, &compression)?);
+    }
+    write(entries)
 }

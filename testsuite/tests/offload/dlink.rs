@@ -62,7 +62,9 @@ fn what_cannot_be_linked_is_refused() {
     project.gpuld("dlink -arch=sm_80 main.o -o out").fails_with(&["undefined", "scale(int)"]);
     project.gpuld("dlink -arch=sm_75 util.o -o out").fails_with(&["sm_75", "sm_80"]);
     project.gpuld("dlink -arch=compute_80 util.o -o out").fails_with(&["compute_80", "sm_80"]);
-    project.gpuld("dlink -dlto util.o -o out").fails_with(&["drop -dlto"]);
+    project.gpuld("dlink -Xunheard util.o -o out").fails_with(&["'-Xunheard'"]);
+    project.gpuld("dlink -r util.o -o out").fails_with(&["-r is not supported", "overlay"]);
+    project.gpuld("dlink -cubin -arch=sm_80,sm_86 util.o -o out").fails_with(&["one architecture"]);
     assert!(!project.path("out").exists());
 }
 
@@ -83,4 +85,55 @@ fn the_cubin_is_the_one_that_nvccs_line_for_nvlink_gives() {
         cubins.insert(project.read("b.cubin"));
     }
     assert_eq!(cubins.len(), 3, "each line is there because it changes the result");
+}
+
+#[test]
+fn it_takes_what_build_systems_give_to_nvcc() {
+    let project = Project::recorded("nvcc");
+    let link = |flags: &str| {
+        project.gpuld(&format!("dlink -arch=sm_80 {flags} util.o -o out")).succeeds();
+        project.read("out")
+    };
+    let plain = link("");
+    for flags in [
+        "-dlto -Xptxas -v -maxrregcount=64",
+        "-Xcudafe --diag_suppress=177 -isystem /usr/include --default-stream per-thread",
+        "-Werror all-warnings -std=c++17 -O2 -DA=1 -D B -Iinclude -t4 -m64 -MD -MF deps",
+        "-fPIC -Wl,-z,now -march=native -forward-unknown-to-host-compiler",
+        "--compress-mode=size -no-compress",
+    ] {
+        assert!(link(flags) == plain, "{flags}");
+    }
+    let (cubin, fatbin) = (link("-cubin"), link("-fatbin"));
+    assert_eq!(
+        gpuld_formats::fatbin::parse(&fatbin).unwrap()[0].entries[0].stored[..cubin.len()],
+        cubin
+    );
+    for flags in ["--compress-mode=size", "-Xfatbin=-compress-all"] {
+        assert!(link(&format!("-fatbin {flags}")).len() < fatbin.len() / 2, "{flags}");
+    }
+    project.sh("mkdir d k; gpuld dlink util.o -odir d -keep -keep-dir k; ls d/a_dlink.o k/a_dlink.fatbin").succeeds();
+    assert!(project.gpuld("dlink -res-usage util.o").exits_with(0).stderr.contains("bytes gmem"));
+}
+
+#[test]
+fn concatenated_cubins_are_smaller_and_mean_the_same() {
+    let project = Project::recorded("nvcc");
+    let line = "dlink -arch=sm_80,sm_86,sm_89 -fatbin --compress util.o";
+    project
+        .sh(&format!("gpuld {line} -o each; gpuld {line} --concat -o one; gpuld diff each one"))
+        .succeeds();
+    let together = project.read("one");
+    assert!(together.len() < project.read("each").len() / 2);
+    for index in 16..400 {
+        let mut damaged = together.clone();
+        damaged[index] ^= 0x88;
+        let entries = gpuld_formats::fatbin::parse(&damaged)
+            .into_iter()
+            .flatten()
+            .flat_map(|fatbin| fatbin.entries);
+        for entry in entries {
+            entry.contents().iter().for_each(|image| assert!(image.len() as u64 <= entry.size));
+        }
+    }
 }

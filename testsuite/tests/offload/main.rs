@@ -5,6 +5,7 @@ mod archives;
 mod build_systems;
 mod composition;
 mod dlink;
+mod newer_llvm;
 mod pinning;
 mod project;
 mod registration;

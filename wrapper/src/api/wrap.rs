@@ -3,6 +3,7 @@
 use super::{Error, Input, Options, Output, require_any};
 use crate::driver::targets::{Environment, Report};
 use crate::driver::{self, NoTools};
+use crate::offload::Compression;
 use gpuld_formats::elf::Elf;
 use gpuld_formats::embedded::Holds;
 use gpuld_formats::{FileKind, bundle};
@@ -20,7 +21,9 @@ use std::sync::OnceLock;
 /// tool and is an error.
 pub fn wrap(inputs: &[Input], options: &Options) -> std::result::Result<Output, Error> {
     let objects = open_all(inputs, options).map_err(Error::new)?;
-    let compression = options.compress.then(bundle::Compression::default);
+    let compression = options
+        .compress
+        .then(|| Compression { version: None, level: bundle::Compression::default().level });
     let mut request = driver::wrap::Request {
         objects,
         link: options.request(),

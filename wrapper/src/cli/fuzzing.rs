@@ -124,8 +124,10 @@ pub fn command_line(line: &[u8], files: &Files) {
 /// Also reads each of `files` as a host linker's script.
 fn wrap_line(words: Vec<OsString>, files: &Files, disk: &Disk) -> Result<()> {
     let scripts = files.iter().map(|(_, text)| HostScript::parse(text));
-    let (own, host) =
-        partition(flags::args::expand_response_files(words, disk)?, wrap::own_options());
+    let (own, host) = partition(
+        flags::args::expand_response_files(words, disk)?,
+        flags::args::option_lookup(<wrap::Options as clap::CommandFactory>::command()),
+    );
     black_box((Vec::from_iter(scripts), HostLine::parse(host)));
     let Some(options) = args::parse::<wrap::Options>(own, disk)? else { return Ok(()) };
     options.check()?;
@@ -135,6 +137,8 @@ fn wrap_line(words: Vec<OsString>, files: &Files, disk: &Disk) -> Result<()> {
 
 fn dlink_line(words: Vec<OsString>, disk: &Disk) -> Result<()> {
     let words = flags::args::expand_option_files(words, disk)?;
+    let command = <dlink::Options as clap::CommandFactory>::command();
+    let words = flags::nvcc::own_words(words, flags::args::option_lookup(command))?;
     let Some(options) = args::parse::<dlink::Options>(words, disk)? else { return Ok(()) };
     black_box((options.architectures()?, options.nvlink_words()));
     Ok(())

@@ -4,12 +4,13 @@ use super::containers::bundle::compression_from_environment;
 use super::{Invocation, args, console};
 use crate::driver::targets::{Environment, Report};
 use crate::driver::{self, side_files};
-use crate::flags::args::expand_response_files;
+use crate::flags::args::{expand_response_files, option_lookup};
 use crate::flags::{self, args::expand_option_files};
+use crate::offload::Compression;
 use crate::offload::hostlink::line::{HostLine, partition};
 use crate::sys::{Disk, write_file};
 use crate::toolchain::Installed;
-use gpuld_formats::bundle::Compression;
+use clap::CommandFactory;
 use gpuld_linker::{Code, Diagnostic, Result};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
@@ -17,16 +18,18 @@ use std::path::{Path, PathBuf};
 pub fn wrap(invocation: Invocation) -> Result<()> {
     // The process is about to end, which frees the inputs faster than we could.
     let disk: &Disk = &ManuallyDrop::new(Disk::default());
-    let (own, host) =
-        partition(expand_response_files(invocation.args, disk)?, flags::wrap::own_options());
+    let (own, host) = partition(
+        expand_response_files(invocation.args, disk)?,
+        option_lookup(flags::wrap::Options::command()),
+    );
     let Some(options) = args::parse::<flags::wrap::Options>(own, disk)? else { return Ok(()) };
     // With a host linker named, a build system is asking which one it is.
     if options.linker_path.is_none() && host.iter().any(|word| word == "--version") {
         return console::print(format!("gpuld {}\n", env!("CARGO_PKG_VERSION")));
     }
     let compression = options.compress.then(|| {
-        let usual = compression_from_environment(Compression::default());
-        Compression { level: options.compression_level.unwrap_or(usual.level), ..usual }
+        let (version, level) = compression_from_environment();
+        Compression { version, level: options.compression_level.unwrap_or(level) }
     });
     let request = driver::wrap::Request {
         options,
@@ -50,13 +53,14 @@ pub fn wrap(invocation: Invocation) -> Result<()> {
 
 pub fn dlink(invocation: Invocation) -> Result<()> {
     let disk = &Disk::default();
-    let words = expand_option_files(invocation.args, disk)?;
+    let words = expand_response_files(expand_option_files(invocation.args, disk)?, disk)?;
+    let words = flags::nvcc::own_words(words, option_lookup(flags::dlink::Options::command()))?;
     let Some(options) = args::parse::<flags::dlink::Options>(words, disk)? else { return Ok(()) };
     options.check()?;
     conclude(driver::dlink::dlink(&options, environment(disk)))?;
     write_dependencies(
         options.dependency_file.as_ref().filter(|_| !options.dry_run),
-        &options.output,
+        &options.output(),
         &[],
         disk,
     )

@@ -1,13 +1,13 @@
 //! nvcc's device link in one step, with the host object written directly.
 
 use super::targets::{Environment, Linked, Report, Schedule, words_for};
-use crate::flags::dlink::Options;
+use crate::flags::dlink::{Options, Packing};
 use crate::flags::link::Request;
 use crate::offload::dlink::{self, FatbinStyle};
 use crate::offload::{Host, Target, pin};
 use foldhash::HashMap;
 use gpuld_formats::cuda::Arch;
-use gpuld_linker::base::path::joined;
+use gpuld_linker::base::path::{joined, os_str};
 use gpuld_linker::base::workers::Workers;
 use gpuld_linker::input::{InputFile, Vendor};
 use gpuld_linker::{Code, Diagnostic, Input, Result, Source};
@@ -67,7 +67,14 @@ pub fn dlink(options: &Options, environment: Environment) -> Report {
 fn add_inputs(link: &mut Request, options: &Options) {
     let toolkit =
         options.cuda_path.iter().flat_map(|root| TOOLKIT_LIBRARIES.map(|folder| root.join(folder)));
-    link.options.library_paths.extend(options.library_path.iter().cloned().chain(toolkit));
+    // nvcc takes a list of folders, though one folder's name may have a comma.
+    let folders = options.library_path.iter().flat_map(|list| {
+        let parts = list.as_os_str().as_encoded_bytes().split(|&byte| byte == b',');
+        IndexSet::<PathBuf>::from_iter(
+            [list.clone()].into_iter().chain(parts.map(|part| os_str(part).into())),
+        )
+    });
+    link.options.library_paths.extend(folders.chain(toolkit));
     options.library.iter().for_each(|name| link.add(Source::Library(name.clone())));
     options.files.iter().for_each(|path| link.add(Source::Path(path.clone())));
 }
@@ -86,6 +93,10 @@ fn prepare(options: &Options, arch: Arch, environment: Environment) -> Result<(T
         if let Some(map) = words_for(target, &options.map).last() {
             link.wants_map().map_file = Some(map.into());
         }
+        link.reports.no_warnings |= options.disable_warnings;
+        link.reports.fatal_warnings |=
+            options.fatal_warnings.iter().any(|kind| kind == "all-warnings");
+        link.reports.verbose |= options.resource_usage;
         link.options.cuda.arch = Some(arch);
         link.options.cuda.debug |= options.device_debug;
         link.codegen.toolkit = link.codegen.toolkit.or(options.cuda_path.clone());
@@ -119,7 +130,23 @@ fn finish(
     Environment { deliver, .. }: Environment,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<()> {
-    let style = FatbinStyle { is_compressed: options.compress, is_debug: options.device_debug };
+    if options.cubin {
+        let [(_, cubin)] = cubins else {
+            let error = Diagnostic::error(
+                Code::Usage,
+                format!("-cubin needs one architecture, not {}", cubins.len()),
+            );
+            return Err(error.help("choose one with -arch, or write a -fatbin").into());
+        };
+        return deliver(&options.output(), &[cubin.bytes()]);
+    }
+    let Packing { is_compressed, mode, is_concatenated } = options.packing(warnings);
+    let style = FatbinStyle {
+        is_compressed,
+        method: mode.method(),
+        is_concatenated,
+        is_debug: options.device_debug,
+    };
     let fatbin = dlink::fatbin(cubins.iter().map(|(arch, cubin)| (*arch, cubin.bytes())), style)?;
     if options.save_temps {
         for (arch, cubin) in cubins {
@@ -127,10 +154,13 @@ fn finish(
         }
         deliver(&saved_name(options, "fatbin"), &fatbin.slices())?;
     }
+    if options.fatbin {
+        return deliver(&options.output(), &fatbin.slices());
+    }
     let modules: IndexSet<_> = cubins.iter().flat_map(|(_, cubin)| cubin.modules.clone()).collect();
     let pinned = pin::sections(&options.pin, dlink::PIN_ALIGN, files, warnings)?;
     let object = dlink::object(fatbin, &Vec::from_iter(modules), &pinned, host(options, files)?)?;
-    deliver(&options.output, &object.contents.slices())
+    deliver(&options.output(), &object.contents.slices())
 }
 
 fn host(options: &Options, files: &[InputFile]) -> Result<Host> {
@@ -141,5 +171,6 @@ fn host(options: &Options, files: &[InputFile]) -> Result<Host> {
 }
 
 fn saved_name(options: &Options, ending: &str) -> PathBuf {
-    joined(options.output.file_stem().unwrap_or_default(), format!(".{ending}")).into()
+    let name = joined(options.output().file_stem().unwrap_or_default(), format!(".{ending}"));
+    options.keep_dir.clone().unwrap_or_default().join(name)
 }

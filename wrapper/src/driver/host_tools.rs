@@ -1,5 +1,6 @@
 //! What `wrap` and `dlink` need of the machine besides compilers: the host linker, threads and memory.
 
+use crate::flags::link::CodegenOptions;
 use crate::offload::hostlink::command::Command;
 use crate::offload::hostlink::members::Family;
 use gpuld_formats::Parts;
@@ -21,6 +22,25 @@ pub trait HostTools: Sync {
     fn calling_clang(&self) -> Option<PathBuf> {
         None
     }
+
+    /// Where the user's clang keeps its runtime libraries.
+    fn resource_folder(&self, _: &CodegenOptions) -> Option<PathBuf> {
+        None
+    }
+
+    /// Makes one SPIR-V image of bitcode `modules`, with clang's `options`.
+    fn link_spirv(
+        &self,
+        _modules: &[&[u8]],
+        _options: &[OsString],
+        _: &CodegenOptions,
+    ) -> Result<Vec<u8>> {
+        let error = Diagnostic::error(Code::Tool, "device code for amdgcnspirv needs clang");
+        Err(error.help("run the gpuld wrap command").into())
+    }
+
+    /// Prints what the user has asked to be told, on standard error.
+    fn tell(&self, _text: &str) {}
 
     /// Prints a step, for `--dry-run` and the like.
     fn show(&self, _program: &Path, _words: &[OsString]) {}

@@ -1,8 +1,8 @@
 //! One device link for each of several targets, side by side: what `wrap` and `dlink` share.
 
 use super::host_tools::Image;
-use super::link;
 use super::toolchain::Toolchain;
+use super::{link, side_files};
 use crate::flags::link::{Reports, Request};
 use crate::offload::Target;
 use gpuld_linker::base::path::{joined, os_str};
@@ -46,6 +46,13 @@ pub struct Linked {
     pub warnings: Vec<Diagnostic>,
 }
 
+/// The result of another program's link.
+impl From<Vec<u8>> for Linked {
+    fn from(image: Vec<u8>) -> Self {
+        Self { image: Box::new(image), modules: Vec::new(), warnings: Vec::new() }
+    }
+}
+
 impl Linked {
     pub fn bytes(&self) -> &[u8] {
         (*self.image).as_ref()
@@ -61,6 +68,11 @@ impl Environment<'_> {
         side_files.iter().try_for_each(|file| (self.deliver)(&file.path, &[&file.bytes]))?;
         if report.failed() {
             return Err(Errors(report.diagnostics));
+        }
+        if let Some(map) =
+            report.map.filter(|_| request.reports.verbose && report.cuda.arch.is_some())
+        {
+            self.toolchain.tell(&side_files::statistics(&map));
         }
         Ok(Linked { image, modules: report.cuda.modules, warnings: report.diagnostics })
     }

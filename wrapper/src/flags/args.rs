@@ -35,6 +35,21 @@ pub fn dashed(name: &str) -> String {
     format!("{}{name}", if name.len() == 1 { "-" } else { "--" })
 }
 
+/// A function that tells of a name without its dashes whether `command` has such an option, and if so
+/// whether it takes a value.
+pub fn option_lookup(mut command: clap::Command) -> impl Fn(&[u8]) -> Option<bool> {
+    command.build();
+    move |name| {
+        let option = command.get_arguments().find(|option| {
+            let mut names =
+                option.get_long().into_iter().chain(option.get_all_aliases().unwrap_or_default());
+            names.any(|known| known.as_bytes() == name)
+                || option.get_short().is_some_and(|short| name == [short as u8])
+        });
+        Some(option?.get_action().takes_values())
+    }
+}
+
 /// Replaces each `@file` with the words in the file.
 pub fn expand_response_files(args: Vec<OsString>, files: &dyn Files) -> Result<Vec<OsString>> {
     let mut expanded = Vec::with_capacity(args.len());

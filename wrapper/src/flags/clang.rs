@@ -6,6 +6,17 @@ use gpuld_linker::base::path::os_str;
 use gpuld_linker::input::Vendor;
 use gpuld_linker::{Code, Diagnostic, Result};
 use std::ffi::OsString;
+use std::path::PathBuf;
+
+/// What clang would make of its options for its linker.
+#[derive(Default)]
+pub struct ForLinker {
+    pub words: Vec<OsString>,
+    /// `-resource-dir`: where clang's runtime libraries are.
+    pub resource_folder: Option<PathBuf>,
+    /// The code is instrumented, and needs the profile runtime.
+    pub is_profiled: bool,
+}
 
 /// The starts of the options that clang forwards, and that change nothing in the linked code: they are
 /// about messages, about finding tools, or about choices that were made when compiling.
@@ -16,12 +27,11 @@ const WITHOUT_EFFECT: [&str; 17] = [
 ];
 
 /// Applies the `--device-compiler` words of one target, and what clang 19 sends in their place.
-/// Returns the words that clang would hand to its linker.
 pub fn apply(
     own: &Options,
     mut words: impl Iterator<Item = OsString>,
     link: &mut Request,
-) -> Result<Vec<OsString>> {
+) -> Result<ForLinker> {
     let (codegen, is_nvidia) = (&mut link.codegen, link.options.vendor == Some(Vendor::Cuda));
     let mut level = own.opt_level.as_ref().map(|level| level.trim_start_matches('O').to_owned());
     let mut is_debug = own.device_debug && level.is_some();
@@ -35,7 +45,7 @@ pub fn apply(
         llvm_options.extend(pattern.iter().map(|pattern| format!("-pass-remarks{kind}={pattern}")));
     }
 
-    let mut linker_words = Vec::new();
+    let mut linker = ForLinker::default();
     while let Some(word) = words.next() {
         let text = word.to_string_lossy();
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| text.starts_with(prefix));
@@ -45,19 +55,32 @@ pub fn apply(
             "-g" | "-g2" | "-g3" | "-ggdb" => is_debug = true,
             "-mllvm" => llvm_options.extend(value()),
             "-Xcuda-ptxas" => codegen.ptxas_options.extend(value()),
-            "-Xlinker" => linker_words.extend(words.next()),
+            "-Xlinker" => linker.words.extend(words.next()),
+            "-resource-dir" => linker.resource_folder = words.next().map(PathBuf::from),
+            _ if starts(&["-resource-dir="]) => {
+                linker.resource_folder =
+                    Some(os_str(&word.as_encoded_bytes()["-resource-dir=".len()..]).into())
+            }
+            _ if starts(&[
+                "-fprofile-generate",
+                "-fprofile-instr-generate",
+                "-fcreate-profile",
+            ]) =>
+            {
+                linker.is_profiled = true
+            }
             _ if starts(&["-O"]) => level = Some(text[2..].into()),
             _ if starts(&["-Rpass"]) => {
                 llvm_options.push(text.replacen("-Rpass", "-pass-remarks", 1))
             }
             _ if starts(&["-Wl,"]) => {
                 let list = word.as_encoded_bytes().split(|&byte| byte == b',').skip(1);
-                linker_words.extend(list.map(|word| os_str(word).into()));
+                linker.words.extend(list.map(|word| os_str(word).into()));
             }
             _ if starts(&["-L", "-l"])
                 || is_nvidia && starts(&["--cuda-path=", "--ptxas-path="]) =>
             {
-                linker_words.push(word)
+                linker.words.push(word)
             }
             _ if starts(&WITHOUT_EFFECT) => {}
             _ => {
@@ -74,7 +97,7 @@ pub fn apply(
     codegen.codegen_level = codegen.optimization.filter(|_| !is_nvidia && codegen.host.is_none());
     // NVIDIA's tools give full debug information only to code that is not optimized.
     link.options.cuda.debug |= is_nvidia && is_debug && codegen.optimization.unwrap_or(0) == 0;
-    Ok(linker_words)
+    Ok(linker)
 }
 
 /// Takes each `-mllvm` out of a linker's words, since a host linker would not know it.

@@ -1,5 +1,7 @@
 //! The part of nvcc's command line that bears on a device link.
 
+use super::compress_mode::Mode;
+use clap::ValueEnum;
 use gpuld_formats::cuda::Arch;
 use gpuld_linker::base::path::os_str;
 use gpuld_linker::{Code, Diagnostic, Result};
@@ -11,15 +13,22 @@ use std::path::PathBuf;
 #[derive(clap::Parser)]
 #[command(
     name = "gpuld dlink",
+    version,
     after_help = "Example:\n  gpuld dlink -arch=sm_80 a.o b.o -o dlink.o && c++ a.o b.o dlink.o -lcudart"
 )]
 pub struct Options {
     /// Objects from nvcc -dc, archives, cubins and fatbins
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// The object to write
-    #[arg(short, long, alias = "output-file", value_name = "FILE", default_value = "a_dlink.o")]
-    pub output: PathBuf,
+    /// The file to write [default: a_dlink.o]
+    #[arg(short, long, alias = "output-file", value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Write the linked cubin, and no object
+    #[arg(long, conflicts_with = "fatbin")]
+    pub cubin: bool,
+    /// Write the fatbin, and no object
+    #[arg(long)]
+    pub fatbin: bool,
     /// Link for these, such as sm_80,sm_90 [default: those of the inputs]
     #[arg(long, alias = "gpu-architecture", value_name = "LIST")]
     arch: Vec<String>,
@@ -72,34 +81,97 @@ pub struct Options {
     nvlink_options: Vec<OsString>,
     #[arg(long, hide = true, value_parser = ["none", "static"])]
     pub cudadevrt: Option<String>,
-    #[arg(long, alias = "dlink-time-opt", hide = true)]
-    dlto: bool,
+    #[arg(long, alias = "output-directory", hide = true)]
+    odir: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    pub keep_dir: Option<PathBuf>,
+    #[arg(short = 'w', long, hide = true)]
+    pub disable_warnings: bool,
+    #[arg(long = "Werror", hide = true, value_delimiter = ',')]
+    pub fatal_warnings: Vec<String>,
+    #[arg(long, alias = "res-usage", hide = true)]
+    pub resource_usage: bool,
 
-    // Without effect, so that a build can keep the line that it gave to nvcc.
-    #[arg(long = "dlink", short = 'g', hide = true, aliases = [
-        "device-link", "shared", "m64", "debug", "lineinfo", "generate-line-info",
-        "forward-unknown-to-host-compiler", "Wno-deprecated-gpu-targets", "expt-relaxed-constexpr",
-        "extended-lambda", "use_fast_math",
-    ])]
-    ignored_flags: bool,
-    #[arg(long = "rdc", short = 'O', short_aliases = ['D', 'I', 'm', 't'], hide = true,
-          allow_hyphen_values = true, aliases = [
-        "relocatable-device-code", "Xcompiler", "compiler-options", "Xlinker", "linker-options",
-        "Xfatbin", "ccbin", "compiler-bindir", "cudart", "std", "threads", "machine",
-    ])]
-    ignored_values: Vec<OsString>,
+    // How to pack.
+    #[arg(long, hide = true, default_value = "default")]
+    compress_mode: Mode,
+    #[arg(long, hide = true)]
+    no_compress: bool,
+    #[arg(long, hide = true)]
+    concat: bool,
+    #[arg(
+        long = "Xfatbin",
+        alias = "fatbin-options",
+        hide = true,
+        allow_hyphen_values = true,
+        value_delimiter = ','
+    )]
+    fatbin_options: Vec<String>,
+
+    // Link-time optimisation, and the options that nvcc gives to nvlink only for that.
+    #[arg(long, aliases = ["dlink-time-opt", "lto"], hide = true)]
+    dlto: bool,
+    #[arg(long = "Xptxas", alias = "ptxas-options", hide = true, allow_hyphen_values = true)]
+    ptxas_options: Vec<String>,
+    #[arg(long, hide = true)]
+    maxrregcount: Option<String>,
+    #[arg(long = "Ofast-compile", alias = "Ofc", hide = true)]
+    fast_compile: Option<String>,
+    #[arg(long, hide = true)]
+    split_compile: Option<String>,
+    #[arg(long, hide = true)]
+    split_compile_extended: Option<String>,
+}
+
+/// What the options say about the fatbin.
+pub struct Packing {
+    pub is_compressed: bool,
+    pub mode: Mode,
+    pub is_concatenated: bool,
 }
 
 impl Options {
     pub fn check(&self) -> Result<()> {
-        if self.dlto {
-            let error = Diagnostic::error(Code::Unsupported, "-dlto needs NVIDIA's own compiler");
-            return Err(error.help("drop -dlto when compiling and when linking").into());
-        }
         if self.files.is_empty() && self.library.is_empty() {
             return Err(Diagnostic::error(Code::Usage, "no input files").into());
         }
         Ok(())
+    }
+
+    /// As under nvcc, `-odir` moves only the object, and only if it has no name.
+    pub fn output(&self) -> PathBuf {
+        self.output.clone().unwrap_or_else(|| match (self.cubin, self.fatbin) {
+            (true, _) => "a_dlink.cubin".into(),
+            (_, true) => "a_dlink.fatbin".into(),
+            _ => self.odir.clone().unwrap_or_default().join("a_dlink.o"),
+        })
+    }
+
+    pub fn packing(&self, warnings: &mut Vec<Diagnostic>) -> Packing {
+        let (mut all, mut none) = (self.compress, self.no_compress);
+        let (mut mode, mut is_concatenated) = (self.compress_mode, self.concat);
+        for word in self.fatbin_options.iter().flat_map(|list| list.split_whitespace()) {
+            let option = word.trim_start_matches('-');
+            let named_mode = option
+                .strip_prefix("compress-mode=")
+                .and_then(|name| Mode::from_str(name, false).ok());
+            match (option, named_mode) {
+                (_, Some(named)) => mode = named,
+                ("compress-all", _) => all = true,
+                ("compress=false" | "compress=true", _) => none = option.ends_with("false"),
+                ("concat", _) => is_concatenated = true,
+                _ => {
+                    let warning = Diagnostic::warning(
+                        Code::Unsupported,
+                        format!("-Xfatbin {word} has no effect"),
+                    );
+                    warnings.push(warning.help("dlink takes only the options for compression"));
+                }
+            }
+        }
+        let may_compress = !none && mode != Mode::None;
+        let is_compressed = may_compress && (all || mode == Mode::Size);
+        Packing { is_compressed, mode, is_concatenated: is_concatenated && may_compress }
     }
 
     /// The real architectures that are named; empty if the inputs are to tell.
@@ -118,7 +190,9 @@ impl Options {
                 .trim_start_matches("arch=")
                 .parse()
                 .map_err(|error| Diagnostic::error(Code::Usage, format!("{error}")))?;
-            real.extend(name.starts_with("sm_").then_some(arch));
+            real.extend(
+                (name.starts_with("sm_") || self.dlto && name.starts_with("lto_")).then_some(arch),
+            );
         }
         if real.is_empty() && !names.is_empty() {
             let error =
@@ -130,10 +204,28 @@ impl Options {
         Ok(real)
     }
 
-    /// `-Xnvlink` takes lists, which nvcc splits at commas and spaces.
+    /// The user's words that nvcc passes on to nvlink. `-Xnvlink` takes lists, which nvcc splits at commas and spaces.
     pub fn nvlink_words(&self) -> Vec<OsString> {
         let lists = self.nvlink_options.iter().map(|list| list.as_encoded_bytes());
         let words = lists.flat_map(|list| list.split(|byte| b", ".contains(byte)));
-        words.filter(|word| !word.is_empty()).map(|word| os_str(word).into()).collect()
+        let mut words =
+            Vec::from_iter(words.filter(|word| !word.is_empty()).map(|word| os_str(word).into()));
+        if self.dlto {
+            let ptxas =
+                self.ptxas_options.iter().map(|list| ("Xptxas", Some(list.replace(' ', ","))));
+            let others = [
+                ("maxrregcount", self.maxrregcount.clone()),
+                ("Ofast-compile", self.fast_compile.clone()),
+                ("split-compile", self.split_compile.clone()),
+                ("split-compile-extended", self.split_compile_extended.clone()),
+            ];
+            words.push("-dlto".into());
+            words.extend(
+                ptxas
+                    .chain(others)
+                    .filter_map(|(name, value)| Some(format!("--{name}={}", value?).into())),
+            );
+        }
+        words
     }
 }

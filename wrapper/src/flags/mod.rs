@@ -2,6 +2,8 @@
 
 pub mod args;
 pub mod clang;
+pub mod compress_mode;
 pub mod dlink;
 pub mod link;
+pub mod nvcc;
 pub mod wrap;

@@ -1,6 +1,5 @@
 //! The wrapper's own options, which clang mixes into the host linker's command line.
 
-use clap::CommandFactory;
 use gpuld_linker::{Code, Diagnostic, Result};
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
@@ -64,7 +63,7 @@ pub struct Options {
 
     #[arg(long, hide = true)]
     pub host_triple: Option<String>,
-    #[arg(long, hide = true)]
+    #[arg(long, hide = true, value_delimiter = ',')]
     pub should_extract: Vec<String>,
     #[arg(long, hide = true, allow_hyphen_values = true)]
     pub compression_level: Option<i32>,
@@ -89,9 +88,9 @@ pub struct Options {
     pub pass_remarks_analysis: Option<String>,
 
     // Without effect.
-    #[arg(long, hide = true, alias = "clang-backend")]
+    #[arg(long, hide = true, aliases = ["clang-backend", "no-canonical-prefixes"])]
     whole_program: bool,
-    #[arg(long, hide = true, alias = "wrapper-time-trace-granularity")]
+    #[arg(long, hide = true, aliases = ["wrapper-time-trace-granularity", "arch", "triple"])]
     wrapper_time_trace: Option<OsString>,
 
     // Refused, rather than left to confuse the host linker.
@@ -132,17 +131,4 @@ impl Options {
 
 fn jobs(text: &str) -> std::result::Result<usize, std::num::ParseIntError> {
     if text == "jobserver" { Ok(0) } else { text.parse() }
-}
-
-/// A function that tells of an option's name whether it is one of ours, and if so whether it takes a value.
-pub fn own_options() -> impl Fn(&[u8]) -> Option<bool> {
-    let command = Options::command();
-    move |name| {
-        let option = command.get_arguments().find(|option| {
-            let mut names =
-                option.get_long().into_iter().chain(option.get_all_aliases().unwrap_or_default());
-            names.any(|known| known.as_bytes() == name)
-        });
-        Some(option?.get_action().takes_values())
-    }
 }

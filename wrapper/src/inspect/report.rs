@@ -142,7 +142,7 @@ impl ImageReport {
             Format::Bitcode => {
                 self.kernels.extend(bitcode::kernels(bytes)?.into_iter().map(Kernel::named))
             }
-            Format::LtoIr | Format::Unknown => {}
+            Format::LtoIr | Format::TileIr | Format::Spirv | Format::Unknown => {}
         }
         Ok(())
     }

@@ -1,15 +1,18 @@
 //! Which device links there are, and what goes into each. The links do not depend on input order.
 
+use super::hostlink::members::HostInputs;
 use super::hostlink::symbols::names;
 use super::scan::Image;
 use super::target::{Language, Target};
 use foldhash::HashSet;
 use gpuld_formats::{FileKind, elf::Elf};
+use gpuld_linker::base::workers::Workers;
 use gpuld_linker::input::InputFile;
 use gpuld_linker::input::extract::Role;
 use gpuld_linker::{Code, Diagnostic, Extraction, Input, Result, Source};
 use object::elf;
 use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
 
 /// A host file that carries device code.
 pub struct Carrier<'f, 'a> {
@@ -42,6 +45,12 @@ impl<'a> Job<'a> {
             source: Source::Bytes { name: file.to_string(), bytes: file.bytes },
             extraction: if file.on_demand { Extraction::OnDemand } else { Extraction::Always },
         })
+    }
+
+    /// Each image, and whether the link takes it.
+    pub fn taken(&self) -> impl Iterator<Item = (&InputFile<'a>, bool)> {
+        let inputs = HostInputs { files: self.files.clone(), ..HostInputs::default() };
+        self.files.iter().zip(inputs.taken(&Workers::new(Some(NonZeroUsize::MIN))))
     }
 
     /// A runtime trusts the label on an image, so images that were labelled wrongly must not pass.
@@ -88,13 +97,13 @@ fn named_targets(taken: &[&Carrier], requested: &[Target]) -> Result<BTreeSet<Ta
             targets.insert(target);
         }
     }
-    let fits_none = |carrier: &Carrier, platform: Target, targets: &BTreeSet<Target>| {
+    let fits_none = |carrier: &Carrier, vendor: Target, targets: &BTreeSet<Target>| {
         !targets
             .iter()
-            .any(|&target| target.platform() == platform && carrier.best_fit(target).is_some())
+            .any(|&target| target.vendor() == vendor && carrier.best_fit(target).is_some())
     };
     let unserved =
-        images().filter(|(carrier, target)| fits_none(carrier, target.platform(), &targets));
+        images().filter(|(carrier, target)| fits_none(carrier, target.vendor(), &targets));
     let (generic, specific): (Vec<_>, Vec<_>) =
         unserved.partition(|(_, target)| target.is_generic());
     targets.extend(specific.into_iter().map(|(_, target)| target));
@@ -144,7 +153,7 @@ fn job<'a>(target: Target, carriers: &[Carrier<'_, 'a>]) -> Job<'a> {
             languages.extend(images.iter().filter_map(|image| image.language));
             features
                 .extend(images.iter().map(|image| image.features).filter(|list| !list.is_empty()));
-            let is_same_vendor = |image: &Image| image.target.platform() == target.platform();
+            let is_same_vendor = |image: &Image| image.target.vendor() == target.vendor();
             if images.is_empty() && carrier.images.iter().any(is_same_vendor) {
                 left_out.push(carrier.file.to_string());
             }

@@ -23,8 +23,8 @@ mod target;
 
 pub use explain::{uses_of_other_links, with_producer};
 pub use jobs::Job;
-pub use pack::{Container, cannot_pack, hip_bundle};
+pub use pack::{Compression, Container, cannot_pack, hip_bundle};
 pub use plan::{Options, Plan};
 pub use register::pin;
 pub use seal::seal;
-pub use target::{Host, Target};
+pub use target::{Host, Target, is_spirv};

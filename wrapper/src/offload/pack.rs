@@ -37,12 +37,14 @@ impl<'a> Container<'a> {
                 });
                 fatbin(
                     cubins,
-                    FatbinStyle { is_compressed: compression.is_some(), is_debug: false },
+                    FatbinStyle { is_compressed: compression.is_some(), ..Default::default() },
                 )?
             }
             Language::Hip => {
-                let id =
-                    |job: &Job| format!("hip-{}--{}", job.triple.trim_end_matches('-'), job.arch);
+                let id = |job: &Job| {
+                    let id = format!("hip-{}--{}", job.triple.trim_end_matches('-'), job.arch);
+                    bundle::EntryId::parse(&id).to_string()
+                };
                 hip_bundle(linked.map(|(job, image)| (id(job), image)), compression)?
             }
         };
@@ -81,9 +83,21 @@ pub fn hip_bundle<'a>(
     }
 }
 
+/// How to compress HIP's bundle. With any value, CUDA's cubins are compressed too.
 #[derive(Clone, Copy)]
+pub struct Compression {
+    /// Without one, it is the newest that the objects' own runtime reads.
+    pub version: Option<u16>,
+    pub level: i32,
+}
+
+#[derive(Clone, Copy, Default)]
 pub struct FatbinStyle {
     pub is_compressed: bool,
+    /// In place of the usual one for each cubin.
+    pub method: Option<fatbin::Compression>,
+    /// Like cubins are compressed together.
+    pub is_concatenated: bool,
     /// Tells debuggers that the cubins have debug information.
     pub is_debug: bool,
 }
@@ -93,14 +107,21 @@ pub fn fatbin<'a>(
     cubins: impl IntoIterator<Item = (Arch, &'a [u8])>,
     style: FatbinStyle,
 ) -> Result<Parts<'a>> {
+    let method = |usual| style.method.unwrap_or(usual);
     let entry = |(arch, cubin)| {
         let mut image = fatbin::Image::cubin(arch, cubin)?;
-        image.compression = style.is_compressed.then(|| image.usual_compression());
+        image.compression = style.is_compressed.then(|| method(image.usual_compression()));
         image.flags |= if style.is_debug { fatbin::flags::DEBUG } else { 0 };
         Ok(image)
     };
     let entries: gpuld_formats::Result<Vec<_>> = cubins.into_iter().map(entry).collect();
-    entries.and_then(fatbin::write).map_err(cannot_pack)
+    let entries = entries.map_err(cannot_pack)?;
+    if style.is_concatenated {
+        fatbin::write_concatenated(entries, method)
+    } else {
+        fatbin::write(entries)
+    }
+    .map_err(cannot_pack)
 }
 
 /// No input is to blame when a container cannot hold its images.

@@ -5,7 +5,7 @@ use super::explain;
 use super::hostlink::check::check;
 use super::hostlink::members::{Family, HostInputs};
 use super::jobs::{Job, jobs};
-use super::pack::Container;
+use super::pack::{Compression, Container};
 use super::register::fatbin::{self, Runtime};
 use super::register::program::{Program, Section};
 use super::register::{openmp, pin};
@@ -18,7 +18,6 @@ use gpuld_linker::{Code, Diagnostic, Errors, Result};
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::num::NonZeroUsize;
 
 /// The registration object comes first in the host link, so this makes a pinned section start a page.
 const PIN_ALIGN: u64 = 4096;
@@ -41,8 +40,7 @@ pub struct Options {
     pub skips_device_links: bool,
     /// Host sections to page-lock.
     pub pin: Vec<String>,
-    /// How to compress HIP's bundle. With any value, CUDA's cubins are compressed too.
-    pub compression: Option<bundle::Compression>,
+    pub compression: Option<Compression>,
 }
 
 pub struct Plan<'a> {
@@ -96,14 +94,7 @@ impl<'a> Plan<'a> {
         if self.options.skips_device_links {
             return Ok(());
         }
-        // Every image of every job, and whether the job takes it.
-        let taken = LazyCell::new(|| {
-            let taken = |job: &Job<'a>| {
-                HostInputs { files: job.files.clone(), ..HostInputs::default() }
-                    .taken(&Workers::new(Some(NonZeroUsize::MIN)))
-            };
-            Vec::from_iter(self.jobs.iter().flat_map(|job| job.files.iter().zip(taken(job))))
-        });
+        let taken = LazyCell::new(|| Vec::from_iter(self.jobs.iter().flat_map(Job::taken)));
         check(output, &self.survey.expected, |member| {
             let images = taken
                 .iter()
@@ -114,11 +105,15 @@ impl<'a> Plan<'a> {
 
     /// The container of each language, given the result of each job.
     pub fn containers(&'a self, images: &[&'a [u8]]) -> Result<Vec<Container<'a>>> {
+        let compression = self.options.compression.map(|Compression { version, level }| {
+            let usual = || if self.survey.is_from_llvm_19() { 2 } else { 3 };
+            bundle::Compression { version: version.unwrap_or_else(usual), level }
+        });
         let languages: BTreeSet<_> = self.jobs.iter().flat_map(|job| &job.languages).collect();
         let pack = |&language: &Language| {
             let linked = self.jobs.iter().zip(images.iter().copied());
             let linked = linked.filter(|(job, _)| job.languages.contains(&language));
-            Container::pack(language, linked, self.options.compression)
+            Container::pack(language, linked, compression)
         };
         languages.into_iter().map(pack).collect()
     }
@@ -190,7 +185,7 @@ impl<'a> Plan<'a> {
 
     /// The runtimes of the GPUs in the link. With none, the program may still have either.
     fn pinning_runtimes(&self) -> Vec<Runtime> {
-        let has = |platform| self.jobs.iter().any(|job| job.target.platform() == platform);
+        let has = |platform| self.jobs.iter().any(|job| job.target.vendor() == platform);
         match (has(Target::Nvptx(None)), has(Target::Amdgpu(None))) {
             (true, false) => vec![Runtime::Cuda],
             (false, true) => vec![Runtime::Hip],

@@ -1,7 +1,7 @@
 //! What one host file holds for the device link.
 
 use super::register::table::Table;
-use super::target::{Host, Language, Target};
+use super::target::{Host, Language, Target, is_spirv};
 use gpuld_formats::bitcode::Bitcode;
 use gpuld_formats::embedded::{Holds, Keep, Node, Part};
 use gpuld_formats::offload_binary::{Entry, OffloadKind, SECTION_NAME};
@@ -119,8 +119,9 @@ impl<'a> Image<'a> {
                 format!("{:#x}", entry.flags),
             ));
         }
+        let is_other_format = if target == Target::Spirv { is_spirv } else { ptx::is_ptx };
         // The linker would read it as a script, or pass over it if it is empty.
-        if FileKind::of(entry.image) == FileKind::Other && !ptx::is_ptx(entry.image) {
+        if FileKind::of(entry.image) == FileKind::Other && !is_other_format(entry.image) {
             let found = format!("the one for {target} is not an object, bitcode or PTX");
             return Err(Error::unsupported("device image", found));
         }

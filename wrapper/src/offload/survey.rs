@@ -7,6 +7,7 @@ use super::jobs::Carrier;
 use super::register::table::Table;
 use super::scan::{self, Contents};
 use super::target::{Host, Language};
+use gpuld_formats::bitcode::Bitcode;
 use gpuld_formats::offload_binary::OffloadKind;
 use gpuld_linker::base::workers::Workers;
 use gpuld_linker::input::InputFile;
@@ -128,6 +129,19 @@ impl<'a> Survey<'a> {
             return Err(error.help("compile all of them with one version").into());
         }
         Ok(self.tables_of(Language::OpenMp)[0])
+    }
+
+    /// Whether some HIP code is from clang 19 or older, whose runtime cannot read a bundle of version 3.
+    pub fn is_from_llvm_19(&self) -> bool {
+        let images = self
+            .carriers
+            .iter()
+            .filter(|carrier| carrier.is_taken)
+            .flat_map(|carrier| &carrier.images);
+        let mut versions =
+            images.filter_map(|image| Bitcode::parse(image.bytes).ok()?.llvm_version());
+        self.tables.contains(&Table::Separate(Language::Hip))
+            || versions.any(|version| version <= 19)
     }
 
     /// Differs between any two relocatable links that can meet in one program. `None` without device code.

@@ -73,7 +73,9 @@ impl Language {
     pub fn runs_on(self, target: Target) -> bool {
         matches!(
             (self, target),
-            (Self::OpenMp, _) | (Self::Cuda, Target::Nvptx(_)) | (Self::Hip, Target::Amdgpu(_))
+            (Self::OpenMp, _)
+                | (Self::Cuda, Target::Nvptx(_))
+                | (Self::Hip, Target::Amdgpu(_) | Target::Spirv)
         )
     }
 }
@@ -83,6 +85,8 @@ impl Language {
 pub enum Target {
     Amdgpu(Option<TargetId>),
     Nvptx(Option<Arch>),
+    /// HIP's `amdgcnspirv`: code that the runtime compiles for whichever AMD GPU it finds.
+    Spirv,
     /// OpenMP can use the host's own processor as a device.
     Host(Host),
 }
@@ -93,6 +97,12 @@ impl Target {
         let arch = Some(arch).filter(|arch| !["", "generic"].contains(arch));
         match triple.split('-').next() {
             Some("amdgcn") => Ok(Self::Amdgpu(arch.map(TargetId::parse).transpose()?)),
+            // LLVM 23's other name for it. `amdgpu9.0a` also names the processor.
+            Some(name) if name.starts_with("amdgpu") => {
+                let implied = TargetId::parse(&name.replace("amdgpu", "gfx").replace('.', ""));
+                Ok(Self::Amdgpu(arch.map(TargetId::parse).transpose()?.or(implied.ok())))
+            }
+            Some("spirv64") if triple.starts_with("spirv64-amd-amdhsa") => Ok(Self::Spirv),
             Some("nvptx64") => Ok(Self::Nvptx(arch.map(str::parse).transpose()?)),
             _ => Host::from_triple(triple)
                 .map(Self::Host)
@@ -102,6 +112,9 @@ impl Target {
 
     /// Reads a processor's name alone, such as `gfx90a:xnack+` or `sm_80`.
     pub fn from_arch(arch: &str) -> Option<Self> {
+        if arch == Self::Spirv.to_string() {
+            return Some(Self::Spirv);
+        }
         let amdgpu = TargetId::parse(arch).map(|id| Self::Amdgpu(Some(id)));
         amdgpu.or_else(|_| arch.parse().map(|arch| Self::Nvptx(Some(arch)))).ok()
     }
@@ -123,8 +136,13 @@ impl Target {
         match self {
             Self::Amdgpu(_) => Self::Amdgpu(None),
             Self::Nvptx(_) => Self::Nvptx(None),
-            Self::Host(_) => self,
+            Self::Spirv | Self::Host(_) => self,
         }
+    }
+
+    /// The platform of the processors that run it.
+    pub fn vendor(self) -> Self {
+        if self == Self::Spirv { Self::Amdgpu(None) } else { self.platform() }
     }
 
     pub fn is_generic(self) -> bool {
@@ -183,7 +201,12 @@ impl fmt::Display for Target {
             Self::Amdgpu(Some(id)) => id.fmt(f),
             Self::Nvptx(Some(arch)) => arch.fmt(f),
             Self::Amdgpu(None) | Self::Nvptx(None) => f.write_str("generic"),
+            Self::Spirv => f.write_str("amdgcnspirv"),
             Self::Host(host) => host.fmt(f),
         }
     }
+}
+
+pub fn is_spirv(image: &[u8]) -> bool {
+    image.starts_with(&0x0723_0203u32.to_le_bytes())
 }

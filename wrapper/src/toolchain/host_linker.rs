@@ -1,42 +1,16 @@
 //! Finds and runs the host linker.
 
-use super::Installed;
-use crate::driver::host_tools::{Finish, HostLinker, HostTools, Image};
+use crate::driver::host_tools::{Finish, HostLinker};
 use crate::offload::hostlink::command::Command;
 use crate::offload::hostlink::members::Family;
 use crate::offload::hostlink::script::HostScript;
 use crate::sys::process::{self, Scratch, Tool};
-use crate::sys::{Disk, Pages, jobs, old_output, write_file};
+use crate::sys::{Disk, old_output, write_file};
 use gpuld_linker::base::path::os_str;
 use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Result};
-use std::any::Any;
 use std::ffi::OsString;
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-
-impl HostTools for Installed {
-    fn host_linker(&self, name: Option<&Path>, is_verbose: bool) -> Result<Box<dyn HostLinker>> {
-        let (path, family) = name.map_or(Ok(("ld".into(), Family::Unknown)), identify)?;
-        Ok(Box::new(Linker { path, family, is_verbose }))
-    }
-
-    fn calling_clang(&self) -> Option<PathBuf> {
-        process::calling_clang()
-    }
-
-    fn show(&self, program: &Path, words: &[OsString]) {
-        Tool::new("a step", program).args(words).show();
-    }
-
-    fn claim_threads(&self, threads: &mut Option<NonZeroUsize>) -> Box<dyn Any> {
-        Box::new(jobs::claim(threads))
-    }
-
-    fn new_image(&self) -> Box<dyn Image> {
-        Box::new(Pages::Small(Vec::new()))
-    }
-}
 
 /// The program to run, and its family, which is told by the name that its links lead to.
 fn identify(path: &Path) -> Result<(PathBuf, Family)> {
@@ -62,13 +36,18 @@ fn identify(path: &Path) -> Result<(PathBuf, Family)> {
     Ok((path.into(), named.map_or(Family::Unknown, |(_, family)| family)))
 }
 
-struct Linker {
+pub struct Linker {
     path: PathBuf,
     family: Family,
     is_verbose: bool,
 }
 
 impl Linker {
+    pub fn find(name: Option<&Path>, is_verbose: bool) -> Result<Self> {
+        let (path, family) = name.map_or(Ok(("ld".into(), Family::Unknown)), identify)?;
+        Ok(Self { path, family, is_verbose })
+    }
+
     fn run(&self, command: &Command, scratch: Option<&Scratch>, more: &[OsString]) -> Result<()> {
         let objects = scratch.iter().flat_map(|scratch| {
             command.objects.iter().map(|(name, contents)| scratch.write(name, &contents.slices()))

@@ -1,8 +1,10 @@
 //! The user's own programs, found and run: clang or llvm-lto2, ptxas and the host linker.
 
 mod host_linker;
+mod host_tools;
 mod llvm;
 mod ptxas;
+mod spirv;
 
 use crate::driver::Toolchain;
 use crate::flags::link::Request;

@@ -151,6 +151,7 @@ fn entry(kind: Kind, arch: Arch, stored: &[u8]) -> Entry<'_> {
         options: &[],
         stored,
         size: stored.len() as u64,
+        shared: None,
     }
 }
 

@@ -23,7 +23,7 @@ const FIRST_LLVM_WITH_KIND_BITS: u32 = 21;
 
 /// Make and open offload binaries
 #[derive(clap::Parser)]
-#[command(name = "gpuld package", version, after_help = EXAMPLE)]
+#[command(name = "gpuld package", version, disable_help_flag = true, after_help = EXAMPLE)]
 pub struct Options {
     /// Take images out of this offload binary, host object or archive
     #[arg(required_unless_present = "output")]
@@ -37,6 +37,9 @@ pub struct Options {
     /// Put the images that are taken out in an archive
     #[arg(long, requires = "input")]
     archive: bool,
+    /// Print help
+    #[arg(short, long, aliases = ["help-list", "help-hidden", "help-list-hidden"], action = clap::ArgAction::Help)]
+    help: (),
 }
 
 pub fn run(invocation: Invocation) -> Result<()> {

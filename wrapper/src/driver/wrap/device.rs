@@ -4,14 +4,15 @@ use super::request::Request;
 use crate::driver::host_tools::HostLinker;
 use crate::driver::link::host_objects;
 use crate::driver::targets::{Environment, Linked, Schedule, words_for};
-use crate::flags::{clang, link};
+use crate::flags::clang::{self, ForLinker};
+use crate::flags::link;
 use crate::offload::hostlink::command::Command;
-use crate::offload::{Host, Job, Plan, Target, uses_of_other_links};
+use crate::offload::{Host, Job, Plan, Target, is_spirv, uses_of_other_links};
 use gpuld_formats::FileKind;
 use gpuld_linker::amdgpu::Kind;
 use gpuld_linker::base::path::{joined, os_str};
 use gpuld_linker::input::Vendor;
-use gpuld_linker::{Code, Diagnostic, Result, Source};
+use gpuld_linker::{Code, Diagnostic, Input, Result, Source};
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -50,12 +51,19 @@ impl DeviceLinks<'_> {
         })
     }
 
-    /// A job's link, and the user's words for its linker.
+    /// A job's link, and the user's words for it if another program does that link.
     fn prepare(&self, job: &Job) -> Result<((Target, link::Request), Vec<OsString>)> {
         let (options, target) = (&self.request.options, job.target);
         let mut link = self.for_target(job);
-        let mut words =
-            clang::apply(options, words_for(target, &options.device_compiler), &mut link)?;
+        let compiler_words = words_for(target, &options.device_compiler);
+        if target == Target::Spirv {
+            // Clang does this link, so it gets its options as they are.
+            let for_linker = words_for(target, &options.device_linker)
+                .flat_map(|word| ["-Xlinker".into(), word]);
+            return Ok(((target, link), compiler_words.chain(for_linker).collect()));
+        }
+        let ForLinker { mut words, resource_folder, is_profiled } =
+            clang::apply(options, compiler_words, &mut link)?;
         words.extend(words_for(target, &options.device_linker));
         let words = clang::take_llvm_options(words, &mut link.codegen);
         if let Target::Host(_) = target {
@@ -71,6 +79,19 @@ impl DeviceLinks<'_> {
             self.environment.show(&link, &Vec::from_iter(job.inputs()), &words);
         }
         link.apply(words, self.environment.files)?;
+        let is_runtime = |input: &Input| matches!(&input.source, Source::Library(name) if name.to_string_lossy().contains("clang_rt."));
+        if is_profiled || link.inputs.iter().any(is_runtime) {
+            let resources = resource_folder
+                .or_else(|| self.environment.toolchain.resource_folder(&link.codegen));
+            let folders = Vec::from_iter(
+                resources.iter().flat_map(|resources| for_triple(&resources.join("lib"), job)),
+            );
+            let mut profilers = folders.iter().map(|folder| folder.join("libclang_rt.profile.a"));
+            let profiler =
+                profilers.find(|path| is_profiled && self.environment.files.exists(path));
+            link.inputs.extend(profiler.map(|path| Source::Path(path).into()));
+            link.options.library_paths.extend(folders);
+        }
         if link.inputs.iter().any(|input| matches!(input.source, Source::Library(_))) {
             link.options.library_paths.extend(self.library_paths(job));
         }
@@ -90,6 +111,7 @@ impl DeviceLinks<'_> {
                 linker.amdgpu.symbols.report_undefined.get_or_insert(true);
             }
             Target::Nvptx(arch) => (linker.vendor, linker.cuda.arch) = (Some(Vendor::Cuda), arch),
+            Target::Spirv => {}
             Target::Host(host) => codegen.host = Some(host.to_string()),
         }
         // An AMDGPU image's own list may name a feature that this target sets otherwise.
@@ -107,11 +129,11 @@ impl DeviceLinks<'_> {
         let clang = self.environment.toolchain.calling_clang();
         let beside_clang = clang.and_then(|clang| Some(clang.parent()?.parent()?.join("lib")));
         let host = &self.request.line.library_paths;
-        let by_triple = host.iter().chain(&beside_clang).map(|folder| folder.join(job.triple));
+        let by_triple = host.iter().chain(&beside_clang).flat_map(|folder| for_triple(folder, job));
         by_triple.chain(host.iter().cloned()).collect()
     }
 
-    fn link(&self, job: &Job, link: &link::Request, host_words: &[OsString]) -> Result<Linked> {
+    fn link(&self, job: &Job, link: &link::Request, words: &[OsString]) -> Result<Linked> {
         let save =
             |ending: String, bytes| self.request.save(&ending, &[bytes], self.environment.deliver);
         for (index, file) in
@@ -121,7 +143,8 @@ impl DeviceLinks<'_> {
             save(format!("{}.input{index}.{extension}", image_name(job)), file.bytes)?;
         }
         let linked = match job.target {
-            Target::Host(host) => self.link_for_host(job, host, link, host_words)?,
+            Target::Spirv => self.link_spirv(job, link, words)?,
+            Target::Host(host) => self.link_for_host(job, host, link, words)?,
             _ => self
                 .environment
                 .link(link, &Vec::from_iter(job.inputs().chain(link.inputs.clone())))?,
@@ -129,6 +152,14 @@ impl DeviceLinks<'_> {
         job.check(linked.bytes())?;
         save(image_name(job), linked.bytes())?;
         Ok(linked)
+    }
+
+    fn link_spirv(&self, job: &Job, link: &link::Request, words: &[OsString]) -> Result<Linked> {
+        let taken = job.taken().filter_map(|(file, is_taken)| is_taken.then_some(file.bytes));
+        Ok(Linked::from(match Vec::from_iter(taken)[..] {
+            [image] if is_spirv(image) => image.to_vec(),
+            ref modules => self.environment.toolchain.link_spirv(modules, words, &link.codegen)?,
+        }))
     }
 
     fn image_command<'c>(&self, words: &[OsString]) -> Command<'c> {
@@ -165,9 +196,16 @@ impl DeviceLinks<'_> {
             let name = origin.file_name().filter(|name| name.len() < 100).unwrap_or_default();
             command.objects.push((joined(format!("device{index}-"), name), file.bytes.into()));
         }
-        let image = Box::new(self.linker.link_image(&command)?);
-        Ok(Linked { image, modules: Vec::new(), warnings: Vec::new() })
+        self.linker.link_image(&command).map(Linked::from)
     }
+}
+
+/// The folders in `parent` for the job's triple. AMDGPU has two names since LLVM 23.
+fn for_triple(parent: &Path, job: &Job) -> Vec<PathBuf> {
+    let others = ["amdgcn-amd-amdhsa", "amdgpu-amd-amdhsa"].into_iter();
+    let others =
+        others.filter(|&name| name != job.triple && matches!(job.target, Target::Amdgpu(_)));
+    [job.triple].into_iter().chain(others).map(|triple| parent.join(triple)).collect()
 }
 
 fn image_name(job: &Job) -> String {

@@ -3,8 +3,7 @@
 use crate::driver::targets::Deliver;
 use crate::flags::{link, wrap::Options};
 use crate::offload::hostlink::line::HostLine;
-use crate::offload::{self, Host, Target};
-use gpuld_formats::bundle::Compression;
+use crate::offload::{self, Compression, Host, Target};
 use gpuld_linker::base::path::joined;
 use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Result};
@@ -18,7 +17,6 @@ pub struct Request<'a> {
     pub objects: Vec<InputFile<'a>>,
     /// What each device link starts from.
     pub link: link::Request,
-    /// How to compress HIP's bundle, if at all. With any value, CUDA's cubins are compressed too.
     pub compression: Option<Compression>,
 }
 

@@ -24,16 +24,19 @@ pub enum Format {
     Bitcode,
     Ptx,
     LtoIr,
+    TileIr,
+    Spirv,
     Unknown,
 }
 
 impl Format {
     pub fn name(self) -> &'static str {
-        ["amdgpu", "cubin", "elf", "bitcode", "ptx", "lto-ir", "unknown"][self as usize]
+        ["amdgpu", "cubin", "elf", "bitcode", "ptx", "lto-ir", "tile-ir", "spirv", "unknown"]
+            [self as usize]
     }
 
     pub fn extension(self) -> &'static str {
-        ["hsaco", "cubin", "elf", "bc", "ptx", "ltoir", "bin"][self as usize]
+        ["hsaco", "cubin", "elf", "bc", "ptx", "ltoir", "tilebc", "spv", "bin"][self as usize]
     }
 
     pub fn is_elf(self) -> bool {

@@ -2,6 +2,7 @@
 
 use super::{Format, Image, Payload, blame};
 use crate::inspect::printable::Escaped;
+use crate::offload::is_spirv;
 use crate::sys::Disk;
 use gpuld_formats::amdgpu::target_id::TargetId;
 use gpuld_formats::bitcode::Bitcode;
@@ -147,8 +148,9 @@ fn identify(
         (Part::Section(..), _) => return Ok(None),
         (Part::FatbinEntry(entry), _) => match entry.kind {
             fatbin::Kind::CUBIN => (Format::Cubin, None),
-            fatbin::Kind::PTX => (Format::Ptx, None),
+            fatbin::Kind::PTX | fatbin::Kind::RELOCATABLE_PTX => (Format::Ptx, None),
             fatbin::Kind::LTO_IR => (Format::LtoIr, None),
+            fatbin::Kind::TILE_IR => (Format::TileIr, None),
             _ => (Format::Unknown, None),
         },
         (_, FileKind::Cubin) => {
@@ -158,6 +160,7 @@ fn identify(
             let target = TargetId::from_flags(Elf::parse(bytes)?.header().e_flags.0);
             (Format::Amdgpu, Some(target.to_string()))
         }
+        _ if is_spirv(bytes) => (Format::Spirv, None),
         (_, FileKind::HostElf) if is_entry => (Format::Elf, None),
         (_, FileKind::Bitcode) if is_entry => (Format::Bitcode, None),
         (_, FileKind::Bitcode) => match Bitcode::parse(bytes)?.triple {

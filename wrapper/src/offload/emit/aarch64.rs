@@ -9,6 +9,8 @@ const TEMPORARY: Register = 11;
 /// The stack pointer as a base, and zero as an operand.
 const SP: Register = 31;
 const ZERO: Register = 31;
+/// The code keeps to it, since each call returns to its caller.
+const GUARDED_CONTROL_STACK: u32 = 1 << 2;
 
 pub const ABI: Abi = Abi {
     architecture: object::Architecture::Aarch64,
@@ -19,7 +21,9 @@ pub const ABI: Abi = Abi {
     pointer: elf::R_AARCH64_ABS64,
     protections: (
         elf::GNU_PROPERTY_AARCH64_FEATURE_1_AND,
-        elf::GNU_PROPERTY_AARCH64_FEATURE_1_BTI | elf::GNU_PROPERTY_AARCH64_FEATURE_1_PAC,
+        elf::GNU_PROPERTY_AARCH64_FEATURE_1_BTI
+            | elf::GNU_PROPERTY_AARCH64_FEATURE_1_PAC
+            | GUARDED_CONTROL_STACK,
     ),
     encode,
     aim,

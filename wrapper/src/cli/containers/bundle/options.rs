@@ -50,7 +50,7 @@ impl FileType {
 
 /// Make, list and open offload bundles
 #[derive(clap::Parser)]
-#[command(name = "gpuld bundle", version, after_help = EXAMPLE, mut_args = allow_truth_value)]
+#[command(name = "gpuld bundle", version, disable_help_flag = true, after_help = EXAMPLE, mut_args = allow_truth_value)]
 pub struct Options {
     /// The type of the bundled files
     #[arg(long = "type", value_name = "TYPE")]
@@ -99,6 +99,9 @@ pub struct Options {
     /// Check everything and write nothing
     #[arg(long = "###")]
     pub dry_run: bool,
+    /// Print help
+    #[arg(short, long, aliases = ["help-list", "help-hidden", "help-list-hidden"], action = clap::ArgAction::Help)]
+    help: (),
 }
 
 /// LLVM's tools take `-flag=true` and `-flag=false` for every flag.
@@ -161,10 +164,9 @@ impl Options {
         }
         // Short IDs come from clang 19 or older, whose tools and runtimes cannot read version 3.
         let is_for_old_llvm = targets.iter().any(|target| target.is_short);
-        let default =
-            Compression { version: if is_for_old_llvm { 2 } else { 3 }, ..Compression::default() };
-        let how = compression_from_environment(default);
-        Some(Compression { level: self.compression_level.unwrap_or(how.level), ..how })
+        let (version, level) = compression_from_environment();
+        let version = version.unwrap_or(if is_for_old_llvm { 2 } else { 3 });
+        Some(Compression { version, level: self.compression_level.unwrap_or(level) })
     }
 }
 
@@ -190,12 +192,11 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|_| !are_ignored)
 }
 
-/// `default`, with what the bundler's environment variables change.
-pub fn compression_from_environment(default: Compression) -> Compression {
-    Compression {
-        version: number("COMPRESSED_BUNDLE_FORMAT_VERSION", 2..=3).unwrap_or(default.version),
-        level: number("OFFLOAD_BUNDLER_COMPRESSION_LEVEL", ..).unwrap_or(default.level),
-    }
+/// The version that the bundler's environment variables ask for, and the level.
+pub fn compression_from_environment() -> (Option<u16>, i32) {
+    let level =
+        number("OFFLOAD_BUNDLER_COMPRESSION_LEVEL", ..).unwrap_or(Compression::default().level);
+    (number("COMPRESSED_BUNDLE_FORMAT_VERSION", 2..=3), level)
 }
 
 fn number<T: FromStr + PartialOrd>(name: &str, valid: impl RangeBounds<T>) -> Option<T> {

@@ -10,37 +10,46 @@ const WORDS_PER_LINE: usize = 4;
 
 pub fn source(fatbin: &[u8], options: &Options) -> String {
     let section = if options.device_c { "__nv_relfatbin" } else { ".nv_fatbin" };
+    let suffix = &options.id_suffix;
     let (words, _) = fatbin.as_chunks::<8>();
-    let data = if options.no_asm { as_array(words) } else { as_assembly(words, section) };
+    let data =
+        if options.no_asm { as_array(words, suffix) } else { as_assembly(words, section, suffix) };
+    // With a suffix there is a second fatbin in the translation unit, whose macros differ.
+    let forget = if suffix.is_empty() {
+        ""
+    } else {
+        "#undef __CUDAFATBINDATASECTION\n#undef __CUDAFATBINSECTION\n"
+    };
     format!(
         "#ifndef __SKIP_INTERNAL_FATBINARY_HEADERS\n\
          #include \"fatbinary_section.h\"\n\
          #endif\n\
-         #define __CUDAFATBINSECTION  \".nvFatBinSegment\"\n\
+         {forget}#define __CUDAFATBINSECTION  \".nvFatBinSegment{suffix}\"\n\
          #define __CUDAFATBINDATASECTION  \"{section}\"\n\
-         {data}{}",
+         {data}{}{forget}",
         with_c_linkage(&descriptor(options))
     )
 }
 
 /// Compilers take in inline assembly much faster than a long initializer.
-fn as_assembly(words: &[[u8; 8]], section: &str) -> String {
+fn as_assembly(words: &[[u8; 8]], section: &str, suffix: &str) -> String {
     let mut text = format!(
-        "asm(\n\".section {section}, \\\"a\\\"\\n\"\n\".align 8\\n\"\n\"fatbinData:\\n\"\n"
+        "asm(\n\".section {section}, \\\"a\\\"\\n\"\n\".align 8\\n\"\n\"fatbinData{suffix}:\\n\"\n"
     );
     for line in words.chunks(WORDS_PER_LINE) {
         text += "\".quad ";
         push_words(&mut text, line, "");
         text += "\\n\"\n";
     }
-    let declaration = format!("extern const unsigned long long fatbinData[{}];\n", words.len());
+    let declaration =
+        format!("extern const unsigned long long fatbinData{suffix}[{}];\n", words.len());
     text + "\".text\\n\");\n" + &with_c_linkage(&declaration)
 }
 
-fn as_array(words: &[[u8; 8]]) -> String {
-    let mut text = String::from(
-        "\nstatic const unsigned long long fatbinData[] \
-         __attribute__ ((section (__CUDAFATBINDATASECTION)))= {",
+fn as_array(words: &[[u8; 8]], suffix: &str) -> String {
+    let mut text = format!(
+        "\nstatic const unsigned long long fatbinData{suffix}[] \
+         __attribute__ ((section (__CUDAFATBINDATASECTION)))= {{",
     );
     for line in words.chunks(WORDS_PER_LINE) {
         push_words(&mut text, line, "ull");
@@ -60,20 +69,22 @@ fn push_words(text: &mut String, words: &[[u8; 8]], suffix: &str) {
 /// A relocatable module's descriptor is global, so that the device link's object can name it. That of
 /// a link is version 2, which lists the modules' own fatbins.
 fn descriptor(options: &Options) -> String {
+    let suffix = &options.id_suffix;
     let declaration = if options.device_c {
         "#undef __FATIDNAME_CORE\n\
          #undef __FATIDNAME\n\
          #define __FATIDNAME_CORE(x) __fatbinwrap##x\n\
          #define __FATIDNAME(x) __FATIDNAME_CORE(x)\n\
          extern const __fatBinC_Wrapper_t __FATIDNAME(__NV_MODULE_ID)"
+            .into()
     } else {
-        "static const __fatBinC_Wrapper_t __fatDeviceText"
+        format!("static const __fatBinC_Wrapper_t __fatDeviceText{suffix}")
     };
     let (version, modules) =
         if options.link { (2, "(void**)__cudaPrelinkedFatbins") } else { (1, "0") };
     format!(
         "{declaration} __attribute__ ((aligned (8))) __attribute__ ((section (__CUDAFATBINSECTION)))= \n\
-         \t{{ 0x466243b1, {version}, fatbinData, {modules} }};\n"
+         \t{{ 0x466243b1, {version}, fatbinData{suffix}, {modules} }};\n"
     )
 }
 

@@ -27,6 +27,7 @@ pub fn read<'a>(
     let image = match kind {
         Kind::CUBIN => Image::cubin(arch, bytes),
         Kind::PTX => Image::ptx(arch, bytes, options.cmdline.as_encoded_bytes()),
+        Kind::TILE_IR => Image::tile_ir(arch, bytes, options.tileir_cmdline.as_encoded_bytes()),
         _ => Image::lto_ir(arch, bytes, options.cicc_cmdline.as_encoded_bytes()),
     };
     let mut image = input.blame(image)?;
@@ -55,10 +56,11 @@ fn kind_and_arch(option: &ImageOption) -> Result<(Kind, Arch)> {
         "elf" | "sm" => Kind::CUBIN,
         "ptx" | "compute" => Kind::PTX,
         "nvvm" | "lto" => Kind::LTO_IR,
+        "tileir" => Kind::TILE_IR,
         _ => {
             return Err(option
                 .error("unknown kind")
-                .help("the kinds are elf, ptx and nvvm")
+                .help("the kinds are elf, ptx, nvvm and tileir")
                 .into());
         }
     };
@@ -68,10 +70,9 @@ fn kind_and_arch(option: &ImageOption) -> Result<(Kind, Arch)> {
 
 /// The driver picks a cubin by what its entry says, so the two must agree.
 fn check_arch(cubin: &InputFile, stated: Arch) -> Result<()> {
-    let actual = cubin.blame(Elf::parse(cubin.bytes).and_then(|file| Arch::of(&file)))?;
-    if actual.sm == stated.sm {
-        return Ok(());
-    }
+    // A cubin of an unknown ABI cannot be checked, and needs no more than packing.
+    let actual = Elf::parse(cubin.bytes).and_then(|file| Arch::of(&file));
+    let Some(actual) = actual.ok().filter(|actual| actual.sm != stated.sm) else { return Ok(()) };
     let message = format!("{cubin}: the cubin is for {actual}, but is given as {stated}");
     Err(Diagnostic::error(Code::TargetMismatch, message).file(cubin).into())
 }
@@ -85,18 +86,11 @@ fn compression(
     let all = options.compress_all || options.compress_mode == Mode::Size;
     let is_wanted = match kind {
         Kind::CUBIN => all || options.debug || options.device_c || size > LARGE_CUBIN,
-        Kind::PTX => true,
+        Kind::PTX | Kind::TILE_IR => true,
         // NVIDIA's tools take compressed LTO IR only in an encoding of their own, but read it plain.
         _ => false,
     };
-    match options.compress_mode {
-        _ if !options.compress || !is_wanted => None,
-        Mode::None => None,
-        Mode::Default => Some(usual),
-        Mode::Speed => Some(Compression::Lz4),
-        Mode::Balance => Some(Compression::BALANCED),
-        Mode::Size => Some(Compression::SMALLEST),
-    }
+    (is_wanted && options.compresses()).then(|| options.compress_mode.method().unwrap_or(usual))
 }
 
 /// The entries for an `--image2` option: the PTX in a host object or in an archive of them, last

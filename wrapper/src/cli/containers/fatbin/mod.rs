@@ -6,32 +6,24 @@ mod images;
 use super::image_option::ImageOption;
 use crate::cli::{Invocation, args};
 use crate::flags::args::expand_option_files;
+use crate::flags::compress_mode::Mode;
 use crate::offload::cannot_pack;
 use crate::sys::{Disk, write_file};
 use clap::ArgAction;
 use gpuld_formats::fatbin;
-use gpuld_linker::{Errors, Result};
+use gpuld_linker::{Code, Diagnostic, Errors, Result};
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 const EXAMPLE: &str = "Example:
   gpuld fatbin --create=a.fatbin --image3=kind=elf,sm=80,file=a.cubin --image3=kind=ptx,sm=90,file=a.ptx";
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Mode {
-    Default,
-    Size,
-    Speed,
-    Balance,
-    None,
-}
-
 /// Make a CUDA fat binary
 #[derive(clap::Parser)]
 #[command(name = "gpuld fatbin", version, after_help = EXAMPLE)]
 pub struct Options {
-    /// An image of kind elf, ptx or nvvm
-    #[arg(long, alias = "image", value_name = "kind=KIND,sm=SM,file=FILE")]
+    /// An image of kind elf, ptx, nvvm or tileir
+    #[arg(long, aliases = ["image", "im"], value_name = "kind=KIND,sm=SM,file=FILE")]
     image3: Vec<OsString>,
     #[arg(long, hide = true)]
     image2: Vec<OsString>,
@@ -59,6 +51,9 @@ pub struct Options {
     /// Compress every cubin
     #[arg(long)]
     compress_all: bool,
+    /// Compress like images together
+    #[arg(long)]
+    concat: bool,
     /// What compression aims for
     #[arg(long, value_name = "MODE", default_value = "default")]
     compress_mode: Mode,
@@ -82,12 +77,28 @@ pub struct Options {
     cmdline: OsString,
     #[arg(long, hide = true, default_value = "", allow_hyphen_values = true)]
     cicc_cmdline: OsString,
+    #[arg(long, hide = true, default_value = "", allow_hyphen_values = true)]
+    tileir_cmdline: OsString,
+    /// Ends the names in the C source, so that one translation unit can include two fatbins.
+    #[arg(long, hide = true, default_value = "", value_parser = identifier)]
+    id_suffix: String,
     #[arg(long = "32", hide = true, overrides_with = "bits_64")]
     bits_32: bool,
     #[arg(long = "64", hide = true)]
     bits_64: bool,
     #[arg(long, hide = true)]
     cuda: bool,
+}
+
+impl Options {
+    fn compresses(&self) -> bool {
+        self.compress && self.compress_mode != Mode::None
+    }
+}
+
+fn identifier(text: &str) -> std::result::Result<String, &'static str> {
+    let is_valid = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    if is_valid { Ok(text.into()) } else { Err("it becomes a part of names in C") }
 }
 
 pub fn run(invocation: Invocation) -> Result<()> {
@@ -101,7 +112,18 @@ pub fn run(invocation: Invocation) -> Result<()> {
     for object in &objects {
         entries.extend(images::relocatable_ptx(object, &disk)?);
     }
-    let fatbin = fatbin::write(entries).map_err(cannot_pack)?;
+    let fatbin = match options.concat {
+        false => fatbin::write(entries),
+        true if options.compresses() => fatbin::write_concatenated(entries, |usual| {
+            options.compress_mode.method().unwrap_or(usual)
+        }),
+        true => {
+            return Err(Diagnostic::error(Code::Usage, "--concat needs compression")
+                .help("drop one of the two options")
+                .into());
+        }
+    };
+    let fatbin = fatbin.map_err(cannot_pack)?;
     if let Some(path) = &options.create {
         write_file(path, &fatbin.slices())?;
     }

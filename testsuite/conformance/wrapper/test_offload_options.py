@@ -1,0 +1,55 @@
+"""Every option in the --help of the offload tools that gpuld stands in for is one that gpuld knows.
+
+An option counts as known if gpuld acts on it, accepts it as one without effect, or refuses it by name
+with a reason. docs/offload.md and docs/containers.md say which is which.
+"""
+
+import re
+
+import pytest
+from support import require, run
+
+UNKNOWN = re.compile(r"unexpected argument|unknown option")
+# They are the host linker's, and reach it unchanged. gpuld reads those that tell the inputs.
+HOST_LINKERS = {"-L", "-l", "-o", "-r", "--library", "--library-path", "--output", "--relocatable", "--sysroot",
+                "--version", "--v"}
+
+
+def spellings(tool, flag):
+    """LLVM's tools indent each option. NVIDIA's do not, and give the short spelling in parentheses."""
+    text = run(require(tool), flag).stdout
+    indent = " +" if "USAGE" in text else ""
+    found = set(re.findall(rf"^{indent}(--?[\w#][\w#-]*)", text, re.MULTILINE))
+    found |= set(re.findall(r"^--.*\((-[\w-]+)\) *$", text, re.MULTILINE))
+    assert len(found) > 5, text
+    return sorted(found)
+
+
+def unknown_options(gpuld, command, options, folder):
+    def is_unknown(option):
+        return UNKNOWN.search(run(gpuld, command, option, cwd=folder, status=None).stderr)
+
+    assert is_unknown("--unheard-of")
+    return [option for option in options if is_unknown(option)]
+
+
+@pytest.mark.parametrize(("command", "toolchain", "tool"), [
+    ("dlink", "cuda12", "nvcc"), ("dlink", "cuda135", "nvcc"),
+    ("fatbin", "cuda12", "fatbinary"), ("fatbin", "cuda135", "fatbinary"),
+    ("bundle", "llvm19", "clang-offload-bundler"), ("bundle", "llvm", "clang-offload-bundler"),
+    ("package", "llvm19", "clang-offload-packager"), ("package", "llvm", "llvm-offload-binary"),
+])
+def test_every_option_is_known(request, gpuld, tmp_path, command, toolchain, tool):
+    options = spellings(request.getfixturevalue(toolchain) / "bin" / tool, "--help")
+    assert unknown_options(gpuld, command, options, tmp_path) == []
+
+
+@pytest.mark.parametrize("toolchain", ["llvm19", "llvm"])
+def test_no_option_of_the_wrapper_reaches_the_host_linker(request, gpuld, tmp_path, toolchain):
+    def reaches_host_linker(option):
+        done = run(gpuld, "wrap", "--dry-run", f"{option}=1", "--linker-path=host", cwd=tmp_path, status=None)
+        return f'"{option}=1"' in done.stderr
+
+    options = spellings(request.getfixturevalue(toolchain) / "bin/clang-linker-wrapper", "--help-hidden")
+    assert reaches_host_linker("--unheard-of")
+    assert [option for option in options if option not in HOST_LINKERS and reaches_host_linker(option)] == []

@@ -1,0 +1,65 @@
+//! What `wrap` and `dlink` get of this machine.
+
+use super::host_linker::Linker;
+use super::{Installed, spirv};
+use crate::driver::host_tools::{HostLinker, HostTools, Image};
+use crate::flags::link::CodegenOptions;
+use crate::sys::process::{self, Tool};
+use crate::sys::{Pages, jobs};
+use gpuld_linker::Result;
+use gpuld_linker::base::path::os_str;
+use std::any::Any;
+use std::ffi::OsString;
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+impl HostTools for Installed {
+    fn host_linker(&self, name: Option<&Path>, is_verbose: bool) -> Result<Box<dyn HostLinker>> {
+        Ok(Box::new(Linker::find(name, is_verbose)?))
+    }
+
+    fn calling_clang(&self) -> Option<PathBuf> {
+        process::calling_clang()
+    }
+
+    fn resource_folder(&self, options: &CodegenOptions) -> Option<PathBuf> {
+        let answer = Command::new(clang(options)).arg("-print-resource-dir").output().ok()?;
+        answer.status.success().then(|| os_str(answer.stdout.trim_ascii_end()).into())
+    }
+
+    fn link_spirv(
+        &self,
+        modules: &[&[u8]],
+        words: &[OsString],
+        options: &CodegenOptions,
+    ) -> Result<Vec<u8>> {
+        spirv::link(&clang(options), modules, words, options.verbose)
+    }
+
+    fn tell(&self, text: &str) {
+        // If standard error is closed there is nobody left to tell.
+        let _ = std::io::stderr().write_all(text.as_bytes());
+    }
+
+    fn show(&self, program: &Path, words: &[OsString]) {
+        Tool::new("a step", program).args(words).show();
+    }
+
+    fn claim_threads(&self, threads: &mut Option<NonZeroUsize>) -> Box<dyn Any> {
+        Box::new(jobs::claim(threads))
+    }
+
+    fn new_image(&self) -> Box<dyn Image> {
+        Box::new(Pages::Small(Vec::new()))
+    }
+}
+
+/// The clang that the user has named, or that started us, or else the one on the path.
+fn clang(options: &CodegenOptions) -> PathBuf {
+    let variable = std::env::var_os("GPULD_LLVM").filter(|name| !name.is_empty());
+    let named = options.llvm.clone().or(variable.map(PathBuf::from));
+    let is_clang = |program: &PathBuf| !program.to_string_lossy().contains("llvm-lto2");
+    named.filter(is_clang).or_else(process::calling_clang).unwrap_or("clang".into())
+}
