@@ -8,9 +8,10 @@ import pytest
 import references
 from support import assert_case_equals_reference, run
 
-EVERY_TARGET = [f"sm_{arch}{version}" for version in ("", "-12.9") for arch in ("75", "80", "90", "90a", "100", "120")]
+EVERY_TARGET = [f"sm_{arch}{version}" for version in ("", "-12.9", "-13.5")
+                for arch in ("75", "80", "90", "90a", "100", "120")]
 # Compiling takes nearly all the time, so by default one target stands for each form of the file.
-TARGETS = EVERY_TARGET if os.environ.get("GPULD_EVERY_TARGET") else ["sm_80", "sm_100", "sm_90-12.9"]
+TARGETS = EVERY_TARGET if os.environ.get("GPULD_EVERY_TARGET") else ["sm_80", "sm_100", "sm_90-12.9", "sm_120-13.5"]
 # `inputs` is compiled for sm_80 alone, and `cub` is slow to compile. From sm_100, nvlink makes up debug entries for
 # the copy in `weak-replaced` that has lost.
 FEWER_TARGETS = {"inputs": ["sm_80"], "cub": ["sm_90"], "weak-replaced": ["sm_80", "sm_90", "sm_90-12.9"]}
