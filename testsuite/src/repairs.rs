@@ -115,6 +115,48 @@ const REPAIRS: &[Repair] = &[
         links: &[("amdgpu/asm-branch/gfx1100", "link"), ("amdgpu/comdat/gfx1100", "link")],
     },
     Repair {
+        name: "a kernel whose callees are all known loses its dynamic-stack bit and unused hidden arguments",
+        parts: &["kernel ", "descriptor ", "section .rodata "],
+        moves_addresses: false,
+        links: &[
+            ("amdgpu/classes/gfx1100", "shared smallest"),
+            ("amdgpu/cross-call/gfx1100", "link"),
+            ("amdgpu/data-pointers/gfx1100", "link"),
+            ("amdgpu/debug-info/gfx1100", "link"),
+            (
+                "amdgpu/debug-options/gfx1100",
+                "collected compressed-input compressed-output discard-all discard-emitted
+                 relinked strip-all strip-debug",
+            ),
+            ("amdgpu/gc-sections/gfx1100", "link"),
+            ("amdgpu/got-globals/gfx1100", "link"),
+            ("amdgpu/host-variable/gfx1100", "link"),
+            ("amdgpu/init-fini/gfx1100", "link"),
+            ("amdgpu/kernels/gfx1100", "emitted ordered pie relinked static"),
+            ("amdgpu/merge-strings/gfx1100", "link"),
+            ("amdgpu/messages/gfx1100", "complete"),
+            ("amdgpu/script-layout/gfx1100", "link"),
+            ("amdgpu/script-table/gfx1100", "link"),
+            ("amdgpu/weak-common/gfx1100", "link"),
+        ],
+    },
+    Repair {
+        name: "-r lists its inputs' translation units",
+        parts: &["section .gpuld.units ", "section .rela.gpuld.units "],
+        moves_addresses: false,
+        links: &[
+            ("amdgpu/classes/gfx1100", "partial"),
+            ("amdgpu/debug-options/gfx1100", "partial-stripped partial"),
+            ("amdgpu/kernels/gfx1100", "again partial"),
+        ],
+    },
+    Repair {
+        name: "a second -r gives that list a section symbol",
+        parts: &["section .symtab "],
+        moves_addresses: false,
+        links: &[("amdgpu/kernels/gfx1100", "again")],
+    },
+    Repair {
         name: "the metadata notes become one, for the output's target",
         parts: &["metadata"],
         moves_addresses: false,

@@ -146,7 +146,11 @@ fn agprs_start_after_the_callees_vgprs() {
 #[test]
 fn a_leafs_frame_is_estimated_with_a_warning() {
     let image = Case::new("stack-undercount").link("");
-    assert_eq!(image.kernel("run").stack(), (20004, true));
+    assert_eq!(
+        image.kernel("run").stack(),
+        (20004 + 1024, false),
+        "above 16 KiB the bit would cap the stack"
+    );
     assert!(
         image.warnings.contains("cannot read the stack frame size of deep"),
         "{}",
@@ -156,15 +160,15 @@ fn a_leafs_frame_is_estimated_with_a_warning() {
 
 #[test]
 fn a_stated_frame_size_needs_no_estimate() {
-    assert_eq!(link("stack-size-section").kernel("run").stack(), (404, true));
+    assert_eq!(link("stack-size-section").kernel("run").stack(), (404, false));
 }
 
 #[test]
 fn calls_are_followed_without_relocations_and_through_pointers() {
     let image = link("hidden-calls");
     let [direct, pointer, leaf] = ["direct", "pointer", "leaf"].map(|name| image.kernel(name));
-    assert_eq!((direct.vgprs(), direct.stack()), ((14, 60), (136, true)));
-    assert_eq!((pointer.vgprs(), pointer.stack()), ((15, 64), (8, true)));
+    assert_eq!((direct.vgprs(), direct.stack()), ((14, 60), (136, false)));
+    assert_eq!((pointer.vgprs(), pointer.stack()), ((15, 64), (8, false)));
     assert_eq!((leaf.vgprs(), leaf.stack()), ((0, 2), (0, false)));
 }
 

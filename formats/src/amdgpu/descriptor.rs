@@ -21,6 +21,9 @@ const SGPR_GRANULES: Bits = Bits::new(48, 6, 4);
 const WGP_MODE: Bits = Bits::new(48, 29, 1);
 const SCRATCH_ENABLED: Bits = Bits::new(52, 0, 1);
 const HAS_STACK_BUFFER: Bits = Bits::new(56, 0, 1);
+const HAS_DISPATCH_POINTER: Bits = Bits::new(56, 1, 1);
+const HAS_QUEUE_POINTER: Bits = Bits::new(56, 2, 1);
+const HAS_KERNARG_POINTER: Bits = Bits::new(56, 3, 1);
 const HAS_FLAT_SCRATCH: Bits = Bits::new(56, 5, 1);
 const WAVE32: Bits = Bits::new(56, 10, 1);
 const DYNAMIC_STACK: Bits = Bits::new(56, 11, 1);
@@ -100,6 +103,13 @@ impl Descriptor {
     /// Whether the kernel is given the means to set up flat scratch.
     pub fn has_flat_scratch(&self) -> bool {
         self.get(HAS_FLAT_SCRATCH) == 1
+    }
+
+    /// The SGPR in which the kernel finds the address of its arguments, if it asks for that.
+    pub fn kernarg_sgpr(&self) -> Option<u32> {
+        let before = [(HAS_STACK_BUFFER, 4), (HAS_DISPATCH_POINTER, 2), (HAS_QUEUE_POINTER, 2)];
+        let first = before.iter().map(|&(bit, count)| self.get(bit) * count).sum();
+        (self.get(HAS_KERNARG_POINTER) == 1).then_some(first)
     }
 
     /// The VGPRs granted, AGPRs included.

@@ -1,6 +1,6 @@
 //! What a processor has to give: registers, LDS and scratch, and the steps in which it gives them.
 //!
-//! The figures agree with the limits and occupancies that clang 22 reports for each processor.
+//! The figures agree with the limits and occupancies that clang 22 and 23 report for each processor.
 
 use super::target_id::{Feature, Processor, TargetId};
 
@@ -70,8 +70,16 @@ pub struct Hardware {
 impl Hardware {
     /// `None` for a processor whose limits we do not know.
     pub fn of(target: TargetId) -> Option<Self> {
-        let large =
-            ["gfx1100", "gfx1101", "gfx1151", "gfx1200", "gfx1201", "gfx12-generic", "gfx1310"];
+        let large = [
+            "gfx1100",
+            "gfx1101",
+            "gfx1151",
+            "gfx1200",
+            "gfx1201",
+            "gfx12-generic",
+            "gfx1310",
+            "gfx13-generic",
+        ];
         Some(Self {
             family: family(target.processor)?,
             large_register_file: large.contains(&target.processor.name()?),
@@ -158,8 +166,8 @@ impl Hardware {
             _ if self.has_unified_registers() => (512, 8),
             _ => (256, 4),
         };
-        let two_simds =
-            self.family >= Family::Gfx101 && self.family != Family::Gfx125 && !launch.wgp_mode;
+        // A gfx13 descriptor does not say whether `-mcumode` was given, so the default is assumed.
+        let two_simds = (Family::Gfx101..=Family::Gfx12).contains(&self.family) && !launch.wgp_mode;
         let simds = if two_simds { 2 } else { 4 };
         let waves = launch.workgroup_size.clamp(1, 1024).div_ceil(launch.lanes).div_ceil(simds);
         (file / waves / step * step).min(self.total_vgprs(self.addressable()))
@@ -231,6 +239,9 @@ mod tests {
             ("gfx1100", 32, 1024, true, 192),
             ("gfx1100", 64, 1024, true, 192),
             ("gfx1250", 32, 128, false, 1024),
+            ("gfx1310", 32, 1024, false, 192),
+            ("gfx13-generic", 32, 1024, false, 192),
+            ("gfx13-generic", 32, 512, false, 256),
         ] {
             let launch = Launch { lanes, workgroup_size, wgp_mode };
             assert_eq!(hardware(name).vgpr_limit(launch), limit, "{name} {launch:?}");

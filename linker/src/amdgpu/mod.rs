@@ -14,6 +14,7 @@ mod place;
 mod relocations;
 mod repair;
 mod select;
+mod units;
 mod write;
 
 pub use options::*;

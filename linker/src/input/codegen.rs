@@ -14,7 +14,13 @@ pub type Arena = elsa::FrozenVec<Vec<u8>>;
 /// Each method refuses by default, which suits a caller that may start no compiler.
 pub trait Codegen: Sync {
     /// Compiles all the chosen modules together, into one or more relocatable objects.
-    fn compile_bitcode(&self, modules: &[Module], _: Vendor) -> Result<Vec<Vec<u8>>> {
+    /// `with_records` says that other inputs leave their LDS to the linker, so these should too.
+    fn compile_bitcode(
+        &self,
+        modules: &[Module],
+        _: Vendor,
+        _with_records: bool,
+    ) -> Result<Vec<Vec<u8>>> {
         refuse(&modules[0].file.to_string(), "is LLVM bitcode", "compile it to machine code first")
     }
 

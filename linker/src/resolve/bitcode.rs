@@ -16,8 +16,9 @@ use crate::input::object::{FileId, Object, SymbolRef};
 use crate::input::{InputFile, Vendor};
 use crate::{Errors, Result};
 use gpuld_formats::FileKind;
+use gpuld_formats::amdgpu::info;
 use gpuld_formats::bitcode::Bitcode;
-use gpuld_formats::elf::Place;
+use gpuld_formats::elf::{Elf, Place};
 use object::elf;
 use std::path::PathBuf;
 
@@ -69,7 +70,8 @@ impl<'a> Compilation<'a, '_> {
             taken.map(|file| InputFile { on_demand: false, ..file }).collect();
         if let Some(Module { file, .. }) = modules.first() {
             let name = generated_name(modules.iter().map(|module| &module.file));
-            for object in self.codegen.compile_bitcode(&modules, self.vendor)? {
+            let with_records = lowered.iter().any(has_records);
+            for object in self.codegen.compile_bitcode(&modules, self.vendor, with_records)? {
                 let (path, bytes) = (PathBuf::from(&name).into(), self.arena.push_get(object));
                 let kind = FileKind::of(bytes);
                 lowered.push(InputFile {
@@ -140,6 +142,11 @@ impl<'a> Compilation<'a, '_> {
         };
         Ok(modules.into_iter().map(module).collect())
     }
+}
+
+/// Whether it is an AMDGPU object with resource records.
+fn has_records(file: &InputFile) -> bool {
+    Elf::parse(file.bytes).is_ok_and(|elf| elf.section_by_name(info::SECTION).is_some())
 }
 
 fn is_bitcode(file: &InputFile) -> bool {

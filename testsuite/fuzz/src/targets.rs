@@ -3,7 +3,6 @@
 use crate::folder;
 use gpuld::cli::fuzzing;
 use gpuld_formats::amdgpu::hardware::Hardware;
-use gpuld_linker::amdgpu::code::{Analyzer, Convention, Mode, Reference};
 use gpuld_formats::amdgpu::metadata::{self, Metadata};
 use gpuld_formats::amdgpu::target_id::TargetId;
 use gpuld_formats::amdgpu::{descriptor, info};
@@ -12,6 +11,7 @@ use gpuld_formats::bundle::{self, EntryId};
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::Elf;
 use gpuld_formats::{archive, fatbin, offload_binary};
+use gpuld_linker::amdgpu::code::{Analyzer, Convention, Mode, Reference};
 use gpuld_linker::base::glob::Glob;
 use std::collections::HashSet;
 use std::hint::black_box;
@@ -115,7 +115,7 @@ fn amdgpu_code(input: &[u8]) {
     let convention = match (choice(2), choice(3)) {
         (false, false) => Convention::Function,
         (false, true) => Convention::Gcc,
-        (true, wants_registers) => Convention::Kernel { wants_registers },
+        (true, wants_registers) => Convention::Kernel { wants_registers, arguments: Some((4, 8)) },
     };
     // A compiler leaves zeros where a relocation goes.
     let holes = bytes.chunks_exact(4).zip(0..).filter(|(word, _)| word == &[0; 4]);

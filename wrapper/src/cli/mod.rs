@@ -1,6 +1,7 @@
 //! The one executable: it picks a command by its own name or by its first argument.
 
 mod args;
+mod compile_flags;
 mod console;
 mod containers;
 #[cfg(fuzzing)]
@@ -56,6 +57,8 @@ const COMMANDS: &[Command] = &[
               definition: package::Options::command, summary: "Make and open offload binaries" },
     Command { name: "shims", aliases: &[], run: shims::run,
               definition: shims::Options::command, summary: "Fill a folder with links under the replaced tools' names, for clang -B" },
+    Command { name: "flags", aliases: &[], run: compile_flags::run,
+              definition: compile_flags::Arguments::command, summary: "Print a compiler's options for separate compilation on AMDGPU" },
     Command { name: "inspect", aliases: &[], run: inspect::run,
               definition: inspect::Args::command, summary: "List the images, kernels and sizes in any file" },
     Command { name: "extract", aliases: &[], run: extract::run,

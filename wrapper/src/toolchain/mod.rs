@@ -4,6 +4,7 @@ mod host_linker;
 mod host_tools;
 mod llvm;
 mod ptxas;
+pub mod separate;
 mod spirv;
 
 use crate::driver::Toolchain;
@@ -24,8 +25,13 @@ impl Toolchain for Installed {
 struct Compilers<'r>(&'r Request);
 
 impl Codegen for Compilers<'_> {
-    fn compile_bitcode(&self, modules: &[Module], vendor: Vendor) -> Result<Vec<Vec<u8>>> {
-        llvm::compile(modules, vendor, self.0)
+    fn compile_bitcode(
+        &self,
+        modules: &[Module],
+        vendor: Vendor,
+        with_records: bool,
+    ) -> Result<Vec<Vec<u8>>> {
+        llvm::compile(modules, vendor, with_records, self.0)
     }
 
     fn assemble_ptx(&self, ptx: Ptx) -> Result<Vec<u8>> {

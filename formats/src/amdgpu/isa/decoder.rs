@@ -163,6 +163,42 @@ impl Instruction<'_> {
         matches!(self.op, Op::Branch | Op::BranchIf)
     }
 
+    /// Whether a source field holds this value, such as that of a special register.
+    #[inline]
+    pub fn has_source(&self, value: u32) -> bool {
+        self.form.sources.iter().any(|source| source.in_head(self.head) == value)
+    }
+
+    /// Whether it is `s_trap 2`, with which compiled code aborts.
+    #[inline]
+    pub fn is_trap(&self, family: Family) -> bool {
+        self.head as u32 == if family < Family::Gfx11 { 0xbf92_0002 } else { 0xbf90_0002 }
+    }
+
+    /// Whether it has the format of `global_load` and `global_store`, which before gfx12 is also
+    /// that of flat and scratch accesses.
+    pub fn is_global_access(&self, family: Family) -> bool {
+        if family < Family::Gfx12 {
+            self.bits(26, 6) == 0b11_0111
+        } else {
+            self.bits(24, 8) == 0b1110_1110
+        }
+    }
+
+    /// For a scalar memory access: the byte offset that it holds. A register may add to that.
+    pub fn scalar_access_offset(&self, family: Family) -> Option<i64> {
+        const HAS_OFFSET: u32 = 17;
+        match (self.bits(26, 6), family < Family::Gfx101) {
+            (0b11_0000, true) => {
+                Some(self.signed_bits(32, 21) * i64::from(self.bits(HAS_OFFSET, 1)))
+            }
+            (0b11_1101, false) => {
+                Some(self.signed_bits(32, if family < Family::Gfx12 { 21 } else { 24 }))
+            }
+            _ => None,
+        }
+    }
+
     /// The offset of the next instruction.
     pub fn end(&self) -> u32 {
         self.offset + 4 * self.words.len() as u32

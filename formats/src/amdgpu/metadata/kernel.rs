@@ -1,9 +1,11 @@
 //! One kernel's entry, kept as its bytes and the places of the few fields that a link may change.
 
+use super::arguments::{self, Argument};
 use super::cursor::Cursor;
 use super::{WHAT, write_string};
 use crate::{Error, Result};
 use rmp::encode::{self, ByteBuf};
+use std::ops::Range;
 
 /// The numbers of an entry that a link reads or changes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -66,7 +68,7 @@ struct Slot {
     value: u32,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Kernel<'a> {
     pub name: &'a [u8],
     /// The name of the descriptor's symbol.
@@ -75,13 +77,16 @@ pub struct Kernel<'a> {
     body: &'a [u8],
     key_count: u32,
     slots: [Slot; Field::ALL.len()],
+    /// Where the value of `.args` lies in `body`, and what replaces it.
+    arguments: Range<usize>,
+    new_arguments: Option<Vec<u8>>,
 }
 
 impl<'a> Kernel<'a> {
     pub(super) fn parse(cursor: &mut Cursor<'a>) -> Result<Self> {
         let key_count = cursor.map("a kernel's entry")?;
         let body_start = cursor.position();
-        let (mut name, mut symbol) = (&[][..], None);
+        let (mut name, mut symbol, mut arguments) = (&[][..], None, 0..0);
         let mut slots = [Slot::default(); Field::ALL.len()];
         for _ in 0..key_count {
             let key = cursor.string("a key")?;
@@ -96,6 +101,9 @@ impl<'a> Kernel<'a> {
                 name = cursor.string(".name")?;
             } else if key == b".symbol" {
                 symbol = Some(cursor.string(".symbol")?);
+            } else if key == b".args" {
+                let start = cursor.position() - body_start;
+                arguments = start..start + cursor.skip()?.len();
             } else {
                 cursor.skip()?;
             }
@@ -107,6 +115,8 @@ impl<'a> Kernel<'a> {
             body: cursor.since(body_start),
             key_count: key_count as u32,
             slots,
+            arguments,
+            new_arguments: None,
         })
     }
 
@@ -115,17 +125,41 @@ impl<'a> Kernel<'a> {
         (slot.size > 0 || slot.changed).then_some(slot.value)
     }
 
-    /// Whether the kernel takes LDS whose size is chosen at launch, as its arguments show.
+    /// The arguments as they were read, in the order of their offsets.
+    pub fn arguments(&self) -> Result<Vec<Argument<'a>>> {
+        match &self.body[self.arguments.clone()] {
+            [] => Ok(Vec::new()),
+            array => arguments::parse(array),
+        }
+    }
+
+    /// Replaces the arguments of an entry that has some.
+    pub fn set_arguments(&mut self, arguments: &[Argument]) {
+        self.new_arguments = (!self.arguments.is_empty()).then(|| arguments::write(arguments));
+    }
+
+    /// Whether the kernel's own code uses LDS whose size is chosen at launch. Before code object
+    /// version 5 nothing shows that.
     pub fn has_dynamic_lds(&self) -> bool {
         let kinds = ["hidden_dynamic_lds_size", "dynamic_shared_pointer"];
         kinds.iter().any(|kind| memchr::memmem::find(self.body, kind.as_bytes()).is_some())
     }
 
-    /// Makes a field at least `value`. One that the entry lacks counts as 0, and is added if need be.
-    pub fn raise(&mut self, field: Field, value: u32) {
+    /// Whether its `.language` is OpenCL C. HIP kernels say so too once the device libraries are linked in.
+    pub fn is_opencl(&self) -> bool {
+        memchr::memmem::find(self.body, b".language\xa8OpenCL C").is_some()
+    }
+
+    /// A field that the entry lacks counts as 0, and is added if need be.
+    pub fn set(&mut self, field: Field, value: u32) {
         let slot = &mut self.slots[field as usize];
-        slot.changed |= value > slot.value;
-        slot.value = slot.value.max(value);
+        slot.changed |= value != slot.value;
+        slot.value = value;
+    }
+
+    /// Makes a field at least `value`.
+    pub fn raise(&mut self, field: Field, value: u32) {
+        self.set(field, value.max(self.slots[field as usize].value));
     }
 
     /// The number of bytes that [`write`](Self::write) gives.
@@ -133,6 +167,18 @@ impl<'a> Kernel<'a> {
         let mut size = 0;
         self.write(|part| size += part.len());
         size
+    }
+
+    /// Gives a part of the body to `out`, with the new arguments if they lie in it.
+    fn copy(&self, part: Range<usize>, out: &mut impl FnMut(&[u8])) {
+        match &self.new_arguments {
+            Some(new) if part.contains(&self.arguments.start) => {
+                out(&self.body[part.start..self.arguments.start]);
+                out(new);
+                out(&self.body[self.arguments.end..part.end]);
+            }
+            _ => out(&self.body[part]),
+        }
     }
 
     /// Gives the entry to `out`, part by part.
@@ -146,11 +192,11 @@ impl<'a> Kernel<'a> {
         out(head.as_slice());
         let mut copied = 0;
         for (field, slot) in changed().filter(|(_, slot)| slot.size > 0) {
-            out(&self.body[copied..slot.start as usize]);
+            self.copy(copied..slot.start as usize, &mut out);
             field.write(slot.value, &mut out);
             copied = slot.start as usize + usize::from(slot.size);
         }
-        out(&self.body[copied..]);
+        self.copy(copied..self.body.len(), &mut out);
         for (field, slot) in added() {
             let mut key = ByteBuf::new();
             write_string(field.key().as_bytes(), &mut key);

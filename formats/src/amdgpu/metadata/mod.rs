@@ -3,9 +3,11 @@
 //! [`tree`] reads all of it, for display. [`Metadata`] is for linking: it borrows each kernel's
 //! entry as bytes, so that order and unknown keys survive and nothing is decoded twice.
 
+mod arguments;
 mod cursor;
 mod kernel;
 
+pub use arguments::Argument;
 pub use kernel::{Field, Kernel};
 pub use rmpv::Value;
 
@@ -163,7 +165,7 @@ mod tests {
         assert_eq!((kernel.symbol, kernel.get(Field::Vgprs)), (&b"k.kd"[..], Some(32)));
         kernel.raise(Field::Vgprs, 300);
         kernel.raise(Field::Agprs, 0);
-        kernel.raise(Field::DynamicStack, 1);
+        kernel.set(Field::DynamicStack, 1);
         assert_eq!(written(&metadata), note(300, &[(".uses_dynamic_stack".into(), true.into())]));
     }
 

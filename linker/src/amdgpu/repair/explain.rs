@@ -1,6 +1,7 @@
 //! Says what was raised and why: the kernels' records for the map, and the call paths behind them.
 
 use super::code::Certainty;
+use super::fixed_lds::FixedLds;
 use super::functions::Functions;
 use super::grant::Grant;
 use super::graph::Graph;
@@ -23,6 +24,8 @@ pub struct Explainer<'r, 'a> {
     pub graph: &'r Graph<'a>,
     pub needs: &'r Needs<'r, 'a>,
     pub lds: &'r Lds,
+    /// By kernel.
+    pub fixed_lds: &'r [FixedLds],
     /// By `Resource`; made when first asked for.
     causes: [OnceCell<Cause>; 5],
 }
@@ -64,7 +67,7 @@ pub fn record(link: &Link, kernel: &Kernel, granted: &Allocation) -> map::Kernel
     }
     map::Kernel {
         name: String::from_utf8_lossy(kernel.name).into_owned(),
-        file: link.resolution.object(kernel.file).file.to_string(),
+        file: link.resolution.object(kernel.unit.file).file.to_string(),
         resources,
     }
 }
@@ -76,8 +79,9 @@ impl<'r, 'a> Explainer<'r, 'a> {
         graph: &'r Graph<'a>,
         needs: &'r Needs<'r, 'a>,
         lds: &'r Lds,
+        fixed_lds: &'r [FixedLds],
     ) -> Self {
-        Self { link, functions, graph, needs, lds, causes: Default::default() }
+        Self { link, functions, graph, needs, lds, fixed_lds, causes: Default::default() }
     }
 
     pub fn records(&self, kernels: &[Kernel], grants: &[Grant]) -> Vec<map::Kernel> {
@@ -113,6 +117,9 @@ impl<'r, 'a> Explainer<'r, 'a> {
                 .and_then(|need| need.total.unbounded_by)
                 .map(|node| self.why_unbounded(node)),
             _ if !is_raised => None,
+            Resource::Lds if self.lds.last[index].is_none() => {
+                Some("as the compiler laid it out for a callee's own kernel".into())
+            }
             Resource::Lds => self.lds.last[index].map(|last| {
                 let name = demangle(self.link.resolution.symbol(last.symbol).name());
                 if last.size == 0 {
@@ -183,7 +190,7 @@ impl<'r, 'a> Explainer<'r, 'a> {
         ends.into_iter().flatten().collect()
     }
 
-    fn why_unbounded(&self, node: Node) -> String {
+    pub fn why_unbounded(&self, node: Node) -> String {
         let (own, name) = (&self.graph.own[node as usize], self.functions.name(node));
         let reason = match (own.frame.certainty, own.unknown_callee) {
             _ if own.unreadable.is_some() => "cannot be decoded".into(),
@@ -193,6 +200,9 @@ impl<'r, 'a> Explainer<'r, 'a> {
                 "calls {}, which no object defines",
                 demangle(self.link.resolution.symbol(callee).name())
             ),
+            _ if own.calls_outside => {
+                "calls through a pointer that no function of the image fits".into()
+            }
             _ => "may be recursive".into(),
         };
         format!("a lower bound: {name} {reason}")

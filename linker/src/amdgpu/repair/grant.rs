@@ -1,12 +1,18 @@
 //! Decides what a kernel is allocated at launch, and writes that to its descriptor and metadata.
 
+use super::hidden::Demand;
 use super::kernels::{ASSUMED_STACK, Allocation, Kernel};
 use super::link::Link;
-use super::needs::Need;
+use super::needs::{DEFAULT_STACK, Need};
+use crate::Result;
 use crate::input::object::SectionId;
 use gpuld_formats::amdgpu::descriptor::Descriptor;
 use gpuld_formats::amdgpu::hardware::{Hardware, Registers};
 use gpuld_formats::amdgpu::metadata::Field;
+
+/// ROCm up to 6.3 gives a kernel with the dynamic-stack bit at most this much, and libomptarget by
+/// default exactly this much, whatever its fixed size.
+pub const LARGEST_DYNAMIC_STACK: u64 = 16 << 10;
 
 impl Allocation {
     /// Grants all that is certainly needed, and as much of the bound as the workgroup leaves room for.
@@ -30,11 +36,20 @@ impl Allocation {
     }
 
     fn raise_stack(&mut self, link: &Link, need: &Need) {
-        let is_unbounded = need.total.unbounded_by.is_some();
-        let has_bit = link.has_dynamic_stack_bit();
-        self.stack =
-            self.stack.max(need.stack + if is_unbounded && !has_bit { ASSUMED_STACK } else { 0 });
-        self.dynamic_stack |= is_unbounded && has_bit;
+        let (is_unbounded, may_grow) = (need.total.unbounded_by.is_some(), need.total.may_grow);
+        if need.is_gcc || !link.is_version_5() {
+            self.stack = self.stack.max(need.stack + if is_unbounded { ASSUMED_STACK } else { 0 });
+            return;
+        }
+        let wanted = match need.stack_with_headroom {
+            // The dynamic-stack bit alone gives this much.
+            ..=DEFAULT_STACK => need.stack,
+            more if may_grow => more.min(LARGEST_DYNAMIC_STACK).max(need.stack),
+            more => more,
+        };
+        self.stack = self.stack.max(wanted);
+        // For an estimate above the cap, the fixed size alone gives more than the bit would.
+        self.dynamic_stack = is_unbounded && (may_grow || self.stack <= LARGEST_DYNAMIC_STACK);
     }
 }
 
@@ -61,6 +76,33 @@ impl Grant {
         Self { allocation, need }
     }
 
+    /// Makes the kernel's hidden arguments those that its callees need.
+    pub fn adjust_arguments(
+        &self,
+        link: &Link,
+        kernel: &mut Kernel,
+        has_formats: bool,
+        has_dynamic_lds: bool,
+    ) -> Result<()> {
+        // Within one unit the compiler has done that.
+        let need = self
+            .need
+            .filter(|need| !need.is_gcc && (!need.is_within_unit || need.total.has_unknown_callee));
+        let Some((need, entry)) = need.zip(kernel.entry.as_mut()) else { return Ok(()) };
+        let mut arguments =
+            link.resolution.object(kernel.unit.file).file.blame(entry.arguments())?;
+        let demand = Demand {
+            reads: need.total.hidden,
+            is_version_5: link.is_version_5(),
+            has_formats,
+            has_dynamic_lds,
+        };
+        if demand.adjust(&mut arguments, entry.get(Field::KernargSize).unwrap_or(0)) {
+            entry.set_arguments(&arguments);
+        }
+        Ok(())
+    }
+
     /// Updates the kernel's metadata entry, and returns its descriptor if that changes.
     pub fn apply(&self, link: &Link, kernel: &mut Kernel) -> Option<(SectionId, u64, Descriptor)> {
         let (new, old) = (self.allocation, kernel.declared);
@@ -81,7 +123,7 @@ impl Grant {
             entry.raise(Field::Agprs, new.agprs);
             entry.raise(Field::Sgprs, new.total_sgprs);
             entry.raise(Field::StackSize, stack);
-            entry.raise(Field::DynamicStack, new.dynamic_stack.into());
+            entry.set(Field::DynamicStack, new.dynamic_stack.into());
             entry.raise(Field::LdsSize, lds);
         }
         let (section, offset) = kernel.descriptor_at;

@@ -7,10 +7,10 @@ use super::code::Frame;
 use super::functions::Functions;
 use super::kernels::Kernel;
 use super::link::Link;
-use super::note::Notes;
 use super::reader::{ANY_TYPE, OwnNeeds, Reader};
+use crate::amdgpu::units::{Origin, Unit};
 use crate::graph::callgraph::{CallGraph, Node};
-use crate::input::object::{Object, SymbolRef};
+use crate::input::object::{Object, SectionId, SymbolRef};
 use crate::resolve::Location;
 use gpuld_formats::amdgpu::reloc;
 use gpuld_formats::elf::Relocation;
@@ -28,14 +28,16 @@ pub struct Graph<'a> {
     pub roots: Vec<Option<Root>>,
     /// LDS variables whose address is stored in data, and that any kernel may therefore reach.
     pub stored_lds: Vec<SymbolRef>,
+    /// The functions whose address a unit stores in data. Empty if there is no indirect call.
+    pub stored_functions: Vec<(Unit, Node)>,
     function_count: usize,
 }
 
 #[derive(Clone, Copy)]
 pub struct Root {
     pub node: Node,
-    /// The first and last of the functions that the compiler saw with it, unless it left all to the linker.
-    pub compiled_with: Option<(Node, Node)>,
+    /// The unit whose calls its compiler has allowed for, unless it left all to the linker.
+    pub compiled_with: Option<Unit>,
     /// The compiler knew of no call that it could not follow.
     pub is_complete: bool,
     pub is_gcc: bool,
@@ -56,7 +58,6 @@ impl<'a> Graph<'a> {
         link: &'r Link<'r, 'a>,
         functions: &'r Functions<'r, 'a>,
         kernels: &'r [Kernel<'a>],
-        notes: &Notes,
     ) -> Self {
         let _span = link.workers.span("read calls");
         let mut builder = Builder {
@@ -72,12 +73,15 @@ impl<'a> Graph<'a> {
                 builder.kernel_at[node as usize] = Some(kernel);
             }
         }
-        let roots = link.workers.map(kernels, |kernel| builder.root(kernel, notes));
+        let roots = link.workers.map(kernels, |kernel| builder.root(kernel));
         builder.read_from(roots.iter().flatten().map(|root| root.node).collect());
+        builder.read_kernels_with_fixed_lds(kernels);
+        let mut stored_functions = Vec::new();
         if builder.own.iter().any(|own| !own.indirect_calls.is_empty()) {
             // Any code may take an address, so all of it has to be read after all.
             builder.read_from((0..functions.count() as Node).collect());
-            builder.add_hubs();
+            stored_functions = builder.stored_functions();
+            builder.add_hubs(&stored_functions);
         }
         builder.add_argument_areas();
         builder.add_node(OwnNeeds::default());
@@ -88,13 +92,27 @@ impl<'a> Graph<'a> {
             .zip(0..)
             .flat_map(|(own, caller)| own.callees.iter().map(move |&callee| (caller, callee)));
         let calls = CallGraph::new(builder.own.len(), &calls.collect::<Vec<_>>());
-        Self { calls, own: builder.own, roots, stored_lds, function_count: functions.count() }
+        Self {
+            calls,
+            own: builder.own,
+            roots,
+            stored_lds,
+            stored_functions,
+            function_count: functions.count(),
+        }
     }
 
-    /// By kernel: its node, or one that reaches nothing if the kernel needs no analysis.
-    pub fn kernel_nodes(&self) -> Vec<Node> {
+    /// By kernel: its node, or one that reaches nothing if the kernel is not wanted or needs no analysis.
+    pub fn kernel_nodes(&self, is_wanted: impl Fn(usize) -> bool) -> Vec<Node> {
         let empty = self.own.len() as Node - 1;
-        self.roots.iter().map(|root| root.map_or(empty, |root| root.node)).collect()
+        let node = |kernel: usize| Some(self.roots[kernel].filter(|_| is_wanted(kernel))?.node);
+        (0..self.roots.len()).map(|kernel| node(kernel).unwrap_or(empty)).collect()
+    }
+
+    /// Whether the kernel's compiler has built the start of its dynamic LDS into its code.
+    pub fn has_fixed_dynamic_lds(&self, index: usize, kernel: &Kernel) -> bool {
+        self.roots[index].is_some_and(|root| !self.own[root.node as usize].leaves_lds_to_linker)
+            && kernel.entry.as_ref().is_some_and(|entry| entry.has_dynamic_lds())
     }
 
     pub fn is_function(&self, node: Node) -> bool {
@@ -103,22 +121,43 @@ impl<'a> Graph<'a> {
 }
 
 impl<'a> Builder<'_, 'a> {
-    fn root(&self, kernel: &Kernel, notes: &Notes) -> Option<Root> {
+    fn root(&self, kernel: &Kernel) -> Option<Root> {
         let node = self.functions.at(kernel.code?)?;
         if !self.reader.records(node).is_empty() {
             return Some(Root { node, compiled_with: None, is_complete: false, is_gcc: false });
         }
         let file = self.functions.file(node);
         let code = &self.functions.objects[file.index()];
-        let is_one_unit = notes.of(file).len() <= 1;
-        let is_complete = is_one_unit && !kernel.expects_unknown_callees(self.link);
-        let may_call_out = (code.is_open || !is_complete) && self.reader.may_call(node);
-        (may_call_out || code.names_lds).then(|| Root {
+        let compiled_with = Some(kernel.unit).filter(|unit| !unit.is_mixed);
+        let is_complete = !kernel.expects_unknown_callees(self.link);
+        // A call that the compiler saw may still lead elsewhere, to the copy of a function that won.
+        let is_open = code.is_open || self.link.units[file.index()].only().is_none();
+        let may_call_out = (is_open || !is_complete) && self.reader.may_call(node);
+        let is_gcc = kernel.unit.origin == Origin::Gcc;
+        (may_call_out || code.names_lds).then_some(Root {
             node,
+            compiled_with,
             is_complete,
-            compiled_with: is_one_unit.then(|| self.functions.nodes_of(file)),
-            is_gcc: code.is_gcc,
+            is_gcc,
         })
+    }
+
+    /// Which addresses a function may have for its LDS depends on the kernels of its own unit that call it.
+    fn read_kernels_with_fixed_lds(&mut self, kernels: &[Kernel]) {
+        if !self.own.iter().any(|own| own.lds_access.touches) {
+            return;
+        }
+        let has_takers = self.own.iter().any(|own| own.lds_access.takes_address);
+        let is_candidate =
+            |own: &OwnNeeds| own.may_have_fixed_lds && (own.lds_access.touches || has_takers);
+        let candidates = self.own.iter().zip(0..).filter(|(own, _)| is_candidate(own));
+        let units: foldhash::HashSet<_> =
+            candidates.map(|(_, node)| self.functions.unit(node)).collect();
+        let neighbours = kernels.iter().filter(|kernel| units.contains(&kernel.unit));
+        let nodes = neighbours.filter_map(|kernel| self.functions.at(kernel.code?));
+        let unread =
+            nodes.filter(|&node| !self.is_read[node as usize] && self.reader.may_call(node));
+        self.read_from(unread.collect());
     }
 
     /// Reads these functions and all that they call directly, a generation at a time.
@@ -148,8 +187,10 @@ impl<'a> Builder<'_, 'a> {
         self.own.len() as Node - 1
     }
 
-    fn add_hubs(&mut self) {
-        let mut targets = self.address_taken();
+    fn add_hubs(&mut self, stored: &[(Unit, Node)]) {
+        let mut targets = self.address_taken(stored);
+        // With no target in the image, a pointer can only lead into another one.
+        let leads_outside = targets.is_empty();
         let untyped = targets.swap_remove(ANY_TYPE).unwrap_or_default();
         let untyped = self.add_node(OwnNeeds { callees: untyped, ..OwnNeeds::default() });
         let mut hubs = IndexMap::new();
@@ -160,13 +201,14 @@ impl<'a> Builder<'_, 'a> {
         let callees = hubs.values().copied().chain([untyped]).collect();
         hubs.insert(ANY_TYPE, self.add_node(OwnNeeds { callees, ..OwnNeeds::default() }));
         for own in &mut self.own {
+            own.calls_outside = leads_outside && !own.indirect_calls.is_empty();
             own.callees
                 .extend(own.indirect_calls.iter().map(|name| *hubs.get(name).unwrap_or(&untyped)));
         }
     }
 
     /// The functions that a pointer may lead to, by type.
-    fn address_taken(&self) -> IndexMap<&'a [u8], Vec<Node>> {
+    fn address_taken(&self, stored: &[(Unit, Node)]) -> IndexMap<&'a [u8], Vec<Node>> {
         let objects = &self.link.resolution.objects;
         let mut typed = Vec::new();
         for (object, code) in objects.iter().zip(&self.functions.objects) {
@@ -177,25 +219,38 @@ impl<'a> Builder<'_, 'a> {
         }
         let mut has_type = vec![false; self.functions.count()];
         typed.iter().for_each(|&(_, node)| has_type[node as usize] = true);
-        let in_data = self.link.workers.map(objects, |object| {
-            self.data_relocations(object)
-                .filter_map(|relocation| self.functions.named_by(object, &relocation))
-                .collect::<Vec<_>>()
-        });
-        let in_code = self.own.iter().map(|own| &own.escapes);
-        let untyped =
-            in_data.iter().chain(in_code).flatten().filter(|&&node| !has_type[node as usize]);
+        let in_code = self.own.iter().flat_map(|own| &own.escapes);
+        let untyped = stored
+            .iter()
+            .map(|(_, node)| node)
+            .chain(in_code)
+            .filter(|&&node| !has_type[node as usize]);
         let mut by_type: IndexMap<_, Vec<_>> = IndexMap::new();
         for (name, node) in typed.into_iter().chain(untyped.map(|&node| (ANY_TYPE, node))) {
             if self.kernel_at[node as usize].is_none() {
                 by_type.entry(name).or_default().push(node);
             }
         }
+        by_type.values_mut().for_each(|targets| targets.sort_unstable());
         by_type
     }
 
+    fn stored_functions(&self) -> Vec<(Unit, Node)> {
+        let of_object = |object: &Object<'a>| {
+            let stored = self.data_relocations(object).filter_map(|(section, relocation)| {
+                let function = self.functions.named_by(object, &relocation)?;
+                Some((self.link.unit_at(section, relocation.offset), function))
+            });
+            stored.collect::<Vec<_>>()
+        };
+        self.link.workers.map(&self.link.resolution.objects, of_object).concat()
+    }
+
     /// The addresses that live data holds. Descriptors and unwind tables hold none that is called.
-    fn data_relocations(&self, object: &Object<'a>) -> impl Iterator<Item = Relocation> {
+    fn data_relocations(
+        &self,
+        object: &Object<'a>,
+    ) -> impl Iterator<Item = (SectionId, Relocation)> {
         let sections = object.sections().filter(|&(id, section)| {
             let flags = section.flags();
             flags.contains(elf::SHF_ALLOC)
@@ -203,8 +258,10 @@ impl<'a> Builder<'_, 'a> {
                 && self.link.live.contains(id)
                 && section.name() != b".eh_frame"
         });
-        let relocations = sections.flat_map(|(_, section)| object.relocations(section.index()));
-        relocations.filter(|relocation| relocation.kind != reloc::REL64)
+        let relocations = sections.flat_map(|(id, section)| {
+            object.relocations(section.index()).map(move |relocation| (id, relocation))
+        });
+        relocations.filter(|(_, relocation)| relocation.kind != reloc::REL64)
     }
 
     fn stored_lds(&self) -> Vec<SymbolRef> {
@@ -215,7 +272,7 @@ impl<'a> Builder<'_, 'a> {
             .zip(&self.functions.objects)
             .filter(|(_, code)| code.names_lds);
         let named = holders.flat_map(|(object, _)| {
-            self.data_relocations(object).map(move |relocation| (object, relocation.symbol))
+            self.data_relocations(object).map(move |(_, relocation)| (object, relocation.symbol))
         });
         let in_lds = named.filter(|&(object, symbol)| {
             matches!(resolution.locate(object, symbol), Location::Special { .. })

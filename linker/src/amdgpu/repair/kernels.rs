@@ -1,8 +1,11 @@
 //! The kernels of the output: those whose descriptor is live and exported, so that the loader finds it.
 
+use super::code::Convention;
 use super::functions::code_place::CodePlace;
+use super::hidden;
 use super::link::Link;
 use super::note::Notes;
+use crate::amdgpu::units::{Origin, Unit};
 use crate::input::extract::GlobalId;
 use crate::input::object::{FileId, Object, SectionId};
 use crate::resolve::Location;
@@ -15,7 +18,7 @@ use object::elf;
 
 pub struct Kernel<'a> {
     pub name: &'a [u8],
-    pub file: FileId,
+    pub unit: Unit,
     pub descriptor: Descriptor,
     pub descriptor_at: (SectionId, u64),
     pub code: Option<CodePlace>,
@@ -28,7 +31,8 @@ pub struct Kernel<'a> {
 impl Kernel<'_> {
     /// The largest workgroup that the kernel admits; without metadata, nothing is known of that.
     pub fn launch(&self) -> Launch {
-        let workgroup_size = self.entry.and_then(|entry| entry.get(Field::MaxWorkgroupSize));
+        let workgroup_size =
+            self.entry.as_ref().and_then(|entry| entry.get(Field::MaxWorkgroupSize));
         Launch {
             lanes: self.descriptor.lanes(),
             workgroup_size: workgroup_size.unwrap_or(1),
@@ -36,11 +40,29 @@ impl Kernel<'_> {
         }
     }
 
+    pub fn is_opencl(&self) -> bool {
+        self.unit.origin != Origin::Hip
+            && self.entry.as_ref().is_some_and(metadata::Kernel::is_opencl)
+    }
+
+    /// Where its hidden arguments start, if its metadata lists any.
+    pub fn hidden_start(&self) -> Option<u32> {
+        hidden::start(&self.entry.as_ref()?.arguments().ok()?)
+    }
+
+    /// How its code is to be read.
+    pub fn convention(&self, wants_registers: bool) -> Convention {
+        Convention::Kernel {
+            wants_registers,
+            arguments: self.descriptor.kernarg_sgpr().zip(self.hidden_start()),
+        }
+    }
+
     /// Whether its compiler allowed for a stack of unknown size, as it does for an external or
     /// indirect call, recursion or `alloca`.
     pub fn expects_unknown_callees(&self, link: &Link) -> bool {
         self.declared.dynamic_stack
-            || (!link.has_dynamic_stack_bit() && self.declared.stack >= ASSUMED_STACK)
+            || (!link.is_version_5() && self.declared.stack >= ASSUMED_STACK)
     }
 }
 
@@ -106,7 +128,7 @@ fn of_object<'a>(
     notes: &Notes<'a>,
 ) -> Result<Vec<Kernel<'a>>> {
     let mut entries: Vec<_> = entries(notes, object.id).zip(0..).collect();
-    entries.sort_by_key(|(entry, _)| entry.symbol);
+    entries.sort_by_key(|((_, entry), _)| entry.symbol);
     let mut kernels = Vec::with_capacity(entries.len());
     for symbol in object.symbols.iter().filter(|symbol| symbol.kind() != elf::STT_FUNC) {
         let Some(id) = object.global(symbol.index()) else { continue };
@@ -120,20 +142,25 @@ fn of_object<'a>(
         if !wins || !link.live.contains(section) || link.exports.is_local(link.resolution, id) {
             continue;
         }
-        let copies = entries[entries.partition_point(|(entry, _)| entry.symbol < name)..].iter();
-        let copies = copies.take_while(|(entry, _)| entry.symbol == name);
+        let copies =
+            entries[entries.partition_point(|((_, entry), _)| entry.symbol < name)..].iter();
+        let copies = copies.take_while(|((_, entry), _)| entry.symbol == name);
         if symbol.size() < descriptor::SIZE as u64 && copies.clone().next().is_none() {
             continue;
         }
         let descriptor = Descriptor::parse(link.resolution.section(section).1.data(), offset);
         let descriptor = object.file.blame(descriptor)?;
-        let entry = copies.min_by_key(|(entry, _)| !describes(link, entry, &descriptor));
-        let (entry, position) = entry.map_or((None, usize::MAX), |&(&entry, at)| (Some(entry), at));
+        let unit = link.unit_at(section, offset);
+        let best = copies.min_by_key(|((listed_by, entry), _)| {
+            (*listed_by != unit, !describes(link, entry, &descriptor))
+        });
+        let (entry, position) =
+            best.map_or((None, usize::MAX), |&((_, entry), at)| (Some(entry.clone()), at));
         let declared = Allocation::declared(link, &descriptor, entry.as_ref());
         let descriptor_at = (section, offset);
         let kernel = Kernel {
             name: stem,
-            file: object.id,
+            unit,
             descriptor,
             descriptor_at,
             code: None,
@@ -152,8 +179,11 @@ fn of_object<'a>(
 fn entries<'n, 'a>(
     notes: &'n Notes<'a>,
     file: FileId,
-) -> impl Iterator<Item = &'n metadata::Kernel<'a>> {
-    notes.of(file).iter().flat_map(|metadata| metadata.kernels.iter().flatten())
+) -> impl Iterator<Item = (Unit, &'n metadata::Kernel<'a>)> {
+    notes
+        .of(file)
+        .iter()
+        .flat_map(|(unit, metadata)| metadata.kernels.iter().flatten().map(|entry| (*unit, entry)))
 }
 
 /// After `-r` an object may list several copies of a weak kernel, of which it kept one.
@@ -208,10 +238,10 @@ fn adopt_foreign_entries<'a>(link: &Link, notes: &Notes<'a>, kernels: &mut [Kern
     if unlisted.is_empty() {
         return;
     }
-    for entry in link.resolution.objects.iter().flat_map(|object| entries(notes, object.id)) {
+    for (_, entry) in link.resolution.objects.iter().flat_map(|object| entries(notes, object.id)) {
         if let Some(kernel) = link.resolution.find(entry.symbol).and_then(|id| unlisted.remove(&id))
         {
-            kernel.entry = Some(*entry);
+            kernel.entry = Some(entry.clone());
         }
     }
 }

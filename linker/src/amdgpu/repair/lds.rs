@@ -5,6 +5,7 @@
 //! form a block, and each block goes to the lowest place that is free in all its kernels, the most
 //! widely shared first. Dynamic LDS, which has size 0 here, starts where a kernel's size ends.
 
+use super::fixed_lds::FixedLds;
 use super::graph::Graph;
 use super::kernels::Kernel;
 use super::link::Link;
@@ -29,6 +30,8 @@ pub struct Lds {
     pub sizes: Vec<u64>,
     /// By kernel: the variable that ends its LDS.
     pub last: Vec<Option<Variable>>,
+    /// By kernel: it reaches a dynamic variable.
+    pub has_dynamic: Vec<bool>,
     pub blocks: Vec<Block>,
 }
 
@@ -45,7 +48,12 @@ pub struct Block {
     pub variables: Vec<Variable>,
 }
 
-pub fn allocate(link: &Link, graph: &Graph, kernels: &[Kernel]) -> Result<Lds> {
+pub fn allocate(
+    link: &Link,
+    graph: &Graph,
+    kernels: &[Kernel],
+    fixed_lds: &[FixedLds],
+) -> Result<Lds> {
     let (dynamic, mut fixed): (Vec<_>, Vec<_>) =
         blocks(link, graph)?.into_iter().partition(|block| block.variables[0].size == 0);
     fixed
@@ -53,13 +61,19 @@ pub fn allocate(link: &Link, graph: &Graph, kernels: &[Kernel]) -> Result<Lds> {
         .for_each(|block| block.variables.sort_by_key(|variable| Reverse(variable.align)));
     fixed.sort_by_cached_key(|block| Reverse((block.kernels.len(), block.variables[0].align)));
 
-    let sizes: Vec<u64> = kernels.iter().map(|kernel| kernel.declared.lds).collect();
+    let layout = |index: usize| &kernels[fixed_lds[index].borrowed_from.unwrap_or(index)];
+    let sizes: Vec<u64> = (0..kernels.len()).map(|index| layout(index).declared.lds).collect();
     // What an object without records has laid out for its kernel stays where it is.
     let mut taken: Vec<Vec<Range<u64>>> = sizes
         .iter()
         .map(|&size| (size > 0 && !fixed.is_empty()).then_some(0..size).into_iter().collect())
         .collect();
-    let mut lds = Lds { last: vec![None; sizes.len()], sizes, ..Lds::default() };
+    let mut lds = Lds {
+        last: vec![None; sizes.len()],
+        has_dynamic: vec![false; sizes.len()],
+        sizes,
+        ..Lds::default()
+    };
     fixed.iter().for_each(|block| lds.place(block, &mut taken));
     lds.place_dynamic(&dynamic);
     lds.blocks = fixed;
@@ -134,6 +148,7 @@ impl Lds {
             for &kernel in &block.kernels {
                 let (end, align) = extents[groups.leader(kernel)];
                 start = end.next_multiple_of(align);
+                self.has_dynamic[kernel] = true;
                 if start > self.sizes[kernel] {
                     (self.sizes[kernel], self.last[kernel]) = (start, Some(block.variables[0]));
                 }
@@ -169,15 +184,15 @@ fn occupy(taken: &mut Vec<Range<u64>>, range: Range<u64>, align: u64) {
 /// Groups the variables by the kernels that reach them, and keeps dynamic ones apart.
 fn blocks(link: &Link, graph: &Graph) -> Result<Vec<Block>> {
     let named = graph.own.iter().flat_map(|own| &own.lds).chain(&graph.stored_lds);
-    let mut symbols: IndexSet<SymbolRef> = named.copied().collect();
-    symbols.sort();
+    // In the order of their first use, which unlike that of the symbol tables survives `-r`.
+    let symbols: IndexSet<SymbolRef> = named.copied().collect();
     let uses = graph.own.iter().zip(0..).flat_map(|(own, node)| {
         own.lds
             .iter()
             .filter_map(|symbol| symbols.get_index_of(symbol))
             .map(move |number| (node, number as u32))
     });
-    let reach = Reach::new(&graph.calls, &graph.kernel_nodes(), uses.collect());
+    let reach = Reach::new(&graph.calls, &graph.kernel_nodes(|_| true), uses.collect());
     let mut holders = reach.holders(symbols.len());
     for number in graph.stored_lds.iter().filter_map(|symbol| symbols.get_index_of(symbol)) {
         holders[number] = (0..reach.sets.len() as u32).collect();

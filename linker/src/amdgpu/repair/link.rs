@@ -2,8 +2,10 @@
 
 use crate::amdgpu::config::Config;
 use crate::amdgpu::select::exports::Exports;
+use crate::amdgpu::units::{Unit, Units};
 use crate::base::workers::Workers;
 use crate::graph::gc::Live;
+use crate::input::object::SectionId;
 use crate::resolve::Resolution;
 use gpuld_formats::amdgpu::hardware::Hardware;
 use gpuld_formats::amdgpu::target_id::TargetId;
@@ -16,6 +18,8 @@ pub struct Link<'r, 'a> {
     pub target: TargetId,
     /// Of the ELF header: 3 is code object version 5.
     pub abi_version: u8,
+    /// By `FileId`.
+    pub units: Vec<Units>,
     pub workers: &'r Workers,
 }
 
@@ -24,8 +28,12 @@ impl Link<'_, '_> {
         Hardware::of(self.target)
     }
 
-    /// The dynamic-stack bit came with code object version 5.
-    pub fn has_dynamic_stack_bit(&self) -> bool {
+    pub fn unit_at(&self, section: SectionId, offset: u64) -> Unit {
+        self.units[self.resolution.owner(section).index()].at(section, offset)
+    }
+
+    /// Code object version 5 brought the dynamic-stack bit and a new layout of hidden arguments.
+    pub fn is_version_5(&self) -> bool {
         self.abi_version >= 3
     }
 }

@@ -3,15 +3,18 @@
 //! The hardware allocates a kernel's registers, stack and LDS from its descriptor, once, at launch.
 //! The compiler fills that in from the one file that it sees, so a kernel that calls into another
 //! object gets too little. Here the needs of every function are taken from its `.amdgpu.info`
-//! record or read from its code, and carried up the call graph. Nothing is ever lowered.
+//! record or read from its code, and carried up the call graph.
+//! No size is ever lowered.
 //!
 //! This runs after garbage collection and before layout, since it changes the size of the note.
 
 pub mod code;
 mod explain;
+mod fixed_lds;
 mod functions;
 mod grant;
 mod graph;
+mod hidden;
 mod kernels;
 mod lds;
 mod link;
@@ -72,25 +75,38 @@ pub fn repair<'a>(link: &Link<'_, 'a>) -> Result<Repairs<'a>> {
         Ok((kernels::find(link, &notes)?, notes))
     };
     let (found, functions) = link.workers.join(find_kernels, || Functions::find(link));
-    let ((mut kernels, notes), functions) = (found?, functions?);
-    let graph = Graph::discover(link, &functions, &kernels, &notes);
-    let needs = Needs::fold(&graph);
-    let lds = lds::allocate(link, &graph, &kernels)?;
+    let ((kernels, notes), functions) = (found?, functions?);
+    let graph = Graph::discover(link, &functions, &kernels);
+    let needs = Needs::fold(&graph, &functions);
+    let fixed_lds = fixed_lds::find(&functions, &graph, &needs, &kernels, &notes);
+    let lds = lds::allocate(link, &graph, &kernels, &fixed_lds)?;
     let grants = link.workers.map_indices(kernels.len(), |index| {
         Grant::decide(link, &kernels[index], needs.of(index), lds.sizes[index])
     });
 
-    let explainer = Explainer::new(link, &functions, &graph, &needs, &lds);
+    let explainer = Explainer::new(link, &functions, &graph, &needs, &lds, &fixed_lds);
     repairs.warnings = explainer.warnings(&kernels, &grants);
     repairs.limit_errors = explainer.limit_errors(&kernels, &grants);
     if wants_records {
         repairs.kernels = explainer.records(&kernels, &grants);
     }
-    for (kernel, grant) in kernels.iter_mut().zip(&grants) {
-        repairs.descriptors.extend(grant.apply(link, kernel));
-    }
     drop(explainer);
-    let entries = kernels.iter().filter_map(|kernel| kernel.entry).collect();
+    let has_formats = notes.has_printf_formats();
+    let applied =
+        link.workers.map_owned(kernels.into_iter().enumerate().collect(), |(index, mut kernel)| {
+            grants[index].adjust_arguments(
+                link,
+                &mut kernel,
+                has_formats,
+                lds.has_dynamic[index],
+            )?;
+            Ok((grants[index].apply(link, &mut kernel), kernel.entry))
+        });
+    let mut entries = Vec::with_capacity(grants.len());
+    for (descriptor, entry) in Errors::gather(applied)? {
+        repairs.descriptors.extend(descriptor);
+        entries.extend(entry);
+    }
     // The analysis is many small lists, and freeing them takes about as long as planning the note.
     let (note, ()) = link.workers.join(|| notes.merge(link, entries), || drop((graph, functions)));
     (repairs.note, repairs.lds_offsets) = (note?, lds.offsets);

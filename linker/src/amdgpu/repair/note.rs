@@ -6,10 +6,11 @@
 use super::functions::is_code;
 use super::link::Link;
 use crate::amdgpu::select::unknown;
+use crate::amdgpu::units::Unit;
 use crate::input::object::{FileId, Object, SectionId};
 use crate::script::shown;
 use crate::{Code, Diagnostic, Errors, Result};
-use gpuld_formats::amdgpu::metadata::{self, Metadata};
+use gpuld_formats::amdgpu::metadata::{self, Field, Metadata};
 use gpuld_formats::elf::{Note, notes};
 use indexmap::IndexMap;
 use object::elf;
@@ -68,7 +69,7 @@ pub struct Notes<'a> {
 #[derive(Default)]
 struct ObjectNotes<'a> {
     /// More than one only after `-r`.
-    metadata: Vec<Metadata<'a>>,
+    metadata: Vec<(Unit, Metadata<'a>)>,
     /// The live sections that hold them.
     sections: Vec<SectionId>,
     /// The other notes in those sections.
@@ -81,13 +82,31 @@ impl<'a> Notes<'a> {
         Ok(Self { objects: Errors::gather(link.workers.map(&link.resolution.objects, read))? })
     }
 
-    pub fn of(&self, file: FileId) -> &[Metadata<'a>] {
+    pub fn of(&self, file: FileId) -> &[(Unit, Metadata<'a>)] {
         &self.objects[file.index()].metadata
     }
 
-    fn all(&self) -> impl Iterator<Item = (FileId, &Metadata<'a>)> + Clone {
-        let files = (0..self.objects.len() as u32).map(FileId);
-        files.flat_map(|file| self.of(file).iter().map(move |metadata| (file, metadata)))
+    fn all(&self) -> impl Iterator<Item = (Unit, &Metadata<'a>)> + Clone {
+        self.objects
+            .iter()
+            .flat_map(|notes| &notes.metadata)
+            .map(|(unit, metadata)| (*unit, metadata))
+    }
+
+    pub fn has_printf_formats(&self) -> bool {
+        self.all().any(|(_, metadata)| !metadata.printf.is_empty())
+    }
+
+    /// For each unit, the most LDS that its compiler gave to a kernel.
+    pub fn largest_lds(&self) -> foldhash::HashMap<Unit, u32> {
+        let mut largest = foldhash::HashMap::default();
+        for (unit, metadata) in self.all() {
+            let sizes =
+                metadata.kernels.iter().flatten().filter_map(|entry| entry.get(Field::LdsSize));
+            let most = largest.entry(unit).or_insert(0);
+            *most = sizes.fold(*most, u32::max);
+        }
+        largest
     }
 
     pub fn merge(
@@ -142,7 +161,7 @@ impl<'a> Notes<'a> {
     /// we do not know, so it can be kept only if all its values agree.
     fn other_keys(&self, link: &Link) -> Result<Vec<(&'a [u8], &'a [u8])>> {
         let mut keys = IndexMap::new();
-        for (file, metadata) in self.all() {
+        for (Unit { file, .. }, metadata) in self.all() {
             let refuse = |what| Err(unknown::refuse(link.resolution.object(file), what).into());
             for &(key, value) in &metadata.others {
                 let kept = keys.entry(key).or_insert(value);
@@ -168,7 +187,8 @@ impl<'a> Notes<'a> {
         let mut formats: IndexMap<&[u8], (&[u8], FileId)> = IndexMap::new();
         let mut errors = Errors::default();
         let printing = self.all().filter(|(_, metadata)| !metadata.printf.is_empty());
-        for (file, metadata) in printing.filter(|&(file, _)| has_live_code(link, file)) {
+        for (Unit { file, .. }, metadata) in printing.filter(|&(unit, _)| has_live_code(link, unit))
+        {
             let clashes = metadata.printf.iter().filter_map(|&format| {
                 let first = *formats.entry(printf_key(format)).or_insert((format, file));
                 (first.0 != format).then_some([first, (format, file)])
@@ -194,7 +214,10 @@ impl<'a> ObjectNotes<'a> {
                 .into_iter()
                 .partition(metadata::is_metadata);
             for note in &ours {
-                found.metadata.push(Metadata::parse(note.description)?);
+                let offset = note.description.as_ptr().addr() - section.data().as_ptr().addr();
+                found
+                    .metadata
+                    .push((link.unit_at(id, offset as u64), Metadata::parse(note.description)?));
             }
             if !ours.is_empty() && link.live.contains(id) {
                 found.sections.push(id);
@@ -205,9 +228,11 @@ impl<'a> ObjectNotes<'a> {
     }
 }
 
-fn has_live_code(link: &Link, file: FileId) -> bool {
-    let mut sections = link.resolution.object(file).sections();
-    sections.any(|(id, section)| is_code(section) && link.live.contains(id))
+fn has_live_code(link: &Link, unit: Unit) -> bool {
+    let (mut sections, units) =
+        (link.resolution.object(unit.file).sections(), &link.units[unit.file.index()]);
+    sections
+        .any(|(id, section)| is_code(section) && link.live.contains(id) && units.is_in(unit, id))
 }
 
 /// What the runtime looks a format up by: its number, or in HIP, where that is 0, a hash in its text.

@@ -2,14 +2,14 @@
 
 use super::code::Certainty;
 use super::explain::{Explainer, Resource};
-use super::grant::Grant;
-use super::kernels::Kernel;
-use super::needs::Need;
+use super::fixed_lds;
+use super::grant::{Grant, LARGEST_DYNAMIC_STACK};
+use super::kernels::{Allocation, Kernel};
 use super::note::OS_ABI_HSA;
 use super::reader::OwnNeeds;
 use crate::graph::callgraph::Node;
 use crate::input::object::SymbolRef;
-use crate::{Code, Diagnostic, Errors};
+use crate::{Code, Diagnostic, Errors, Severity};
 use gpuld_formats::amdgpu::hardware::Hardware;
 use gpuld_formats::names::demangle;
 use std::cmp::Reverse;
@@ -19,7 +19,7 @@ const LISTED: usize = 5;
 /// Finding a kernel's largest contributors walks all that it reaches, so only so many get them.
 const DETAILED_ERRORS: usize = 20;
 const RECORD_NEEDS: &str =
-    "clang 23 records each function's needs with -mllvm -amdgpu-enable-object-linking";
+    "compile with clang 23 or later and the options that `gpuld flags --separate CLANG` prints";
 
 impl Explainer<'_, '_> {
     pub fn limit_errors(&self, kernels: &[Kernel], grants: &[Grant]) -> Errors {
@@ -34,7 +34,7 @@ impl Explainer<'_, '_> {
                 }),
             );
             errors.0.extend(self.too_much_lds(index, kernel, grant, detailed));
-            errors.0.extend(self.displaced_dynamic_lds(root.node, kernel, grant));
+            errors.0.extend(self.displaced_dynamic_lds(index, root.node, kernel, grant));
             if grant.allocation.stack > u32::MAX.into() {
                 errors.push(self.too_much_stack(kernel, grant, u32::MAX.into(), root.node));
             }
@@ -44,10 +44,18 @@ impl Explainer<'_, '_> {
 
     pub fn warnings(&self, kernels: &[Kernel], grants: &[Grant]) -> Vec<Diagnostic> {
         // If a kernel stays within its translation unit, the compiler's figures already cover the
-        // code that we cannot read.
+        // code that we cannot read, but for what the kernel calls through a pointer.
         let needs = grants.iter().filter_map(|grant| grant.need);
-        let is_in_doubt = |need: &Need| !need.is_within_unit || need.total.has_unknown_callee;
-        let roots = needs.filter(is_in_doubt).map(|need| need.node);
+        let (within, across): (Vec<_>, Vec<_>) =
+            needs.partition(|need| need.is_within_unit && !need.total.has_unknown_callee);
+        let callers = self.reached_from(
+            within.iter().filter(|need| need.total.has_indirect_call).map(|need| need.node),
+        );
+        let hubs = callers
+            .iter()
+            .flat_map(|&node| self.graph.calls.callees(node))
+            .filter(|&&callee| !self.graph.is_function(callee));
+        let roots = across.iter().map(|need| need.node).chain(hubs.copied());
         let reached = self.reached_from(roots);
         let with = |has: fn(&OwnNeeds) -> bool| -> Vec<Node> {
             reached.iter().copied().filter(|&node| has(&self.graph.own[node as usize])).collect()
@@ -60,7 +68,7 @@ impl Explainer<'_, '_> {
                 own.unreadable.is_none() && own.frame.certainty == Certainty::Estimated
             })),
             self.unknown_callees(&with(|own| own.unknown_callee.is_some())),
-            self.foreign_lds(kernels, grants),
+            self.foreign_lds(kernels),
         ];
         let oversized = kernels.iter().zip(grants).filter_map(|(kernel, grant)| {
             let limit = self.link.hardware()?.stack_limit(kernel.descriptor.lanes());
@@ -68,16 +76,25 @@ impl Explainer<'_, '_> {
             let is_over = (limit.max(kernel.declared.stack) + 1..=u32::MAX.into())
                 .contains(&grant.allocation.stack);
             is_over.then(|| Diagnostic {
-                severity: crate::Severity::Warning,
+                severity: Severity::Warning,
                 ..self.too_much_stack(kernel, grant, limit, root)
             })
         });
-        warnings.into_iter().flatten().chain(oversized.take(LISTED)).collect()
+        let of_kernels =
+            kernels.iter().zip(grants).enumerate().flat_map(|(index, (kernel, grant))| {
+                [
+                    self.capped_stack(kernel, grant),
+                    self.missing_hidden_arguments(kernel, grant),
+                    self.unlisted_dynamic_lds(index, kernel, grant),
+                ]
+            });
+        let of_kernels = oversized.take(LISTED).chain(of_kernels.flatten().take(LISTED));
+        warnings.into_iter().flatten().chain(of_kernels).collect()
     }
 
     fn limit_error(&self, kernel: &Kernel, problem: String) -> Diagnostic {
         let message = format!("kernel {} {problem}", demangle(kernel.name));
-        let file = &self.link.resolution.object(kernel.file).file;
+        let file = &self.link.resolution.object(kernel.unit.file).file;
         Diagnostic::error(Code::ResourceLimit, message).file(file).symbol(kernel.name)
     }
 
@@ -137,7 +154,13 @@ impl Explainer<'_, '_> {
                     .map(|&node| format!("{} uses {}", self.function(node), count(node))),
             );
         }
-        Some(error.help("give the kernel a smaller largest workgroup (__launch_bounds__, amdgpu_flat_work_group_size), or its callees the same one"))
+        // The compiler lets a function use AGPRs as spare room, within a budget that it has to itself.
+        let help = if hardware.has_unified_registers() && granted.agprs > 0 {
+            "compile with the options of `gpuld flags --separate CLANG`, which keep functions from spilling to AGPRs, or give the kernel a smaller largest workgroup with __launch_bounds__"
+        } else {
+            "give the kernel a smaller largest workgroup, with __launch_bounds__ or --gpu-max-threads-per-block"
+        };
+        Some(error.help(help))
     }
 
     fn too_much_lds(
@@ -177,14 +200,13 @@ impl Explainer<'_, '_> {
     /// Without a record, a kernel's code has the start of its dynamic LDS as a constant.
     fn displaced_dynamic_lds(
         &self,
+        index: usize,
         root: Node,
         kernel: &Kernel,
         grant: &Grant,
     ) -> Option<Diagnostic> {
         let is_displaced = grant.allocation.lds > kernel.declared.lds
-            && !self.functions.objects[kernel.file.index()].names_lds
-            && self.functions.objects[kernel.file.index()].info.functions.is_empty()
-            && kernel.entry?.has_dynamic_lds();
+            && self.graph.has_fixed_dynamic_lds(index, kernel);
         is_displaced.then(|| {
             let error = self.limit_error(
                 kernel,
@@ -192,7 +214,7 @@ impl Explainer<'_, '_> {
             );
             error
                 .note(self.call_path(Resource::Lds, root))
-                .help("compile the kernel with -mllvm -amdgpu-enable-object-linking too")
+                .help("compile the kernel's file as its callees were, with the options of `gpuld flags --separate CLANG`")
         })
     }
 
@@ -298,32 +320,68 @@ impl Explainer<'_, '_> {
         )
     }
 
-    /// An object without records lays LDS out for its own kernels only.
-    fn foreign_lds(&self, kernels: &[Kernel], grants: &[Grant]) -> Option<Diagnostic> {
-        let mut has_layout = vec![false; self.functions.objects.len()];
-        kernels
-            .iter()
-            .for_each(|kernel| has_layout[kernel.file.index()] |= kernel.declared.lds > 0);
-        let mut suspects = std::collections::BTreeMap::new();
-        for (kernel, grant) in kernels.iter().zip(grants) {
-            let users = grant.need.and_then(|need| need.total.fixed_lds).map(<[Node; 2]>::from);
-            for node in users.into_iter().flatten() {
-                let file = self.functions.file(node);
-                if file != kernel.file && has_layout[file.index()] {
-                    suspects.entry(node).or_insert(kernel.name);
-                }
-            }
-        }
-        let nodes: Vec<_> = suspects.keys().copied().collect();
-        let detail =
-            |node| format!(" is called by kernel {} of another object", demangle(suspects[&node]));
+    fn foreign_lds(&self, kernels: &[Kernel]) -> Option<Diagnostic> {
+        let suspects = fixed_lds::suspects(self.fixed_lds, &self.lds.sizes);
+        let mut nodes: Vec<_> = suspects.keys().copied().collect();
+        nodes.sort_by_key(|&node| !self.graph.own[node as usize].lds_access.touches);
+        let detail = |node| {
+            let kernel = demangle(kernels[suspects[&node]].name);
+            format!(" is called by kernel {kernel}, for which its compiler laid out no LDS")
+        };
         let warning = self.about(&nodes, "cannot allocate any LDS variables of", detail)?;
-        Some(warning.note("that is harmless only if all its LDS accesses go through pointers that it is given").help(RECORD_NEEDS))
+        Some(warning.note("if it has any, they may overlap the kernel's; it is harmless if it has none, but its code does not show that").help(RECORD_NEEDS))
+    }
+
+    fn kernel_warning(&self, kernel: &Kernel, problem: String) -> Diagnostic {
+        Diagnostic {
+            severity: Severity::Warning,
+            code: Code::UnknownResources,
+            ..self.limit_error(kernel, problem)
+        }
+    }
+
+    fn capped_stack(&self, kernel: &Kernel, grant: &Grant) -> Option<Diagnostic> {
+        let Allocation { stack, dynamic_stack, .. } = grant.allocation;
+        (dynamic_stack && stack > LARGEST_DYNAMIC_STACK).then(|| {
+            let problem = format!("needs at least {stack} bytes of stack, but some runtimes will give it only {LARGEST_DYNAMIC_STACK}");
+            let mut warning = self.kernel_warning(kernel, problem);
+            let cause = grant.need.and_then(|need| need.total.unbounded_by);
+            warning.notes.extend(cause.map(|node| format!("that is {}", self.why_unbounded(node))));
+            warning
+                .note("ROCm up to 6.3 and libomptarget cut the stack of a kernel that has the dynamic-stack bit")
+                .help("move large arrays to global memory, or use a later ROCm; for OpenMP, set LIBOMPTARGET_STACK_SIZE")
+        })
+    }
+
+    /// The compiler leaves them all out if it saw no callee that reads them.
+    fn missing_hidden_arguments(&self, kernel: &Kernel, grant: &Grant) -> Option<Diagnostic> {
+        let is_read =
+            grant.need.is_some_and(|need| !need.is_gcc && need.total.hidden.includes_any());
+        (is_read && kernel.entry.is_some() && kernel.hidden_start().is_none()).then(|| {
+            let warning = self.kernel_warning(kernel, "has no hidden arguments, but calls a function that reads them".into());
+            warning.help("the link has replaced a callee that the compiler saw; move that callee to a file of its own")
+        })
+    }
+
+    /// Before version 5 nothing shows whether a kernel without a record has dynamic LDS.
+    fn unlisted_dynamic_lds(
+        &self,
+        index: usize,
+        kernel: &Kernel,
+        grant: &Grant,
+    ) -> Option<Diagnostic> {
+        let own = &self.graph.own[self.graph.roots[index]?.node as usize];
+        let is_raised = grant.allocation.lds > kernel.declared.lds;
+        (is_raised && !self.link.is_version_5() && !own.leaves_lds_to_linker).then(|| {
+            let problem = "may have its dynamic LDS where the variables of its callees have to go";
+            self.kernel_warning(kernel, problem.into())
+                .help("compile with -mcode-object-version=5 or later")
+        })
     }
 
     fn unknown_stack(&self) -> &'static str {
-        if self.link.has_dynamic_stack_bit() {
-            "a dynamic stack, for which the runtime's stack limit has to be large enough"
+        if self.link.is_version_5() {
+            "1024 more bytes of stack for each"
         } else {
             "16384 more bytes of stack"
         }

@@ -1,11 +1,15 @@
 //! What one function needs for itself and whom it calls, from its record or else from its code.
 
-use super::code::{Analyzer, Certainty, Convention, Frame, Mode, Reference, Target, Usage};
+use super::code::{
+    Analyzer, Certainty, Convention, Frame, HiddenReads, LdsAccess, Mode, Reference, Target, Usage,
+};
 use super::functions::Functions;
 use super::functions::code_place::CodePlace;
 use super::functions::info::Recorded;
+use super::hidden;
 use super::kernels::Kernel;
 use super::link::Link;
+use crate::amdgpu::units::Origin;
 use crate::graph::callgraph::Node;
 use crate::input::object::{Object, SymbolRef};
 use crate::resolve::Location;
@@ -29,12 +33,19 @@ pub struct OwnNeeds<'a> {
     pub unknown_callee: Option<SymbolRef>,
     /// The types of its indirect calls.
     pub indirect_calls: Vec<&'a [u8]>,
+    /// It calls through a pointer, though the image takes no function's address.
+    pub calls_outside: bool,
     /// The functions whose addresses it hands out without a record of their type.
     pub escapes: Vec<Node>,
     /// The LDS variables that it names, by winning symbol.
     pub lds: Vec<SymbolRef>,
-    /// It has no record and accesses LDS, perhaps at addresses that its compiler chose.
-    pub has_fixed_lds: bool,
+    pub lds_access: LdsAccess,
+    /// It is no kernel and has no record, so any LDS addresses in it are its compiler's choice.
+    pub may_have_fixed_lds: bool,
+    pub reads_lds_table: bool,
+    pub hidden: HiddenReads,
+    /// It has a record, or is assembly code that leaves its LDS to the linker.
+    pub leaves_lds_to_linker: bool,
 }
 
 pub struct Reader<'r, 'a> {
@@ -42,6 +53,8 @@ pub struct Reader<'r, 'a> {
     functions: &'r Functions<'r, 'a>,
     /// `None` for a processor that we do not know.
     analyzer: Option<Analyzer>,
+    /// The function that every buffered `printf` calls.
+    printf_alloc: Option<Node>,
 }
 
 impl<'r, 'a> Reader<'r, 'a> {
@@ -64,7 +77,11 @@ impl<'r, 'a> Reader<'r, 'a> {
                 .min()?;
             Some(Analyzer::new(Mode { hardware, lanes, stack_scale }))
         });
-        Self { link, functions, analyzer }
+        let printf_alloc =
+            link.resolution.find(b"__printf_alloc").map(|id| link.resolution.global(id).location);
+        let printf_alloc =
+            printf_alloc.and_then(|location| functions.at(CodePlace::of(location, 0)?));
+        Self { link, functions, analyzer, printf_alloc }
     }
 
     pub fn records(&self, node: Node) -> &'r [Recorded<'a>] {
@@ -86,10 +103,21 @@ impl<'r, 'a> Reader<'r, 'a> {
 
     /// `kernel` is the kernel whose code this is, if any.
     pub fn read(&self, node: Node, kernel: Option<&Kernel>) -> OwnNeeds<'a> {
-        let mut own = match (self.records(node), kernel) {
+        let records = self.records(node);
+        let mut own = match (records, kernel) {
             ([], None) => self.decode_function(node),
             ([], Some(kernel)) => self.decode_kernel(node, kernel),
-            (records, _) => self.gather(self.object(node), records),
+            _ => {
+                let convention =
+                    kernel.map_or(Convention::Function, |kernel| kernel.convention(false));
+                let (hidden, lds_access) = match &self.analyzer {
+                    Some(analyzer) => {
+                        analyzer.beyond_record(self.functions.bytes(node), convention)
+                    }
+                    None => (HiddenReads::UNKNOWN, LdsAccess::default()),
+                };
+                OwnNeeds { hidden, lds_access, ..self.gather(self.object(node), records) }
+            }
         };
         let object = self.object(node);
         if self.functions.objects[object.id.index()].names_lds {
@@ -98,6 +126,17 @@ impl<'r, 'a> Reader<'r, 'a> {
                     .relocations(node)
                     .filter_map(|relocation| self.lds_variable(object, relocation.symbol)),
             );
+        }
+        own.leaves_lds_to_linker = !records.is_empty() || !own.lds.is_empty();
+        own.may_have_fixed_lds = !own.leaves_lds_to_linker
+            && kernel.is_none()
+            && self.functions.unit(node).origin != Origin::Gcc;
+        own.reads_lds_table = own.may_have_fixed_lds && self.functions.reads_lds_table(node);
+        if own.unknown_callee.is_some() {
+            own.hidden = own.hidden.union(HiddenReads::UNKNOWN);
+        }
+        if Some(node) == self.printf_alloc {
+            own.hidden = own.hidden.union(hidden::printf_buffer(self.link.is_version_5()));
         }
         own
     }
@@ -158,16 +197,17 @@ impl<'r, 'a> Reader<'r, 'a> {
     fn decode_kernel(&self, node: Node, kernel: &Kernel) -> OwnNeeds<'a> {
         // For a call that it cannot see, the compiler has already counted the special registers.
         let is_counted = kernel.expects_unknown_callees(self.link);
-        let mut own = self.decode(node, Convention::Kernel { wants_registers: !is_counted });
+        let mut own = self.decode(node, kernel.convention(!is_counted));
         own.registers.flat_scratch |= is_counted && kernel.descriptor.has_flat_scratch();
         let stated = kernel.descriptor.stack_size();
         own.frame.size = match own.frame.certainty {
             Certainty::Estimated => stated,
             _ => own.frame.size.min(stated),
         };
-        own.frame.certainty = Certainty::Exact;
+        // Its dynamic-stack bit may be there for its own `alloca`, unless its code shows a fixed frame.
+        let may_grow = kernel.declared.dynamic_stack && own.frame.certainty != Certainty::Exact;
+        own.frame.certainty = if may_grow { Certainty::Dynamic } else { Certainty::Exact };
         own.bound = own.registers;
-        own.has_fixed_lds = false;
         if own.unreadable.is_some() && !is_counted {
             own.indirect_calls.clear();
             own.unreadable = None;
@@ -177,7 +217,7 @@ impl<'r, 'a> Reader<'r, 'a> {
 
     fn decode(&self, node: Node, convention: Convention) -> OwnNeeds<'a> {
         let (object, function) = (self.object(node), self.functions.get(node));
-        let is_gcc = self.functions.objects[object.id.index()].is_gcc;
+        let unit = self.functions.unit(node);
         let references = self
             .functions
             .relocations(node)
@@ -185,7 +225,8 @@ impl<'r, 'a> Reader<'r, 'a> {
         let references: Vec<_> = references.collect();
         let usage = match &self.analyzer {
             Some(analyzer) => {
-                let convention = if is_gcc { Convention::Gcc } else { convention };
+                let convention =
+                    if unit.origin == Origin::Gcc { Convention::Gcc } else { convention };
                 analyzer.usage(self.functions.bytes(node), &references, convention)
             }
             None => Usage::unknown(&references),
@@ -195,7 +236,8 @@ impl<'r, 'a> Reader<'r, 'a> {
             bound: usage.bound,
             frame: usage.frame,
             unreadable: usage.unreadable,
-            has_fixed_lds: usage.accesses_lds && !is_gcc,
+            lds_access: usage.lds,
+            hidden: usage.hidden,
             ..OwnNeeds::default()
         };
         if usage.calls_indirectly {
@@ -220,7 +262,7 @@ impl<'r, 'a> Reader<'r, 'a> {
             }
         }
         // As the compiler does, take VCC for used wherever there is a call that it cannot see.
-        let is_foreign = |&callee: &Node| self.functions.file(callee) != object.id;
+        let is_foreign = |&callee: &Node| self.functions.unit(callee) != unit;
         own.registers.vcc |= usage.calls_indirectly || own.callees.iter().any(is_foreign);
         own
     }

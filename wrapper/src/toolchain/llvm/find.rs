@@ -43,7 +43,7 @@ pub fn lto2_beside(clang: &Path) -> Option<PathBuf> {
     Some(clang.canonicalize().ok()?.with_file_name("llvm-lto2")).filter(|path| is_executable(path))
 }
 
-fn version(program: &Path) -> Option<u32> {
+pub fn version(program: &Path) -> Option<u32> {
     let subcommand = is_lto2(program).then_some("run");
     let answer = Command::new(program).args(subcommand).arg("--version").output().ok()?;
     str::from_utf8(&answer.stdout).ok()?.split_once("version ")?.1.split('.').next()?.parse().ok()

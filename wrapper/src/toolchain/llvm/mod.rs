@@ -9,6 +9,7 @@ mod job;
 mod lto2;
 
 use super::ptxas;
+use super::separate::{FIRST_WITH_RECORDS, OBJECT_LINKING};
 use crate::flags::link::Request;
 use crate::sys::{process::Tool, write_file};
 use gpuld_formats::names::demangle;
@@ -18,7 +19,14 @@ use gpuld_linker::input::codegen::{Module, Ptx, generated_name};
 use gpuld_linker::{Code, Diagnostic, Errors, Result};
 use job::Job;
 
-pub fn compile(modules: &[Module], vendor: Vendor, request: &Request) -> Result<Vec<Vec<u8>>> {
+pub fn compile(
+    modules: &[Module],
+    vendor: Vendor,
+    with_records: bool,
+    request: &Request,
+) -> Result<Vec<Vec<u8>>> {
+    let changed = if with_records { asking_for_records(modules, request) } else { None };
+    let request = changed.as_ref().unwrap_or(request);
     let job = Job::new(modules, vendor, request)?;
     let tool = command(&job)?;
     let name = generated_name(modules.iter().map(|module| &module.file));
@@ -43,6 +51,17 @@ pub fn compile(modules: &[Module], vendor: Vendor, request: &Request) -> Result<
         }
         None => Ok(outputs),
     }
+}
+
+/// `None` if the compiler is too old to write records. The link then warns of any LDS that it has to doubt.
+fn asking_for_records(modules: &[Module], request: &Request) -> Option<Request> {
+    let program = find::compiler(request.codegen.llvm.as_deref(), modules).ok()?;
+    let is_new = find::version(&program)? >= FIRST_WITH_RECORDS;
+    (is_new && !request.codegen.has_llvm_option(OBJECT_LINKING)).then(|| {
+        let mut request = request.clone();
+        request.codegen.llvm_options.push(format!("-{OBJECT_LINKING}"));
+        request
+    })
 }
 
 fn command(job: &Job) -> Result<Tool> {

@@ -3,6 +3,7 @@
 use super::contents::Contents;
 use crate::Result;
 use crate::amdgpu::repair::{self, Link, Repairs};
+use crate::amdgpu::units::Units;
 
 pub fn repair<'a>(image: &mut Contents<'a>) -> Result<Repairs<'a>> {
     let mut repairs = repair::repair(&Link {
@@ -12,6 +13,7 @@ pub fn repair<'a>(image: &mut Contents<'a>) -> Result<Repairs<'a>> {
         live: &image.kept.live,
         target: image.target(),
         abi_version: image.header.abi_version,
+        units: image.workers.map(&image.resolution.objects, Units::read),
         workers: image.workers,
     })?;
     let sections = &mut image.sections;

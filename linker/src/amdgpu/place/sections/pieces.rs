@@ -23,6 +23,7 @@ pub enum Table {
     Got,
     RelroPadding,
     StackNote,
+    Units,
     Symbols,
     SymbolSections,
     SectionNames,

@@ -3,6 +3,7 @@
 use super::pieces::{Sections, Synthetic, Table};
 use crate::amdgpu::BuildId;
 use crate::amdgpu::config::Config;
+use crate::amdgpu::units;
 use crate::layout::Piece;
 use crate::script::ast::Command;
 use gpuld_formats::elf::Note;
@@ -45,6 +46,7 @@ impl Sections<'_> {
             (linked && is_scripted,                   Unused, ".plt", elf::SHT_PROGBITS, rx, 16, 0),
             (linked && is_scripted,                   Unused, ".iplt", elf::SHT_PROGBITS, rx, 16, 0),
             (!linked,                                 of(StackNote), ".note.GNU-stack", elf::SHT_PROGBITS, none, 1, 0),
+            (!linked && config.repair,                of(Units), units::SECTION, elf::SHT_PROGBITS, elf::SHF_EXCLUDE, 8, 0),
             (has_symbols,                             of(Symbols), ".symtab", elf::SHT_SYMTAB, none, 8, 24),
             (has_symbols,                             of(SymbolSections), ".symtab_shndx", elf::SHT_SYMTAB_SHNDX, none, 4, 4),
             (true,                                    of(SectionNames), ".shstrtab", elf::SHT_STRTAB, none, 1, 0),

@@ -5,6 +5,7 @@ mod dynsym;
 mod eh_frame_header;
 pub mod relocatable;
 pub mod symtab;
+mod unit_list;
 
 use super::arrange;
 use super::bound::Bound;

@@ -2,12 +2,14 @@
 
 use super::dynamic::RELOCATION_SIZE;
 use super::symtab::{Entry, SymbolTable};
+use super::unit_list;
 use crate::amdgpu::place::bound::{Binding, Bound};
 use crate::amdgpu::place::placed::Placed;
 use crate::amdgpu::place::sections::orphans;
 use crate::amdgpu::place::sections::pieces::{Synthetic, Table};
 use crate::amdgpu::place::sections::places::Fate;
 use crate::amdgpu::relocations::{Reference, relocations};
+use crate::amdgpu::units;
 use crate::input::object::{Object, SectionId, SymbolRef};
 use crate::layout::{Home, Origin, OutputId, Piece, PieceId};
 use crate::script::eval::Anchor;
@@ -21,6 +23,8 @@ pub struct Copied {
     /// Each output section that has relocations, with the piece for them.
     relocations: indexmap::IndexMap<OutputId, PieceId, foldhash::fast::FixedState>,
     symbol_indices: foldhash::HashMap<Entry, u32>,
+    /// The pieces that the list of translation units refers to, one for each record.
+    listed: Vec<PieceId>,
 }
 
 impl Copied {
@@ -30,8 +34,10 @@ impl Copied {
         if !image.config.copies_relocations() {
             return copied;
         }
+        copied.listed = unit_list::plan(image);
         for target in image.layout().order().collect::<Vec<_>>() {
-            let size = references(image, target).count() * RELOCATION_SIZE;
+            let count = references(image, target).count() + copied.listed_in(image, target).len();
+            let size = count * RELOCATION_SIZE;
             if size > 0 {
                 let section = &image.layout()[target];
                 let (name, flags) = (
@@ -61,6 +67,10 @@ impl Copied {
         copied
     }
 
+    fn listed_in(&self, image: &Bound, output: OutputId) -> &[PieceId] {
+        if image.sections.output_of(Table::Units) == Some(output) { &self.listed } else { &[] }
+    }
+
     pub fn index_symbols(&mut self, image: &Bound, symbols: &SymbolTable) {
         if image.config.copies_relocations() {
             self.symbol_indices = symbols.entries().zip(0..).collect();
@@ -73,6 +83,19 @@ impl Copied {
             let mut bytes = Vec::new();
             for (piece, object, reference) in references(image, target) {
                 let relocation = self.translate(image, piece, object, reference);
+                encoder(elf::EM_AMDGPU).relocation(&mut bytes, true, &relocation);
+            }
+            let list = image.sections.address_of(Table::Units).unwrap_or(0);
+            for (&piece, r_offset) in
+                self.listed_in(image, target).iter().zip((list..).step_by(units::RECORD_SIZE))
+            {
+                let piece = &image.layout()[piece];
+                let symbol = piece
+                    .output
+                    .and_then(|output| self.symbol_indices.get(&Entry::Section(output)));
+                let (r_sym, r_type) =
+                    (symbol.copied().unwrap_or(0), elf::RelocationType(reloc::ABS64));
+                let relocation = Rel { r_offset, r_sym, r_type, r_addend: piece.offset as i64 };
                 encoder(elf::EM_AMDGPU).relocation(&mut bytes, true, &relocation);
             }
             bytes
@@ -174,7 +197,9 @@ fn restore_input_order(image: &mut Bound) {
         let section = &sections.layout[step.section()?];
         let piece = section.pieces().next().filter(|_| section.rule.is_none())?;
         match sections.synthetic(piece) {
-            Some(Synthetic::Relocations(target)) => first_table(target),
+            Some(Synthetic::Relocations(target)) => {
+                first_table(target).or(Some((SectionId(u32::MAX), false)))
+            }
             _ if first_merged.contains_key(&piece) => Some(first_merged[&piece]),
             _ => Some(orphans::input_order(sections, piece, resolution, image.config)),
         }

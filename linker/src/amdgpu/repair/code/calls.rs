@@ -6,8 +6,11 @@
 //! is followed, since it alone tells two functions apart. The analysis is conservative:
 //! an address that is put to any other use has escaped, and a jump to anything but one
 //! certain address is an indirect call.
+//!
+//! The pointer to the kernel's hidden arguments is followed in the same way, to the loads that use it.
 
-use super::usage::{Callee, Reference, Target};
+use super::usage::{Callee, Convention, HiddenReads, Reference, Target};
+use gpuld_formats::amdgpu::hardware::Family;
 use gpuld_formats::amdgpu::isa::{File, Instruction, Op, Span};
 
 /// Each pass carries addresses around one more level of loops.
@@ -15,8 +18,14 @@ const MAX_PASSES: usize = 12;
 /// More addresses than this in registers at once are not worth following.
 const MAX_HELD: usize = 256;
 
+/// The SGPR in which a function is passed the pointer to the hidden arguments.
+const HIDDEN_POINTER: u32 = 8;
+/// Higher numbers name special registers.
+const NUMBERED_SGPRS: u32 = 106;
+
 #[derive(Default)]
 pub struct Calls {
+    pub hidden: HiddenReads,
     pub callees: Vec<Callee>,
     pub indirect: bool,
     pub falls_through: bool,
@@ -42,6 +51,8 @@ enum Address {
     /// Of the GOT slot that holds a function's address.
     Slot(u32),
     Code(Target),
+    /// At this distance from the hidden arguments, or at one that is not known.
+    Hidden(Option<i64>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,12 +94,44 @@ impl Watched {
     }
 }
 
-/// `return_address` is the SGPR through which the calling convention returns.
-pub fn trace(instructions: &[Instruction], references: &[Reference], return_address: u32) -> Calls {
+/// The pointer to the hidden arguments as the code receives it, unless no instruction names it.
+fn entry_state(instructions: &[Instruction], convention: Convention) -> Option<Held> {
+    let (number, offset) = match convention {
+        Convention::Function => (HIDDEN_POINTER, 0),
+        Convention::Kernel { arguments, .. } => {
+            arguments.map(|(sgpr, start)| (sgpr, -i64::from(start)))?
+        }
+        Convention::Gcc => return None,
+    };
+    let (location, address) =
+        (Location { file: File::Scalar, number, lane: 0 }, Address::Hidden(Some(offset)));
+    let is_named = instructions.iter().any(|instruction| instruction.names(number));
+    is_named.then_some(Held { location, address, certain: false })
+}
+
+/// As [`trace`], for code whose calls are known already.
+pub fn hidden_reads(
+    instructions: &[Instruction],
+    convention: Convention,
+    family: Family,
+) -> HiddenReads {
+    let traced =
+        entry_state(instructions, convention).map(|_| trace(instructions, &[], convention, family));
+    traced.unwrap_or_default().hidden
+}
+
+pub fn trace(
+    instructions: &[Instruction],
+    references: &[Reference],
+    convention: Convention,
+    family: Family,
+) -> Calls {
     let size = instructions.last().map_or(0, Instruction::end);
     let mut tracer = Tracer {
         references,
-        return_address,
+        family,
+        entry: entry_state(instructions, convention),
+        return_address: if convention == Convention::Gcc { 18 } else { 30 },
         size,
         arrival_at: vec![NO_ARRIVAL; size as usize / 4],
         arrivals: Vec::new(),
@@ -118,6 +161,9 @@ const NO_ARRIVAL: u32 = u32::MAX;
 
 struct Tracer<'r> {
     references: &'r [Reference],
+    family: Family,
+    entry: Option<Held>,
+    /// The SGPR through which the calling convention returns.
     return_address: u32,
     size: u32,
     /// For each word of the code, the index in `arrivals` of what branches bring there.
@@ -136,7 +182,8 @@ impl Tracer<'_> {
     fn pass(&mut self, instructions: &[Instruction]) -> Vec<std::ops::Range<usize>> {
         self.unsettled = false;
         let mut skipped: Vec<std::ops::Range<usize>> = Vec::new();
-        let (mut state, mut watched, mut reached) = (State::new(), Watched::default(), true);
+        let mut state = State::from_iter(self.entry);
+        let (mut watched, mut reached) = (Watched::of(&state), true);
         for (index, instruction) in instructions.iter().enumerate() {
             let arrival = self.arrival_at[instruction.offset as usize / 4];
             if let Some(arrived) = self.arrivals.get(arrival as usize) {
@@ -191,13 +238,63 @@ impl Tracer<'_> {
             Op::SwapPc => self.call_through(instruction.register(1), state),
             _ => {}
         }
-        if !self.carry(instruction, state) {
+        if !self.follow_hidden(instruction, state) && !self.carry(instruction, state) {
             self.clobber(instruction, state);
         }
         if state.len() > MAX_HELD {
             self.gave_up = true;
             state.clear();
         }
+        true
+    }
+
+    /// Applies a load through the pointer to the hidden arguments, or an addition to it; `false` if
+    /// the instruction is neither.
+    fn follow_hidden(&mut self, instruction: &Instruction, state: &mut State) -> bool {
+        let sources = || instruction.spans().filter(|&(_, written)| !written).map(|(span, _)| span);
+        let mut pointers = state.iter().filter_map(|held| {
+            let Address::Hidden(offset) = held.address else { return None };
+            let is_base =
+                |span: &Span| span.file == File::Scalar && Location::of(*span) == held.location;
+            Some((sources().find(is_base).filter(|span| span.count <= 2)?, offset))
+        });
+        let Some((base, offset)) = pointers.next() else { return false };
+        let is_only_one = pointers.next().is_none();
+        let Some((result, _)) = instruction.spans().find(|&(_, written)| written) else {
+            return false;
+        };
+        let has_index = sources()
+            .any(|span| span != base && (span.file != File::Scalar || span.first < NUMBERED_SGPRS));
+        let offset = offset.filter(|_| is_only_one && !has_index);
+
+        let scalar_offset = instruction.scalar_access_offset(self.family);
+        let mut sum = None;
+        if base.count == 2 && (scalar_offset.is_some() || instruction.is_global_access(self.family))
+        {
+            let read = match offset.zip(scalar_offset) {
+                Some((offset, by)) => HiddenReads::of(offset + by, 4 * result.count),
+                // The sizes of the grid are picked by an index. No pointer is read in halves.
+                None if result.count == 1 => HiddenReads::default(),
+                None => HiddenReads::UNKNOWN,
+            };
+            self.calls.hidden = self.calls.hidden.union(read);
+        } else if matches!(instruction.op(), Op::Add | Op::AddPair) && result.file == File::Scalar {
+            // Only the first additions are followed exactly, so that a loop cannot go on making new ones.
+            let is_start = |&offset: &i64| {
+                offset == 0
+                    || self
+                        .entry
+                        .is_some_and(|entry| entry.address == Address::Hidden(Some(offset)))
+            };
+            let by = instruction.constant(2).or(instruction.constant(1));
+            let address =
+                Address::Hidden(offset.filter(is_start).zip(by).map(|(offset, by)| offset + by));
+            sum = Some(Held { location: Location::of(result), address, certain: false });
+        } else {
+            return false;
+        }
+        state.retain(|held| !result.covers(held.location.file, held.location.number));
+        state.extend(sum);
         true
     }
 
@@ -261,6 +358,9 @@ impl Tracer<'_> {
                 held.certain = false;
                 if !written {
                     self.note(held.address.target(), false);
+                    if let Address::Hidden(_) = held.address {
+                        self.calls.hidden = self.calls.hidden.union(HiddenReads::UNKNOWN);
+                    }
                 }
             }
         }
@@ -379,6 +479,9 @@ impl Tracer<'_> {
         });
         calls.callees.iter_mut().for_each(|callee| callee.escapes |= lost || !callee.called);
         calls.indirect |= lost;
+        if lost {
+            calls.hidden = calls.hidden.union(HiddenReads::UNKNOWN);
+        }
         calls
     }
 }
@@ -386,7 +489,7 @@ impl Tracer<'_> {
 impl Address {
     fn target(self) -> Option<Target> {
         match self {
-            Self::Pc(_) => None,
+            Self::Pc(_) | Self::Hidden(_) => None,
             Self::Slot(id) => Some(Target::Relocated(id)),
             Self::Code(target) => Some(target),
         }

@@ -35,7 +35,7 @@ pub fn measure(
     let mut readers = users;
     for (position, &index) in users.iter().enumerate() {
         match (change(&instructions[index]), is_kernel, stated) {
-            (None | Some(Change::Restore), ..) => {}
+            (None, ..) | (Some(Change::Restore), false, _) => {}
             (Some(Change::Set(size)), true, None) | (Some(Change::Grow(size)), false, None) => {
                 stated = Some(size / mode.stack_scale);
                 readers = &users[position + 1..];

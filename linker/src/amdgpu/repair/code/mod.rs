@@ -6,6 +6,7 @@
 
 mod calls;
 mod frame;
+mod lds_access;
 mod registers;
 mod stack_access;
 mod usage;
@@ -13,7 +14,7 @@ mod usage;
 pub use usage::*;
 
 use gpuld_formats::amdgpu::hardware::Registers;
-use gpuld_formats::amdgpu::isa::Decoder;
+use gpuld_formats::amdgpu::isa::{Decoder, Instruction};
 
 /// A call passes the launch's pointers and ids on in these, even where no instruction names them.
 const HIDDEN_ARGUMENT_SGPRS: u32 = 16;
@@ -33,26 +34,39 @@ impl Analyzer {
         self.decoder.as_ref().is_none_or(|decoder| decoder.may_call(code))
     }
 
+    /// The instructions as far as they can be read, and the offset of the first that cannot.
+    fn decode<'c>(&self, code: &'c [u8]) -> (Vec<Instruction<'c>>, Result<(), u32>) {
+        let mut instructions = Vec::with_capacity(code.len() / 4);
+        let decoder = self.decoder.as_ref().filter(|_| u32::try_from(code.len()).is_ok());
+        let decoded = decoder.map_or(Err(0), |decoder| decoder.decode(code, &mut instructions));
+        (instructions, decoded)
+    }
+
+    /// Finds only what a function's record does not state.
+    pub fn beyond_record(&self, code: &[u8], convention: Convention) -> (HiddenReads, LdsAccess) {
+        let ((instructions, decoded), family) = (self.decode(code), self.mode.hardware.family);
+        let hidden = calls::hidden_reads(&instructions, convention, family);
+        (
+            decoded.map_or(HiddenReads::UNKNOWN, |()| hidden),
+            lds_access::scan(&instructions, convention, family),
+        )
+    }
+
     /// Analyzes one function. `references` are sorted by offset.
     pub fn usage(&self, code: &[u8], references: &[Reference], convention: Convention) -> Usage {
-        let mut instructions = Vec::with_capacity(code.len() / 4);
-        let decoded = match &self.decoder {
-            Some(decoder) if u32::try_from(code.len()).is_ok() => {
-                decoder.decode(code, &mut instructions)
-            }
-            _ => Err(0),
-        };
+        let (instructions, decoded) = self.decode(code);
+        let family = self.mode.hardware.family;
         let mut named = match convention {
-            Convention::Kernel { wants_registers: false } => {
+            Convention::Kernel { wants_registers: false, .. } => {
                 registers::scan_stack_only(&instructions)
             }
             _ => registers::scan(&instructions, self.mode.hardware),
         };
-        let (return_address, frame) = match convention {
-            Convention::Gcc => (18, Frame::default()),
-            _ => (30, frame::measure(&instructions, &named.stack_users, convention, self.mode)),
+        let frame = match convention {
+            Convention::Gcc => Frame::default(),
+            _ => frame::measure(&instructions, &named.stack_users, convention, self.mode),
         };
-        let calls = calls::trace(&instructions, references, return_address);
+        let calls = calls::trace(&instructions, references, convention, family);
         let has_calls = calls.indirect || calls.callees.iter().any(|callee| callee.called);
         if has_calls && convention == Convention::Function {
             let passed_on = Registers { sgprs: HIDDEN_ARGUMENT_SGPRS, ..Registers::default() };
@@ -66,7 +80,8 @@ impl Analyzer {
             callees: calls.callees,
             calls_indirectly: calls.indirect,
             falls_through: calls.falls_through,
-            accesses_lds: named.accesses_lds,
+            lds: lds_access::scan(&instructions, convention, family),
+            hidden: calls.hidden,
             unreadable: None,
         };
         match decoded {
@@ -75,6 +90,8 @@ impl Analyzer {
                 bound: self.mode.hardware.addressable(),
                 frame: Frame { certainty: Certainty::Estimated, ..frame },
                 calls_indirectly: true,
+                hidden: usage.hidden.union(HiddenReads::UNKNOWN),
+                lds: LdsAccess { touches: true, takes_address: true, ..usage.lds },
                 unreadable: Some(offset),
                 ..usage
             },

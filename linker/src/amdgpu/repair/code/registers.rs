@@ -21,7 +21,6 @@ pub struct Named {
     pub certain: Registers,
     /// Covers also what indexed and image operands may reach.
     pub bound: Registers,
-    pub accesses_lds: bool,
     /// The indices of the instructions that name the stack pointer.
     pub stack_users: Vec<usize>,
 }
@@ -59,7 +58,6 @@ pub fn scan(instructions: &[Instruction], hardware: Hardware) -> Named {
                 reach = BANK_SIZE * banks.into_iter().fold(0, u32::max);
                 named.certain.vgprs = named.certain.vgprs.max(reach + 1);
             }
-            Op::Lds => named.accesses_lds = true,
             Op::Scratch => named.certain.flat_scratch = true,
             _ => {}
         }
@@ -69,24 +67,10 @@ pub fn scan(instructions: &[Instruction], hardware: Hardware) -> Named {
     named
 }
 
-/// As `scan`, for code whose registers are known: looks only for the uses of the stack pointer
-/// with which a kernel sets up its stack and passes arguments.
+/// As `scan`, for code whose registers are known: looks only for the uses of the stack pointer.
 pub fn scan_stack_only(instructions: &[Instruction]) -> Named {
-    let uses_stack = |instruction: &Instruction| {
-        use Op::*;
-        instruction.names(STACK_POINTER)
-            && matches!(
-                instruction.op(),
-                Move | MoveShort | Add | AddShort | ShiftRight | Buffer | Scratch
-            )
-    };
-    let mut named = Named::default();
-    for (index, instruction) in instructions.iter().enumerate() {
-        if uses_stack(instruction) {
-            named.stack_users.push(index);
-        }
-    }
-    named
+    let users = (0..instructions.len()).filter(|&index| instructions[index].names(STACK_POINTER));
+    Named { stack_users: users.collect(), ..Named::default() }
 }
 
 #[inline]

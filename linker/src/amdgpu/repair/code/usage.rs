@@ -20,6 +20,8 @@ pub enum Convention {
     /// Unless they are wanted, its own registers are left out, which saves most of the time.
     Kernel {
         wants_registers: bool,
+        /// The SGPR with the address of its arguments, and where the hidden ones start among them.
+        arguments: Option<(u32, u32)>,
     },
     Function,
     /// GCC returns through other registers, and its kernels reserve one fixed stack for all calls.
@@ -80,6 +82,54 @@ pub struct Frame {
     pub certainty: Certainty,
 }
 
+#[derive(Debug, Clone, Copy, Default)]
+pub struct LdsAccess {
+    /// It has a `ds_` instruction, makes a generic pointer from an LDS address, or has the trap that
+    /// stands for a variable without an address.
+    pub touches: bool,
+    /// It may do so with an address that another function has made.
+    pub takes_address: bool,
+    /// It can abort, which is what the compiler makes of a variable that it cannot allocate.
+    pub traps: bool,
+}
+
+/// Which of the kernel's hidden arguments some code reads.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct HiddenReads {
+    /// A bit for each four bytes that a load is seen to read.
+    words: u64,
+    /// The pointer to them is put to a use that is not followed, so any of them may be read.
+    escapes: bool,
+}
+
+impl HiddenReads {
+    pub const UNKNOWN: Self = Self { words: 0, escapes: true };
+
+    /// A load of `size` bytes. A negative offset is that of a kernel's own argument.
+    pub fn of(offset: i64, size: u32) -> Self {
+        let words =
+            (offset.max(0) / 4..(offset + i64::from(size) + 3) / 4).take_while(|&word| word < 64);
+        Self { words: words.fold(0, |set, word| set | 1 << word), escapes: false }
+    }
+
+    #[must_use]
+    pub fn union(self, other: Self) -> Self {
+        Self { words: self.words | other.words, escapes: self.escapes || other.escapes }
+    }
+
+    pub fn includes(self, offset: u32) -> bool {
+        self.words >> (offset / 4) & 1 == 1
+    }
+
+    pub fn may_include(self, offset: u32) -> bool {
+        self.escapes || self.includes(offset)
+    }
+
+    pub fn includes_any(self) -> bool {
+        self.words != 0
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Usage {
     /// Those that instructions name.
@@ -91,7 +141,8 @@ pub struct Usage {
     pub calls_indirectly: bool,
     /// Execution can run past the last instruction.
     pub falls_through: bool,
-    pub accesses_lds: bool,
+    pub lds: LdsAccess,
+    pub hidden: HiddenReads,
     /// The offset of an instruction that could not be read. The rest is then a safe bound.
     pub unreadable: Option<u32>,
 }
@@ -107,6 +158,7 @@ impl Usage {
                 .filter_map(|reference| reference.function.map(callee))
                 .collect(),
             calls_indirectly: true,
+            hidden: HiddenReads::UNKNOWN,
             unreadable: Some(0),
             ..Self::default()
         }

@@ -6,9 +6,10 @@ mod frame_sizes;
 pub mod info;
 
 use super::link::Link;
+use crate::amdgpu::units::Unit;
 use crate::graph::callgraph::Node;
 use crate::input::object::{FileId, Object, SectionId};
-use crate::resolve::{Location, Resolution};
+use crate::resolve::{Location, Resolution, own_location};
 use crate::{Errors, Result};
 use aliases::Aliases;
 use code_place::CodePlace;
@@ -45,7 +46,7 @@ struct Body<'a> {
 
 /// The code of one object.
 pub struct Code<'a> {
-    /// Sorted, and without overlap. They move to [`Functions`].
+    /// Without overlap. They move to [`Functions`].
     functions: Vec<Body<'a>>,
     /// Sorted; without those for the high half of an address.
     relocations: Vec<(SectionId, Relocation)>,
@@ -53,19 +54,23 @@ pub struct Code<'a> {
     frame_sizes: OnceLock<FrameSizes>,
     /// Some of it refers to another object.
     pub is_open: bool,
-    pub is_gcc: bool,
+    /// Where the compiler's tables of LDS addresses lie.
+    lds_tables: Vec<Range<CodePlace>>,
     /// It has symbols in LDS, which are the linker's to place.
     pub names_lds: bool,
 }
 
 pub struct Functions<'r, 'a> {
+    link: &'r Link<'r, 'a>,
     resolution: &'r Resolution<'a>,
     /// By `FileId`.
     pub objects: Vec<Code<'a>>,
-    /// By node. Nodes follow link order.
+    /// By node. Nodes follow link order, as it was before any `-r`, since their order breaks ties.
     bodies: Vec<Body<'a>>,
-    /// By `SectionId`, and once more for the end: the number of functions before it.
-    first_node: Vec<Node>,
+    /// The nodes, sorted by place.
+    by_place: Vec<Node>,
+    /// By `SectionId`, and once more for the end: where its functions start in `by_place`.
+    first_of_section: Vec<u32>,
     aliases: Aliases,
 }
 
@@ -74,7 +79,7 @@ pub fn is_code(section: Section) -> bool {
 }
 
 impl<'r, 'a> Functions<'r, 'a> {
-    pub fn find(link: &Link<'r, 'a>) -> Result<Self> {
+    pub fn find(link: &'r Link<'r, 'a>) -> Result<Self> {
         let _span = link.workers.span("find functions");
         let resolution = link.resolution;
         let mut objects = Errors::gather(
@@ -82,13 +87,16 @@ impl<'r, 'a> Functions<'r, 'a> {
         )?;
         let mut bodies = Vec::with_capacity(objects.iter().map(|code| code.functions.len()).sum());
         objects.iter_mut().for_each(|code| bodies.extend(std::mem::take(&mut code.functions)));
-        let mut first_node = Vec::with_capacity(resolution.section_count() + 1);
-        for (node, body) in (0..).zip(&bodies) {
-            first_node.resize(body.function.start.section.index() + 1, node);
+        let mut by_place = Vec::from_iter(0..bodies.len() as Node);
+        by_place.sort_by_key(|&node| bodies[node as usize].function.start);
+        let mut first_of_section = Vec::with_capacity(resolution.section_count() + 1);
+        for (position, &node) in (0..).zip(&by_place) {
+            first_of_section
+                .resize(bodies[node as usize].function.start.section.index() + 1, position);
         }
-        first_node.resize(resolution.section_count() + 1, bodies.len() as Node);
+        first_of_section.resize(resolution.section_count() + 1, bodies.len() as u32);
         let aliases = aliases::find(link.config.script, resolution);
-        Ok(Self { resolution, objects, bodies, first_node, aliases })
+        Ok(Self { link, resolution, objects, bodies, by_place, first_of_section, aliases })
     }
 
     pub fn count(&self) -> usize {
@@ -99,11 +107,18 @@ impl<'r, 'a> Functions<'r, 'a> {
         self.resolution.owner(self.get(node).start.section)
     }
 
-    /// The first and last node of an object that has code.
-    pub fn nodes_of(&self, file: FileId) -> (Node, Node) {
-        let object = self.resolution.object(file);
-        let before = |section| self.first_node[object.section_id(section).index()];
-        (before(0), before(object.elf.section_count()) - 1)
+    pub fn unit(&self, node: Node) -> Unit {
+        let CodePlace { section, offset } = self.get(node).start;
+        self.link.unit_at(section, offset)
+    }
+
+    /// Whether the function looks up an LDS address in a table, by the number of its kernel.
+    pub fn reads_lds_table(&self, node: Node) -> bool {
+        let object = self.resolution.object(self.file(node));
+        let tables = &self.objects[object.id.index()].lds_tables;
+        let mut places =
+            self.relocations(node).filter_map(|relocation| self.place_of(object, relocation));
+        !tables.is_empty() && places.any(|place| tables.iter().any(|table| table.contains(&place)))
     }
 
     pub fn get(&self, node: Node) -> Function {
@@ -112,14 +127,18 @@ impl<'r, 'a> Functions<'r, 'a> {
 
     /// The function that holds a place, if that is live code.
     pub fn at(&self, place: CodePlace) -> Option<Node> {
-        let [first, end] = [0, 1].map(|next| self.first_node[place.section.index() + next]);
-        let bodies = &self.bodies[first as usize..end as usize];
-        let index = bodies.partition_point(|body| body.function.start <= place).checked_sub(1)?;
-        (place.offset < bodies[index].function.end).then_some(first + index as Node)
+        let [first, end] = [0, 1].map(|next| self.first_of_section[place.section.index() + next]);
+        let nodes = &self.by_place[first as usize..end as usize];
+        let node = *nodes[..nodes.partition_point(|&node| self.get(node).start <= place)].last()?;
+        (place.offset < self.get(node).end).then_some(node)
     }
 
     /// The function that a relocation in `object` names.
     pub fn named_by(&self, object: &Object, relocation: &Relocation) -> Option<Node> {
+        self.at(self.place_of(object, relocation)?)
+    }
+
+    fn place_of(&self, object: &Object, relocation: &Relocation) -> Option<CodePlace> {
         // The addend of a PC-relative literal also holds its distance from the PC, which is at
         // least 4. Taking off only that much leaves a place within the function's first words.
         let distance =
@@ -128,7 +147,7 @@ impl<'r, 'a> Functions<'r, 'a> {
             elf::STT_SECTION => relocation.addend?.saturating_sub(distance).max(0),
             _ => 0,
         };
-        self.at(CodePlace::of(self.locate(object, relocation.symbol), addend)?)
+        CodePlace::of(self.locate(object, relocation.symbol), addend)
     }
 
     /// What a symbol stands for, seen through a script's aliases.
@@ -183,7 +202,7 @@ impl<'a> Code<'a> {
             info,
             frame_sizes: OnceLock::new(),
             is_open: false,
-            is_gcc: false,
+            lds_tables: lds_tables(object),
             names_lds,
         };
         for (id, section) in object.sections() {
@@ -196,9 +215,6 @@ impl<'a> Code<'a> {
                 let relocations =
                     object.relocations(section.index()).filter(|entry| !is_high_half(entry));
                 code.relocations.extend(relocations.map(|relocation| (id, relocation)));
-            } else if section.flags().contains(elf::SHF_STRINGS) && section.name() == b".comment" {
-                let mentions = |compiler| memchr::memmem::find(section.data(), compiler).is_some();
-                code.is_gcc = mentions(b"GCC: ") && !mentions(b"clang");
             }
         }
         code.relocations.sort_by_key(|(section, relocation)| (*section, relocation.offset));
@@ -211,6 +227,10 @@ impl<'a> Code<'a> {
             };
             *relocations = before(function.start.offset)..before(function.end);
         }
+        let units = &link.units[object.id.index()];
+        code.functions.sort_by_key(|Body { function: Function { start, .. }, .. }| {
+            units.original_order(start.section, start.offset)
+        });
         let is_foreign = |symbol| link.resolution.winner(object, symbol).file != object.id;
         code.is_open = code.relocations.iter().any(|(_, relocation)| is_foreign(relocation.symbol));
         Ok(code)
@@ -250,6 +270,20 @@ impl<'a> Code<'a> {
     fn add(&mut self, function: Function, bytes: &'a [u8]) {
         self.functions.push(Body { function, bytes, relocations: 0..0 });
     }
+}
+
+fn lds_tables(object: &Object) -> Vec<Range<CodePlace>> {
+    // `llvm.amdgcn.lds.offset.table`, and the same with `dynlds`.
+    const SUFFIX: &[u8] = b"lds.offset.table";
+    if memchr::memmem::find(object.symbols.strings(), SUFFIX).is_none() {
+        return Vec::new();
+    }
+    let tables = object.symbols.iter().filter(|symbol| symbol.name().ends_with(SUFFIX));
+    let extents = tables.filter_map(|symbol| {
+        let place = |offset| CodePlace::of(own_location(object, symbol), offset);
+        Some(place(0)?..place(symbol.size().try_into().ok()?)?)
+    });
+    extents.collect()
 }
 
 /// Where functions may start, sorted, with the best name for each place first.
