@@ -17,6 +17,7 @@ LLVM_19 = Path("/usr/lib/llvm-19")
 CLANG_23 = HOME / "clang-23"
 CUDA_CLASSIC = HOME / "cuda-classic"
 ROCM = HOME / "rocm"
+HIP_SDK = HOME / "hip-sdk"
 NCCL = HOME / "nccl"
 NVSHMEM = HOME / "nvshmem"
 
