@@ -64,8 +64,27 @@ fn its_scripts_and_relocatable_objects_link_to_the_same_images() {
     let sandbox = sandbox();
     for (result, line) in commands(".linked") {
         sandbox.gpuld(&line).succeeds();
-        sandbox.gpuld(&format!("diff {result} out")).succeeds();
+        let [old, new] =
+            [&*result, "out"].map(|file| sandbox.gpuld(&format!("dump {file}")).succeeds());
+        assert_eq!(apart_from_later_repairs(&old), apart_from_later_repairs(&new), "{line}");
     }
+}
+
+/// An AMDGPU kernel now loses a dynamic-stack bit, a hostcall buffer and a heap that it has no use
+/// for. The bit lies in `.rodata`, whose descriptors the dump also shows on lines of their own.
+fn apart_from_later_repairs(dump: &str) -> Vec<String> {
+    let (mut kept, mut previous) = (Vec::new(), "");
+    for line in dump.lines() {
+        let is_repaired = [".uses_dynamic_stack", "hidden_hostcall_buffer", "hidden_heap_v1"]
+            .iter()
+            .any(|key| line.contains(key));
+        if !is_repaired && !previous.starts_with("section .rodata ") {
+            let without_index = line.strip_prefix("  .args[").and_then(|rest| rest.split_once(']'));
+            kept.push(without_index.map_or(line, |(_, argument)| argument).replace("+dynamic", ""));
+        }
+        previous = line;
+    }
+    kept
 }
 
 #[test]
