@@ -99,10 +99,8 @@ impl Index {
 fn definitions(object: &[u8]) -> Result<Vec<&[u8]>> {
     if FileKind::of(object) == FileKind::Bitcode {
         let symbols = Bitcode::parse(object)?.symbols.into_iter();
-        return Ok(symbols
-            .filter(|symbol| symbol.is_defined())
-            .map(|symbol| symbol.name)
-            .collect());
+        let defined = symbols.filter(|symbol| symbol.is_defined());
+        return Ok(defined.map(|symbol| symbol.name).collect());
     }
     let symbols = Elf::parse(object)?.symbols(object::elf::SHT_SYMTAB)?.iter();
     let defined = symbols.filter(|symbol| !symbol.is_local() && symbol.place() != Place::Undefined);

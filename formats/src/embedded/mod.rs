@@ -28,14 +28,15 @@ pub const MAX_NODES: usize = 1 << 20;
 
 /// The error for a file beyond either limit.
 pub fn too_large() -> Error {
-    Error::malformed(
-        "container",
-        format!("it nests over {MAX_DEPTH} deep or has over {MAX_NODES} parts"),
-    )
+    let problem = format!("it nests over {MAX_DEPTH} deep or has over {MAX_NODES} parts");
+    Error::malformed("container", problem)
 }
 
 /// Stores bytes that had to be decoded, for as long as the file's own.
 pub type Keep<'k, 'a> = &'k dyn Fn(Vec<u8>) -> &'a [u8];
+
+/// Tells which sections to look into.
+pub type Wanted<'w> = &'w dyn Fn(Holds) -> bool;
 
 /// What a section of a host file holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -130,24 +131,24 @@ impl<'a> Node<'a> {
     }
 
     /// The entries of the outermost containers, in the sections that hold what is `wanted`.
-    pub fn entries(&self, wanted: &dyn Fn(Holds) -> bool, keep: Keep<'_, 'a>) -> Result<Vec<Self>> {
+    pub fn entries(&self, wanted: Wanted, keep: Keep<'_, 'a>) -> Result<Vec<Self>> {
         let mut entries = Vec::new();
         for child in self.open(wanted, keep)? {
-            match child.part {
-                Part::BundleEntry(_) | Part::OffloadEntry(_) | Part::FatbinEntry(_) => {
-                    entries.push(child)
-                }
-                _ => entries.extend(child.entries(wanted, keep)?),
-            }
+            let below = if child.is_entry() { vec![child] } else { child.entries(wanted, keep)? };
+            entries.extend(below);
         }
         Ok(entries)
+    }
+
+    pub fn is_entry(&self) -> bool {
+        matches!(self.part, Part::BundleEntry(_) | Part::OffloadEntry(_) | Part::FatbinEntry(_))
     }
 
     pub fn into_offload_entry(self) -> Option<offload_binary::Entry<'a>> {
         if let Part::OffloadEntry(entry) = self.part { Some(entry) } else { None }
     }
 
-    fn open(&self, wanted: &dyn Fn(Holds) -> bool, keep: Keep<'_, 'a>) -> Result<Vec<Self>> {
+    fn open(&self, wanted: Wanted, keep: Keep<'_, 'a>) -> Result<Vec<Self>> {
         use FileKind::{Bundle, CompressedBundle, Fatbin, OffloadBinary};
         if self.depth > MAX_DEPTH {
             return Err(too_large());
@@ -160,7 +161,7 @@ impl<'a> Node<'a> {
                 self.containers()
             }
             (_, FileKind::Archive) => self.members(),
-            (Part::BundleEntry(_) | Part::OffloadEntry(_), _) => Ok(Vec::new()),
+            _ if self.is_entry() => Ok(Vec::new()),
             (_, FileKind::HostElf) => self.elf_sections(wanted),
             (_, FileKind::Bitcode) => self.bitcode_sections(wanted, keep),
             (_, FileKind::Other) if wanted(Holds::Data) => Ok(self.candidates()),
@@ -187,7 +188,7 @@ impl<'a> Node<'a> {
         Ok(archive::members(self.bytes)?.into_iter().map(node).collect())
     }
 
-    fn elf_sections(&self, wanted: &dyn Fn(Holds) -> bool) -> Result<Vec<Self>> {
+    fn elf_sections(&self, wanted: Wanted) -> Result<Vec<Self>> {
         let file = Elf::parse(self.bytes)?;
         if file.section_count() == 0 && wanted(Holds::Data) {
             return Ok(self.candidates());
@@ -199,11 +200,7 @@ impl<'a> Node<'a> {
         Ok(self.bundle_entries(bundle::sections::parse(&file)?).chain(sections).collect())
     }
 
-    fn bitcode_sections(
-        &self,
-        wanted: &dyn Fn(Holds) -> bool,
-        keep: Keep<'_, 'a>,
-    ) -> Result<Vec<Self>> {
+    fn bitcode_sections(&self, wanted: Wanted, keep: Keep<'_, 'a>) -> Result<Vec<Self>> {
         host::check_file(self.bytes)?;
         let mut sections = Vec::new();
         for (name, holds) in SECTIONS.into_iter().filter(|&(_, holds)| wanted(holds)) {

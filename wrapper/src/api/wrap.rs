@@ -2,6 +2,7 @@
 
 use super::{Error, Input, Options, Output, require_any};
 use crate::driver::targets::{Environment, Report};
+use crate::driver::wrap::Request;
 use crate::driver::{self, NoTools};
 use crate::offload::Compression;
 use gpuld_formats::elf::Elf;
@@ -21,15 +22,10 @@ use std::sync::OnceLock;
 /// tool and is an error.
 pub fn wrap(inputs: &[Input], options: &Options) -> std::result::Result<Output, Error> {
     let objects = open_all(inputs, options).map_err(Error::new)?;
-    let compression = options
-        .compress
-        .then(|| Compression { version: None, level: bundle::Compression::default().level });
-    let mut request = driver::wrap::Request {
-        objects,
-        link: options.request(),
-        compression,
-        ..Default::default()
-    };
+    let level = bundle::Compression::default().level;
+    let compression = options.compress.then_some(Compression { version: None, level });
+    let mut request =
+        Request { objects, link: options.request(), compression, ..Request::default() };
     request.options.emit_object = true;
     // The options can ask for no other file.
     let object = OnceLock::new();

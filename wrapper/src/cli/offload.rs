@@ -3,6 +3,7 @@
 use super::containers::bundle::compression_from_environment;
 use super::{Invocation, args, console};
 use crate::driver::targets::{Environment, Report};
+use crate::driver::wrap::Request;
 use crate::driver::{self, side_files};
 use crate::flags::args::{expand_response_files, option_lookup};
 use crate::flags::{self, args::expand_option_files};
@@ -18,10 +19,8 @@ use std::path::{Path, PathBuf};
 pub fn wrap(invocation: Invocation) -> Result<()> {
     // The process is about to end, which frees the inputs faster than we could.
     let disk: &Disk = &ManuallyDrop::new(Disk::default());
-    let (own, host) = partition(
-        expand_response_files(invocation.args, disk)?,
-        option_lookup(flags::wrap::Options::command()),
-    );
+    let words = expand_response_files(invocation.args, disk)?;
+    let (own, host) = partition(words, option_lookup(flags::wrap::Options::command()));
     let Some(options) = args::parse::<flags::wrap::Options>(own, disk)? else { return Ok(()) };
     // With a host linker named, a build system is asking which one it is.
     if options.linker_path.is_none() && host.iter().any(|word| word == "--version") {
@@ -31,24 +30,21 @@ pub fn wrap(invocation: Invocation) -> Result<()> {
         let (version, level) = compression_from_environment();
         Compression { version, level: options.compression_level.unwrap_or(level) }
     });
-    let request = driver::wrap::Request {
-        options,
-        line: HostLine::parse(host),
-        compression,
-        ..Default::default()
-    };
-    let driver::wrap::Request { options, line, .. } = &request;
+    let request =
+        Request { options, line: HostLine::parse(host), compression, ..Request::default() };
+    let Request { options, line, .. } = &request;
     if line.items.is_empty() && !(request.runs_linker() && options.linker_path.is_some()) {
         let error = Diagnostic::error(Code::Usage, "no input files");
         return Err(error.help("gpuld wrap --help shows an example").into());
     }
+    let rule = options.dependency_file.as_ref().filter(|_| !options.dry_run);
     conclude(driver::wrap::wrap(&request, environment(disk)))?;
-    write_dependencies(
-        options.dependency_file.as_ref().filter(|_| !options.dry_run),
-        &line.output,
-        &line.side_files,
-        disk,
-    )
+    // Only the host linker has read these so far.
+    line.side_files
+        .iter()
+        .filter(|_| rule.is_some())
+        .try_for_each(|file| disk.open(file).map(drop))?;
+    write_rule(rule, &line.output, disk)
 }
 
 pub fn dlink(invocation: Invocation) -> Result<()> {
@@ -58,12 +54,8 @@ pub fn dlink(invocation: Invocation) -> Result<()> {
     let Some(options) = args::parse::<flags::dlink::Options>(words, disk)? else { return Ok(()) };
     options.check()?;
     conclude(driver::dlink::dlink(&options, environment(disk)))?;
-    write_dependencies(
-        options.dependency_file.as_ref().filter(|_| !options.dry_run),
-        &options.output(),
-        &[],
-        disk,
-    )
+    let rule = options.dependency_file.as_ref().filter(|_| !options.dry_run);
+    write_rule(rule, &options.output(), disk)
 }
 
 fn environment(disk: &Disk) -> Environment<'_> {
@@ -75,14 +67,8 @@ fn conclude(Report { warnings, result }: Report) -> Result<()> {
     result
 }
 
-/// `unread` are the files that only the host linker has read.
-fn write_dependencies(
-    path: Option<&PathBuf>,
-    output: &Path,
-    unread: &[PathBuf],
-    disk: &Disk,
-) -> Result<()> {
+/// Lists every file that was read, for make.
+fn write_rule(path: Option<&PathBuf>, output: &Path, disk: &Disk) -> Result<()> {
     let Some(path) = path else { return Ok(()) };
-    unread.iter().try_for_each(|file| disk.open(file).map(drop))?;
     write_file(path, &[&side_files::dependency_rule(output, &disk.paths())])
 }

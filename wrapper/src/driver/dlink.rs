@@ -25,13 +25,8 @@ pub fn dlink(options: &Options, environment: Environment) -> Report {
         let _tokens = environment.toolchain.claim_threads(&mut threads);
         let mut common = Request::for_vendor(Vendor::Cuda);
         add_inputs(&mut common, options);
-        let files = gpuld_linker::load(
-            &common.inputs,
-            &common.options,
-            environment.files,
-            &Workers::new(threads),
-        )?
-        .files;
+        let (inputs, workers) = (&common.inputs, &Workers::new(threads));
+        let files = gpuld_linker::load(inputs, &common.options, environment.files, workers)?.files;
         warnings.extend(files.iter().find_map(dlink::from_new_driver));
         let mut archs = Vec::from_iter(options.architectures()?);
         if archs.is_empty() {
@@ -47,20 +42,13 @@ pub fn dlink(options: &Options, environment: Environment) -> Report {
         let objects = files.iter().filter(|file| file.member.is_none());
         let opened: HashMap<_, _> = objects.map(|file| (&*file.path, file.bytes)).collect();
         let bytes = files.iter().map(|file| file.bytes.len()).sum();
-        let cubins =
-            Schedule { at_once: None, threads, bytes }.link_all(links, warnings, |_, link| {
-                environment.link(
-                    link,
-                    &Vec::from_iter(link.inputs.iter().map(|input| reuse(input, &opened))),
-                )
-            })?;
-        finish(
-            options,
-            &Vec::from_iter(archs.into_iter().zip(cubins)),
-            &files,
-            environment,
-            warnings,
-        )
+        let schedule = Schedule { at_once: None, threads, bytes };
+        let cubins = schedule.link_all(links, warnings, |_, link| {
+            let inputs = link.inputs.iter().map(|input| reuse(input, &opened));
+            environment.link(link, &Vec::from_iter(inputs))
+        })?;
+        let cubins = Vec::from_iter(archs.into_iter().zip(cubins));
+        finish(options, &cubins, &files, environment, warnings)
     })
 }
 
@@ -70,9 +58,8 @@ fn add_inputs(link: &mut Request, options: &Options) {
     // nvcc takes a list of folders, though one folder's name may have a comma.
     let folders = options.library_path.iter().flat_map(|list| {
         let parts = list.as_os_str().as_encoded_bytes().split(|&byte| byte == b',');
-        IndexSet::<PathBuf>::from_iter(
-            [list.clone()].into_iter().chain(parts.map(|part| os_str(part).into())),
-        )
+        let parts = parts.map(|part| os_str(part).into());
+        IndexSet::<PathBuf>::from_iter([list.clone()].into_iter().chain(parts))
     });
     link.options.library_paths.extend(folders.chain(toolkit));
     options.library.iter().for_each(|name| link.add(Source::Library(name.clone())));
@@ -132,21 +119,15 @@ fn finish(
 ) -> Result<()> {
     if options.cubin {
         let [(_, cubin)] = cubins else {
-            let error = Diagnostic::error(
-                Code::Usage,
-                format!("-cubin needs one architecture, not {}", cubins.len()),
-            );
+            let message = format!("-cubin needs one architecture, not {}", cubins.len());
+            let error = Diagnostic::error(Code::Usage, message);
             return Err(error.help("choose one with -arch, or write a -fatbin").into());
         };
         return deliver(&options.output(), &[cubin.bytes()]);
     }
     let Packing { is_compressed, mode, is_concatenated } = options.packing(warnings);
-    let style = FatbinStyle {
-        is_compressed,
-        method: mode.method(),
-        is_concatenated,
-        is_debug: options.device_debug,
-    };
+    let (method, is_debug) = (mode.method(), options.device_debug);
+    let style = FatbinStyle { is_compressed, method, is_concatenated, is_debug };
     let fatbin = dlink::fatbin(cubins.iter().map(|(arch, cubin)| (*arch, cubin.bytes())), style)?;
     if options.save_temps {
         for (arch, cubin) in cubins {

@@ -4,18 +4,43 @@ use crate::flags::link::CodegenOptions;
 use crate::offload::hostlink::command::Command;
 use crate::offload::hostlink::members::Family;
 use gpuld_formats::Parts;
-use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Output, Result};
 use std::any::Any;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
+/// The program that does the host link.
+pub struct HostLinker {
+    pub path: PathBuf,
+    pub family: Family,
+    /// Whether to show each command that it is run with.
+    pub is_verbose: bool,
+}
+
+/// Judges the host linker's output, and may return a file to take its place.
+pub type Finish<'f> = &'f dyn for<'o> Fn(&'o [u8]) -> Result<Option<Parts<'o>>>;
+
 /// The defaults suit a caller that may start no program and print nothing.
 pub trait HostTools: Sync {
-    /// `None` stands for whichever linker the build runs later. It can tell its folders, at least.
-    fn host_linker(&self, _name: Option<&Path>, _is_verbose: bool) -> Result<Box<dyn HostLinker>> {
-        Ok(Box::new(NoLinker))
+    /// The program to run for this name, and its family.
+    fn find_linker(&self, _name: &Path) -> Result<(PathBuf, Family)> {
+        refuse("a host link")
+    }
+
+    /// The folders that it searches without `-L`.
+    fn default_folders(&self, _: &HostLinker) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// Runs a link that names no output, and returns the file that it makes.
+    fn link_image(&self, _: &HostLinker, _: &Command) -> Result<Vec<u8>> {
+        refuse("device code for the host's own processor")
+    }
+
+    /// Runs the user's link. The old output stays unless both the link and `finish` succeed.
+    fn link_program(&self, _: &HostLinker, _: &Command, _finish: Finish) -> Result<()> {
+        refuse("a host link")
     }
 
     /// The clang that started this process.
@@ -28,15 +53,9 @@ pub trait HostTools: Sync {
         None
     }
 
-    /// Makes one SPIR-V image of bitcode `modules`, with clang's `options`.
-    fn link_spirv(
-        &self,
-        _modules: &[&[u8]],
-        _options: &[OsString],
-        _: &CodegenOptions,
-    ) -> Result<Vec<u8>> {
-        let error = Diagnostic::error(Code::Tool, "device code for amdgcnspirv needs clang");
-        Err(error.help("run the gpuld wrap command").into())
+    /// Makes one SPIR-V image of bitcode modules, with options for clang.
+    fn link_spirv(&self, _: &[&[u8]], _: &[OsString], _: &CodegenOptions) -> Result<Vec<u8>> {
+        refuse("device code for amdgcnspirv")
     }
 
     /// Prints what the user has asked to be told, on standard error.
@@ -60,45 +79,7 @@ pub trait Image: Output + AsRef<[u8]> + Send {}
 
 impl<T: Output + AsRef<[u8]> + Send> Image for T {}
 
-/// Judges the host linker's output, and may return a file to take its place.
-pub type Finish<'f> = &'f dyn for<'o> Fn(&'o [u8]) -> Result<Option<Parts<'o>>>;
-
-pub trait HostLinker: Sync {
-    fn path(&self) -> &Path {
-        Path::new("ld")
-    }
-
-    fn family(&self) -> Family {
-        Family::Unknown
-    }
-
-    /// The folders that it searches without `-L`.
-    fn default_folders(&self) -> Vec<PathBuf> {
-        Vec::new()
-    }
-
-    /// Runs a link that names no output, and returns the file that it makes.
-    fn link_image(&self, _: &Command) -> Result<Vec<u8>> {
-        refuse("device code for the host's own processor")
-    }
-
-    /// Runs a link that writes `output`. The old file stays unless both the link and `finish` succeed.
-    fn link_program(
-        &self,
-        _: &Command,
-        _output: &Path,
-        _inputs: &[InputFile],
-        _: Finish,
-    ) -> Result<()> {
-        refuse("a program")
-    }
-}
-
-struct NoLinker;
-
-impl HostLinker for NoLinker {}
-
 fn refuse<T>(what: &str) -> Result<T> {
-    let error = Diagnostic::error(Code::Unsupported, format!("{what} needs the host's linker"));
+    let error = Diagnostic::error(Code::Unsupported, format!("{what} needs another program"));
     Err(error.help("run the gpuld wrap command").into())
 }

@@ -12,6 +12,7 @@ use indexmap::{IndexMap, IndexSet};
 use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::thread::available_parallelism;
 
 /// Takes a result, in pieces, under the name that the user gave it. `-` is the standard output.
 pub type Deliver<'d> = &'d (dyn Fn(&Path, &[&[u8]]) -> Result<()> + Sync);
@@ -69,9 +70,8 @@ impl Environment<'_> {
         if report.failed() {
             return Err(Errors(report.diagnostics));
         }
-        if let Some(map) =
-            report.map.filter(|_| request.reports.verbose && report.cuda.arch.is_some())
-        {
+        let wants_statistics = request.reports.verbose && report.cuda.arch.is_some();
+        if let Some(map) = report.map.filter(|_| wants_statistics) {
             self.toolchain.tell(&side_files::statistics(&map));
         }
         Ok(Linked { image, modules: report.cuda.modules, warnings: report.diagnostics })
@@ -96,12 +96,9 @@ impl Environment<'_> {
                 Source::Library(name) => joined("-l", name),
                 Source::Script(path) => joined("--script=", path),
             };
-            match extraction {
-                Extraction::OnDemand => {
-                    words.extend(["--start-lib".into(), word, "--end-lib".into()])
-                }
-                _ => words.push(word),
-            }
+            let is_lazy = *extraction == Extraction::OnDemand;
+            words.extend(is_lazy.then(|| "--start-lib".into()).into_iter().chain([word]));
+            words.extend(is_lazy.then(|| "--end-lib".into()));
         }
         self.toolchain.show(Path::new("gpuld"), &[&words, given].concat());
     }
@@ -139,40 +136,31 @@ impl Schedule {
         warnings: &mut Vec<Diagnostic>,
         link: impl Fn(usize, &Request) -> Result<Linked> + Sync,
     ) -> Result<Vec<Linked>> {
-        let cores = self
-            .threads
-            .or_else(|| std::thread::available_parallelism().ok())
-            .map_or(1, usize::from);
+        let cores = self.threads.or_else(|| available_parallelism().ok()).map_or(1, usize::from);
         let at_once = self.at_once.map_or(cores, usize::from).min(links.len()).max(1);
         let workers = Workers::new(NonZeroUsize::new(at_once));
         workers.expect(self.bytes);
         separate_reports(&mut links);
-        let results = workers.map_owned(
-            Vec::from_iter(links.into_iter().enumerate()),
-            |(index, (target, mut request))| {
-                request
-                    .options
-                    .threads
-                    .get_or_insert(NonZeroUsize::new(cores / at_once).unwrap_or(NonZeroUsize::MIN));
-                (target, link(index, &request))
-            },
-        );
+        let each = NonZeroUsize::new(cores / at_once).unwrap_or(NonZeroUsize::MIN);
+        let links = Vec::from_iter(links.into_iter().enumerate());
+        let results = workers.map_owned(links, |(index, (target, mut request))| {
+            request.options.threads.get_or_insert(each);
+            (target, link(index, &request))
+        });
 
         let (mut images, mut said) = (Vec::new(), IndexMap::new());
         for (target, mut result) in results {
             let (Ok(Linked { warnings: diagnostics, .. }) | Err(Errors(diagnostics))) = &mut result;
             for diagnostic in diagnostics.drain(..) {
                 let key = (diagnostic.message.clone(), diagnostic.file.clone());
-                said.entry(key)
-                    .or_insert((diagnostic, IndexSet::new()))
-                    .1
-                    .insert(target.to_string());
+                let (_, targets) = said.entry(key).or_insert((diagnostic, IndexSet::new()));
+                targets.insert(target.to_string());
             }
             images.extend(result.ok());
         }
         let diagnostics = Vec::from_iter(said.into_values().map(|(diagnostic, targets)| {
-            diagnostic
-                .note(format!("in the device link for {}", Vec::from_iter(targets).join(", ")))
+            let targets = Vec::from_iter(targets).join(", ");
+            diagnostic.note(format!("in the device link for {targets}"))
         }));
         if diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error) {
             return Err(Errors(diagnostics));
@@ -186,9 +174,8 @@ impl Schedule {
 /// `app.map` becomes `app.sm_80.map`.
 fn separate_reports(links: &mut [(Target, Request)]) {
     fn files(reports: &mut Reports) -> impl Iterator<Item = &mut PathBuf> {
-        [&mut reports.map_file, &mut reports.why_extract, &mut reports.time_trace]
-            .into_iter()
-            .flatten()
+        let Reports { map_file, why_extract, time_trace, .. } = reports;
+        [map_file, why_extract, time_trace].into_iter().flatten()
     }
     let all = links.iter_mut().flat_map(|(_, request)| files(&mut request.reports));
     let all: Vec<_> = all.map(|path| path.clone()).collect();

@@ -26,6 +26,9 @@ const WITHOUT_EFFECT: [&str; 17] = [
     "-mcode-object-version", "-no-canonical-prefixes", "-use-spirv-backend", "--cuda-path", "--rocm-path", "--sysroot",
 ];
 
+const TOOLKIT: [&str; 2] = ["--cuda-path=", "--ptxas-path="];
+const PROFILING: [&str; 3] = ["-fprofile-generate", "-fprofile-instr-generate", "-fcreate-profile"];
+
 /// Applies the `--device-compiler` words of one target, and what clang 19 sends in their place.
 pub fn apply(
     own: &Options,
@@ -37,11 +40,8 @@ pub fn apply(
     let mut is_debug = own.device_debug && level.is_some();
     let mut llvm_options = own.mllvm.clone();
     codegen.ptxas_options.extend(own.ptxas_arg.clone());
-    for (kind, pattern) in [
-        ("", &own.pass_remarks),
-        ("-missed", &own.pass_remarks_missed),
-        ("-analysis", &own.pass_remarks_analysis),
-    ] {
+    let patterns = [&own.pass_remarks, &own.pass_remarks_missed, &own.pass_remarks_analysis];
+    for (kind, pattern) in ["", "-missed", "-analysis"].into_iter().zip(patterns) {
         llvm_options.extend(pattern.iter().map(|pattern| format!("-pass-remarks{kind}={pattern}")));
     }
 
@@ -61,14 +61,7 @@ pub fn apply(
                 linker.resource_folder =
                     Some(os_str(&word.as_encoded_bytes()["-resource-dir=".len()..]).into())
             }
-            _ if starts(&[
-                "-fprofile-generate",
-                "-fprofile-instr-generate",
-                "-fcreate-profile",
-            ]) =>
-            {
-                linker.is_profiled = true
-            }
+            _ if starts(&PROFILING) => linker.is_profiled = true,
             _ if starts(&["-O"]) => level = Some(text[2..].into()),
             _ if starts(&["-Rpass"]) => {
                 llvm_options.push(text.replacen("-Rpass", "-pass-remarks", 1))
@@ -77,11 +70,7 @@ pub fn apply(
                 let list = word.as_encoded_bytes().split(|&byte| byte == b',').skip(1);
                 linker.words.extend(list.map(|word| os_str(word).into()));
             }
-            _ if starts(&["-L", "-l"])
-                || is_nvidia && starts(&["--cuda-path=", "--ptxas-path="]) =>
-            {
-                linker.words.push(word)
-            }
+            _ if starts(&["-L", "-l"]) || is_nvidia && starts(&TOOLKIT) => linker.words.push(word),
             _ if starts(&WITHOUT_EFFECT) => {}
             _ => {
                 let message =
@@ -101,8 +90,11 @@ pub fn apply(
 }
 
 /// Takes each `-mllvm` out of a linker's words, since a host linker would not know it.
-pub fn take_llvm_options(words: Vec<OsString>, codegen: &mut CodegenOptions) -> Vec<OsString> {
-    let (mut words, mut rest) = (words.into_iter(), Vec::new());
+pub fn take_llvm_options(
+    mut words: impl Iterator<Item = OsString>,
+    codegen: &mut CodegenOptions,
+) -> Vec<OsString> {
+    let mut rest = Vec::new();
     while let Some(word) = words.next() {
         match (word == "-mllvm").then(|| words.next()).flatten() {
             Some(option) => codegen.llvm_option(&option.to_string_lossy()),

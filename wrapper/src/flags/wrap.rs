@@ -104,23 +104,16 @@ pub struct Options {
 
 impl Options {
     pub fn check(&self) -> Result<()> {
-        let refused = [
-            (self.embed_bitcode, "--embed-bitcode", "gpuld embeds only linked machine code"),
-            (!self.builtin_bitcode.is_empty(), "--builtin-bitcode", "use --device-linker=FILE"),
-            (
-                self.print_wrapped_module,
-                "--print-wrapped-module",
-                "use --save-temps and a disassembler",
-            ),
-        ];
-        match refused.into_iter().find(|(is_given, ..)| *is_given) {
-            None => Ok(()),
-            Some((_, option, help)) => {
-                let error =
-                    Diagnostic::error(Code::Unsupported, format!("{option} is not supported"));
-                Err(error.help(help).into())
+        let (option, help) = match self {
+            _ if self.embed_bitcode => ("--embed-bitcode", "gpuld embeds only linked machine code"),
+            _ if self.print_wrapped_module => ("--print-wrapped-module", "disassemble the object"),
+            _ if !self.builtin_bitcode.is_empty() => {
+                ("--builtin-bitcode", "use --device-linker=FILE")
             }
-        }
+            _ => return Ok(()),
+        };
+        let error = Diagnostic::error(Code::Unsupported, format!("{option} is not supported"));
+        Err(error.help(help).into())
     }
 
     /// `--wrapper-jobs`; `jobserver` and 0 mean the default.

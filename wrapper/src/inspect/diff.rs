@@ -55,10 +55,10 @@ fn compare_images(first: &Image, second: &Image, scope: Scope) -> Result<String>
             }
         }
         for (sign, these, others) in [('-', &a, &b), ('+', &b, &a)] {
-            let unmatched = these.iter().skip(others.len());
-            text.extend(unmatched.map(|subject| {
-                format!("{sign} {title} {}", subject.summary).trim_end().to_owned() + "\n"
-            }));
+            for subject in these.iter().skip(others.len()) {
+                text += format!("{sign} {title} {}", subject.summary).trim_end();
+                text.push('\n');
+            }
         }
     }
     Ok(text)

@@ -29,11 +29,9 @@ pub(super) fn titled<'i, 'a>(images: &'i [Image<'a>]) -> Result<Vec<(String, &'i
         let names = alike.iter().map(|(_, image)| Ok((image.index, kernel_names(image)?)));
         let names = names.collect::<Result<HashMap<_, _>>>()?;
         alike.sort_by_key(|(_, image)| &names[&image.index]);
-        alike
-            .iter_mut()
-            .zip(1..)
-            .skip(1)
-            .for_each(|((title, _), rank)| *title += &format!(" #{rank}"));
+        for ((title, _), rank) in alike.iter_mut().zip(1..).skip(1) {
+            *title += &format!(" #{rank}");
+        }
     }
     Ok(titled)
 }

@@ -37,11 +37,8 @@ pub struct Kernel {
 
 impl Kernel {
     pub fn named(name: &[u8]) -> Self {
-        Self {
-            name: String::from_utf8_lossy(name).into(),
-            demangled: demangle(name),
-            ..Self::default()
-        }
+        let (name, demangled) = (String::from_utf8_lossy(name).into(), demangle(name));
+        Self { name, demangled, ..Self::default() }
     }
 }
 
@@ -75,11 +72,8 @@ pub fn of_code_object(file: &Elf) -> Result<Vec<Kernel>> {
     let hardware = Hardware::of(TargetId::from_flags(file.header().e_flags.0));
     for (symbol, descriptor) in code_object::descriptors(file)? {
         let name = code_name(symbol.name());
-        add_descriptor(
-            kernels.entry(name).or_insert_with(|| Kernel::named(name)),
-            descriptor,
-            hardware,
-        );
+        let kernel = kernels.entry(name).or_insert_with(|| Kernel::named(name));
+        add_descriptor(kernel, descriptor, hardware);
     }
     for symbol in
         code_object::best_symbols(file)?.iter().filter(|symbol| symbol.place() != Place::Undefined)

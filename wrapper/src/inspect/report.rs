@@ -9,7 +9,7 @@ use gpuld_formats::names::demangle;
 use gpuld_formats::ptx;
 use gpuld_formats::{bitcode, cuda};
 use gpuld_linker::{Diagnostic, Result};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use object::elf;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -96,12 +96,10 @@ impl Report {
         let data = serde_json::to_string(self).expect("every key is a string");
         // Only `<` can end a script element, and JSON has it only in strings.
         let data = data.replace('<', "\\u003c");
-        let page = include_str!("page/page.html")
-            .replace("/* style */", include_str!("page/page.css"))
-            .replace(
-                "/* script */",
-                concat!(include_str!("page/treemap.js"), include_str!("page/page.js")),
-            );
+        let script = concat!(include_str!("page/treemap.js"), include_str!("page/page.js"));
+        let page =
+            include_str!("page/page.html").replace("/* style */", include_str!("page/page.css"));
+        let page = page.replace("/* script */", script);
         page.replacen("/* report */", &data, 1)
     }
 }
@@ -130,20 +128,13 @@ impl ImageReport {
     }
 
     fn read(&mut self, bytes: &[u8]) -> gpuld_formats::Result<()> {
-        match self.format {
-            Format::Amdgpu | Format::Cubin | Format::Elf => {
-                return self.read_elf(&Elf::parse(bytes)?);
-            }
-            Format::Ptx => self.kernels.extend(
-                indexmap::IndexSet::<_>::from_iter(ptx::kernels(bytes))
-                    .into_iter()
-                    .map(Kernel::named),
-            ),
-            Format::Bitcode => {
-                self.kernels.extend(bitcode::kernels(bytes)?.into_iter().map(Kernel::named))
-            }
-            Format::LtoIr | Format::TileIr | Format::Spirv | Format::Unknown => {}
-        }
+        let names = match self.format {
+            _ if self.format.is_elf() => return self.read_elf(&Elf::parse(bytes)?),
+            Format::Ptx => Vec::from_iter(IndexSet::<_>::from_iter(ptx::kernels(bytes))),
+            Format::Bitcode => bitcode::kernels(bytes)?,
+            _ => Vec::new(),
+        };
+        self.kernels.extend(names.into_iter().map(Kernel::named));
         Ok(())
     }
 
@@ -218,10 +209,8 @@ fn duplicates(images: &[ImageReport]) -> Vec<Duplicate> {
     let mut copies = IndexMap::<_, Vec<(usize, &Kernel)>, foldhash::fast::RandomState>::default();
     for image in images {
         for kernel in &image.kernels {
-            copies
-                .entry((&kernel.name, &image.target, image.format))
-                .or_default()
-                .push((image.index, kernel));
+            let key = (&kernel.name, &image.target, image.format);
+            copies.entry(key).or_default().push((image.index, kernel));
         }
     }
     let duplicate =

@@ -76,28 +76,21 @@ fn name_referrers(error: Diagnostic, job: &Job) -> Diagnostic {
             && names(file, Role::Reference).any(|used| used == name.as_bytes())
     };
     let referrers: Vec<_> = job.files.iter().filter(refers).map(InputFile::to_string).collect();
-    if referrers.is_empty() {
-        error
-    } else {
-        error.note(format!("named in the bitcode of {}", list(&referrers)))
-    }
+    let note = format!("named in the bitcode of {}", list(&referrers));
+    if referrers.is_empty() { error } else { error.note(note) }
 }
 
 /// An error for each symbol that `objects` lack and that an OpenMP image of an earlier link defines.
 pub fn uses_of_other_links(objects: &[InputFile], files: &[InputFile]) -> Errors {
     let mut elsewhere = HashSet::default();
     for file in files {
-        let binaries =
-            linked_images(file).filter_map(|section| offload_binary::parse(section).ok());
+        let entries = linked_images(file).flat_map(offload_binary::parse).flatten();
         // An image hides its functions, so its local symbols count. Those of its start-up files are
         // told apart by the host side not exporting them.
-        let tables = binaries
-            .flatten()
-            .filter_map(|entry| Elf::parse(entry.image).ok()?.symbols(elf::SHT_SYMTAB).ok());
-        let symbols = tables
-            .flat_map(|table| table.iter())
-            .filter(|symbol| symbol.place() != Place::Undefined);
-        let in_images: HashSet<_> = symbols.map(|symbol| symbol.name()).collect();
+        let tables = entries.flat_map(|entry| Elf::parse(entry.image)?.symbols(elf::SHT_SYMTAB));
+        let symbols = tables.flat_map(|table| table.iter());
+        let defined = symbols.filter(|symbol| symbol.place() != Place::Undefined);
+        let in_images: HashSet<_> = defined.map(|symbol| symbol.name()).collect();
         if !in_images.is_empty() {
             elsewhere.extend(names(file, Role::Definition).filter(|name| in_images.contains(name)));
         }
@@ -111,10 +104,8 @@ pub fn uses_of_other_links(objects: &[InputFile], files: &[InputFile]) -> Errors
     }
     for object in objects {
         for name in names(object, Role::Reference).filter(|name| elsewhere.remove(name)) {
-            let error = Diagnostic::error(
-                Code::UndefinedSymbol,
-                format!("undefined symbol: {}", demangle(name)),
-            );
+            let message = format!("undefined symbol: {}", demangle(name));
+            let error = Diagnostic::error(Code::UndefinedSymbol, message);
             errors.push(error.note(format!("referenced by {object}")).file(object).symbol(name));
         }
     }
@@ -129,12 +120,11 @@ fn name_definers(error: Diagnostic, files: &[InputFile]) -> Diagnostic {
     let is_in_host = |file| names(file, Role::Definition).any(|defined| defined == name.as_bytes());
     let (closed, open): (Vec<_>, Vec<_>) =
         files.iter().partition(|file| linked_images(file).next().is_some());
+    let mut libraries = open.into_iter().filter(|file| is_shared_library(file));
     let definer = closed.iter().find(|&&file| is_in_image(file) || is_in_host(file));
     let note = if let Some(file) = definer {
         format!("it is defined only in {}, whose device code is already linked", describe(file))
-    } else if let Some(file) =
-        open.iter().find(|&&file| is_shared_library(file) && is_in_host(file))
-    {
+    } else if let Some(file) = libraries.find(|&file| is_in_host(file)) {
         return error.note(format!("it is defined only in {}, for the host", describe(file)));
     } else if !closed.is_empty() {
         // A function that nothing in its own link called has left no trace there.
@@ -156,10 +146,9 @@ fn describe(file: &InputFile) -> String {
 
 /// The sections that hold the results of earlier device links.
 fn linked_images<'a>(file: &InputFile<'a>) -> impl Iterator<Item = &'a [u8]> {
-    let object = Elf::parse(file.bytes).into_iter();
-    object.flat_map(|object| {
-        Holds::OpenMpImages.in_file(&object).chain(Holds::FatBinaries.in_file(&object))
-    })
+    let sections =
+        |object| [Holds::OpenMpImages, Holds::FatBinaries].map(|holds| holds.in_file(&object));
+    Elf::parse(file.bytes).into_iter().flat_map(sections).flatten()
 }
 
 fn list(names: &[String]) -> String {

@@ -83,33 +83,21 @@ pub fn jobs<'a>(carriers: &[Carrier<'_, 'a>], requested: &[Target]) -> Result<Ve
 /// The targets of the plain objects. A library is often built for many more, so a member adds its own
 /// only where they are requested, or where its code would otherwise be in no link at all.
 fn named_targets(taken: &[&Carrier], requested: &[Target]) -> Result<BTreeSet<Target>> {
-    let images = || {
-        taken
-            .iter()
-            .flat_map(|carrier| carrier.images.iter().map(move |image| (carrier, image.target)))
-    };
     let mut targets = BTreeSet::new();
-    for (carrier, target) in images() {
-        targets.extend(
-            requested.iter().filter(|&&wanted| target.is_generic() && target.fit(wanted).is_some()),
-        );
-        if !target.is_generic() && (!carrier.file.on_demand || requested.contains(&target)) {
-            targets.insert(target);
+    for Carrier { file, images, .. } in taken {
+        for &Image { target, .. } in images {
+            if target.is_generic() {
+                targets.extend(requested.iter().filter(|&&wanted| target.fit(wanted).is_some()));
+            } else if !file.on_demand || requested.contains(&target) {
+                targets.insert(target);
+            }
         }
     }
-    let fits_none = |carrier: &Carrier, vendor: Target, targets: &BTreeSet<Target>| {
-        !targets
-            .iter()
-            .any(|&target| target.vendor() == vendor && carrier.best_fit(target).is_some())
-    };
-    let unserved =
-        images().filter(|(carrier, target)| fits_none(carrier, target.vendor(), &targets));
-    let (generic, specific): (Vec<_>, Vec<_>) =
-        unserved.partition(|(_, target)| target.is_generic());
-    targets.extend(specific.into_iter().map(|(_, target)| target));
-    match generic.into_iter().find(|(carrier, target)| fits_none(carrier, *target, &targets)) {
+    let unserved = taken.iter().flat_map(|carrier| carrier.unserved(&targets));
+    targets.extend(Vec::from_iter(unserved.filter(|target| !target.is_generic())));
+    match taken.iter().find(|carrier| carrier.unserved(&targets).any(Target::is_generic)) {
         None => Ok(targets),
-        Some((Carrier { file, .. }, _)) => {
+        Some(Carrier { file, .. }) => {
             let message =
                 format!("{file}: its device code is generic, and no input names a processor");
             let error = Diagnostic::error(Code::TargetMismatch, message).file(file);
@@ -151,14 +139,14 @@ fn job<'a>(target: Target, carriers: &[Carrier<'_, 'a>]) -> Job<'a> {
         if carrier.is_taken {
             triples.extend(images.iter().map(|image| image.triple));
             languages.extend(images.iter().filter_map(|image| image.language));
-            features
-                .extend(images.iter().map(|image| image.features).filter(|list| !list.is_empty()));
+            features.extend(images.iter().map(|image| image.features));
             let is_same_vendor = |image: &Image| image.target.vendor() == target.vendor();
             if images.is_empty() && carrier.images.iter().any(is_same_vendor) {
                 left_out.push(carrier.file.to_string());
             }
         }
     }
+    features.remove(&b""[..]);
     let triple = triples.pop_first().unwrap_or_default();
     let arch = if let Target::Host(_) = target { "generic".into() } else { target.to_string() };
     Job { target, triple, arch, languages, features, files, left_out }
@@ -167,6 +155,14 @@ fn job<'a>(target: Target, carriers: &[Carrier<'_, 'a>]) -> Job<'a> {
 impl<'a> Carrier<'_, 'a> {
     fn best_fit(&self, target: Target) -> Option<u32> {
         self.images.iter().filter_map(|image| image.target.fit(target)).max()
+    }
+
+    /// The targets of its images for the vendors of which no target in `links` can take its code.
+    fn unserved(&self, links: &BTreeSet<Target>) -> impl Iterator<Item = Target> {
+        let fitting = links.iter().filter(|&&link| self.best_fit(link).is_some());
+        let is_served =
+            move |target: &Target| fitting.clone().any(|link| link.vendor() == target.vendor());
+        self.images.iter().map(|image| image.target).filter(move |target| !is_served(target))
     }
 
     fn as_input(&self, image: &Image<'a>) -> InputFile<'a> {
@@ -189,28 +185,17 @@ impl<'a> Carrier<'_, 'a> {
         let mut defined = HashSet::default();
         let mut chosen = Vec::new();
         for equals in images.chunk_by(|a, b| fit(a) == fit(b)) {
-            let names: Vec<_> = equals.iter().map(|image| self.definitions(image)).collect();
-            let is_new = |names: &Vec<_>| !names.iter().all(|name| defined.contains(name));
-            let is_best = fit(&equals[0]) == best;
-            chosen.extend(
-                equals
-                    .iter()
-                    .zip(&names)
-                    .filter(|(_, names)| is_best || is_new(names))
-                    .map(|(image, _)| *image),
-            );
-            defined.extend(names.into_iter().flatten());
+            let names = |image| names(&self.as_input(image), Role::Definition);
+            let is_new = |image| !names(image).all(|name| defined.contains(name));
+            chosen.extend(equals.iter().filter(|&image| fit(image) == best || is_new(image)));
+            defined.extend(equals.iter().flat_map(names));
         }
         chosen
     }
 
-    fn definitions(&self, image: &Image<'a>) -> Vec<&'a [u8]> {
-        names(&self.as_input(image), Role::Definition).collect()
-    }
-
     fn has_several_sources(&self) -> bool {
         let symbols = Elf::parse(self.file.bytes).and_then(|file| file.symbols(elf::SHT_SYMTAB));
-        symbols
-            .is_ok_and(|all| all.iter().filter(|symbol| symbol.kind() == elf::STT_FILE).count() > 1)
+        symbols.unwrap_or_default().iter().filter(|symbol| symbol.kind() == elf::STT_FILE).count()
+            > 1
     }
 }

@@ -35,10 +35,9 @@ impl<'a> Container<'a> {
                     Target::Nvptx(arch) => Some((arch?, cubin)),
                     _ => None,
                 });
-                fatbin(
-                    cubins,
-                    FatbinStyle { is_compressed: compression.is_some(), ..Default::default() },
-                )?
+                let style =
+                    FatbinStyle { is_compressed: compression.is_some(), ..Default::default() };
+                fatbin(cubins, style)?
             }
             Language::Hip => {
                 let id = |job: &Job| {
@@ -115,13 +114,11 @@ pub fn fatbin<'a>(
         Ok(image)
     };
     let entries: gpuld_formats::Result<Vec<_>> = cubins.into_iter().map(entry).collect();
-    let entries = entries.map_err(cannot_pack)?;
-    if style.is_concatenated {
-        fatbin::write_concatenated(entries, method)
-    } else {
-        fatbin::write(entries)
-    }
-    .map_err(cannot_pack)
+    let write = |entries| match style.is_concatenated {
+        true => fatbin::write_concatenated(entries, method),
+        false => fatbin::write(entries),
+    };
+    entries.and_then(write).map_err(cannot_pack)
 }
 
 /// No input is to blame when a container cannot hold its images.

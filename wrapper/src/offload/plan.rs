@@ -72,16 +72,8 @@ impl<'a> Plan<'a> {
         let roots = owners.map(|file| entry_symbols(file)).collect::<Result<_>>()?;
         let pinned = pin::sections(&options.pin, PIN_ALIGN, &inputs.files, warnings)?;
         let seal = options.relocatable.then(|| survey.fingerprint()).flatten();
-        Ok(Self {
-            jobs,
-            host: survey.host.or(options.host),
-            seal,
-            inputs,
-            options,
-            survey,
-            roots,
-            pinned,
-        })
+        let host = survey.host.or(options.host);
+        Ok(Self { jobs, host, seal, inputs, options, survey, roots, pinned })
     }
 
     /// Adds what the wrapper knows to the errors of a failed job.
@@ -121,29 +113,25 @@ impl<'a> Plan<'a> {
     /// The registration object for these containers.
     pub fn object(&self, containers: Vec<Container<'a>>) -> Result<Object<'a>> {
         let mut program = Program { roots: self.roots.concat(), ..Program::default() };
-        for container in containers {
-            let tables = self.survey.tables_of(container.language);
-            let runtime =
-                if container.language == Language::Hip { Runtime::Hip } else { Runtime::Cuda };
-            match container.language {
-                Language::OpenMp => openmp::register(
+        let Self { survey, seal, .. } = self;
+        for Container { language, contents, images } in containers {
+            let runtime = if language == Language::Hip { Runtime::Hip } else { Runtime::Cuda };
+            if language == Language::OpenMp {
+                openmp::register(&mut program, contents, &images, survey.openmp_table()?, *seal);
+            } else {
+                fatbin::register(
                     &mut program,
-                    container,
-                    self.survey.openmp_table()?,
-                    self.seal,
-                ),
-                _ => {
-                    fatbin::register(&mut program, runtime, container.contents, &tables, self.seal)
-                }
+                    runtime,
+                    contents,
+                    &survey.tables_of(language),
+                    *seal,
+                );
             }
         }
         if !self.pinned.is_empty() {
             let runtimes = self.pinning_runtimes();
-            let steps = self
-                .pinned
-                .iter()
-                .map(|section| pin::pin(&mut program, section, &runtimes))
-                .collect();
+            let pin = |section| pin::pin(&mut program, section, &runtimes);
+            let steps = self.pinned.iter().map(pin).collect();
             program.constructor("pin", steps);
         }
         let host = self.host.ok_or_else(|| {
@@ -173,10 +161,8 @@ impl<'a> Plan<'a> {
                 options.push(format!("--defsym={start}=ADDR({section})").into());
                 options.push(format!("--defsym={size}=SIZEOF({section})").into());
             } else if family == Family::Mold {
-                let error = Diagnostic::error(
-                    Code::Unsupported,
-                    format!("mold cannot tell where the section '{section}' is"),
-                );
+                let message = format!("mold cannot tell where the section '{section}' is");
+                let error = Diagnostic::error(Code::Unsupported, message);
                 return Err(error.help("name the pinned section like a C identifier").into());
             }
         }

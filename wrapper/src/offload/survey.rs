@@ -18,6 +18,8 @@ use twox_hash::XxHash3_64;
 /// Keeps the few images that cannot be borrowed from the inputs.
 pub type Arena = elsa::sync::FrozenVec<Vec<u8>>;
 
+type Scanned<'a> = gpuld_formats::Result<Contents<'a>>;
+
 #[derive(Default)]
 pub struct Survey<'a> {
     pub host: Option<Host>,
@@ -40,17 +42,12 @@ impl<'a> Survey<'a> {
     pub fn of(inputs: &'a HostInputs<'a>, arena: &'a Arena, workers: &Workers) -> Result<Self> {
         let files = &inputs.files;
         let scanned = workers.map(files, |file| scan::scan(file, &|copy| arena.push_get(copy)));
-        let is_plain = |scanned: &gpuld_formats::Result<Contents>| {
-            scanned.as_ref().is_ok_and(Contents::is_empty)
-        };
+        let is_plain = |scanned: &Scanned| scanned.as_ref().is_ok_and(Contents::is_empty);
         // Most links have no device code in archives, and need not read a single host symbol.
-        let taken = match files
-            .iter()
-            .zip(&scanned)
-            .any(|(file, contents)| file.on_demand && !is_plain(contents))
-        {
-            true => inputs.taken(workers),
-            false => files.iter().map(|file| !file.on_demand).collect(),
+        let mut members = files.iter().zip(&scanned).filter(|(file, _)| file.on_demand);
+        let taken = match members.all(|(_, contents)| is_plain(contents)) {
+            true => files.iter().map(|file| !file.on_demand).collect(),
+            false => inputs.taken(workers),
         };
 
         let (mut survey, mut errors) = (Self::default(), Errors::default());
@@ -59,30 +56,24 @@ impl<'a> Survey<'a> {
             let if_not_taken =
                 if is_plain(&contents) { Expected::Irrelevant } else { Expected::LeftOut };
             survey.expected.push((file, if is_taken { Expected::Taken } else { if_not_taken }));
-            contents
-                .iter()
-                .filter(|_| is_taken)
-                .for_each(|contents| survey.add_taken(file, contents));
+            if is_taken && let Ok(contents) = &contents {
+                survey.add_taken(file, contents);
+            }
             let blame = |error| with_producer(Diagnostic::bad_input(file, error), file.bytes);
             match contents.and_then(|contents| contents.usable_images(file)) {
                 Err(error) if is_taken => errors.push(blame(error)),
                 Err(error) => survey.unreadable.push(blame(error)),
                 Ok((images, problems)) => {
                     // The members of a library are much alike, so one speaks for all.
-                    let is_new = |problem: &_| {
-                        is_taken && reported.insert((&file.path, format!("{problem}")))
-                    };
-                    survey.warnings.extend(problems.into_iter().filter(is_new).map(|problem| {
-                        let mut warning =
-                            blame(problem).note("that image is left out of the program");
-                        warning.severity = Severity::Warning;
-                        warning
-                    }));
-                    survey.carriers.extend((!images.is_empty()).then_some(Carrier {
-                        file,
-                        is_taken,
-                        images,
-                    }));
+                    for problem in problems.into_iter().filter(|_| is_taken) {
+                        if reported.insert((&file.path, problem.to_string())) {
+                            let mut warning = blame(problem).note("that image is left out");
+                            warning.severity = Severity::Warning;
+                            survey.warnings.push(warning);
+                        }
+                    }
+                    let carrier = Carrier { file, is_taken, images };
+                    survey.carriers.extend((!carrier.images.is_empty()).then_some(carrier));
                 }
             }
         }
@@ -95,11 +86,10 @@ impl<'a> Survey<'a> {
         self.bundled.extend(contents.has_bundle.then_some(file));
         self.tables.extend(&contents.tables);
         self.table_owners.extend(contents.tables.first().map(|_| file));
-        if contents.images.iter().any(|image| image.offload_kind == OffloadKind::OpenMp) {
-            contents
-                .tables
-                .iter()
-                .for_each(|&table| _ = self.openmp_tables.entry(table).or_insert(file));
+        let has_openmp =
+            contents.images.iter().any(|image| image.offload_kind == OffloadKind::OpenMp);
+        for &table in contents.tables.iter().filter(|_| has_openmp) {
+            self.openmp_tables.entry(table).or_insert(file);
         }
         if contents.has_unusable_entry {
             let message = format!("{file}: its managed variables cannot be registered");
@@ -133,15 +123,12 @@ impl<'a> Survey<'a> {
 
     /// Whether some HIP code is from clang 19 or older, whose runtime cannot read a bundle of version 3.
     pub fn is_from_llvm_19(&self) -> bool {
-        let images = self
-            .carriers
-            .iter()
-            .filter(|carrier| carrier.is_taken)
-            .flat_map(|carrier| &carrier.images);
-        let mut versions =
-            images.filter_map(|image| Bitcode::parse(image.bytes).ok()?.llvm_version());
+        let taken = self.carriers.iter().filter(|carrier| carrier.is_taken);
+        let modules =
+            taken.flat_map(|carrier| &carrier.images).flat_map(|image| Bitcode::parse(image.bytes));
+        let oldest = modules.filter_map(|module| module.llvm_version()).min();
         self.tables.contains(&Table::Separate(Language::Hip))
-            || versions.any(|version| version <= 19)
+            || oldest.is_some_and(|llvm| llvm <= 19)
     }
 
     /// Differs between any two relocatable links that can meet in one program. `None` without device code.

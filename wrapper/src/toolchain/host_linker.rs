@@ -7,27 +7,21 @@ use crate::offload::hostlink::script::HostScript;
 use crate::sys::process::{self, Scratch, Tool};
 use crate::sys::{Disk, old_output, write_file};
 use gpuld_linker::base::path::os_str;
-use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Result};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 /// The program to run, and its family, which is told by the name that its links lead to.
-fn identify(path: &Path) -> Result<(PathBuf, Family)> {
+pub fn find(path: &Path) -> Result<(PathBuf, Family)> {
     const FAMILIES: [(&str, Family); 4] =
         [("lld", Family::Lld), ("mold", Family::Mold), ("gold", Family::Gold), ("ld", Family::Bfd)];
     let found = process::find_program(path);
     // With `-fuse-ld=lld`, clang finds our shim for the host link too.
     if found.as_deref().is_some_and(process::is_gpuld) {
-        let error = Diagnostic::error(
-            Code::Tool,
-            format!("the host linker {} is gpuld itself", path.display()),
-        );
-        let real = process::real_program("ld.lld");
-        return Ok((
-            real.ok_or(error.help("name the real one with clang's --ld-path"))?,
-            Family::Lld,
-        ));
+        let message = format!("the host linker {} is gpuld itself", path.display());
+        let help = "name the real one with clang's --ld-path";
+        let error = Diagnostic::error(Code::Tool, message).help(help);
+        return Ok((process::real_program("ld.lld").ok_or(error)?, Family::Lld));
     }
     let real = found.and_then(|found| found.canonicalize().ok());
     let name = real.as_deref().unwrap_or(path).file_name().unwrap_or_default().to_string_lossy();
@@ -36,85 +30,54 @@ fn identify(path: &Path) -> Result<(PathBuf, Family)> {
     Ok((path.into(), named.map_or(Family::Unknown, |(_, family)| family)))
 }
 
-pub struct Linker {
-    path: PathBuf,
-    family: Family,
-    is_verbose: bool,
-}
-
-impl Linker {
-    pub fn find(name: Option<&Path>, is_verbose: bool) -> Result<Self> {
-        let (path, family) = name.map_or(Ok(("ld".into(), Family::Unknown)), identify)?;
-        Ok(Self { path, family, is_verbose })
-    }
-
-    fn run(&self, command: &Command, scratch: Option<&Scratch>, more: &[OsString]) -> Result<()> {
-        let objects = scratch.iter().flat_map(|scratch| {
-            command.objects.iter().map(|(name, contents)| scratch.write(name, &contents.slices()))
-        });
-        let mut tool = Tool::new("the host linker", &self.path);
-        tool.args(command.words(objects.collect::<Result<Vec<_>>>()?)).args(more);
-        if self.is_verbose {
-            tool.show();
+/// lld and mold have none, and gold does not say. A linker that we do not know may be a script around
+/// ld, or a compiler driver.
+pub fn default_folders(linker: &HostLinker) -> Vec<PathBuf> {
+    let ask = |program: &Path, question| {
+        let answer = std::process::Command::new(program).arg(question).env("LC_ALL", "C").output();
+        answer.map(|answer| answer.stdout).unwrap_or_default()
+    };
+    let of_ld = |program| HostScript::parse(&ask(program, "--verbose")).library_paths;
+    match linker.family {
+        Family::Bfd => of_ld(&linker.path),
+        Family::Lld | Family::Mold => Vec::new(),
+        Family::Gold | Family::Unknown => {
+            let answer = ask("cc".as_ref(), "-print-search-dirs");
+            let mut lines = answer.split(|&byte| byte == b'\n');
+            let list = lines.find_map(|line| line.strip_prefix(b"libraries: =")).unwrap_or(b"");
+            std::env::split_paths(os_str(list)).chain(of_ld("ld".as_ref())).collect()
         }
-        tool.run()
     }
 }
 
-impl HostLinker for Linker {
-    fn path(&self) -> &Path {
-        &self.path
-    }
+pub fn link_image(linker: &HostLinker, command: &Command) -> Result<Vec<u8>> {
+    let scratch = Scratch::new()?;
+    let output = scratch.path("image");
+    run(linker, command, &["-o".into(), output.clone().into()])?;
+    let unread = |error| Diagnostic::io("read", "the host linker's output".as_ref(), error).into();
+    std::fs::read(&output).map_err(unread)
+}
 
-    fn family(&self) -> Family {
-        self.family
-    }
+pub fn link_program(linker: &HostLinker, command: &Command, finish: Finish) -> Result<()> {
+    let output = &command.line.output;
+    old_output::protect(output, command.inputs, || {
+        run(linker, command, &[])?;
+        // A disk of its own, since the output is no dependency.
+        let disk = Disk::default();
+        let replacement = if output.is_file() { finish(disk.open(output)?)? } else { None };
+        replacement.map_or(Ok(()), |parts| write_file(output, &parts.slices()))
+    })
+}
 
-    /// lld and mold have none, and gold does not say. A linker that we do not know may be a script
-    /// around ld, or a compiler driver.
-    fn default_folders(&self) -> Vec<PathBuf> {
-        let ask = |program: &Path, question| {
-            let answer =
-                std::process::Command::new(program).arg(question).env("LC_ALL", "C").output();
-            answer.map(|answer| answer.stdout).unwrap_or_default()
-        };
-        let of_ld = |program| HostScript::parse(&ask(program, "--verbose")).library_paths;
-        match self.family {
-            Family::Bfd => of_ld(&self.path),
-            Family::Lld | Family::Mold => Vec::new(),
-            Family::Gold | Family::Unknown => {
-                let answer = ask("cc".as_ref(), "-print-search-dirs");
-                let mut lines = answer.split(|&byte| byte == b'\n');
-                let list =
-                    lines.find_map(|line| line.strip_prefix(b"libraries: =")).unwrap_or_default();
-                std::env::split_paths(os_str(list)).chain(of_ld("ld".as_ref())).collect()
-            }
-        }
+fn run(linker: &HostLinker, command: &Command, more: &[OsString]) -> Result<()> {
+    let scratch = (!command.objects.is_empty()).then(Scratch::new).transpose()?;
+    let paths = scratch.iter().flat_map(|scratch| {
+        command.objects.iter().map(|(name, contents)| scratch.write(name, &contents.slices()))
+    });
+    let mut tool = Tool::new("the host linker", &linker.path);
+    tool.args(command.words(paths.collect::<Result<Vec<_>>>()?)).args(more);
+    if linker.is_verbose {
+        tool.show();
     }
-
-    fn link_image(&self, command: &Command) -> Result<Vec<u8>> {
-        let scratch = Scratch::new()?;
-        let output = scratch.path("image");
-        self.run(command, Some(&scratch), &["-o".into(), output.clone().into()])?;
-        let unread =
-            |error| Diagnostic::io("read", "the host linker's output".as_ref(), error).into();
-        std::fs::read(&output).map_err(unread)
-    }
-
-    fn link_program(
-        &self,
-        command: &Command,
-        output: &Path,
-        inputs: &[InputFile],
-        finish: Finish,
-    ) -> Result<()> {
-        let scratch = (!command.objects.is_empty()).then(Scratch::new).transpose()?;
-        old_output::protect(output, inputs, || {
-            self.run(command, scratch.as_ref(), &[])?;
-            // A disk of its own, since the output is no dependency.
-            let disk = Disk::default();
-            let replacement = if output.is_file() { finish(disk.open(output)?)? } else { None };
-            replacement.map_or(Ok(()), |parts| write_file(output, &parts.slices()))
-        })
-    }
+    tool.run()
 }

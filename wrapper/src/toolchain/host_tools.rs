@@ -1,9 +1,9 @@
 //! What `wrap` and `dlink` get of this machine.
 
-use super::host_linker::Linker;
-use super::{Installed, spirv};
-use crate::driver::host_tools::{HostLinker, HostTools, Image};
+use super::{Installed, host_linker, spirv};
+use crate::driver::host_tools::{Finish, HostLinker, HostTools, Image};
 use crate::flags::link::CodegenOptions;
+use crate::offload::hostlink::{command::Command, members::Family};
 use crate::sys::process::{self, Tool};
 use crate::sys::{Pages, jobs};
 use gpuld_linker::Result;
@@ -13,11 +13,22 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 impl HostTools for Installed {
-    fn host_linker(&self, name: Option<&Path>, is_verbose: bool) -> Result<Box<dyn HostLinker>> {
-        Ok(Box::new(Linker::find(name, is_verbose)?))
+    fn find_linker(&self, name: &Path) -> Result<(PathBuf, Family)> {
+        host_linker::find(name)
+    }
+
+    fn default_folders(&self, linker: &HostLinker) -> Vec<PathBuf> {
+        host_linker::default_folders(linker)
+    }
+
+    fn link_image(&self, linker: &HostLinker, command: &Command) -> Result<Vec<u8>> {
+        host_linker::link_image(linker, command)
+    }
+
+    fn link_program(&self, linker: &HostLinker, command: &Command, finish: Finish) -> Result<()> {
+        host_linker::link_program(linker, command, finish)
     }
 
     fn calling_clang(&self) -> Option<PathBuf> {
@@ -25,17 +36,18 @@ impl HostTools for Installed {
     }
 
     fn resource_folder(&self, options: &CodegenOptions) -> Option<PathBuf> {
-        let answer = Command::new(clang(options)).arg("-print-resource-dir").output().ok()?;
+        let mut clang = std::process::Command::new(clang(options));
+        let answer = clang.arg("-print-resource-dir").output().ok()?;
         answer.status.success().then(|| os_str(answer.stdout.trim_ascii_end()).into())
     }
 
     fn link_spirv(
         &self,
-        modules: &[&[u8]],
+        code: &[&[u8]],
         words: &[OsString],
-        options: &CodegenOptions,
+        how: &CodegenOptions,
     ) -> Result<Vec<u8>> {
-        spirv::link(&clang(options), modules, words, options.verbose)
+        spirv::link(&clang(how), code, words, how.verbose)
     }
 
     fn tell(&self, text: &str) {

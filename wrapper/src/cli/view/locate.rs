@@ -50,9 +50,13 @@ pub fn run(invocation: Invocation) -> Result<()> {
     match (&args.maps, folder) {
         (Some(maps), _) => in_process(maps, Path::new("/"), &args.words, &mut printer, &disk)?,
         // The process may be in a container, with other files under the same paths.
-        (_, Some(it)) => {
-            in_process(&it.join("maps"), &it.join("root"), &args.words, &mut printer, &disk)?
-        }
+        (_, Some(process)) => in_process(
+            &process.join("maps"),
+            &process.join("root"),
+            &args.words,
+            &mut printer,
+            &disk,
+        )?,
         _ => {
             let program = Program::open(Path::new(&args.words[0]), &args.choice.get(), &disk)?;
             printer.answer_all(&args.words[1..], |query| program.answer(query, &args.base))?;

@@ -1,101 +1,75 @@
 //! The device links of `wrap`, one for each job of the plan.
 
-use super::request::Request;
-use crate::driver::host_tools::HostLinker;
+use super::request::{Request, Run};
 use crate::driver::link::host_objects;
 use crate::driver::targets::{Environment, Linked, Schedule, words_for};
 use crate::flags::clang::{self, ForLinker};
 use crate::flags::link;
-use crate::offload::hostlink::command::Command;
-use crate::offload::{Host, Job, Plan, Target, is_spirv, uses_of_other_links};
+use crate::offload::{Job, Target, is_spirv, uses_of_other_links};
 use gpuld_formats::FileKind;
 use gpuld_linker::amdgpu::Kind;
 use gpuld_linker::base::path::{joined, os_str};
 use gpuld_linker::input::Vendor;
-use gpuld_linker::{Code, Diagnostic, Input, Result, Source};
+use gpuld_linker::{Code, Diagnostic, Result, Source};
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-pub struct DeviceLinks<'a> {
-    pub request: &'a Request<'a>,
-    pub environment: Environment<'a>,
-    pub linker: &'a dyn HostLinker,
-    pub plan: &'a Plan<'a>,
-}
+type Threads = Option<NonZeroUsize>;
 
-impl DeviceLinks<'_> {
+impl Run<'_> {
     /// The image of each job, or none in a dry run.
-    pub fn run(
+    pub fn link_devices(
         &self,
-        threads: Option<NonZeroUsize>,
+        threads: Threads,
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<Vec<Linked>> {
         let (jobs, options) = (&self.plan.jobs, &self.request.options);
-        let (links, words): (Vec<_>, Vec<_>) =
-            jobs.iter().map(|job| self.prepare(job)).collect::<Result<_>>()?;
+        let mut links = Vec::from_iter(jobs.iter().map(|job| (job.target, self.for_target(job))));
+        let words = jobs.iter().zip(&mut links).map(|(job, (_, link))| self.configure(job, link));
+        let words: Vec<_> = words.collect::<Result<_>>()?;
         if options.dry_run {
             return Ok(Vec::new());
         }
         // Any code generation takes long enough to be worth a thread.
         let sizes = (jobs.iter().flat_map(|job| &job.files))
             .map(|file| if file.kind == FileKind::Bitcode { usize::MAX } else { file.bytes.len() });
-        let schedule = Schedule {
-            at_once: options.jobs(),
-            threads,
-            bytes: sizes.fold(0, usize::saturating_add),
-        };
-        schedule.link_all(links, warnings, |index, link| {
+        let (at_once, bytes) = (options.jobs(), sizes.fold(0, usize::saturating_add));
+        Schedule { at_once, threads, bytes }.link_all(links, warnings, |index, link| {
             let linked = self.link(&jobs[index], link, &words[index]);
             linked.map_err(|errors| self.plan.explain(&jobs[index], errors))
         })
     }
 
-    /// A job's link, and the user's words for it if another program does that link.
-    fn prepare(&self, job: &Job) -> Result<((Target, link::Request), Vec<OsString>)> {
-        let (options, target) = (&self.request.options, job.target);
-        let mut link = self.for_target(job);
-        let compiler_words = words_for(target, &options.device_compiler);
-        if target == Target::Spirv {
+    /// Applies the user's options. Returns those for the other program, if one does this job's link.
+    fn configure(&self, job: &Job, link: &mut link::Request) -> Result<Vec<OsString>> {
+        let (options, Environment { files, toolchain, .. }) =
+            (&self.request.options, self.environment);
+        let for_compiler = words_for(job.target, &options.device_compiler);
+        let for_linker = words_for(job.target, &options.device_linker);
+        if job.target == Target::Spirv {
             // Clang does this link, so it gets its options as they are.
-            let for_linker = words_for(target, &options.device_linker)
-                .flat_map(|word| ["-Xlinker".into(), word]);
-            return Ok(((target, link), compiler_words.chain(for_linker).collect()));
+            return Ok(for_compiler
+                .chain(for_linker.flat_map(|word| ["-Xlinker".into(), word]))
+                .collect());
         }
-        let ForLinker { mut words, resource_folder, is_profiled } =
-            clang::apply(options, compiler_words, &mut link)?;
-        words.extend(words_for(target, &options.device_linker));
-        let words = clang::take_llvm_options(words, &mut link.codegen);
-        if let Target::Host(_) = target {
+        let mut clang = clang::apply(options, for_compiler, link)?;
+        let words =
+            clang::take_llvm_options(clang.words.drain(..).chain(for_linker), &mut link.codegen);
+        if let Target::Host(_) = job.target {
+            let names = job.files.iter().map(ToString::to_string);
             if options.dry_run {
-                let names = job.files.iter().map(ToString::to_string);
-                self.environment
-                    .toolchain
-                    .show(self.linker.path(), &self.image_command(&words).words(names));
+                toolchain
+                    .show(&self.linker.path, &self.command().for_image(&words, files).words(names));
             }
-            return Ok(((target, link), words));
+            return Ok(words);
         }
         if options.dry_run || options.wrapper_verbose {
-            self.environment.show(&link, &Vec::from_iter(job.inputs()), &words);
+            self.environment.show(link, &Vec::from_iter(job.inputs()), &words);
         }
-        link.apply(words, self.environment.files)?;
-        let is_runtime = |input: &Input| matches!(&input.source, Source::Library(name) if name.to_string_lossy().contains("clang_rt."));
-        if is_profiled || link.inputs.iter().any(is_runtime) {
-            let resources = resource_folder
-                .or_else(|| self.environment.toolchain.resource_folder(&link.codegen));
-            let folders = Vec::from_iter(
-                resources.iter().flat_map(|resources| for_triple(&resources.join("lib"), job)),
-            );
-            let mut profilers = folders.iter().map(|folder| folder.join("libclang_rt.profile.a"));
-            let profiler =
-                profilers.find(|path| is_profiled && self.environment.files.exists(path));
-            link.inputs.extend(profiler.map(|path| Source::Path(path).into()));
-            link.options.library_paths.extend(folders);
-        }
-        if link.inputs.iter().any(|input| matches!(input.source, Source::Library(_))) {
-            link.options.library_paths.extend(self.library_paths(job));
-        }
-        Ok(((target, link), Vec::new()))
+        link.apply(words, files)?;
+        self.add_libraries(job, link, clang);
+        Ok(Vec::new())
     }
 
     /// What the link is before the user has said anything about it.
@@ -120,37 +94,47 @@ impl DeviceLinks<'_> {
         }
         (codegen.llvm, codegen.toolkit) = (options.llvm.clone(), options.cuda_path.clone());
         (codegen.save_temps, codegen.verbose) = (options.save_temps, options.wrapper_verbose);
-        *output = line.output.file_name().map(|_| self.request.saved_name(&image_name(job)));
+        *output = line.output.file_name().map(|_| self.saved_name(&image_name(job)));
         link
     }
 
     /// Device libraries such as `libompdevice.a` lie in a folder named after the triple.
-    fn library_paths(&self, job: &Job) -> Vec<PathBuf> {
-        let clang = self.environment.toolchain.calling_clang();
-        let beside_clang = clang.and_then(|clang| Some(clang.parent()?.parent()?.join("lib")));
-        let host = &self.request.line.library_paths;
-        let by_triple = host.iter().chain(&beside_clang).flat_map(|folder| for_triple(folder, job));
-        by_triple.chain(host.iter().cloned()).collect()
+    fn add_libraries(&self, job: &Job, link: &mut link::Request, clang: ForLinker) {
+        let Environment { files, toolchain, .. } = self.environment;
+        let libraries =
+            Vec::from_iter(link.inputs.iter().filter_map(|input| match &input.source {
+                Source::Library(name) => Some(name.to_string_lossy().into_owned()),
+                _ => None,
+            }));
+        if clang.is_profiled || libraries.iter().any(|name| name.contains("clang_rt.")) {
+            let root = clang.resource_folder.or_else(|| toolchain.resource_folder(&link.codegen));
+            let folders = root.map_or(Vec::new(), |root| for_triple(&root.join("lib"), job));
+            let mut paths = folders.iter().map(|folder| folder.join("libclang_rt.profile.a"));
+            let profiler = paths.find(|path| clang.is_profiled && files.exists(path));
+            link.inputs.extend(profiler.map(|path| Source::Path(path).into()));
+            link.options.library_paths.extend(folders);
+        }
+        if !libraries.is_empty() {
+            let (host, clang) = (&self.request.line.library_paths, toolchain.calling_clang());
+            let of_clang = clang.and_then(|clang| Some(clang.parent()?.parent()?.join("lib")));
+            let by_triple = host.iter().chain(&of_clang).flat_map(|folder| for_triple(folder, job));
+            link.options.library_paths.extend(by_triple.chain(host.iter().cloned()));
+        }
     }
 
     fn link(&self, job: &Job, link: &link::Request, words: &[OsString]) -> Result<Linked> {
-        let save =
-            |ending: String, bytes| self.request.save(&ending, &[bytes], self.environment.deliver);
-        for (index, file) in
-            job.files.iter().enumerate().filter(|_| self.request.options.save_temps)
-        {
+        for (index, file) in job.files.iter().filter(|_| link.codegen.save_temps).enumerate() {
             let extension = if file.kind == FileKind::Bitcode { "bc" } else { "o" };
-            save(format!("{}.input{index}.{extension}", image_name(job)), file.bytes)?;
+            self.save(&format!("{}.input{index}.{extension}", image_name(job)), &[file.bytes])?;
         }
+        let inputs = job.inputs().chain(link.inputs.clone());
         let linked = match job.target {
             Target::Spirv => self.link_spirv(job, link, words)?,
-            Target::Host(host) => self.link_for_host(job, host, link, words)?,
-            _ => self
-                .environment
-                .link(link, &Vec::from_iter(job.inputs().chain(link.inputs.clone())))?,
+            Target::Host(_) => self.link_for_host(job, link, words)?,
+            _ => self.environment.link(link, &Vec::from_iter(inputs))?,
         };
         job.check(linked.bytes())?;
-        save(image_name(job), linked.bytes())?;
+        self.save(&image_name(job), &[linked.bytes()])?;
         Ok(linked)
     }
 
@@ -162,41 +146,26 @@ impl DeviceLinks<'_> {
         }))
     }
 
-    fn image_command<'c>(&self, words: &[OsString]) -> Command<'c> {
-        Command::for_image(
-            &self.request.line,
-            &self.plan.inputs.files,
-            words,
-            self.environment.files,
-        )
-    }
-
     /// GNU ld has no way to take single objects on demand, so they are chosen here.
-    fn link_for_host(
-        &self,
-        job: &Job,
-        host: Host,
-        link: &link::Request,
-        words: &[OsString],
-    ) -> Result<Linked> {
-        if let Some(own) = self.plan.host.filter(|&own| own != host) {
-            let message = format!(
-                "cannot link device code for {host}: the inputs are for another host, {own}"
-            );
+    fn link_for_host(&self, job: &Job, link: &link::Request, words: &[OsString]) -> Result<Linked> {
+        let (target, Environment { files, toolchain, .. }) = (job.target, self.environment);
+        if self.plan.host.is_some_and(|host| Target::Host(host) != target) {
+            let message =
+                format!("cannot link device code for {target}: the link is for another host");
             return Err(Diagnostic::error(Code::Unsupported, message).into());
         }
         let arena = Default::default();
-        let objects = host_objects(link, job.files.clone(), self.environment.toolchain, &arena)?;
+        let objects = host_objects(link, job.files.clone(), toolchain, &arena)?;
         // The link sees the host's libraries, and would quietly take a device symbol's host copy from them.
         uses_of_other_links(&objects, &self.plan.inputs.files).check()?;
-        let mut command = self.image_command(words);
+        let mut command = self.command().for_image(words, files);
         for (index, file) in objects.iter().enumerate() {
             // The host linker's messages name the copy, so it keeps the name of its origin.
             let origin = file.member.map_or(&*file.path, |member| Path::new(os_str(member)));
             let name = origin.file_name().filter(|name| name.len() < 100).unwrap_or_default();
             command.objects.push((joined(format!("device{index}-"), name), file.bytes.into()));
         }
-        self.linker.link_image(&command).map(Linked::from)
+        toolchain.link_image(&self.linker, &command).map(Linked::from)
     }
 }
 

@@ -1,9 +1,11 @@
 //! What `wrap` is asked to do.
 
-use crate::driver::targets::Deliver;
+use crate::driver::host_tools::HostLinker;
+use crate::driver::targets::Environment;
 use crate::flags::{link, wrap::Options};
+use crate::offload::hostlink::command::Command;
 use crate::offload::hostlink::line::HostLine;
-use crate::offload::{self, Compression, Host, Target};
+use crate::offload::{self, Compression, Host, Plan, Target};
 use gpuld_linker::base::path::joined;
 use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Result};
@@ -44,13 +46,10 @@ impl Request<'_> {
 
     pub(super) fn settings(&self) -> offload::Options {
         let Self { options, line, compression, .. } = self;
+        let requested = options.should_extract.iter().filter_map(|arch| Target::from_arch(arch));
         offload::Options {
             host: options.host_triple.as_deref().and_then(Host::from_triple),
-            requested: options
-                .should_extract
-                .iter()
-                .filter_map(|arch| Target::from_arch(arch))
-                .collect(),
+            requested: requested.collect(),
             relocatable: line.relocatable,
             collects_garbage: line.gc_sections || options.emit_object,
             skips_device_links: !options.override_image.is_empty(),
@@ -58,15 +57,32 @@ impl Request<'_> {
             compression: *compression,
         }
     }
+}
+
+/// One run, from the time when its inputs are known.
+pub(super) struct Run<'a> {
+    pub request: &'a Request<'a>,
+    pub environment: Environment<'a>,
+    pub linker: HostLinker,
+    pub plan: &'a Plan<'a>,
+}
+
+impl<'a> Run<'a> {
+    /// The user's host link.
+    pub fn command(&self) -> Command<'a> {
+        Command::for_program(&self.request.line, &self.plan.inputs.files)
+    }
 
     /// The output's name without its folder, a dot, and `ending`.
-    pub(super) fn saved_name(&self, ending: &str) -> PathBuf {
-        joined(self.line.output.file_name().unwrap_or_default(), format!(".{ending}")).into()
+    pub fn saved_name(&self, ending: &str) -> PathBuf {
+        joined(self.request.line.output.file_name().unwrap_or_default(), format!(".{ending}"))
+            .into()
     }
 
     /// Delivers an intermediate result under `--save-temps`.
-    pub(super) fn save(&self, ending: &str, parts: &[&[u8]], deliver: Deliver) -> Result<()> {
-        if self.options.save_temps { deliver(&self.saved_name(ending), parts) } else { Ok(()) }
+    pub fn save(&self, ending: &str, parts: &[&[u8]]) -> Result<()> {
+        let path = self.request.options.save_temps.then(|| self.saved_name(ending));
+        path.map_or(Ok(()), |path| (self.environment.deliver)(&path, parts))
     }
 }
 

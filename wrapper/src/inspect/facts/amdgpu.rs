@@ -60,11 +60,8 @@ fn describe_segments<'a>(file: &Elf, segments: &[ProgramHeader]) -> Result<Vec<S
         }
         if segment.p_type != elf::PT_LOAD {
             summary += unless_mapped(segments, p_offset, p_vaddr, p_filesz);
-            subjects.push(Subject::new(
-                Rank::Segment(usize::MAX),
-                format!("segment {kind}"),
-                summary,
-            ));
+            let title = format!("segment {kind}");
+            subjects.push(Subject::new(Rank::Segment(usize::MAX), title, summary));
             continue;
         }
         // The order of these counts: the loader sizes the image by the first and the last.
@@ -141,12 +138,9 @@ fn add_entries(subject: &mut Subject, file: &Elf, section: Section, names: &Name
             if section.info() != 0 {
                 subject.summary += &format!(" for={}", names.section(section.info())?);
             }
-            tables::add_relocations(subject, section, names, |kind| {
-                match file.header().e_machine {
-                    elf::EM_AMDGPU => reloc::name(kind),
-                    _ => format!("type {kind}"),
-                }
-            })?;
+            let is_amdgpu = file.header().e_machine == elf::EM_AMDGPU;
+            let name = |kind| if is_amdgpu { reloc::name(kind) } else { format!("type {kind}") };
+            tables::add_relocations(subject, section, names, name)?;
         }
         elf::SHT_DYNAMIC => add_tags(subject, section, file.try_section(section.link())?.data()),
         elf::SHT_HASH | elf::SHT_GNU_HASH => hash_tables::add(subject, section, linked),

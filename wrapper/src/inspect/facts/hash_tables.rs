@@ -16,11 +16,8 @@ pub fn add(subject: &mut Subject, section: Section, symbols: Symbols) {
         // Readers take the number of dynamic symbols from here.
         subject.summary += &format!(" symbols={count}");
     }
-    for symbol in symbols
-        .table
-        .iter()
-        .filter(|symbol| !symbol.is_local() && symbol.place() != Place::Undefined)
-    {
+    let globals = symbols.table.iter().filter(|symbol| !symbol.is_local());
+    for symbol in globals.filter(|symbol| symbol.place() != Place::Undefined) {
         let wanted = match is_sysv {
             true => table.first().and_then(|&count| elf::hash(symbol.name()).checked_rem(count)),
             false => gnu_bucket_if_admitted(&table, symbol),
@@ -76,14 +73,9 @@ impl<'a> Gnu<'a> {
         let (&[buckets, first, filter_size, shift], rest) = table.split_first_chunk()?;
         let (filter, rest) = rest.split_at_checked(2 * filter_size as usize)?;
         let (heads, hashes) = rest.split_at_checked(buckets as usize)?;
-        let filter = filter.as_chunks().0;
-        (first <= Self::MAX_FIRST).then_some(Self {
-            first: first as usize,
-            shift,
-            filter,
-            heads,
-            hashes,
-        })
+        let table =
+            Self { first: first as usize, shift, filter: filter.as_chunks().0, heads, hashes };
+        (first <= Self::MAX_FIRST).then_some(table)
     }
 }
 

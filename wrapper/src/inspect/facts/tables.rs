@@ -93,9 +93,8 @@ pub fn add_relocations(
     for relocation in Relocations::unchecked(section)?.iter() {
         let addend = match relocation.addend.unwrap_or(0) {
             0 => String::new(),
-            addend => {
-                format!(" {} {:#x}", if addend < 0 { '-' } else { '+' }, addend.unsigned_abs())
-            }
+            addend @ ..0 => format!(" - {:#x}", addend.unsigned_abs()),
+            addend => format!(" + {addend:#x}"),
         };
         let (offset, kind) = (relocation.offset, kind_name(relocation.kind));
         let symbol = symbols.mention(relocation.symbol)?;

@@ -92,9 +92,8 @@ impl<'a> Image<'a> {
 
     /// Such as `image 2: cubin sm_80 in a.o: __nv_relfatbin`.
     pub fn describe(&self) -> String {
-        let text = format!("image {}: {} {}", self.index, self.format.name(), self.target)
-            .trim_end()
-            .to_owned();
+        let Self { index, format, target, .. } = self;
+        let text = format!("image {index}: {} {target}", format.name()).trim_end().to_owned();
         if self.path.is_empty() { text } else { format!("{text} in {}", self.path.join(": ")) }
     }
 
@@ -115,18 +114,13 @@ impl<'a> Image<'a> {
 
     /// An error in the image's contents.
     pub fn blame(&self, error: Error) -> Errors {
-        let label = (!self.label.is_empty()).then_some(&self.label);
-        blame(self.file, self.path.iter().chain(label), self.object, error)
+        let label = Some(self.label.clone()).filter(|label| !label.is_empty());
+        blame(self.file, &[&self.path, label.as_slice()].concat(), self.object, error)
     }
 }
 
-fn blame<'a>(
-    file: &Path,
-    path: impl Iterator<Item = &'a String>,
-    object: &[u8],
-    error: Error,
-) -> Errors {
-    let name = path.fold(file.display().to_string(), |name, step| format!("{name}({step})"));
+fn blame(file: &Path, path: &[String], object: &[u8], error: Error) -> Errors {
+    let name = path.iter().fold(file.display().to_string(), |name, step| format!("{name}({step})"));
     with_producer(Diagnostic::bad_input(name, error), object).into()
 }
 
@@ -174,15 +168,11 @@ impl Choice {
         let (chosen, others): (Vec<_>, Vec<_>) =
             images.into_iter().partition(|image| self.admits(image));
         if chosen.is_empty() && self.is_made() {
-            let error = Diagnostic::error(
-                Code::TargetMismatch,
-                format!("{} has no such image", file.display()),
-            );
+            let message = format!("{} has no such image", file.display());
             let listed = others.iter().take(MAX_LISTED).map(Image::describe);
-            return Err(listed
-                .fold(error, Diagnostic::note)
-                .help("gpuld inspect lists the images")
-                .into());
+            let error =
+                listed.fold(Diagnostic::error(Code::TargetMismatch, message), Diagnostic::note);
+            return Err(error.help("gpuld inspect lists the images").into());
         }
         Ok(chosen)
     }

@@ -10,7 +10,7 @@ use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::Elf;
 use gpuld_formats::embedded::{self, Node, Part};
 use gpuld_formats::ptx;
-use gpuld_formats::{FileKind, bundle, fatbin};
+use gpuld_formats::{FileKind, bundle::EntryId, fatbin};
 use gpuld_linker::Result;
 use gpuld_linker::base::path::os_str;
 use std::ops::Range;
@@ -48,7 +48,7 @@ impl<'a> Context<'a> {
             }
             Part::File | Part::Container | Part::ThinMember(_) => return,
             Part::Candidate => ("embedded".into(), String::new()),
-            Part::BundleEntry(id) => (id.to_string(), bundle::EntryId::parse(id).target_id.into()),
+            Part::BundleEntry(id) => (id.to_string(), EntryId::parse(id).target_id.into()),
             Part::FatbinEntry(entry) => (format!("fatbin {}", entry.arch), entry.arch.to_string()),
             Part::OffloadEntry(entry) => {
                 let (triple, arch) = (entry.triple(), entry.arch());
@@ -74,27 +74,23 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     fn visit(&mut self, mut node: Node<'a>, mut context: Context<'a>) -> Result<()> {
-        match node.part {
-            Part::BundleEntry(id)
-                if bundle::EntryId::parse(id).is_host() || node.bytes.is_empty() =>
-            {
-                return Ok(());
-            }
-            Part::ThinMember(name) => {
-                let contents = self.disk.open(&self.file.with_file_name(os_str(name)))?;
-                node = node.with_contents(Part::Member(name), contents);
-            }
-            _ => {}
+        if let Part::ThinMember(name) = node.part {
+            let contents = self.disk.open(&self.file.with_file_name(os_str(name)))?;
+            node = node.with_contents(Part::Member(name), contents);
+        }
+        if matches!(node.part, Part::BundleEntry(id) if EntryId::parse(id).is_host() || node.bytes.is_empty())
+        {
+            return Ok(());
         }
         context.enter(&node);
         let (file, disk) = (self.file, self.disk);
-        let blame = |error| blame(file, context.path.iter(), context.object, error);
+        let blame = |error| blame(file, &context.path, context.object, error);
         self.parts += 1;
         if self.parts > embedded::MAX_NODES {
             return Err(blame(embedded::too_large()));
         }
-        if let Some((format, target)) = identify(&node, !context.label.is_empty()).map_err(blame)? {
-            self.add(&node, format, target, context);
+        if let Some(identity) = identify(&node, !context.label.is_empty()).map_err(blame)? {
+            self.add(&node, identity, context);
             return Ok(());
         }
         for child in node.children(&|decoded| disk.keep(decoded)).map_err(blame)? {
@@ -109,13 +105,7 @@ impl<'a> Search<'a> {
     }
 
     /// The target that an image states itself counts for more than its container's.
-    fn add(
-        &mut self,
-        node: &Node<'a>,
-        format: Format,
-        target: Option<String>,
-        context: Context<'a>,
-    ) {
+    fn add(&mut self, node: &Node<'a>, (format, target): Identity, context: Context<'a>) {
         let (payload, is_compressed) = match node.part {
             // What we cannot decode is still listed, compared and extracted, as it is stored.
             Part::FatbinEntry(entry) if entry.flags & fatbin::flags::OPAQUE == 0 => {
@@ -138,12 +128,12 @@ impl<'a> Search<'a> {
     }
 }
 
-/// If the node is an image: its format, and the target that it states.
-fn identify(
-    node: &Node,
-    is_entry: bool,
-) -> gpuld_formats::Result<Option<(Format, Option<String>)>> {
-    let bytes = node.bytes;
+/// An image's format, and the target that it states.
+type Identity = (Format, Option<String>);
+
+/// `None` if the node is no image.
+fn identify(node: &Node, is_entry: bool) -> gpuld_formats::Result<Option<Identity>> {
+    let (bytes, text) = (node.bytes, |name: &[u8]| Escaped::text(name).to_string());
     Ok(Some(match (&node.part, FileKind::of(bytes)) {
         (Part::Section(..), _) => return Ok(None),
         (Part::FatbinEntry(entry), _) => match entry.kind {
@@ -165,14 +155,13 @@ fn identify(
         (_, FileKind::Bitcode) if is_entry => (Format::Bitcode, None),
         (_, FileKind::Bitcode) => match Bitcode::parse(bytes)?.triple {
             triple if ["amdg", "nvptx", "spir"].iter().any(|gpu| triple.starts_with(gpu)) => {
-                (Format::Bitcode, Some(Escaped::text(triple).to_string()))
+                (Format::Bitcode, Some(text(triple.as_bytes())))
             }
             _ => return Ok(None),
         },
-        (_, FileKind::Other) if ptx::is_ptx(bytes) => (
-            Format::Ptx,
-            ptx::Header::read(bytes).map(|header| Escaped::text(header.target).to_string()),
-        ),
+        (_, FileKind::Other) if ptx::is_ptx(bytes) => {
+            (Format::Ptx, ptx::Header::read(bytes).map(|ptx| text(ptx.target)))
+        }
         (_, FileKind::Other | FileKind::Coff | FileKind::MachO) if is_entry => {
             (Format::Unknown, None)
         }

@@ -72,11 +72,8 @@ impl<'a> Program<'a> {
         let section = host.file.section(spot.0);
         let offset = section.has_bytes().then(|| section.file_offset() + spot.1);
         let embedded = offset.map(|offset| self.in_image(offset)).transpose()?.flatten();
-        Ok(Answer {
-            place: host.describe(spot),
-            embedded: embedded.map(Box::new),
-            ..Answer::default()
-        })
+        let (place, embedded) = (host.describe(spot), embedded.map(Box::new));
+        Ok(Answer { place, embedded, ..Answer::default() })
     }
 
     /// What a byte of the file is to the image that it belongs to, if it belongs to one.

@@ -62,21 +62,16 @@ impl<'a> Symbolizer<'a> {
     }
 
     pub fn at_address(&self, address: u64) -> Option<Spot> {
-        let before =
-            &self.loaded[..self.loaded.partition_point(|section| section.address() <= address)];
-        before
-            .last()
-            .and_then(|section| self.within((section.index(), address - section.address())))
+        let after = self.loaded.partition_point(|section| section.address() <= address);
+        let section = self.loaded[..after].last()?;
+        self.within((section.index(), address - section.address()))
     }
 
     pub fn at_file_offset(&self, offset: u64) -> Option<Spot> {
-        let holds = |section: &Section| {
-            offset.wrapping_sub(section.file_offset()) < section.data().len() as u64
-        };
-        self.file
-            .sections()
-            .find(holds)
-            .map(|section| (section.index(), offset - section.file_offset()))
+        self.file.sections().find_map(|section| {
+            let inside = offset.checked_sub(section.file_offset())?;
+            (inside < section.data().len() as u64).then_some((section.index(), inside))
+        })
     }
 
     /// The spot `distance` bytes on. Where there are addresses, that may be in another section.
@@ -99,9 +94,8 @@ impl<'a> Symbolizer<'a> {
     fn index_names(&self) -> HashMap<String, Vec<Spot>> {
         let mut index = HashMap::<_, Vec<_>>::default();
         let sections = self.loaded.iter().map(|section| (section.name(), (section.index(), 0)));
-        for (name, spot) in
-            self.extents.iter().map(|extent| (extent.symbol.name(), extent.start)).chain(sections)
-        {
+        let symbols = self.extents.iter().map(|extent| (extent.symbol.name(), extent.start));
+        for (name, spot) in symbols.chain(sections) {
             let full = demangle(name);
             let short = without_parameters(&full).to_owned();
             for name in [String::from_utf8_lossy(name).into_owned(), full, short] {
@@ -132,11 +126,8 @@ impl<'a> Symbolizer<'a> {
     /// The smallest symbol that covers the spot, or else a label with nothing after it.
     fn extent_at(&self, spot: Spot) -> Option<&Extent<'a>> {
         let before = &self.extents[..self.extents.partition_point(|extent| extent.start <= spot)];
-        let covering = before
-            .iter()
-            .rev()
-            .take_while(|extent| extent.reach > spot)
-            .find(|extent| extent.end > spot);
+        let mut reaching = before.iter().rev().take_while(|extent| extent.reach > spot);
+        let covering = reaching.find(|extent| extent.end > spot);
         covering.or(before.last().filter(|last| last.start.0 == spot.0 && last.reach == last.start))
     }
 
@@ -155,10 +146,9 @@ impl<'a> Symbolizer<'a> {
             return Vec::from_iter(definition.map(|position| frame(symbol, Some(position))));
         }
         let found = source.frames(section, offset);
-        let mut frames: Vec<_> = found
-            .iter()
-            .map(|call| frame(call.function.as_deref(), call.position.as_ref()))
-            .collect();
+        let frames =
+            found.iter().map(|call| frame(call.function.as_deref(), call.position.as_ref()));
+        let mut frames = Vec::from_iter(frames);
         // The symbol is the surer name: line tables have none, and folded functions several.
         if let (Some(outermost), Some(symbol)) = (frames.last_mut(), symbol) {
             outermost.function = Some(demangle(symbol));

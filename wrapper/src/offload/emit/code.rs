@@ -184,7 +184,9 @@ impl<'p> Compiler<'_, 'p> {
                 Scope::Local | Scope::Linker => (None, Instruction::NearAddress(to, symbol)),
                 _ => (None, Instruction::FarAddress(to, symbol)),
             },
-            Value::Variable(it) => (None, Instruction::Copy { to, from: variables[*it as usize] }),
+            &Value::Variable(from) => {
+                (None, Instruction::Copy { to, from: variables[from as usize] })
+            }
             Value::Load(base, offset, width) => {
                 (Some(base), Instruction::Load(to, *offset, *width))
             }
@@ -192,8 +194,8 @@ impl<'p> Compiler<'_, 'p> {
                 (Some(whole), Instruction::Bits { of: to, lowest, count })
             }
             Value::Plus(base, number) => (Some(base), Instruction::Add(to, *number)),
-            Value::Minus(base, it) => {
-                (Some(base), Instruction::Subtract { from: to, value: variables[*it as usize] })
+            Value::Minus(base, other) => {
+                (Some(base), Instruction::Subtract { from: to, value: variables[*other as usize] })
             }
         };
         if let Some(operand) = operand {

@@ -4,10 +4,9 @@
 //! traces show that a member was taken. Its entries are in the output's table of kernels and
 //! variables, which even a stripped file has. And the output defines its global symbols.
 
-use super::symbols::names;
+use super::symbols::{is_shared_library, names};
 use crate::offload::register::table::Table;
 use foldhash::{HashMap, HashSet};
-use gpuld_formats::bitcode::Bitcode;
 use gpuld_formats::elf::{Elf, Place, Relocations, Section, string_at};
 use gpuld_formats::{FileKind, names::demangle};
 use gpuld_linker::input::InputFile;
@@ -117,22 +116,11 @@ fn strong_definitions<'a>(file: &Elf<'a>) -> impl Iterator<Item = (&'a [u8], u64
 /// `None` if the file's entries cannot all be read.
 fn entries_of_input<'a>(file: &InputFile<'a>) -> Option<Vec<&'a [u8]>> {
     match file.kind {
-        FileKind::HostElf => {
-            let object = Elf::parse(file.bytes).ok()?;
-            if object.header().e_type == elf::ET_REL {
-                entry_names(&object)
-            } else {
-                Some(Vec::new())
-            }
-        }
+        FileKind::HostElf if !is_shared_library(file) => entry_names(&Elf::parse(file.bytes).ok()?),
         // Clang names each entry after its kernel or variable.
         FileKind::Bitcode => {
-            let symbols = Bitcode::parse(file.bytes).ok()?.symbols.into_iter();
-            Some(
-                symbols
-                    .filter_map(|symbol| symbol.name.strip_prefix(Table::ENTRY_PREFIX))
-                    .collect(),
-            )
+            let symbols = names(file, Role::Definition);
+            Some(symbols.filter_map(|name| name.strip_prefix(Table::ENTRY_PREFIX)).collect())
         }
         _ => Some(Vec::new()),
     }

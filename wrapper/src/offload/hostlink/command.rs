@@ -8,44 +8,37 @@ use gpuld_linker::base::path::joined;
 use gpuld_linker::input::InputFile;
 use indexmap::IndexSet;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// A linker's arguments, with objects among them that are still in memory.
-#[derive(Default)]
 pub struct Command<'a> {
+    /// The user's link, and its inputs.
+    pub line: &'a HostLine,
+    pub inputs: &'a [InputFile<'a>],
     pub before: Vec<OsString>,
     /// Names and contents.
     pub objects: Vec<(OsString, Parts<'a>)>,
-    pub after: Vec<OsString>,
+    after: Vec<OsString>,
 }
 
-impl Command<'_> {
+impl<'a> Command<'a> {
     /// The user's link, with room for objects before its inputs.
-    pub fn for_program(line: &HostLine) -> Self {
+    pub fn for_program(line: &'a HostLine, inputs: &'a [InputFile<'a>]) -> Self {
         let (before, after) = line.words.split_at(line.first_input);
-        Self { before: before.into(), objects: Vec::new(), after: after.into() }
+        Self { line, inputs, before: before.into(), objects: Vec::new(), after: after.into() }
     }
 
     /// The link of a shared object that libomptarget loads as the host's image. It gets the program's
     /// libraries. A relocatable link has none yet, so its image leaves their symbols to the loader.
-    pub fn for_image(
-        line: &HostLine,
-        inputs: &[InputFile],
-        options: &[OsString],
-        files: &dyn Files,
-    ) -> Self {
+    pub fn for_image(self, options: &[OsString], files: &dyn Files) -> Self {
+        let Self { line, inputs, .. } = self;
         let is_library = |file: &&InputFile| file.member.is_some() || is_shared_library(file);
-        let libraries: IndexSet<_> =
-            inputs.iter().filter(is_library).map(|file| file.path.as_os_str()).collect();
+        let libraries = inputs.iter().filter(is_library).map(|file| file.path.as_os_str());
         let start_up = |name: &str| {
             let paths = inputs.iter().map(|file| &*file.path).filter(|path| is_start_up_file(path));
-            let folders = paths
-                .filter_map(Path::parent)
-                .chain(line.library_paths.iter().map(PathBuf::as_path));
-            folders
-                .map(|folder| folder.join(name))
-                .find(|path| files.exists(path))
-                .map(OsString::from)
+            let searched = line.library_paths.iter().map(|folder| folder.join(name));
+            let mut paths = paths.map(|path| path.with_file_name(name)).chain(searched);
+            paths.find(|path| files.exists(path)).map(OsString::from)
         };
         let mut before = line.environment.clone();
         before.extend(["-shared", "-Bsymbolic", "--eh-frame-hdr"].map(OsString::from));
@@ -53,9 +46,10 @@ impl Command<'_> {
         before.extend((line.sysroot != Path::new("")).then(|| joined("--sysroot=", &line.sysroot)));
         before.extend(["crti.o", "crtbeginS.o"].into_iter().filter_map(start_up));
         let mut after = [options, &["--as-needed".into(), "--start-group".into()]].concat();
-        after.extend(libraries.into_iter().map(OsString::from).chain(["--end-group".into()]));
+        after.extend(IndexSet::<_>::from_iter(libraries).into_iter().map(OsString::from));
+        after.push("--end-group".into());
         after.extend(["crtendS.o", "crtn.o"].into_iter().filter_map(start_up));
-        Self { before, objects: Vec::new(), after }
+        Self { before, after, ..self }
     }
 
     /// All the arguments, given the path of each object.

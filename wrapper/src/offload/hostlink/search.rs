@@ -78,11 +78,7 @@ pub fn open_inputs<'a>(
         host,
         files,
         read_ahead: read_ahead(line, files, workers),
-        folders: line
-            .library_paths
-            .iter()
-            .map(|folder| in_sysroot(folder, &line.sysroot))
-            .collect(),
+        folders: in_sysroot_all(&line.library_paths, line),
         default_folders: OnceCell::new(),
         state: State { is_static: line.relocatable, ..State::default() },
         saved_states: Vec::new(),
@@ -126,6 +122,10 @@ fn in_sysroot(path: &Path, sysroot: &Path) -> PathBuf {
         Some(rest) => joined(sysroot, os_str(rest)).into(),
         None => path.to_owned(),
     }
+}
+
+fn in_sysroot_all(folders: &[PathBuf], line: &HostLine) -> Vec<PathBuf> {
+    folders.iter().map(|folder| in_sysroot(folder, &line.sysroot)).collect()
 }
 
 impl Search<'_, '_> {
@@ -182,9 +182,8 @@ impl Search<'_, '_> {
     }
 
     fn require(&mut self, position: usize, name: &[u8]) {
-        self.inputs
-            .statements
-            .push((position, Statement { refers: vec![name.into()], ..Statement::default() }));
+        let statement = Statement { refers: vec![name.into()], ..Statement::default() };
+        self.inputs.statements.push((position, statement));
     }
 
     fn require_entry(&mut self) {
@@ -234,10 +233,8 @@ impl Search<'_, '_> {
     }
 
     fn open(&mut self, path: PathBuf) -> Result<()> {
-        let bytes = self
-            .read_ahead
-            .get(&*path)
-            .map_or_else(|| self.files.open(&path), |bytes| Ok(*bytes))?;
+        let ready = self.read_ahead.get(&*path).copied();
+        let bytes = ready.map_or_else(|| self.files.open(&path), Ok)?;
         let (kind, family) = (FileKind::of(bytes), self.inputs.family);
         let extraction = match self.state {
             _ if kind == FileKind::Other => return self.open_script(path, bytes),
@@ -280,9 +277,7 @@ impl Search<'_, '_> {
             return Ok(());
         }
         let script = HostScript::parse(&text);
-        self.folders.extend(
-            script.library_paths.iter().map(|folder| in_sysroot(folder, &self.line.sysroot)),
-        );
+        self.folders.extend(in_sysroot_all(&script.library_paths, self.line));
         self.entry = script.entry.or(self.entry.take());
         self.scripts.push(path);
         self.visit_all(&script.items);
@@ -295,18 +290,14 @@ impl Search<'_, '_> {
         let sysroot = &self.line.sysroot;
         let path = in_sysroot(path, sysroot);
         if path.is_absolute() {
-            let real = |path| self.files.real_path(path);
-            let is_inside = real(sysroot)
-                .zip(real(script))
-                .is_some_and(|(root, script)| script.starts_with(root));
+            let real = self.files.real_path(sysroot).zip(self.files.real_path(script));
+            let is_inside = real.is_some_and(|(root, script)| script.starts_with(root));
             return if is_inside { joined(sysroot, path).into() } else { path };
         }
         let near = script.parent().into_iter().chain([Path::new("")]);
         let folders = near.chain(self.folders.iter().map(PathBuf::as_path));
-        folders
-            .map(|folder| folder.join(&path))
-            .find(|path| self.files.exists(path))
-            .unwrap_or(path)
+        let found = folders.map(|folder| folder.join(&path)).find(|path| self.files.exists(path));
+        found.unwrap_or(path)
     }
 
     fn find_library(&self, name: &OsStr) -> Result<PathBuf> {
@@ -322,17 +313,13 @@ impl Search<'_, '_> {
         };
         let defaults = || match self.line.no_default_paths {
             true => Vec::new(),
-            false => (self.ask_default_folders)()
-                .iter()
-                .map(|folder| in_sysroot(folder, &self.line.sysroot))
-                .collect(),
+            false => in_sysroot_all(&(self.ask_default_folders)(), self.line),
         };
-        find(&self.folders).or_else(|| find(self.default_folders.get_or_init(defaults))).ok_or_else(
-            || {
-                let message = format!("cannot find the library -l{}", name.display());
-                Diagnostic::error(Code::Io, message).help("add its folder with -L").into()
-            },
-        )
+        let found =
+            find(&self.folders).or_else(|| find(self.default_folders.get_or_init(defaults)));
+        let error =
+            Diagnostic::error(Code::Io, format!("cannot find the library -l{}", name.display()));
+        found.ok_or(error.help("add its folder with -L").into())
     }
 
     /// Linkers pass over such a library and search on.

@@ -2,13 +2,13 @@
 
 use super::program::{Item, Program, Section, call};
 use super::table::Table;
-use crate::offload::pack::Container;
-use gpuld_formats::offload_binary;
+use gpuld_formats::{Parts, offload_binary};
 
 /// Adds the images and the constructor that registers them.
 pub fn register<'a>(
     program: &mut Program<'a>,
-    Container { contents, images, .. }: Container<'a>,
+    contents: Parts<'a>,
+    images: &[[u64; 2]],
     table: Table,
     seal: Option<u64>,
 ) {

@@ -1,5 +1,5 @@
 //! A very small language for registration code: functions of calls, tests and loops, and the data
-//! that they hand to a runtime. It knows no processor; [`host`](crate::offload::host) compiles it.
+//! that they hand to a runtime. It knows no processor; [`emit`](crate::offload::emit) compiles it.
 
 use gpuld_formats::Parts;
 use object::elf::{self, SectionFlags, SectionType};
