@@ -207,7 +207,11 @@ const REPAIRS: &[Repair] = &[
         name: "a common variable gets its largest alignment",
         parts: &["section .nv.global ", "section .symtab ", "section .nv.merc.symtab "],
         moves_addresses: false,
-        links: &[("cuda/references/sm_80", "link"), ("cuda/references/sm_100", "link")],
+        links: &[
+            ("cuda/references/sm_52-12.9", "link"),
+            ("cuda/references/sm_80", "link"),
+            ("cuda/references/sm_100", "link"),
+        ],
     },
     Repair {
         name: "a pointer to a weak function keeps the function",

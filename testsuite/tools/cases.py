@@ -5,6 +5,7 @@ recorder all read a case through this module, so they cannot disagree about what
 """
 
 import hashlib
+import re
 import shlex
 import shutil
 import subprocess
@@ -161,6 +162,10 @@ class Case:
 
     def compile(self, tools: Toolchain, folder: Path) -> None:
         self.copy_to(folder)
+        # PTX must not ask for a later chip than the one that it is compiled for.
+        if re.match("sm_([56]|7[02])", tools.target):
+            for source in folder.glob("*.ptx"):
+                source.write_text(source.read_text().replace(".target sm_75", ".target sm_50"))
         compiler = [*tools.compile, *words(folder / "flags")]
         steps: list[Command] = [[*compiler, source, "-o", source.stem + tools.object_suffix]
                                 for source in self.sources(tools)]

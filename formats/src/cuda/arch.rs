@@ -58,7 +58,14 @@ impl Arch {
         let (from, to) = (renamed(self.sm), renamed(target.sm));
         let runs_on_later_chip = matches!(
             (from, to),
-            (70, 75) | (80, 86 | 89) | (86, 89) | (100, 103 | 107) | (103, 107) | (120, 121)
+            (50, 52)
+                | (60, 61)
+                | (70, 75)
+                | (80, 86 | 89)
+                | (86, 89)
+                | (100, 103 | 107)
+                | (103, 107)
+                | (120, 121)
         );
         from == to || (runs_on_later_chip && self.variant != Variant::Specific)
     }

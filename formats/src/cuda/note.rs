@@ -35,16 +35,25 @@ pub fn toolkit(cubin: &Elf) -> Option<Toolkit> {
     if cubin.header().abi_version == 7 {
         return Some(Toolkit(cubin.version()));
     }
-    let section =
-        |flag| cubin.sections().find(|section| section.has(flag)).map(|section| section.data());
-    let of_target = || Target::parse(*notes(section(SHF_TARGET)?, 4).ok()?.first()?)?.toolkit();
-    of_target().or_else(|| {
-        let text = String::from_utf8_lossy(section(SHF_TOOLS)?).into_owned();
+    Target::of(cubin).and_then(|target| target.toolkit()).or_else(|| {
+        let text = String::from_utf8_lossy(section_with(cubin, SHF_TOOLS)?).into_owned();
         let (major, minor) = text.split_once("release ")?.1.split_once(',')?.0.split_once('.')?;
         Some(Toolkit(
             u32::from(major.parse::<u8>().ok()?) * 10 + u32::from(minor.parse::<u8>().ok()?),
         ))
     })
+}
+
+/// The `.target` of the PTX that a cubin was compiled from. ABI 7 has it in `e_flags`.
+pub fn virtual_sm(cubin: &Elf) -> u16 {
+    match cubin.header().abi_version {
+        7 => (cubin.header().e_flags.0 >> 16 & 0xff) as u16,
+        _ => Target::of(cubin).map_or(0, |target| target.virtual_sm),
+    }
+}
+
+fn section_with<'a>(cubin: &Elf<'a>, flag: SectionFlags) -> Option<&'a [u8]> {
+    cubin.sections().find(|section| section.has(flag)).map(|section| section.data())
 }
 
 /// Appends a note of `.note.nv.tkinfo`: a version, the offsets of five strings, and the strings.
@@ -71,6 +80,10 @@ pub struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
+    fn of(cubin: &Elf<'a>) -> Option<Self> {
+        Self::parse(*notes(section_with(cubin, SHF_TARGET)?, 4).ok()?.first()?)
+    }
+
     pub fn parse(note: Note<'a>) -> Option<Self> {
         let (&[a, b, c, d], rest) = note.description.split_first_chunk()?;
         Some(Self {

@@ -1,8 +1,9 @@
-//! The relocation types of sm_70 and later, and of the Mercury image.
+//! The relocation types of sm_50 and later, and of the Mercury image.
 //!
 //! Only the driver knows where code and global memory will lie, so a linker leaves it every
 //! relocation against those, calls included. What a linker can apply are offsets: into a constant
-//! bank, shared memory or a debug section. Bits count from the start of a 128-bit instruction.
+//! bank, shared memory or a debug section. Bits count from the start of an instruction, which
+//! has 64 bits up to sm_62 and 128 from sm_70.
 
 use crate::reloc::Field;
 use crate::reloc::Range::{SignedOrUnsigned, Wraps};
@@ -15,8 +16,10 @@ pub const TEXTURE_HEADER: u32 = 6;
 pub const SAMPLER_HEADER: u32 = 7;
 pub const SURFACE_HEADER: u32 = 52;
 
-/// Where an [`Action::Operand`] has its bank.
-pub const BANK: Field = bits(54, 5);
+/// Where an [`Action::Operand`] has its bank: right above its offset.
+pub const fn bank_field(offset: Field) -> Field {
+    bits(offset.bit + offset.width, 5)
+}
 
 /// The Mercury image numbers its types from here.
 const MERCURY: u32 = 0x1_0000;
@@ -26,7 +29,7 @@ const MERCURY: u32 = 0x1_0000;
 pub enum Action {
     /// Applied if the symbol has an offset, and otherwise left to the driver.
     Address(Field),
-    /// As `Address`, in a constant operand whose [`BANK`] is set too.
+    /// As `Address`, in a constant operand whose [bank](bank_field) is set too.
     Operand(Field),
     /// Always left to the driver.
     Driver,
@@ -34,8 +37,9 @@ pub enum Action {
     Unified(u32),
     /// A function's length in debug information, to be zeroed if the function is removed.
     ClearIfUnused(Field),
-    /// Marks an instruction and changes nothing.
-    Hint,
+    /// A field of a `YIELD` instruction, with what makes that a `NOP` as its addend. Code that was
+    /// written for chips before sm_70 expects the threads of a warp not to give way to each other.
+    Yield(Field),
 }
 
 /// Offsets wrap: a switch table's addend is -0x8000, and the size of each space is checked anyway.
@@ -74,7 +78,18 @@ types! {
     7 "SAMP_HEADER_INDEX" => Driver,
     34 "FUNC_DESC_32" => Driver,
     35 "FUNC_DESC_64" => Driver,
+    42 "ABS32_20" => Address(bits(20, 32)),
+    43 "ABS32_LO_20" => Address(bits(20, 32)),
+    44 "ABS32_HI_20" => Address(bits(20, 32).shifted(32)),
+    45 "ABS24_20" => Address(bits(20, 24)),
+    46 "ABS16_20" => Address(bits(20, 16)),
+    47 "FUNC_DESC32_20" => Driver,
+    48 "FUNC_DESC32_LO_20" => Driver,
+    49 "FUNC_DESC32_HI_20" => Driver,
+    50 "CONST_FIELD19_20" => Operand(bits(20, 14).shifted(2)),
+    51 "BINDLESSOFF13_36" => Address(bits(36, 13).shifted(2)),
     52 "SURF_HEADER_INDEX" => Driver,
+    54 "CONST_FIELD21_20" => Operand(bits(20, 16)),
     55 "ABS32_32" => Address(bits(32, 32)),
     56 "ABS32_LO_32" => Address(bits(32, 32)),
     57 "ABS32_HI_32" => Address(bits(32, 32).shifted(32)),
@@ -87,8 +102,8 @@ types! {
     64 "CONST_FIELD19_40" => Operand(bits(40, 14).shifted(2)),
     65 "BINDLESSOFF14_40" => Operand(bits(40, 14).shifted(2)),
     66 "CONST_FIELD21_38" => Operand(bits(38, 16)),
-    68 "YIELD_OPCODE9_0" => Hint,
-    69 "YIELD_CLEAR_PRED4_87" => Hint,
+    68 "YIELD_OPCODE9_0" => Yield(bits(0, 9)),
+    69 "YIELD_CLEAR_PRED4_87" => Yield(bits(87, 4)),
     70 "32_LO" => Address(bits(0, 32)),
     71 "32_HI" => Address(bits(0, 32).shifted(32)),
     72 "UNUSED_CLEAR32" => ClearIfUnused(bits(0, 32)),

@@ -58,3 +58,19 @@ pub fn reserved(symbol: Symbol) -> Option<Reserved> {
         _ => (name == b".nv.ptx.const0.size").then_some(Reserved::ConstantSize),
     }
 }
+
+/// What decides between the weak copies of a function.
+#[derive(Clone, Copy)]
+pub struct WeakCopy {
+    pub registers: u32,
+    pub virtual_sm: u16,
+}
+
+impl WeakCopy {
+    /// nvlink takes a copy with fewer registers than the best so far. With as many, it takes one
+    /// that is from a later virtual architecture than the very first copy.
+    pub fn replaces(self, best: Self, first: Self) -> bool {
+        self.registers < best.registers
+            || (self.registers == best.registers && self.virtual_sm > first.virtual_sm)
+    }
+}

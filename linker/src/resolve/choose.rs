@@ -84,8 +84,11 @@ impl<'a> Resolution<'a> {
         let larger = || {
             if new.size > old.size { new } else { old }
         };
-        let cost = |symbol: SymbolRef| {
-            rules.weak_cost.map(|cost| cost(self.object(symbol.file), self.symbol(symbol)))
+        let is_better = || {
+            let definition = |symbol: SymbolRef| (self.object(symbol.file), self.symbol(symbol));
+            rules
+                .replaces_weak
+                .is_some_and(|replaces| replaces([old_symbol, new_symbol].map(definition)))
         };
         Some(match (old.location, new.location) {
             (Undefined, Undefined) => Global { weak: old.weak && new.weak, ..old },
@@ -101,7 +104,7 @@ impl<'a> Resolution<'a> {
             (Common { .. }, _) => new,
             (_, Common { .. }) if old.weak => new,
             (_, Common { .. }) => old,
-            _ if old.weak && (!new.weak || cost(new_symbol) < cost(old_symbol)) => new,
+            _ if old.weak && (!new.weak || is_better()) => new,
             _ if new.weak => old,
             (Absolute(a), Absolute(b)) if a == b && a != 0 => old,
             _ => return None,

@@ -23,8 +23,8 @@ pub struct Rules<'a, 'r> {
     pub allow_multiple_definition: bool,
     /// Merge symbols in a processor's special section (LDS) like commons, not like absolute ones.
     pub merge_special: bool,
-    /// Of several weak definitions the cheapest wins, then the first.
-    pub weak_cost: Option<&'r WeakCost<'r>>,
+    /// Whether a weak definition replaces the best one so far. Without this rule the first wins.
+    pub replaces_weak: Option<&'r ReplacesWeak<'r>>,
     pub settled: Settled<'a>,
     /// The names that a script assigns to.
     pub assigned: Vec<&'a [u8]>,
@@ -43,7 +43,8 @@ pub struct Settled<'a> {
     pub(super) lost_groups: HashSet<(FileId, u32)>,
 }
 
-type WeakCost<'r> = dyn Fn(&Object, Symbol) -> u32 + 'r;
+/// Its arguments are the old definition and the new one.
+type ReplacesWeak<'r> = dyn Fn([(&Object, Symbol); 2]) -> bool + 'r;
 
 /// `--wrap`: references to `name` go to `wrapper`, and those to `real` go to `name`.
 #[derive(Debug, Clone)]

@@ -10,15 +10,17 @@ from support import assert_case_equals_reference, run
 
 EVERY_TARGET = [f"sm_{arch}{version}" for version in ("", "-12.9", "-13.5")
                 for arch in ("75", "80", "90", "90a", "100", "120")]
+EVERY_TARGET += ["sm_52-12.9", "sm_61-12.9", "sm_72-12.9", "sm_107-13.5"]
 # Compiling takes nearly all the time, so by default one target stands for each form of the file.
-TARGETS = EVERY_TARGET if os.environ.get("GPULD_EVERY_TARGET") else ["sm_80", "sm_100", "sm_90-12.9", "sm_120-13.5"]
+TARGETS = ["sm_80", "sm_100", "sm_90-12.9", "sm_120-13.5", "sm_52-12.9"]
+TARGETS = EVERY_TARGET if os.environ.get("GPULD_EVERY_TARGET") else TARGETS
 # `inputs` is compiled for sm_80 alone, and `cub` is slow to compile. From sm_100, nvlink makes up debug entries for
 # the copy in `weak-replaced` that has lost.
 FEWER_TARGETS = {"inputs": ["sm_80"], "cub": ["sm_90"], "weak-replaced": ["sm_80", "sm_90", "sm_90-12.9"]}
 # Each of these is about what happens on its recorded targets.
 FEWER_TARGETS |= {name: cases.Case(references.CASES / "cuda" / name).recorded_targets() for name in [
     "constant-size", "dynamic-shared", "dynamic-shared-debug", "dynamic-shared-debug-info", "dynamic-shared-ptx",
-    "inherited-attributes", "inlined-lines", "input-order", "kernel-removal", "weak-kernels"]}
+    "inherited-attributes", "inlined-lines", "input-order", "kernel-removal", "virtual-targets", "weak-kernels"]}
 SCRIPTS = references.ROOT / "scripts"
 
 

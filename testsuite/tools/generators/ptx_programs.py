@@ -51,8 +51,8 @@ class Program:
 
 
 class Generator:
-    def __init__(self, seed: int, regenerated: bool):
-        self.regenerated = regenerated
+    def __init__(self, seed: int, sm: int):
+        self.regenerated = sm >= 100
         self.random = rng = random.Random(seed)
         self.features = {feature for feature in FEATURES if rng.random() < 0.6}
         self.file_count = rng.randint(1, 4)
@@ -66,7 +66,9 @@ class Generator:
         self.takes_a_kernel = False
         # A second stream, so that the rest of a program does not depend on these choices.
         self.extra = random.Random(f"extra {seed}")
-        self.dynamic = {f"dynamic{n}": self.extra.choice([4, 16, 16, 64, 256]) for n in range(self.extra.randint(1, 3))}
+        self.dynamic = dict.fromkeys([f"dynamic{n}" for n in range(self.extra.randint(1, 3))], self.extra.choice([4, 16, 64, 256]))
+        self.virtual_sms = self.extra.choice([[min(sm, 75)], [min(sm, 70), min(sm, 75)], [50, min(sm, 60)],
+                                              [75] if self.regenerated else [50, min(sm, 75)]])
         for variable in self.variables:
             variable.align *= 8 if variable.space == "shared" and self.extra.random() < 0.05 else 1
 
@@ -86,10 +88,9 @@ class Generator:
         if self.extra.random() < 0.2:
             choices = [[], ["-lineinfo"], *([] if self.regenerated else [["-g"]])]
         program.ptxas_flags = {name: self.extra.choice(choices) for name in program.files}
-        # docs/cuda.md says how gpuld differs for an unused kernel whose address is taken.
         if self.random.random() < 0.15 and not self.takes_a_kernel:
             program.link_flags.append(f"--kernels-used={self.random.choice(self.kernels).name}")
-        if self.extra.random() < 0.15 and not self.regenerated:
+        if self.extra.random() < 0.15 and not self.regenerated and not self.takes_a_kernel:
             program.link_flags.append("-g")
         return program
 
@@ -104,7 +105,7 @@ class Generator:
         if kernels and self.extra.random() < 0.1:
             tables.append(f".visible .global .align 8 .u64 kernel{file} = {self.address_of(kernels)};")
         words = set("\n".join(bodies + tables).translate(str.maketrans(",;[]+{}()", " " * 9)).split())
-        lines = [".version 8.0", ".target sm_75", ".address_size 64", f'.file 1 "unit{file}.cu"']
+        lines = [".version 8.0", f".target sm_{self.extra.choice(self.virtual_sms)}", ".address_size 64", f'.file 1 "unit{file}.cu"']
         lines += [text for name, text in DRIVER_FUNCTIONS.items() if name in words]
         lines += [f".extern .shared .align {align} .b8 {name}[];" for name, align in self.dynamic.items() if name in words]
         lines += [f"{it.linkage if file in it.homes else '.extern'} {it.signature()};"
@@ -212,7 +213,8 @@ class Generator:
         return f"{{ {text} .param .{result} q; call (q), {target}, {arguments}; ld.param.b32 %r0, [q]; }}"
 
 
-def program(seed: int, regenerated: bool) -> Program:
-    """`regenerated` is for sm_100 and later. It leaves out the two things in which docs/cuda.md says that
-    gpuld differs there: double arithmetic, and switch tables in weak copies that differ."""
-    return Generator(seed, regenerated).program()
+def program(seed: int, sm: int) -> Program:
+    """A program for the chip `sm`. It leaves out what docs/cuda.md says that gpuld links differently: dynamic arrays
+    of different alignments; a kernel's address under -g or --kernels-used; and, from sm_100, -g, double arithmetic,
+    switch tables in weak copies that differ, and PTX from both before and after sm_70."""
+    return Generator(seed, sm).program()

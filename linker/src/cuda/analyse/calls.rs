@@ -3,6 +3,7 @@
 
 use crate::cuda::program::roles::{Role, Space};
 use crate::cuda::program::{FunctionId, PerSymbol, Program};
+use crate::cuda::symbol_kinds::WeakCopy;
 use crate::graph::callgraph::{CallGraph, Node};
 use crate::input::object::{Object, SymbolRef};
 use gpuld_formats::cuda::callgraph::{self, Part};
@@ -221,16 +222,21 @@ fn edge(program: &Program, entry: &Entry) -> Option<(Node, Node)> {
 }
 
 fn once_chosen(program: &Program, is_cuda_13: bool) -> Vec<bool> {
-    let mut fewest_registers = vec![u32::MAX; program.functions.len()];
+    // By chosen copy: the first of its copies, and the best so far.
+    let mut contests: Vec<Option<[WeakCopy; 2]>> = vec![None; program.functions.len()];
     let is_best_so_far = |id: FunctionId| {
+        let (function, chosen) = (program.function(id), program.chosen_copy(id));
+        if id >= chosen {
+            return id == chosen;
+        }
         let in_header = || program.resolution.section(program.code(id)).1.info() >> 24;
-        let (chosen, registers) = (
-            program.chosen_copy(id),
-            if is_cuda_13 { program.function(id).registers } else { in_header() },
-        );
-        let fewest = &mut fewest_registers[chosen as usize];
-        let is_best = id == chosen || (id < chosen && registers < *fewest);
-        *fewest = registers.min(*fewest);
+        let registers = if is_cuda_13 { function.registers } else { in_header() };
+        let copy = WeakCopy { registers, virtual_sm: program.unit(function.file).virtual_sm };
+        let contest = &mut contests[chosen as usize];
+        let is_best = contest.is_none_or(|[first, best]| copy.replaces(best, first));
+        if is_best {
+            contest.get_or_insert([copy; 2])[1] = copy;
+        }
         is_best
     };
     program.function_ids().map(is_best_so_far).collect()

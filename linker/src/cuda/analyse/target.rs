@@ -4,7 +4,7 @@
 
 use super::live::Alive;
 use crate::cuda::attributes::records;
-use crate::cuda::program::{Program, scan};
+use crate::cuda::program::Program;
 use crate::cuda::select::resolve::mismatch;
 use crate::input::object::Object;
 use crate::{Code, Diagnostic, Errors, Options, Result};
@@ -23,6 +23,8 @@ pub struct Target<'a> {
     pub arch: Arch,
     pub relocatable: bool,
     pub no_repair: bool,
+    /// Every object was compiled from PTX for a chip before sm_70.
+    pub never_yields: bool,
     /// `None` in ABI 7, which has no notes.
     pub note: Option<note::Target<'a>>,
     /// ABI 7 keeps these two in the ELF header.
@@ -36,11 +38,12 @@ impl<'a> Target<'a> {
             let own = object.file.blame(Arch::of(&object.elf))?;
             own.links_for(arch).then_some(()).ok_or_else(|| mismatch(object, own, arch))?;
         }
-        let virtual_sm = |(object, unit): (&Object, &scan::Unit)| {
-            unit.target_note
-                .map_or((object.elf.header().e_flags.0 >> 16 & 0xff) as u16, |note| note.virtual_sm)
-        };
-        let virtual_sm = program.objects().map(virtual_sm).min().unwrap_or(arch.sm);
+        let virtual_sms = || program.units.iter().map(|unit| unit.virtual_sm);
+        // nvlink gives the lowest, but in CUDA 12 from sm_100 that of the last object.
+        let takes_last = arch.sm >= 100 && program.toolkit.is_none();
+        let virtual_sm = if takes_last { virtual_sms().next_back() } else { virtual_sms().min() };
+        let virtual_sm = virtual_sm.unwrap_or(arch.sm);
+        let never_yields = virtual_sms().all(|sm| sm < 70);
         let is_abi7 = |object: &Object| object.elf.header().abi_version == 7;
         let needs_abi8 =
             program.units.is_empty() || !program.resolution.objects.iter().all(is_abi7);
@@ -54,6 +57,7 @@ impl<'a> Target<'a> {
             arch,
             relocatable: options.relocatable,
             no_repair: options.no_repair,
+            never_yields,
             note: needs_abi8.then(|| note::Target { virtual_sm, ..newest.unwrap_or(cuda_13) }),
             toolkit: program
                 .resolution

@@ -59,6 +59,9 @@ impl Literals {
                 literals.joined.entry(chosen).or_insert(Joined { align: 1, ..Joined::default() });
             joined.is_read |= calls.was_chosen[id as usize];
             joined.is_copied = joined.is_read && !program.function(chosen).is_kernel;
+            if calls.was_chosen[id as usize] {
+                joined.align = joined.align.max(block.align());
+            }
             if id >= chosen {
                 let offset = joined.size.next_multiple_of(block.align());
                 literals.offsets.insert(id, offset);

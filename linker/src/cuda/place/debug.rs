@@ -179,7 +179,8 @@ impl Cutter<'_> {
         sequences.sort_by_key(|&(rank, _)| rank);
         let mut pruned = Pruned::default();
         self.copy(0..end, &mut pruned);
-        if sequences.is_empty() && self.program.toolkit >= Some(Toolkit::CUDA_13_5) {
+        let is_emptied = sequences.is_empty() && end < self.bytes.len();
+        if is_emptied && self.program.toolkit >= Some(Toolkit::CUDA_13_5) {
             pruned.bytes.extend(END_SEQUENCE);
         }
         sequences.into_iter().for_each(|(_, sequence)| self.copy(sequence, &mut pruned));

@@ -39,12 +39,13 @@ pub struct Unit<'a> {
     pub compat: &'a [u8],
     pub tool_notes: &'a [u8],
     pub target_note: Option<note::Target<'a>>,
+    pub virtual_sm: u16,
     pub mercury: Option<Mercury<'a>>,
 }
 
 pub fn scan<'a>(object: &Object<'a>) -> Result<Unit<'a>> {
     let roles = vec![Role::Table; object.elf.section_count() as usize];
-    let mut unit = Unit { roles, ..Unit::default() };
+    let mut unit = Unit { roles, virtual_sm: note::virtual_sm(&object.elf), ..Unit::default() };
     let native = || object.elf.sections().skip(1).filter(|section| !section.has(cuda::SHF_MERCURY));
     let is_code = |section: &Section| section.has(elf::SHF_EXECINSTR);
     native().filter(is_code).try_for_each(|code| unit.add_function(object, code))?;

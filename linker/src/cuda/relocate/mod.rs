@@ -20,7 +20,7 @@ use crate::report::describe::Describer;
 use crate::{Code, Diagnostic, Errors, Result};
 use capsule::place_in_capsule;
 use fixups::{AllFixups, Fixups, OutputRelocation, Patch, RelocationTable};
-use gpuld_formats::cuda::reloc::{self, Action, BANK};
+use gpuld_formats::cuda::reloc::{self, Action};
 use gpuld_formats::elf::{Place, Relocation};
 use gpuld_formats::names::demangle;
 use gpuld_formats::reloc::{Field, FieldError};
@@ -256,8 +256,9 @@ impl Planner<'_, '_> {
     }
 
     fn one(&mut self, site: &Site, mut relocation: Relocation) -> std::result::Result<(), Problem> {
+        let target = &self.analysis.target;
         let mut action = reloc::action(relocation.kind).ok_or(Problem::UnknownType)?;
-        if let (Action::Unified(kind), false) = (action, self.analysis.target.relocatable) {
+        if let (Action::Unified(kind), false) = (action, target.relocatable) {
             (relocation.kind, action) = (kind, reloc::action(kind).ok_or(Problem::UnknownType)?);
         }
         if !site.is_capsule && relocation.offset >= site.bytes.len() as u64 {
@@ -267,7 +268,14 @@ impl Planner<'_, '_> {
             return Ok(());
         }
         match (action, self.address(self.view, site, relocation)) {
-            (Action::Hint, _) | (_, Address::Unchanged) => {}
+            // A later link may add code that has to yield.
+            (Action::Yield(_), _) if target.never_yields && target.keeps_constant_offsets() => {
+                self.leave(site, relocation, action, 0)?
+            }
+            (Action::Yield(field), _) if target.never_yields => {
+                self.patch(site, relocation.offset, field, relocation.addend.unwrap_or(0))?
+            }
+            (Action::Yield(_), _) | (_, Address::Unchanged) => {}
             (Action::ClearIfUnused(field), Address::Removed) => {
                 self.patch(site, relocation.offset, field, 0)?
             }
@@ -277,9 +285,9 @@ impl Planner<'_, '_> {
             (_, Address::Removed) => return Err(Problem::Removed),
             (Action::Operand(field), Address::Constant { bank, offset }) => {
                 self.apply(site, relocation, field, offset)?;
-                self.patch(site, relocation.offset, BANK, bank.into())?;
+                self.patch(site, relocation.offset, reloc::bank_field(field), bank.into())?;
             }
-            (Action::Operand(_), _) if !self.analysis.target.relocatable => {
+            (Action::Operand(_), _) if !target.relocatable => {
                 return Err(Problem::WrongSpace);
             }
             (

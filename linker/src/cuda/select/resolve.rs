@@ -1,9 +1,8 @@
 //! Symbol resolution, and the architecture that the chosen cubins are linked for.
-//!
-//! Of several weak copies of a function, nvlink takes the one with the fewest registers.
 
 use crate::base::workers::Workers;
 use crate::cuda::attributes::records;
+use crate::cuda::symbol_kinds::WeakCopy;
 use crate::cuda::unknown;
 use crate::input::InputFile;
 use crate::input::object::Object;
@@ -15,7 +14,8 @@ use crate::script::Script;
 use crate::{Code, Diagnostic, Errors, Result};
 use gpuld_formats::cuda::{self, Arch, note, nvinfo};
 use gpuld_formats::elf::{Place, Symbol};
-use std::cell::OnceCell;
+use object::elf;
+use std::cell::{OnceCell, RefCell};
 
 pub fn resolve<'a>(
     cubins: Vec<InputFile<'a>>,
@@ -31,13 +31,23 @@ pub fn resolve<'a>(
     let explain = |resolution: &Resolution| explain::symbols(resolution, &options.explain, report);
     let objects = resolve::parse(compilation.run(cubins, &mut rules, workers, explain)?, workers)?;
     let arch = choose_arch(&objects, requested)?;
-    let register_counts = vec![OnceCell::new(); objects.len()];
+    let facts = vec![OnceCell::new(); objects.len()];
     let is_cuda_13 = objects.iter().any(is_from_cuda_13);
-    let registers = |object: &Object, symbol: Symbol| {
-        register_counts[object.id.index()].get_or_init(|| count_registers(object, is_cuda_13))
-            [symbol.index() as usize]
+    let describe = |(object, symbol): (&Object, Symbol)| {
+        let (registers, virtual_sm) = facts[object.id.index()]
+            .get_or_init(|| (count_registers(object, is_cuda_13), note::virtual_sm(&object.elf)));
+        WeakCopy { registers: registers[symbol.index() as usize], virtual_sm: *virtual_sm }
     };
-    let rules = Rules { weak_cost: Some(&registers), ..rules };
+    // Only of the names whose first copy has been replaced.
+    let first_copies = RefCell::new(foldhash::HashMap::default());
+    let replaces = |copies @ [(object, symbol), _]: [(&Object, Symbol); 2]| {
+        let ([best, new], name) = (copies.map(describe), object.global(symbol.index()));
+        let first = first_copies.borrow().get(&name).copied().unwrap_or(best);
+        let replaces = symbol.kind() == elf::STT_FUNC && new.replaces(best, first);
+        first_copies.borrow_mut().extend(replaces.then_some((name, first)));
+        replaces
+    };
+    let rules = Rules { replaces_weak: Some(&replaces), ..rules };
     Ok((resolve::resolve(objects, &rules, workers)?, arch))
 }
 
@@ -62,9 +72,9 @@ pub fn choose_arch(objects: &[Object], requested: Option<Arch>) -> Result<Arch> 
             .help("name it, as in -arch=sm_80")
     };
     let target = requested.or(archs.iter().copied().max()).ok_or_else(no_input)?;
-    if target.sm < 70 {
+    if target.sm < 50 {
         let error = Diagnostic::error(Code::Unsupported, format!("{target} is not supported"));
-        return Err(error.help("gpuld links the 128-bit instructions of sm_70 and later").into());
+        return Err(error.help("gpuld links for sm_50 and later, as CUDA 12 does").into());
     }
     let misfits = objects
         .iter()

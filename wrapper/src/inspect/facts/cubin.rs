@@ -132,7 +132,9 @@ fn add_contents<'a>(
         }
         _ if is_relocation_table(section) => {
             tables::add_relocations(subject, section, names, |kind| {
-                cuda::reloc::name(kind).map_or_else(|| format!("type {kind:#x}"), str::to_owned)
+                // Version 1 of the dump shows the types of 64-bit instructions by number.
+                let name = cuda::reloc::name(kind).filter(|_| !matches!(kind, 42..=51 | 54));
+                name.map_or_else(|| format!("type {kind:#x}"), str::to_owned)
             })?
         }
         cuda::SHT_INFO | cuda::SHT_MERCURY_INFO | cuda::SHT_COMPAT => {
