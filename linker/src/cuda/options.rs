@@ -25,4 +25,6 @@ pub struct Options {
     pub suppress_arch_warning: bool,
     /// Put the calls of each function that stays among the report's explanations.
     pub list_calls: bool,
+    /// `-dlto`: where a module has LTO IR, that is what is linked.
+    pub lto: bool,
 }

@@ -29,6 +29,11 @@ pub trait Codegen: Sync {
         let help = format!("compile it with -arch={target}, so that it holds a cubin");
         refuse(file, &format!("has only PTX for {target}"), &help)
     }
+
+    /// Optimizes NVIDIA's LTO IR as one program, and returns its PTX.
+    fn optimize_lto_ir(&self, program: LtoProgram) -> Result<Vec<u8>> {
+        refuse(&program.files[0].to_string(), "holds LTO IR", "compile and link it without -dlto")
+    }
 }
 
 fn refuse<T>(file: &str, problem: &str, help: &str) -> Result<T> {
@@ -71,6 +76,19 @@ pub struct Ptx<'a> {
     /// The ptxas options that the compiler recorded beside it.
     pub options: &'a str,
     pub target: Arch,
+}
+
+pub struct LtoProgram<'p, 'a> {
+    /// Host objects and fatbins, each with one module. The IR is in a private encoding, and a host
+    /// object also tells which kernels and variables the host uses, so the files are given whole.
+    pub files: Vec<&'p InputFile<'a>>,
+    /// The members of `libcudadevrt.a`, if the link names it.
+    pub runtime: Vec<&'p InputFile<'a>>,
+    pub target: Arch,
+    /// Other device code, or a later link, may use any symbol.
+    pub is_partial: bool,
+    /// Host code outside of `files` may use any kernel or variable.
+    pub has_other_users: bool,
 }
 
 /// What messages and maps call the code that is generated from some files.

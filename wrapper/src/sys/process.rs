@@ -124,9 +124,10 @@ impl Tool {
                     b"-flavor" => 2,
                     _ => 0,
                 };
+                let prefix = if self.program.ends_with("nvlink") { "--options-file=" } else { "@" };
                 let lines: Vec<_> = self.args[kept..].iter().map(|word| quoted(word)).collect();
                 let file = scratch.write("arguments", &[&lines.join(&b'\n')])?;
-                command.args(&self.args[..kept]).arg(joined("@", file))
+                command.args(&self.args[..kept]).arg(joined(prefix, file))
             }
         };
         let problem = match wait(&mut command) {
@@ -194,13 +195,23 @@ pub fn calling_clang() -> Option<PathBuf> {
     (name.ends_with("clang") || name.ends_with("clang++")).then_some(parent)
 }
 
-/// The tool that a shim of this name hides: beside the clang that called, or else on the path.
+/// The tool that a shim of this name hides: in the toolkit of the overlay that we were started
+/// from, beside the clang that called, or else on the path.
 pub fn real_program(name: &str) -> Option<PathBuf> {
-    let beside = calling_clang().and_then(|clang| clang.parent().map(Path::to_owned));
+    let started_as = env::args_os().next().map(PathBuf::from).filter(|path| path.ends_with(name));
+    let callers = [started_as, calling_clang()].into_iter().flatten();
+    let beside = callers.filter_map(|program| Some(program.parent()?.to_owned()));
     let path = env::var_os("PATH").unwrap_or_default();
-    let mut programs =
-        beside.into_iter().chain(env::split_paths(&path)).map(|folder| folder.join(name));
-    programs.find(|program| is_executable(program) && !is_gpuld(program))
+    let folders = beside.filter(|folder| !folder.as_os_str().is_empty());
+    folders.chain(env::split_paths(&path)).find_map(|folder| real_program_in(&folder, name))
+}
+
+/// In an overlay the name leads to gpuld, and the link to ptxas shows where the toolkit is.
+pub fn real_program_in(folder: &Path, name: &str) -> Option<PathBuf> {
+    let program = Some(folder.join(name)).filter(|program| is_executable(program))?;
+    let in_toolkit = || Some(folder.join("ptxas").canonicalize().ok()?.with_file_name(name));
+    let real = if is_gpuld(&program) { in_toolkit()? } else { program };
+    (is_executable(&real) && !is_gpuld(&real)).then_some(real)
 }
 
 pub fn is_gpuld(program: &Path) -> bool {

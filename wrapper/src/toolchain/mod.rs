@@ -3,6 +3,7 @@
 mod host_linker;
 mod host_tools;
 mod llvm;
+mod nvlink;
 mod ptxas;
 pub mod separate;
 mod spirv;
@@ -10,7 +11,7 @@ mod spirv;
 use crate::driver::Toolchain;
 use crate::flags::link::Request;
 use gpuld_linker::input::Vendor;
-use gpuld_linker::input::codegen::{Module, Ptx};
+use gpuld_linker::input::codegen::{LtoProgram, Module, Ptx};
 use gpuld_linker::{Codegen, Result};
 
 /// The programs that are installed on this machine.
@@ -36,5 +37,9 @@ impl Codegen for Compilers<'_> {
 
     fn assemble_ptx(&self, ptx: Ptx) -> Result<Vec<u8>> {
         ptxas::assemble(ptx, self.0)
+    }
+
+    fn optimize_lto_ir(&self, program: LtoProgram) -> Result<Vec<u8>> {
+        nvlink::optimize(program, self.0)
     }
 }

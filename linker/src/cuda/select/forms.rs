@@ -173,11 +173,11 @@ pub fn image<'a>(
         _ => {
             let error = Diagnostic::error(
                 Code::Unsupported,
-                format!("{file} has only LTO IR for {target}, which only its compiler can link"),
+                format!("{file} has only LTO IR for {target}, and the link does not optimize it"),
             );
             Err(error
                 .file(file)
-                .help("drop -dlto and code=lto_NN (for clang, -foffload-lto) when compiling it")
+                .help("link with -dlto; or, if clang compiled it, use gpuld wrap")
                 .into())
         }
     }

@@ -2,6 +2,7 @@
 
 pub mod forms;
 pub mod hints;
+mod lto;
 pub mod modules;
 pub mod resolve;
 pub mod runtime;
@@ -38,8 +39,12 @@ pub fn select<'a>(
 ) -> Result<Selection<'a>> {
     let (_span, options) = (workers.span("select"), &all_options.cuda);
     let mut contents = gather(files, all_options, workers, report)?;
+    let arch = options.arch.map_or_else(|| only_arch(&contents.modules), |arch| Ok(Some(arch)))?;
+    let optimized_ids = match arch.filter(|_| options.lto) {
+        Some(arch) => lto::optimize(&mut contents, arch, all_options, codegen, made)?,
+        None => Vec::new(),
+    };
     let modules = &mut contents.modules;
-    let arch = options.arch.map_or_else(|| only_arch(modules), |arch| Ok(Some(arch)))?;
     let images = match arch.filter(|_| modules.iter().any(|module| !module.entries.is_empty())) {
         Some(arch) => {
             let mut images = take_images(modules, arch, options, codegen, workers, report)?;
@@ -62,7 +67,7 @@ pub fn select<'a>(
     let mut selection = Selection {
         cubins: Vec::with_capacity(modules.len()),
         arch,
-        modules: Vec::new(),
+        modules: optimized_ids.into_iter().map(|id| (id, None)).collect(),
         hints: Hints { launches, dynamic_arrays },
     };
     for (module, image) in modules.into_iter().zip(images) {

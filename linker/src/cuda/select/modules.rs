@@ -141,7 +141,7 @@ fn is_plain_host_bitcode(file: &InputFile) -> bool {
             .is_ok_and(|images| images.is_empty())
 }
 
-fn entry(kind: Kind, arch: Arch, stored: &[u8]) -> Entry<'_> {
+pub fn entry(kind: Kind, arch: Arch, stored: &[u8]) -> Entry<'_> {
     Entry {
         kind,
         arch,

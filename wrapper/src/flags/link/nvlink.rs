@@ -20,14 +20,22 @@ pub const LINK: &[Row] = &[
     flag("suppress-stack-size-warning", |r| r.options.cuda.suppress_stack_size_warning = true),
     flag("suppress-arch-warning", |r| r.options.cuda.suppress_arch_warning = true),
 
-    valued("Xptxas", "OPTION,...", |r, v| words(&v).map(|list| r.codegen.ptxas_options.extend(list))),
+    valued("Xptxas", "OPTION,...", ptxas_options),
     valued("maxrregcount", "N", |r, v| v.number().map(|number| r.codegen.ptxas_options.push(format!("-maxrregcount={number}")))),
 
-    // An input that has only LTO IR is an error, so the options for that have nothing to act on.
-    flag("dlto lto link-time-opt", |_| {}),
-    valued("Xnvvm nvvmpath Ofast-compile Ofc split-compile split-compile-extended", "VALUE", |_, _| Ok(())),
+    flag("dlto lto link-time-opt", |r| r.options.cuda.lto = true).help("Optimize NVIDIA's LTO IR with the toolkit's nvlink"),
+    valued("nvvmpath", "DIR", |r, v| done(r.codegen.nvvm.insert(v.path()))),
+    valued("Xnvvm", "OPTION,...", nvvm_option),
+    valued("split-compile", "N", nvvm_option),
+    flag("nvvm-latest", |r| r.codegen.nvvm_options.push("--nvvm-latest".into())),
+    valued("Ofast-compile Ofc", "LEVEL", |r, v| {
+        r.codegen.ptxas_options.push(format!("-Ofc={}", v.text()?));
+        nvvm_option(r, v)
+    }),
+    flag("device-stack-protector", |r| r.codegen.nvvm_options.push("--device-stack-protector".into())),
+    valued("split-compile-extended", "VALUE", |_, _| Ok(())),
     // These change nvlink's messages, or nothing that was seen.
-    flag("report-arch disable-infos extra-warnings extrawarn device-stack-protector", |_| {}),
+    flag("report-arch disable-infos extra-warnings extrawarn", |_| {}),
     valued("cpu-arch host-ccbin time tool-name", "VALUE", |_, _| Ok(())),
     valued("uidx-file uidx", "FILE", |_, _| unsupported("--uidx-file", "unified function tables")),
     valued("emit-ptx", "[BOOL]", |_, _| unsupported("--emit-ptx", "link-time optimisation of NVIDIA's IR")),
@@ -57,6 +65,17 @@ fn arch(request: &mut Request, value: Value) -> Result<()> {
         .or_else(|_| value.invalid("an architecture such as sm_80 or sm_90a"))?;
     (request.options.vendor, request.options.cuda.arch) = (Some(Vendor::Cuda), Some(arch));
     Ok(())
+}
+
+fn nvvm_option(request: &mut Request, value: Value) -> Result<()> {
+    done(request.codegen.nvvm_options.push(format!("-{}={}", value.option, value.text()?)))
+}
+
+/// nvcc joins the options for ptxas with spaces, and users join them with commas.
+fn ptxas_options(request: &mut Request, value: Value) -> Result<()> {
+    let text = value.text()?;
+    let options = text.split([',', ' ']).filter(|word| !word.is_empty());
+    done(request.codegen.ptxas_options.extend(options.map(String::from)))
 }
 
 fn words(value: &Value) -> Result<Vec<String>> {

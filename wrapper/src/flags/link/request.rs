@@ -106,6 +106,10 @@ pub struct CodegenOptions {
     /// `--cuda-path`
     pub toolkit: Option<PathBuf>,
     pub ptxas_options: Vec<String>,
+    /// `-nvvmpath`: the folder of the library that compiles NVIDIA's LTO IR.
+    pub nvvm: Option<PathBuf>,
+    /// nvlink's options that tune that compiler.
+    pub nvvm_options: Vec<String>,
     /// The triple that bitcode must be for, if the device is the host's own processor.
     pub host: Option<String>,
     /// Keep the generated files beside the output.

@@ -1,0 +1,67 @@
+//! Has the user's nvlink optimize LTO IR, which nothing else can read.
+
+use crate::flags::link::Request;
+use crate::sys::process::{Scratch, Tool, real_program, real_program_in};
+use gpuld_formats::{FileKind, archive};
+use gpuld_linker::base::path::joined;
+use gpuld_linker::input::codegen::LtoProgram;
+use gpuld_linker::{Code, Diagnostic, Result};
+use std::env;
+use std::path::PathBuf;
+
+pub fn optimize(program: LtoProgram, request: &Request) -> Result<Vec<u8>> {
+    let (options, scratch) = (&request.codegen, Scratch::new()?);
+    let first = program.files[0];
+    let Some(nvlink) = find(request) else {
+        let message = format!("{first} holds LTO IR, and there is no CUDA toolkit to optimize it");
+        let help = "pass --cuda-path=DIR or put NVIDIA's nvlink on PATH, or compile without -dlto";
+        return Err(Diagnostic::error(Code::Tool, message).file(first).help(help).into());
+    };
+    let nvvm = options.nvvm.clone().unwrap_or_else(|| nvlink.with_file_name("../nvvm"));
+    let mut tool = Tool::new("the LTO compiler", nvlink);
+    tool.args([&format!("-arch={}", program.target), "-dlto", "--emit-ptx", "-o", "output.ptx"]);
+    tool.arg(joined("-nvvmpath=", std::path::absolute(&nvvm).unwrap_or(nvvm)))
+        .args(&options.nvvm_options);
+    tool.args(program.is_partial.then_some("-r"));
+    tool.args(program.has_other_users.then_some("--ignore-host-info"));
+    let cuda = &request.options.cuda;
+    tool.args(cuda.kernels_used.iter().map(|name| format!("--kernels-used={name}")));
+    tool.args(cuda.variables_used.iter().map(|name| format!("--variables-used={name}")));
+    tool.args(cuda.debug.then_some("-g"));
+    for (index, file) in program.files.iter().enumerate() {
+        // nvlink goes by the name, and its messages show it.
+        let origin = file.member.map_or(file.path.to_string_lossy(), String::from_utf8_lossy);
+        let stem =
+            origin.rsplit('/').next().unwrap_or_default().split('.').next().unwrap_or_default();
+        let stem = String::from_iter(stem.chars().filter(char::is_ascii_alphanumeric).take(64));
+        let name = format!(
+            "{index}-{stem}.{}",
+            if file.kind == FileKind::Fatbin { "fatbin" } else { "o" }
+        );
+        scratch.write(&name, &[file.bytes])?;
+        tool.arg(name);
+    }
+    if let Some(runtime) = program.runtime.first() {
+        let members = program
+            .runtime
+            .iter()
+            .map(|file| (file.member.unwrap_or_default().into(), file.bytes.into()));
+        let library = runtime.blame(archive::write(members.collect()))?;
+        scratch.write("libcudadevrt.a", &library.slices())?;
+        tool.args(["-L.", "-lcudadevrt"]);
+    }
+    tool.run_in(&scratch, options.verbose)?;
+    scratch.output("output.ptx", &tool)
+}
+
+/// In the toolkit that the options name or that nvcc runs from, and else as ptxas is found.
+fn find(request: &Request) -> Option<PathBuf> {
+    let in_toolkit = |toolkit: PathBuf| real_program_in(&toolkit.join("bin"), "nvlink");
+    let ptxas = request.codegen.ptxas.as_deref();
+    let mut beside_ptxas = ptxas.into_iter().flat_map(|path| path.ancestors().take(2));
+    let mut from_environment = ["CUDA_PATH", "CUDA_HOME"].into_iter().filter_map(env::var_os);
+    (beside_ptxas.find_map(|folder| real_program_in(folder, "nvlink")))
+        .or_else(|| in_toolkit(request.codegen.toolkit.clone()?))
+        .or_else(|| real_program("nvlink"))
+        .or_else(|| from_environment.find_map(|toolkit| in_toolkit(toolkit.into())))
+}
