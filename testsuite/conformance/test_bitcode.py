@@ -132,3 +132,22 @@ def test_clang_never_inlines_past_a_wrapper(llvm, clang23, gpuld, tmp_path):
     run(*line, f"--llvm={llvm / 'bin/clang'}", cwd=tmp_path)
     assert "__wrap_f" in run(llvm / "bin/llvm-readelf", "-r", tmp_path / "a.out").stdout
     assert "the link redefines f" in run(*line, f"--llvm={clang23 / 'bin/clang'}", cwd=tmp_path, status=1).stderr
+
+
+@pytest.mark.parametrize("compiler", ["llvm-lto2", "clang"])
+def test_the_options_that_show_what_the_compiler_did(llvm, gpuld, modules, tmp_path, compiler):
+    def files(linker, option):
+        folder = tmp_path / str(len(list(tmp_path.iterdir())))
+        folder.mkdir()
+        run(*linker, "-shared", "-plugin-opt=mcpu=gfx90a", "main.o", "other.o", "libmembers.a", option.format(folder),
+            "-o", folder / "out", cwd=modules)
+        return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+    lld, ours = [llvm / "bin/ld.lld"], [gpuld, "link", f"--llvm={llvm / 'bin' / compiler}"]
+    for option in ["--save-temps=opt", "--save-temps=prelink", "-plugin-opt=opt-remarks-filename={}/remarks"]:
+        assert files(ours, option).keys() == files(lld, option).keys()
+    missing = files(lld, "--save-temps").keys() - files(ours, "--save-temps").keys()
+    assert missing == ({"out.resolution.txt", "out.0.2.internalize.bc"} if compiler == "clang" else set())
+    assert b".amdhsa_kernel" in files(ours, "--lto-emit-asm")["out.lto.s"]
+    (tmp_path / "out.bc").write_bytes(files(ours, "-plugin-opt=emit-llvm")["out"])
+    assert "from_member" in run(llvm / "bin/llvm-nm", "--defined-only", tmp_path / "out.bc").stdout

@@ -59,7 +59,8 @@ impl Sandbox {
     /// Any program, set to run in this folder; [`Outcome::of`] runs it.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.root());
+        // No test may pass because the real tool did the work.
+        command.current_dir(self.root()).env("GPULD_STRICT", "1");
         command
     }
 }

@@ -198,7 +198,7 @@ fn names_in_the_input_cannot_choose_a_folder() {
 fn fatbins_use_the_compression_of_their_toolkit() {
     let sandbox = sandbox();
     sandbox.write("a, b.cubin", sandbox.read("90a.cubin"));
-    sandbox.write("options", "-c '--image3=kind=elf,sm=90a,file=a, b.cubin'\r\n--image3=kind=elf,sm=100f,file=100f.cubin");
+    sandbox.write("options", "-c \"--image3=kind=elf,sm=90a,file=a, b.cubin\"\r\n--image3=kind=elf,sm=100f,file=100f.cubin");
     sandbox.gpuld("fatbin --create=out --options-file options").succeeds();
     let ours = sandbox.read("out");
     let theirs = [sandbox.read("lz4.fatbin"), sandbox.read("zstd.fatbin")].concat();

@@ -29,7 +29,8 @@ def cuda(version: str = "13.0") -> Path:
 def environment() -> dict[str, str]:
     """This process's environment, with the variables that the programs in this folder read."""
     folders = {"LLVM_BIN": LLVM / "bin", "CLANG_23_BIN": CLANG_23 / "bin", "CUDA_BIN": cuda() / "bin", "ROCM": ROCM}
-    return os.environ | {name: str(folder) for name, folder in folders.items()}
+    # No test may pass because gpuld handed the work over to the real tool.
+    return os.environ | {name: str(folder) for name, folder in folders.items()} | {"GPULD_STRICT": "1"}
 
 
 def gpuld(profile: str = "debug") -> Path:

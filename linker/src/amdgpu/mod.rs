@@ -52,7 +52,9 @@ pub(crate) fn link(
     let config = &Config::new(options, &script)?;
 
     let files = inputs::accept(files, &missing_libraries, report)?;
-    let resolution = inputs::resolve(files, config, codegen, arena, workers, report)?;
+    let Some(resolution) = inputs::resolve(files, config, codegen, arena, workers, report)? else {
+        return Ok(());
+    };
     let selected = select::select(resolution, &defaults, config, workers, report)?;
 
     let mut contents = gather::gather(selected, config, workers, report)?;

@@ -74,6 +74,10 @@ pub struct Diagnostic {
     pub notes: Vec<String>,
     /// The way out.
     pub help: Option<String>,
+    /// The problem is an option, a format or an architecture that gpuld does not know, and that the
+    /// tool it stands in for may.
+    #[serde(skip)]
+    pub is_unknown: bool,
 }
 
 #[doc(hidden)]
@@ -88,6 +92,7 @@ impl Diagnostic {
             symbol: None,
             notes: Vec::new(),
             help: None,
+            is_unknown: false,
         }
     }
 
@@ -99,7 +104,9 @@ impl Diagnostic {
     pub fn bad_input(file: impl fmt::Display, error: gpuld_formats::Error) -> Self {
         let message = format!("{file}: {error}");
         let diagnostic = match error {
-            gpuld_formats::Error::Unsupported { .. } => Self::error(Code::Unsupported, message),
+            gpuld_formats::Error::Unsupported { .. } => {
+                Self::error(Code::Unsupported, message).unknown()
+            }
             _ => Self::error(Code::BadInput, message).help("the file is damaged; build it again"),
         };
         diagnostic.file(file)
@@ -109,6 +116,10 @@ impl Diagnostic {
     pub fn io(action: &str, path: &std::path::Path, error: std::io::Error) -> Self {
         Self::error(Code::Io, format!("cannot {action} {}: {error}", path.display()))
             .file(path.display())
+    }
+
+    pub fn unknown(self) -> Self {
+        Self { is_unknown: true, ..self }
     }
 
     pub fn file(self, file: impl fmt::Display) -> Self {

@@ -51,9 +51,18 @@ pub(crate) fn link(
     // Which symbols and functions there are.
     let selection = select::select(loaded.files, options, codegen, made, workers, report)?;
     let openness = if options.relocatable { Openness::Relocatable } else { Openness::Exporting };
-    let compilation = Compilation { vendor: Vendor::Cuda, openness, codegen, arena: made };
-    let (mut resolution, arch) =
-        resolve(selection.cubins, selection.arch, script, options, &compilation, workers, report)?;
+    let compilation = Compilation {
+        vendor: Vendor::Cuda,
+        openness,
+        codegen,
+        arena: made,
+        explain: &options.explain,
+    };
+    let Some((mut resolution, arch)) =
+        resolve(selection.cubins, selection.arch, script, options, &compilation, workers, report)?
+    else {
+        return Ok(());
+    };
     explain::symbols(&resolution, &options.explain, report);
     report.cuda =
         CubinReport { arch: Some(arch), modules: linked_modules(&selection.modules, &resolution) };

@@ -21,7 +21,7 @@ pub fn explain(diagnostic: Diagnostic, file: &InputFile, cubin: &[u8]) -> Diagno
         "gpuld knows the objects of CUDA 12.0 to {}; link newer ones with their toolkit's nvlink",
         note::Toolkit::NEWEST
     );
-    diagnostic.file(file).note(format!("{file} was made by {maker}")).help(help)
+    diagnostic.file(file).note(format!("{file} was made by {maker}")).help(help).unknown()
 }
 
 /// Like [`InputFile::blame`], and names the toolkit if the object is unsupported.

@@ -82,10 +82,12 @@ pub struct LtoProgram<'p, 'a> {
     /// Host objects and fatbins, each with one module. The IR is in a private encoding, and a host
     /// object also tells which kernels and variables the host uses, so the files are given whole.
     pub files: Vec<&'p InputFile<'a>>,
+    /// The files with other device code, which may use the program's symbols.
+    pub plain: Vec<&'p InputFile<'a>>,
     /// The members of `libcudadevrt.a`, if the link names it.
     pub runtime: Vec<&'p InputFile<'a>>,
     pub target: Arch,
-    /// Other device code, or a later link, may use any symbol.
+    /// A later link may use any symbol, or an option names some.
     pub is_partial: bool,
     /// Host code outside of `files` may use any kernel or variable.
     pub has_other_users: bool,

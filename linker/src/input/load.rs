@@ -141,6 +141,7 @@ impl<'a> Loader<'a> {
                     "is not an object, an archive or a script"
                 };
                 let error = Diagnostic::error(Code::BadInput, format!("{file} {what}")).file(&file);
+                let error = if bytes.is_empty() { error } else { error.unknown() };
                 return Err(error
                     .help("if it was meant to be one, it is damaged; build it again")
                     .into());

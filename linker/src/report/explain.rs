@@ -18,6 +18,8 @@ pub struct Explain {
     pub why_extract: bool,
     pub gc_sections: bool,
     pub trace_symbols: Vec<String>,
+    /// What the compiler makes of the bitcode, in place of an image.
+    pub generated_code: bool,
 }
 
 /// What is known after resolution.

@@ -25,6 +25,8 @@ pub struct Report {
     /// The back end that linked, once the inputs have been read.
     pub vendor: Option<Vendor>,
     pub cuda: CubinReport,
+    /// Present if it was asked for and there was bitcode. There is no image then.
+    pub generated_code: Option<Vec<u8>>,
     pub spans: Vec<Span>,
 }
 

@@ -14,7 +14,8 @@ use crate::input::codegen::{Arena, Codegen, Module, SymbolResolution, generated_
 use crate::input::extract::GlobalId;
 use crate::input::object::{FileId, Object, SymbolRef};
 use crate::input::{InputFile, Vendor};
-use crate::{Errors, Result};
+use crate::report::explain::{self, Explain};
+use crate::{Errors, Report, Result};
 use gpuld_formats::FileKind;
 use gpuld_formats::amdgpu::info;
 use gpuld_formats::bitcode::Bitcode;
@@ -41,24 +42,26 @@ pub struct Compilation<'a, 'c> {
     pub openness: Openness,
     pub codegen: &'c dyn Codegen,
     pub arena: &'a Arena,
+    pub explain: &'c Explain,
 }
 
 impl<'a> Compilation<'a, '_> {
     /// Replaces the bitcode among `files` with the code of the modules that the link takes, and notes
-    /// in `rules` what has been settled. `inspect` is shown the resolution that includes the bitcode.
+    /// in `rules` what has been settled. Returns `None` if the link is to end here; what the compiler
+    /// has written is then in the report.
     pub fn run(
         &self,
         files: Vec<InputFile<'a>>,
         rules: &mut Rules<'a, '_>,
         workers: &Workers,
-        inspect: impl FnOnce(&Resolution),
-    ) -> Result<Vec<InputFile<'a>>> {
+        report: &mut Report,
+    ) -> Result<Option<Vec<InputFile<'a>>>> {
         if !files.iter().any(is_bitcode) {
-            return Ok(files);
+            return Ok(Some(files));
         }
         let stubs = Errors::gather(files.iter().map(|file| self.stub(file)))?;
         let resolution = resolve_unwrapped(parse(stubs, workers)?, rules, workers)?;
-        inspect(&resolution);
+        explain::symbols(&resolution, self.explain, report);
         let modules = self.modules(&files, &resolution, rules)?;
         rules.settled = settle(&resolution);
 
@@ -71,7 +74,12 @@ impl<'a> Compilation<'a, '_> {
         if let Some(Module { file, .. }) = modules.first() {
             let name = generated_name(modules.iter().map(|module| &module.file));
             let with_records = lowered.iter().any(has_records);
-            for object in self.codegen.compile_bitcode(&modules, self.vendor, with_records)? {
+            let objects = self.codegen.compile_bitcode(&modules, self.vendor, with_records)?;
+            if self.explain.generated_code {
+                report.generated_code = Some(objects.concat());
+                return Ok(None);
+            }
+            for object in objects {
                 let (path, bytes) = (PathBuf::from(&name).into(), self.arena.push_get(object));
                 let kind = FileKind::of(bytes);
                 lowered.push(InputFile {
@@ -84,7 +92,7 @@ impl<'a> Compilation<'a, '_> {
                 });
             }
         }
-        Ok(lowered.into_iter().chain(files.into_iter().flatten()).collect())
+        Ok(Some(lowered.into_iter().chain(files.into_iter().flatten()).collect()))
     }
 
     fn stub(&self, file: &InputFile<'a>) -> Result<InputFile<'a>> {

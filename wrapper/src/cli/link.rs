@@ -3,46 +3,37 @@
 use super::{Invocation, console};
 use crate::driver::link::{self, Linked};
 use crate::driver::side_files::{self, SideFile};
-use crate::flags::args::expand_response_files;
 use crate::flags::link::{Request, command};
 use crate::sys::{Disk, OutputFile, jobs, process, write_file};
 use crate::toolchain::Installed;
+use gpuld_formats::cuda::note::Toolkit;
 use gpuld_linker::base::path::os_str;
 use gpuld_linker::input::Vendor;
 use gpuld_linker::{Code, Diagnostic, Errors, Result};
-use std::ffi::OsString;
-use std::mem::ManuallyDrop;
 use std::path::Path;
 
-pub fn run(Invocation { alias, args }: Invocation) -> Result<()> {
-    // The process is about to end, which unmaps the inputs faster than we could.
-    let disk: &Disk = &ManuallyDrop::new(Disk::default());
-    let (mut request, words) = match alias {
-        None => (Request::default(), args),
-        Some(name @ ("ld.lld" | "lld")) => {
-            (Request::for_vendor(Vendor::Amdgpu), forward_host_link(name, args, disk)?)
-        }
-        Some("nvlink" | "clang-nvlink-wrapper") => (Request::for_vendor(Vendor::Cuda), args),
-        Some(_) => (Request::for_vendor(Vendor::Amdgpu), args),
-    };
+pub fn run(Invocation { alias, args, disk }: Invocation) -> Result<()> {
+    let vendor =
+        alias.map(|alias| if alias.contains("nvlink") { Vendor::Cuda } else { Vendor::Amdgpu });
+    let mut request = vendor.map(Request::for_vendor).unwrap_or_default();
     request.is_nvlink = alias == Some("nvlink");
-    request.apply_command_line(words, disk)?;
+    request.apply_command_line(args, disk)?;
     if request.shows_help {
         return console::print(command().render_help().to_string());
     }
     if request.shows_version {
-        // Build systems look for "GNU" here to learn which options a linker takes.
-        console::print(format!(
-            "gpuld {} (compatible with GNU linkers)\n",
-            env!("CARGO_PKG_VERSION")
-        ))?;
+        console::print(version(alias, disk))?;
     }
     if let Some(script) = request.host_script {
         return console::deliver(&[SideFile::new(request.output.unwrap_or("-".into()), script)]);
     }
-    if request.inputs.is_empty() && request.options.vendor != Some(Vendor::Cuda) {
-        let error = Diagnostic::error(Code::Usage, "no input files");
-        return if request.shows_version { Ok(()) } else { Err(error.into()) };
+    if request.inputs.is_empty() && request.shows_version {
+        return Ok(());
+    } else if request.inputs.is_empty() && request.options.vendor != Some(Vendor::Cuda) {
+        return Err(Diagnostic::error(Code::Usage, "no input files").into());
+    }
+    if let Some(arch) = request.options.cuda.arch.filter(|_| request.reports.is_one_of_several) {
+        request.reports.files().for_each(|path| side_files::add_target(path, arch));
     }
     request.reports.error_limit.inspect(|&limit| console::limit_errors(limit));
     let _tokens = jobs::claim(&mut request.options.threads);
@@ -60,6 +51,12 @@ fn link_to_file(request: &Request, disk: &Disk) -> Result<()> {
     let Linked { mut report, side_files } =
         link::link(request, &request.inputs, disk, &Installed, output);
     report.diagnostics.extend(console::deliver(&side_files).err().into_iter().flatten());
+    if let Some(arch) = request.options.cuda.arch.filter(|_| request.reports.is_one_of_several) {
+        report
+            .diagnostics
+            .iter_mut()
+            .for_each(|diagnostic| diagnostic.message += &format!(" (target: {arch})"));
+    }
     if report.failed() {
         return Err(Errors(report.diagnostics));
     }
@@ -80,27 +77,30 @@ fn link_to_file(request: &Request, disk: &Disk) -> Result<()> {
     named.map_or_else(|| write_file(path, &[&unnamed]), OutputFile::commit)
 }
 
-/// A host link reaches us under lld's name with `clang -B shims -fuse-ld=lld`, and compiler drivers
-/// always tell one by naming an emulation. For such a link this process becomes the real linker.
-///
-/// Otherwise it returns the words with their response files read, since a pipe can be read only once.
-fn forward_host_link(name: &str, given: Vec<OsString>, disk: &Disk) -> Result<Vec<OsString>> {
-    let words = expand_response_files(given.clone(), disk)?;
-    let is_host = |emulation: &&OsString| {
-        let name = emulation.to_string_lossy();
-        name != "elf64_amdgpu" && (name.starts_with("elf") || name.contains("linux"))
-    };
-    let mut emulations = words.windows(2).filter(|pair| pair[0] == "-m").map(|pair| &pair[1]);
-    let Some(emulation) = emulations.next_back().filter(is_host) else { return Ok(words) };
-    let Some(real) = process::real_program(name) else {
-        let message = format!(
-            "-m {} asks for a host link, and no real {name} was found",
-            emulation.display()
-        );
-        let error = Diagnostic::error(Code::Tool, message);
-        return Err(error.help("put lld on PATH, or name it with clang's --ld-path").into());
-    };
-    // The words may be too many for a command line, so files that can be read again are left to it.
-    let words = if disk.paths().into_iter().all(Path::is_file) { given } else { words };
-    Err(process::replace_self(&real, &words).into())
+/// Each line has what the programs that ask the replaced tool look for: "GNU" and "LLD N.N" from
+/// lld, and the toolkit's "release N.N, VN.N.N" from nvlink.
+fn version(alias: Option<&str>, disk: &Disk) -> String {
+    let own = concat!("gpuld ", env!("CARGO_PKG_VERSION"));
+    match alias {
+        Some("nvlink") => {
+            const START: &str = "Cuda compilation tools, release ";
+            let real = process::real_program("nvlink")
+                .and_then(|path| disk.open(&path).ok())
+                .unwrap_or_default();
+            let text =
+                memchr::memmem::find(real, START.as_bytes()).map(|at| &real[at + START.len()..]);
+            let release =
+                text.and_then(|text| str::from_utf8(text.split(|&byte| byte < b' ').next()?).ok());
+            let newest = format!("{0}, V{0}.0", Toolkit::NEWEST);
+            format!(
+                "nvlink: {own}, in place of the Cuda linker\n{START}{}\n",
+                release.unwrap_or(&newest)
+            )
+        }
+        Some("clang-nvlink-wrapper") => {
+            format!("{own}, in place of clang-nvlink-wrapper version 22.1.0\n")
+        }
+        Some(_) => format!("{own}, in place of LLD 22.1.0 (compatible with GNU linkers)\n"),
+        None => format!("{own} (compatible with GNU linkers)\n"),
+    }
 }

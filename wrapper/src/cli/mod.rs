@@ -10,9 +10,11 @@ mod link;
 mod offload;
 mod script;
 mod shims;
+mod stand_in;
 mod view;
 
 use crate::flags::{dlink, wrap};
+use crate::sys::Disk;
 use clap::CommandFactory;
 use containers::{bundle, fatbin, package};
 use gpuld_linker::{Code, Diagnostic, Result};
@@ -30,6 +32,8 @@ struct Invocation {
     alias: Option<&'static str>,
     /// The arguments after the command's name, with response files still unread.
     args: Vec<OsString>,
+    /// For all that a link reads.
+    disk: &'static Disk,
 }
 
 struct Command {
@@ -89,9 +93,14 @@ fn dispatch(mut words: std::env::ArgsOs) -> Result<()> {
     let program = Path::new(&program).file_name().unwrap_or_default().to_string_lossy();
     // Distributions install tools under names like `ld.lld-22`.
     let program = program.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches('-');
+    // The process ends with the command, which unmaps the inputs faster than we could.
+    let disk = &*Box::leak(Box::default());
+    let run = |command: &Command, alias, args| {
+        stand_in::run(command.name, command.run, Invocation { alias, args, disk })
+    };
     for command in COMMANDS {
         if let Some(&alias) = command.aliases.iter().find(|&&alias| alias == program) {
-            return (command.run)(Invocation { alias: Some(alias), args: words.collect() });
+            return run(command, Some(alias), words.collect());
         }
     }
     let name = words.next().unwrap_or_default();
@@ -100,7 +109,7 @@ fn dispatch(mut words: std::env::ArgsOs) -> Result<()> {
         "-V" | "--version" => console::print(format!("gpuld {}\n", env!("CARGO_PKG_VERSION"))),
         "" => Err(Diagnostic::error(Code::Usage, "no command given").note(usage()).into()),
         name => match COMMANDS.iter().find(|command| command.name == name) {
-            Some(command) => (command.run)(Invocation { alias: None, args: words.collect() }),
+            Some(command) => run(command, None, words.collect()),
             None => Err(Diagnostic::error(Code::Usage, format!("unknown command '{name}'"))
                 .help("gpuld --help lists the commands")
                 .into()),

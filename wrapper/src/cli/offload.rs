@@ -13,12 +13,10 @@ use crate::sys::{Disk, write_file};
 use crate::toolchain::Installed;
 use clap::CommandFactory;
 use gpuld_linker::{Code, Diagnostic, Result};
-use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 
 pub fn wrap(invocation: Invocation) -> Result<()> {
-    // The process is about to end, which frees the inputs faster than we could.
-    let disk: &Disk = &ManuallyDrop::new(Disk::default());
+    let disk = invocation.disk;
     let words = expand_response_files(invocation.args, disk)?;
     let (own, host) = partition(words, option_lookup(flags::wrap::Options::command()));
     let Some(options) = args::parse::<flags::wrap::Options>(own, disk)? else { return Ok(()) };
@@ -48,7 +46,7 @@ pub fn wrap(invocation: Invocation) -> Result<()> {
 }
 
 pub fn dlink(invocation: Invocation) -> Result<()> {
-    let disk = &Disk::default();
+    let disk = invocation.disk;
     let words = expand_response_files(expand_option_files(invocation.args, disk)?, disk)?;
     let words = flags::nvcc::own_words(words, option_lookup(flags::dlink::Options::command()))?;
     let Some(options) = args::parse::<flags::dlink::Options>(words, disk)? else { return Ok(()) };

@@ -3,12 +3,13 @@
 use super::side_files::{self, SideFile};
 use super::toolchain::Toolchain;
 use crate::flags::link::{Reports, Request};
+use gpuld_linker::base::output::reserve;
 use gpuld_linker::base::workers::Workers;
 use gpuld_linker::input::codegen::Arena;
 use gpuld_linker::input::{InputFile, Vendor};
 use gpuld_linker::resolve::bitcode::{Compilation, Openness};
 use gpuld_linker::resolve::{self, Rules};
-use gpuld_linker::{Diagnostic, Files, Input, Output, Report, Result, Severity};
+use gpuld_linker::{Code, Diagnostic, Files, Input, Output, Report, Result, Severity};
 
 pub struct Linked {
     pub report: Report,
@@ -29,8 +30,16 @@ pub fn link(
     options.amdgpu.dynamic.output_name = request.output().to_string_lossy().into_owned();
     // nvlink's statistics come from the map.
     options.explain.map |= request.reports.verbose && options.vendor == Some(Vendor::Cuda);
+    options.explain.generated_code = request.codegen.emit.is_some();
     let mut report =
         gpuld_linker::link(inputs, &options, files, &*toolchain.codegen(request), output);
+    if let Some(code) = &report.generated_code {
+        let room = reserve(output, code.len() as u64).map(|(room, _)| room.copy_from_slice(code));
+        report.diagnostics.extend(room.err().into_iter().flatten());
+    } else if request.codegen.emit.is_some() && !report.failed() {
+        let message = "there is no bitcode to emit code for, so the output is a linked image";
+        report.diagnostics.push(Diagnostic::warning(Code::Usage, message));
+    }
     report.diagnostics.splice(..0, request.idle_options(report.vendor));
     grade(&request.reports, &mut report.diagnostics);
     Linked { side_files: side_files::of_link(request, &report), report }
@@ -54,11 +63,17 @@ pub fn host_objects<'a>(
     arena: &'a Arena,
 ) -> Result<Vec<InputFile<'a>>> {
     let (codegen, workers) = (&*toolchain.codegen(request), &Workers::new(None));
-    let compilation =
-        Compilation { vendor: Vendor::Amdgpu, openness: Openness::Shared, codegen, arena };
+    let compilation = Compilation {
+        vendor: Vendor::Amdgpu,
+        openness: Openness::Shared,
+        codegen,
+        arena,
+        explain: &Default::default(),
+    };
     // Whether a second definition is an error is for the host linker to say.
     let mut rules = Rules { allow_multiple_definition: true, ..Rules::default() };
-    let files = compilation.run(files, &mut rules, workers, |_| {})?;
+    let files =
+        compilation.run(files, &mut rules, workers, &mut Report::default())?.unwrap_or_default();
     let resolution = resolve::resolve(resolve::parse(files, workers)?, &rules, workers)?;
     Ok(resolution.objects.into_iter().map(|object| object.file).collect())
 }

@@ -46,6 +46,14 @@ pub(super) fn of_link(request: &Request, report: &Report) -> Vec<SideFile> {
     files
 }
 
+/// For one of several links with the same options: `app.map` becomes `app.sm_80.map`.
+pub fn add_target(path: &mut PathBuf, target: impl ToString) {
+    if path != Path::new("-") && !path.starts_with("/dev") {
+        let extension = path.extension().map(|extension| joined(".", extension));
+        path.set_extension(joined(target.to_string(), extension.unwrap_or_default()));
+    }
+}
+
 /// The list of modules that nvcc compiles into its registration stub.
 pub fn registration_list(modules: &[String]) -> Result<String> {
     let mut text = format!("#define NUM_PRELINKED_OBJECTS {}\n", modules.len());

@@ -3,7 +3,7 @@
 use super::host_tools::Image;
 use super::toolchain::Toolchain;
 use super::{link, side_files};
-use crate::flags::link::{Reports, Request};
+use crate::flags::link::Request;
 use crate::offload::Target;
 use gpuld_linker::base::path::{joined, os_str};
 use gpuld_linker::base::workers::Workers;
@@ -11,7 +11,7 @@ use gpuld_linker::{Diagnostic, Errors, Extraction, Files, Input, Result, Severit
 use indexmap::{IndexMap, IndexSet};
 use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::thread::available_parallelism;
 
 /// Takes a result, in pieces, under the name that the user gave it. `-` is the standard output.
@@ -170,21 +170,14 @@ impl Schedule {
     }
 }
 
-/// Where several links would write the same report, each gets its target into the name:
-/// `app.map` becomes `app.sm_80.map`.
+/// Where several links would write the same report, each gets its target into the name.
 fn separate_reports(links: &mut [(Target, Request)]) {
-    fn files(reports: &mut Reports) -> impl Iterator<Item = &mut PathBuf> {
-        let Reports { map_file, why_extract, time_trace, .. } = reports;
-        [map_file, why_extract, time_trace].into_iter().flatten()
-    }
-    let all = links.iter_mut().flat_map(|(_, request)| files(&mut request.reports));
+    let all = links.iter_mut().flat_map(|(_, request)| request.reports.files());
     let all: Vec<_> = all.map(|path| path.clone()).collect();
     for (target, request) in links {
-        for path in files(&mut request.reports) {
-            let is_stream = *path == Path::new("-") || path.starts_with("/dev");
-            if !is_stream && all.iter().filter(|&other| other == path).count() > 1 {
-                let extension = path.extension().map(|extension| joined(".", extension));
-                path.set_extension(joined(target.to_string(), extension.unwrap_or_default()));
+        for path in request.reports.files() {
+            if all.iter().filter(|&other| other == path).count() > 1 {
+                side_files::add_target(path, &target);
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Command lines as the replaced tools spell them, made fit for clap.
 
+use clap::error::ErrorKind::{InvalidValue, UnknownArgument, ValueValidation};
 use gpuld_linker::base::path::{os_str, os_string};
 use gpuld_linker::base::text;
 use gpuld_linker::{Code, Diagnostic, Files, Result};
@@ -25,9 +26,10 @@ pub fn usage_error(error: clap::Error) -> Diagnostic {
     // clap's advice to pass the word after `--` is wrong for a misspelt option.
     let notes =
         lines.map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("tip: to pass"));
-    notes
-        .fold(Diagnostic::error(Code::Usage, message), Diagnostic::note)
-        .help("--help lists the options")
+    let mut diagnostic = Diagnostic::error(Code::Usage, message).help("--help lists the options");
+    diagnostic.is_unknown =
+        matches!(error.kind(), UnknownArgument | InvalidValue | ValueValidation);
+    notes.fold(diagnostic, Diagnostic::note)
 }
 
 /// An option's name as a message shows it.
@@ -97,7 +99,7 @@ pub fn expand_option_files(args: Vec<OsString>, files: &dyn Files) -> Result<Vec
             if files_read > MAX_NESTED_FILES {
                 return Err(endless(name, "options files include each other without end").into());
             }
-            pending.extend(split_words(files.open(name.as_ref())?).into_iter().rev());
+            pending.extend(split_at_spaces(files.open(name.as_ref())?, b"\"").into_iter().rev());
         }
     }
     Ok(expanded)
@@ -109,6 +111,11 @@ fn endless(file: &OsStr, problem: &str) -> Diagnostic {
 
 /// Splits the text of a response file as GNU tools do: at white space, with quotes and backslashes.
 pub fn split_words(file: &[u8]) -> Vec<OsString> {
+    split_at_spaces(file, b"\"'")
+}
+
+/// For NVIDIA's tools, an apostrophe is not among the `quotes`.
+fn split_at_spaces(file: &[u8], quotes: &[u8]) -> Vec<OsString> {
     let text = text::decode(file);
     let mut words = Vec::new();
     let mut word: Option<Vec<u8>> = None;
@@ -119,7 +126,7 @@ pub fn split_words(file: &[u8]) -> Vec<OsString> {
             b'\\' if bytes.next_if_eq(&b'\n').is_some() => {}
             b'\\' => word.get_or_insert_default().push(bytes.next().unwrap_or(byte)),
             _ if quote == Some(byte) => quote = None,
-            b'"' | b'\'' if quote.is_none() => {
+            _ if quote.is_none() && quotes.contains(&byte) => {
                 quote = Some(byte);
                 word.get_or_insert_default();
             }

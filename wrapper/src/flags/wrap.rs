@@ -113,7 +113,7 @@ impl Options {
             _ => return Ok(()),
         };
         let error = Diagnostic::error(Code::Unsupported, format!("{option} is not supported"));
-        Err(error.help(help).into())
+        Err(error.help(help).unknown().into())
     }
 
     /// `--wrapper-jobs`; `jobserver` and 0 mean the default.

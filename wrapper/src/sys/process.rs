@@ -161,7 +161,7 @@ fn wait(command: &mut Command) -> io::Result<ExitStatus> {
 }
 
 /// The word as a response file needs it.
-fn quoted(word: &OsStr) -> Vec<u8> {
+pub fn quoted(word: &OsStr) -> Vec<u8> {
     let mut text = vec![b'"'];
     for &byte in word.as_bytes() {
         text.extend(b"\"\\".contains(&byte).then_some(b'\\'));
@@ -221,7 +221,17 @@ pub fn is_gpuld(program: &Path) -> bool {
     })
 }
 
-/// Replaces this process with `program`, and returns only if that fails.
-pub fn replace_self(program: &Path, args: &[OsString]) -> Diagnostic {
-    Diagnostic::io("run", program, Command::new(program).args(args).exec())
+/// Starts gpuld again, under the name that it was started by.
+pub fn own_program() -> Result<Command> {
+    let program = env::current_exe()
+        .map_err(|error| Diagnostic::io("find", "gpuld's own executable".as_ref(), error))?;
+    let mut command = Command::new(program);
+    command.arg0(env::args_os().next().unwrap_or_default());
+    Ok(command)
+}
+
+/// Replaces this process with another program, and returns only if that fails.
+pub fn exec(command: &mut Command) -> Diagnostic {
+    let error = command.exec();
+    Diagnostic::io("run", command.get_program().as_ref(), error)
 }

@@ -2,6 +2,7 @@
 
 use crate::flags::link::Request;
 use crate::sys::process::{Scratch, Tool, real_program, real_program_in};
+use crate::sys::write_file;
 use gpuld_formats::{FileKind, archive};
 use gpuld_linker::base::path::joined;
 use gpuld_linker::input::codegen::LtoProgram;
@@ -28,16 +29,20 @@ pub fn optimize(program: LtoProgram, request: &Request) -> Result<Vec<u8>> {
     tool.args(cuda.kernels_used.iter().map(|name| format!("--kernels-used={name}")));
     tool.args(cuda.variables_used.iter().map(|name| format!("--variables-used={name}")));
     tool.args(cuda.debug.then_some("-g"));
-    for (index, file) in program.files.iter().enumerate() {
+    for (index, file) in program.files.iter().chain(&program.plain).enumerate() {
         // nvlink goes by the name, and its messages show it.
         let origin = file.member.map_or(file.path.to_string_lossy(), String::from_utf8_lossy);
         let stem =
             origin.rsplit('/').next().unwrap_or_default().split('.').next().unwrap_or_default();
         let stem = String::from_iter(stem.chars().filter(char::is_ascii_alphanumeric).take(64));
-        let name = format!(
-            "{index}-{stem}.{}",
-            if file.kind == FileKind::Fatbin { "fatbin" } else { "o" }
-        );
+        let extension = match file.kind {
+            FileKind::HostElf => "o",
+            FileKind::Fatbin => "fatbin",
+            FileKind::Cubin => "cubin",
+            FileKind::Bitcode => continue,
+            _ => "ptx",
+        };
+        let name = format!("{index}-{stem}.{extension}");
         scratch.write(&name, &[file.bytes])?;
         tool.arg(name);
     }
@@ -51,7 +56,11 @@ pub fn optimize(program: LtoProgram, request: &Request) -> Result<Vec<u8>> {
         tool.args(["-L.", "-lcudadevrt"]);
     }
     tool.run_in(&scratch, options.verbose)?;
-    scratch.output("output.ptx", &tool)
+    let ptx = scratch.output("output.ptx", &tool)?;
+    if options.save_temps {
+        write_file(joined(request.output(), ".lto.s").as_ref(), &[&ptx])?;
+    }
+    Ok(ptx)
 }
 
 /// In the toolkit that the options name or that nvcc runs from, and else as ptxas is found.

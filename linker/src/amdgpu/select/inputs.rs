@@ -8,7 +8,6 @@ use crate::base::workers::Workers;
 use crate::input::codegen::{Arena, Codegen};
 use crate::input::object::Object;
 use crate::input::{InputFile, Vendor};
-use crate::report::explain;
 use crate::resolve::bitcode::{Compilation, Openness};
 use crate::resolve::{self, Resolution, Rules};
 use crate::script::{Grammar, NoHost, Script};
@@ -82,6 +81,7 @@ fn foreign(file: &InputFile) -> Diagnostic {
     })
 }
 
+/// `None` if the link ends after code generation.
 pub fn resolve<'a>(
     files: Vec<InputFile<'a>>,
     config: &Config<'a>,
@@ -89,7 +89,7 @@ pub fn resolve<'a>(
     arena: &'a Arena,
     workers: &Workers,
     report: &mut Report,
-) -> Result<Resolution<'a>> {
+) -> Result<Option<Resolution<'a>>> {
     let patterns = config.symbols.undefined_patterns.iter();
     let mut rules = Rules {
         required: config.undefined,
@@ -102,10 +102,14 @@ pub fn resolve<'a>(
     };
     config.script.require(&mut rules);
     let had_candidates = !files.is_empty();
-    let compilation =
-        Compilation { vendor: Vendor::Amdgpu, openness: openness(config), codegen, arena };
-    let explain = |resolution: &Resolution| explain::symbols(resolution, config.explain, report);
-    let files = compilation.run(files, &mut rules, workers, explain)?;
+    let compilation = Compilation {
+        vendor: Vendor::Amdgpu,
+        openness: openness(config),
+        codegen,
+        arena,
+        explain: config.explain,
+    };
+    let Some(files) = compilation.run(files, &mut rules, workers, report)? else { return Ok(None) };
     let resolution = resolve::resolve(resolve::parse(files, workers)?, &rules, workers)?;
     if had_candidates && resolution.objects.is_empty() {
         let warning =
@@ -114,7 +118,7 @@ pub fn resolve<'a>(
             warning.help("archive members are linked only on demand; use -u or --whole-archive"),
         );
     }
-    Ok(resolution)
+    Ok(Some(resolution))
 }
 
 fn openness(config: &Config) -> Openness {

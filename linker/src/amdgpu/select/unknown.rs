@@ -158,6 +158,7 @@ pub fn refuse(object: &Object, what: String) -> Diagnostic {
         .file(&object.file)
         .note(made_by(object))
         .help("use a newer gpuld or an older compiler; --no-repair links it as lld would")
+        .unknown()
 }
 
 fn copy(object: &Object, what: String) -> Diagnostic {

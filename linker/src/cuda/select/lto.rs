@@ -21,7 +21,7 @@ pub fn optimize<'a>(
     made: &'a Arena,
 ) -> Result<Vec<&'a [u8]>> {
     let has_ir = |module: &Module| lto_ir(module, target).is_some();
-    let Some(place) = contents.modules.iter().position(has_ir) else { return Ok(Vec::new()) };
+    let Some(last) = contents.modules.iter().rposition(has_ir) else { return Ok(Vec::new()) };
     let (optimized, mut others): (Vec<_>, Vec<_>) =
         std::mem::take(&mut contents.modules).into_iter().partition(has_ir);
     // nvlink would read the first module of such a file, and lose the others in silence.
@@ -38,11 +38,14 @@ pub fn optimize<'a>(
 
     let (runtime, plain): (Vec<_>, Vec<_>) =
         others.iter().partition(|module| module.is_optional_runtime());
+    let mut plain: Vec<_> = plain.iter().map(|module| &module.file).collect();
+    plain.dedup_by_key(|file| file.bytes.as_ptr());
     let ptx = codegen.optimize_lto_ir(LtoProgram {
         files: optimized.iter().map(|module| &module.file).collect(),
+        plain,
         runtime: runtime.iter().map(|module| &module.file).collect(),
         target,
-        is_partial: !plain.is_empty() || options.relocatable || !options.undefined.is_empty(),
+        is_partial: options.relocatable || !options.undefined.is_empty(),
         has_other_users: contents.has_unlisted_launches || options.cuda.ignore_host_info,
     })?;
     let recorded = optimized.iter().filter_map(|module| Some(lto_ir(module, target)?.options));
@@ -55,7 +58,8 @@ pub fn optimize<'a>(
         id: None,
         entries: vec![Entry { options: ptxas_options, ..entry(Kind::PTX, target, bytes) }],
     };
-    others.insert(place, module);
+    // As under nvlink, it takes the place of the last of its sources.
+    others.insert(last + 1 - optimized.len(), module);
     contents.modules = others;
     Ok(optimized.iter().filter_map(|module| module.id).collect())
 }

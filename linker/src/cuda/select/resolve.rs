@@ -6,7 +6,6 @@ use crate::cuda::symbol_kinds::WeakCopy;
 use crate::cuda::unknown;
 use crate::input::InputFile;
 use crate::input::object::Object;
-use crate::report::explain;
 use crate::resolve;
 use crate::resolve::bitcode::Compilation;
 use crate::resolve::{Resolution, Rules};
@@ -17,6 +16,7 @@ use gpuld_formats::elf::{Place, Symbol};
 use object::elf;
 use std::cell::{OnceCell, RefCell};
 
+/// `None` if the link ends after code generation.
 pub fn resolve<'a>(
     cubins: Vec<InputFile<'a>>,
     requested: Option<Arch>,
@@ -25,11 +25,13 @@ pub fn resolve<'a>(
     compilation: &Compilation<'a, '_>,
     workers: &Workers,
     report: &mut crate::Report,
-) -> Result<(Resolution<'a>, Arch)> {
+) -> Result<Option<(Resolution<'a>, Arch)>> {
     let mut rules = Rules { required: &options.undefined, ..Rules::default() };
     script.require(&mut rules);
-    let explain = |resolution: &Resolution| explain::symbols(resolution, &options.explain, report);
-    let objects = resolve::parse(compilation.run(cubins, &mut rules, workers, explain)?, workers)?;
+    let Some(cubins) = compilation.run(cubins, &mut rules, workers, report)? else {
+        return Ok(None);
+    };
+    let objects = resolve::parse(cubins, workers)?;
     let arch = choose_arch(&objects, requested)?;
     let facts = vec![OnceCell::new(); objects.len()];
     let is_cuda_13 = objects.iter().any(is_from_cuda_13);
@@ -48,7 +50,7 @@ pub fn resolve<'a>(
         replaces
     };
     let rules = Rules { replaces_weak: Some(&replaces), ..rules };
-    Ok((resolve::resolve(objects, &rules, workers)?, arch))
+    Ok(Some((resolve::resolve(objects, &rules, workers)?, arch)))
 }
 
 pub fn linked_modules(modules: &[(&[u8], Option<&[u8]>)], resolution: &Resolution) -> Vec<String> {

@@ -1,8 +1,10 @@
 //! How to generate code, as clang asks it of lld and of `clang-nvlink-wrapper`.
 
-use super::request::{CodegenOptions, Request};
-use super::row::{Row, done, flag, valued};
+use super::request::{CodegenOptions, Emit, Request};
+use super::row::{Action, Row, Value, done, flag, valued};
+use gpuld_linker::base::path::joined;
 use gpuld_linker::{Code, Diagnostic, Result};
+use std::ffi::OsStr;
 
 #[rustfmt::skip]
 pub const PROGRAMS: &[Row] = &[
@@ -10,11 +12,26 @@ pub const PROGRAMS: &[Row] = &[
         .help("The clang or llvm-lto2 that compiles bitcode"),
 ];
 
-pub const FILES: &[Row] = &[flag("save-temps", |r| r.codegen.save_temps = true)];
+#[rustfmt::skip]
+pub const FILES: &[Row] = &[
+    valued("save-temps", "[STAGE]", save_temps).help("Keep the files of code generation, or of one stage of it"),
+    flag("lto-emit-asm", |r| r.codegen.emit = Some(Emit::Assembly)).help("Write the bitcode's assembly, and do not link"),
+    flag("lto-emit-llvm", |r| r.codegen.emit = Some(Emit::Bitcode)).help("Write the optimized bitcode, and do not link"),
+    valued("opt-remarks-filename", "FILE", |r, v| pass_file(r, ["-pass-remarks-output=", "-foptimization-record-file="], v)),
+    valued("lto-sample-profile", "FILE", |r, v| pass_file(r, ["-lto-sample-profile-file=", "-fprofile-sample-use="], v)),
+    valued("load-pass-plugin", "FILE", |r, v| pass_file(r, ["-load-pass-plugin=", "-fpass-plugin="], v)),
+    valued("opt-remarks-passes", "PATTERN", |r, v| done(pass(r, ["-pass-remarks-filter=", "-foptimization-record-passes="], v.raw))),
+    valued("opt-remarks-format", "FORMAT", |r, v| done(pass(r, ["-pass-remarks-format=", "-fsave-optimization-record="], v.raw))),
+    valued("opt-remarks-hotness-threshold", "N", |r, v| {
+        done(pass(r, ["-pass-remarks-hotness-threshold=", "-fdiagnostics-hotness-threshold="], v.raw))
+    }),
+    flag("opt-remarks-with-hotness", |r| pass(r, ["-pass-remarks-with-hotness", "-fdiagnostics-show-hotness"], "")),
+    flag("lto-debug-pass-manager", |r| pass(r, ["-debug-pass-manager", "-Xclang=-fdebug-pass-manager"], "")),
+];
 
 #[rustfmt::skip]
 pub const SETTINGS: &[Row] = &[
-    valued("plugin-opt", "OPTION", |r, v| plugin_option(r, &v.text()?)),
+    valued("plugin-opt", "OPTION", |r, v| plugin_option(r, v)),
     valued("mllvm", "OPTION", |r, v| v.text().map(|option| r.codegen.llvm_option(&option))),
     flag("lto-O0", |r| r.codegen.optimization = Some(0)),
     flag("lto-O1", |r| r.codegen.optimization = Some(1)),
@@ -27,7 +44,9 @@ pub const SETTINGS: &[Row] = &[
 
     // Without effect: these steer how lld's own code generator spends its time.
     valued("lto-partitions thinlto-jobs thinlto-cache-dir thinlto-cache-policy", "VALUE", |_, _| Ok(())),
-    flag("no-fat-lto-objects lto-whole-program-visibility no-lto-legacy-pass-manager disable-verify", |_| {}),
+    flag("no-fat-lto-objects lto-whole-program-visibility no-lto-legacy-pass-manager disable-verify \
+          no-lto-whole-program-visibility no-lto-basic-block-address-map no-lto-unique-basic-block-section-names \
+          lto-pgo-warn-mismatch no-lto-pgo-warn-mismatch no-lto-validate-all-vtables-have-type-infos", |_| {}),
 ];
 
 /// The starts of the values that only steer caches, threads and the compiler's own checks.
@@ -41,9 +60,49 @@ const IDLE_PLUGIN_OPTIONS: [&str; 7] = [
     "dwo_dir=",
 ];
 
-fn plugin_option(request: &mut Request, word: &str) -> Result<()> {
+fn save_temps(request: &mut Request, value: Value) -> Result<()> {
+    let stages = [
+        "resolution",
+        "preopt",
+        "promote",
+        "internalize",
+        "import",
+        "opt",
+        "precodegen",
+        "prelink",
+        "combinedindex",
+    ];
+    match value.raw.is_empty() {
+        true => request.codegen.save_temps = true,
+        false => {
+            request.codegen.saved_stages.push(value.choice(&stages.map(|stage| (stage, stage)))?)
+        }
+    }
+    Ok(())
+}
+
+fn pass(request: &mut Request, spellings: [&str; 2], value: impl AsRef<OsStr>) {
+    request.codegen.compiler_options.push(spellings.map(|option| joined(option, &value)));
+}
+
+/// The compiler runs in another folder.
+fn pass_file(request: &mut Request, spellings: [&str; 2], value: Value) -> Result<()> {
+    done(pass(request, spellings, std::path::absolute(&value.raw).unwrap_or(value.path())))
+}
+
+fn plugin_option(request: &mut Request, value: Value) -> Result<()> {
+    let word = &value.text()?;
+    // Most are other spellings of options of their own.
+    let (name, argument) = word.split_once('=').unwrap_or((word, ""));
+    let name = if name == "opt-remarks-filter" { "opt-remarks-passes" } else { name };
+    let row = FILES.iter().find(|row| row.id().trim_start_matches("lto-") == name);
     let options = &mut request.codegen;
-    if let Some(processor) = word.strip_prefix("mcpu=") {
+    if let Some(row) = row {
+        match row.action {
+            Action::Valued(_, action) => action(request, Value { raw: argument.into(), ..value })?,
+            Action::Flag(action) => action(request),
+        }
+    } else if let Some(processor) = word.strip_prefix("mcpu=") {
         // Clang 19 passes a whole target ID.
         let mut parts = processor.split(':');
         options.processor = parts.next().map(str::to_owned);
@@ -54,12 +113,6 @@ fn plugin_option(request: &mut Request, word: &str) -> Result<()> {
         options.optimization = Some(CodegenOptions::level(level)?);
     } else if word.starts_with('-') {
         options.llvm_option(word);
-    } else if word == "save-temps" {
-        options.save_temps = true;
-    } else if word == "emit-llvm" || word == "emit-asm" {
-        let error =
-            Diagnostic::error(Code::Unsupported, format!("-plugin-opt={word} is not supported"));
-        return Err(error.help("gpuld writes only linked code; use llvm-link").into());
     } else if !IDLE_PLUGIN_OPTIONS.iter().any(|start| word.starts_with(start)) {
         let message = format!("-plugin-opt={word} is not passed on to the compiler");
         request.warnings.push(Diagnostic::warning(Code::Unsupported, message));

@@ -49,6 +49,9 @@ pub const FILES: &[Row] = &[
     valued("map-format", "FORMAT", |r, v| {
         done(r.reports.map_format.insert(v.choice(&[("text", MapFormat::Text), ("json", MapFormat::Json)])?))
     }).help("text or json"),
+    // The command line takes it out of the words before they get here.
+    valued("reproduce", "FILE", |_, v| v.invalid("it among the options of the command itself"))
+        .help("Write an archive with all that it takes to repeat this link"),
     valued("dependency-file", "FILE", |r, v| done(r.reports.dependency_file.insert(v.path()))),
     valued("time-trace", "[FILE]", |r, v| done(r.reports.time_trace.insert(v.path())))
         .help("Write a profile for a trace viewer"),
@@ -60,12 +63,12 @@ pub const PRINTING: &[Row] = &[
     valued("why-live", "PATTERN", |r, v| v.text().map(|text| r.options.explain.why_live.push(text)))
         .help("Print what keeps the matching symbols"),
     valued("why-extract", "[FILE]", why_extract).help("List why each archive member is linked"),
-    flag("print-gc-sections", |r| r.options.explain.gc_sections = true).help("List the sections that are removed"),
+    valued("print-gc-sections", "[FILE]", |r, v| v.choice(&[("", true), ("-", true)]).map(|on| r.options.explain.gc_sections = on)).help("List the sections that are removed"),
     valued("y trace-symbol", "SYMBOL", |r, v| v.text().map(|text| r.options.explain.trace_symbols.push(text)))
         .help("List the files that mention SYMBOL"),
     flag("V version", |r| r.shows_version = true),
-    flag("help", |r| r.shows_help = true),
-    flag("v verbose", verbose),
+    flag("help help-hidden", |r| r.shows_help = true),
+    flag("v verbose v2 verbose2", verbose),
 ];
 
 impl Request {

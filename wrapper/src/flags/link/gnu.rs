@@ -130,10 +130,14 @@ pub const IGNORED: &[Row] = &[
           allow-shlib-undefined no-allow-shlib-undefined no-copy-dt-needed-entries no-add-needed nostdlib EL \
           relax no-relax sort-common no-warn-common warn-once no-warn-mismatch no-warn-backrefs no-fortran-common \
           gnu-unique demangle no-demangle no-color-diagnostics mmap-output-file no-mmap-output-file \
-          no-call-graph-profile-sort ignore-function-address-equality no-gdb-index no-keep-memory Qy", |_| {}),
+          no-call-graph-profile-sort ignore-function-address-equality no-gdb-index no-keep-memory Qy \
+          no-branch-to-branch no-debug-names no-execute-only no-xosegment merge-exidx-entries no-merge-exidx-entries \
+          no-optimize-bb-jumps pcrel-optimize no-pcrel-optimize no-power10-stubs no-relax-gp toc-optimize no-toc-optimize \
+          target1-abs target1-rel no-use-android-relr-tags warn-ifunc-textrel no-warn-ifunc-textrel vs-diagnostics", |_| {}),
     valued("call-graph-profile-sort", "MODE", |_, v| v.choice(&[("none", ())])),
-    valued("rpath-link sysroot plugin time-trace-granularity", "VALUE", |_, _| Ok(())),
-    valued("color-diagnostics", "[WHEN]", |_, _| Ok(())),
+    valued("rpath-link sysroot plugin time-trace-granularity target2", "VALUE", |_, _| Ok(())),
+    valued("color-diagnostics power10-stubs", "[WHEN]", |_, _| Ok(())),
+    valued("rsp-quoting", "STYLE", |_, v| v.choice(&[("posix", ())])),
 ];
 
 /// `-shared` wins over `-pie` and `-no-pie`, wherever they stand.

@@ -78,7 +78,7 @@ pub(super) fn apply(request: &mut Request, value: Value) -> Result<()> {
         "rela" | "nopack-relative-relocs" | "copyreloc" | "nocopyreloc" => {}
         _ => {
             let error = Diagnostic::error(Code::Usage, format!("unknown -z keyword '{text}'"));
-            return Err(error.help("docs/link.md lists the keywords").into());
+            return Err(error.help("docs/link.md lists the keywords").unknown().into());
         }
     }
     Ok(())

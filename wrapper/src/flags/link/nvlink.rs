@@ -2,8 +2,8 @@
 
 use super::request::Request;
 use super::row::{Row, Value, done, flag, valued};
+use gpuld_linker::Result;
 use gpuld_linker::input::Vendor;
-use gpuld_linker::{Code, Diagnostic, Result};
 
 #[rustfmt::skip]
 pub const LINK: &[Row] = &[
@@ -33,12 +33,11 @@ pub const LINK: &[Row] = &[
         nvvm_option(r, v)
     }),
     flag("device-stack-protector", |r| r.codegen.nvvm_options.push("--device-stack-protector".into())),
-    valued("split-compile-extended", "VALUE", |_, _| Ok(())),
-    // These change nvlink's messages, or nothing that was seen.
-    flag("report-arch disable-infos extra-warnings extrawarn", |_| {}),
-    valued("cpu-arch host-ccbin time tool-name", "VALUE", |_, _| Ok(())),
-    valued("uidx-file uidx", "FILE", |_, _| unsupported("--uidx-file", "unified function tables")),
-    valued("emit-ptx", "[BOOL]", |_, _| unsupported("--emit-ptx", "link-time optimisation of NVIDIA's IR")),
+    flag("report-arch", |r| r.reports.is_one_of_several = true),
+
+    // Without effect: these are about nvlink's own messages, timing and threads, or about the host.
+    flag("disable-infos extra-warnings extrawarn", |_| {}),
+    valued("cpu-arch host-ccbin time tool-name split-compile-extended", "VALUE", |_, _| Ok(())),
 ];
 
 #[rustfmt::skip]
@@ -80,11 +79,6 @@ fn ptxas_options(request: &mut Request, value: Value) -> Result<()> {
 
 fn words(value: &Value) -> Result<Vec<String>> {
     Ok(value.text()?.split(',').filter(|word| !word.is_empty()).map(String::from).collect())
-}
-
-fn unsupported(option: &str, feature: &str) -> Result<()> {
-    let error = Diagnostic::error(Code::Unsupported, format!("{option} is not supported"));
-    Err(error.help(format!("gpuld has no {feature}; drop the option")).into())
 }
 
 /// `nvcc -r` asks for a script that keeps the fatbins' sections apart in a partial host link.

@@ -4,6 +4,7 @@ use crate::flags::args::dashed;
 use gpuld_linker::input::Vendor;
 use gpuld_linker::{Code, Diagnostic, Extraction, Input, Options, Source};
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, Clone, Default)]
@@ -81,10 +82,25 @@ pub struct Reports {
     pub registration_file: Option<PathBuf>,
     /// An empty path stands for the output's name with an ending.
     pub time_trace: Option<PathBuf>,
+    /// nvcc links for several architectures, one at a time, with the same options.
+    pub is_one_of_several: bool,
     pub verbose: bool,
     pub fatal_warnings: bool,
     pub no_warnings: bool,
     pub error_limit: Option<usize>,
+}
+
+impl Reports {
+    /// The files of which each link needs its own.
+    pub fn files(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        [&mut self.map_file, &mut self.why_extract, &mut self.time_trace].into_iter().flatten()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Emit {
+    Assembly,
+    Bitcode,
 }
 
 /// How to compile the inputs that are not machine code.
@@ -112,8 +128,14 @@ pub struct CodegenOptions {
     pub nvvm_options: Vec<String>,
     /// The triple that bitcode must be for, if the device is the host's own processor.
     pub host: Option<String>,
-    /// Keep the generated files beside the output.
+    /// End the link after code generation, with this as its output.
+    pub emit: Option<Emit>,
+    /// Keep the files of every stage of code generation beside the output.
     pub save_temps: bool,
+    /// The stages whose files are kept in any case, by lld's names for them.
+    pub saved_stages: Vec<&'static str>,
+    /// Further options, as `llvm-lto2` and as clang spell them.
+    pub compiler_options: Vec<[OsString; 2]>,
     /// Show the commands that are run.
     pub verbose: bool,
 }

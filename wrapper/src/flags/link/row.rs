@@ -57,7 +57,10 @@ pub struct Value<'v> {
 impl Value<'_> {
     pub fn invalid<T>(&self, expected: &str) -> Result<T> {
         let message = format!("invalid value '{}' for {}", self.raw.display(), dashed(self.option));
-        Err(Diagnostic::error(Code::Usage, message).help(format!("expected {expected}")).into())
+        Err(Diagnostic::error(Code::Usage, message)
+            .help(format!("expected {expected}"))
+            .unknown()
+            .into())
     }
 
     pub fn text(&self) -> Result<String> {

@@ -1,15 +1,44 @@
 //! The command line of a clang that stands in for `llvm-lto2`.
 
-use super::job::{INTERNALIZE, Job};
+use super::job::{INTERNALIZE, Job, ROLE, STAGES};
+use crate::flags::link::Emit;
 use crate::offload::Target;
 use crate::sys::process::Tool;
 use gpuld_linker::Result;
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::Path;
 
-pub fn command(program: PathBuf, job: &Job) -> Result<Tool> {
+pub fn generate(program: &Path, job: &Job) -> Result<Vec<Vec<u8>>> {
+    job.scratch.write("roots.ll", &[roots(job).as_bytes()])?;
+    // clang writes one file a run, and shows the module only before and after all its passes.
+    for (stage, ending) in STAGES.iter().filter(|(stage, _)| job.saves(stage)) {
+        let skip: &[_] = match *stage {
+            "preopt" => &["-Xclang", "-disable-llvm-passes"],
+            "opt" | "precodegen" => &[],
+            _ => continue,
+        };
+        let mut tool = command(program, job);
+        tool.args(skip).args([
+            "-c",
+            "-emit-llvm",
+            "-o",
+            &format!("out{}", ending.replace('N', "0")),
+        ]);
+        tool.run_in(&job.scratch, job.options.verbose)?;
+    }
+    let mut tool = command(program, job);
+    match job.options.emit {
+        Some(Emit::Bitcode) => tool.args(["-c", "-emit-llvm"]),
+        None if !job.is_nvptx() => tool.arg("-c"),
+        _ => tool.arg("-S"),
+    };
+    tool.args(job.options.compiler_options.iter().map(|[_, for_clang]| for_clang));
+    job.run(tool.args(["-o", "out.0"]), "")
+}
+
+fn command(program: &Path, job: &Job) -> Tool {
     let (options, is_amdgpu) = (job.options, matches!(job.platform, Target::Amdgpu(_)));
-    let mut tool = Tool::new("the compiler", program);
+    let mut tool = Tool::new(ROLE, program);
     tool.args(["--no-default-config", "-Qunused-arguments", "-Wno-override-module", "-nogpulib"]);
     tool.args([
         format!("--target={}", job.modules[0].bitcode.triple),
@@ -17,8 +46,8 @@ pub fn command(program: PathBuf, job: &Job) -> Result<Tool> {
     ]);
     let processor_option = if is_amdgpu { "-mcpu" } else { "-march" };
     tool.args(job.processor.iter().map(|name| format!("{processor_option}={name}")));
-    let for_objects = ["-c", "-fPIC", "-ffunction-sections", "-fdata-sections"];
-    tool.args(if job.is_nvptx() { &["-S", "-Wno-unknown-cuda-version"][..] } else { &for_objects });
+    let for_objects = ["-fPIC", "-ffunction-sections", "-fdata-sections"];
+    tool.args(if job.is_nvptx() { &["-Wno-unknown-cuda-version"][..] } else { &for_objects });
     for feature in &options.features {
         tool.args(["-Xclang", "-target-feature", "-Xclang", feature]);
     }
@@ -26,12 +55,11 @@ pub fn command(program: PathBuf, job: &Job) -> Result<Tool> {
         tool.args(["-mllvm", &format!("-{INTERNALIZE}")]);
     }
     tool.args(options.llvm_options.iter().flat_map(|option| ["-mllvm", option]));
-    job.scratch.write("roots.ll", &[roots(job).as_bytes()])?;
-    tool.args(["-x", "ir", "roots.ll", "-o", "out.0"]);
+    tool.args(["-x", "ir", "roots.ll"]);
     for index in 0..job.modules.len() {
         tool.args(["-Xclang", "-mlink-bitcode-file", "-Xclang", &format!("{index}.bc")]);
     }
-    Ok(tool)
+    tool
 }
 
 /// A symbol for which clang would bind another module's reference to a definition that the link does

@@ -11,6 +11,18 @@ use gpuld_linker::input::codegen::Module;
 use gpuld_linker::{Code, Diagnostic, Result};
 use object::elf::SHT_SYMTAB;
 
+pub const ROLE: &str = "the compiler";
+/// LLVM's stages, and how it ends the names of their files. N is 0, or a ThinLTO module's number.
+pub const STAGES: [(&str, &str); 8] = [
+    ("resolution", ".resolution.txt"),
+    ("preopt", ".N.0.preopt.bc"),
+    ("promote", ".N.1.promote.bc"),
+    ("internalize", ".N.2.internalize.bc"),
+    ("import", ".N.3.import.bc"),
+    ("opt", ".N.4.opt.bc"),
+    ("precodegen", ".N.5.precodegen.bc"),
+    ("combinedindex", ".index.bc"),
+];
 pub const DEFAULT_LEVEL: u8 = 2;
 /// Makes all but the kernels and the variables in use private to the module.
 pub const INTERNALIZE: &str = "amdgpu-internalize-symbols";
@@ -61,13 +73,28 @@ impl<'j> Job<'j> {
         self.options.optimization.unwrap_or(DEFAULT_LEVEL)
     }
 
-    /// Returns the generated files: objects, or PTX for NVIDIA.
-    pub fn run(&self, tool: &Tool) -> Result<Vec<Vec<u8>>> {
+    /// Runs the compiler, and returns the files `out.N` with this ending that it has written.
+    pub fn run(&self, tool: &Tool, ending: &str) -> Result<Vec<Vec<u8>>> {
         tool.run_in(&self.scratch, self.options.verbose)?;
-        let outputs =
-            (0..=self.modules.len()).map(|index| self.scratch.read(format!("out.{index}")));
-        let outputs: Vec<_> = outputs.flatten().collect();
+        let names = (0..=self.modules.len()).map(|index| format!("out.{index}{ending}"));
+        let outputs: Vec<_> = names.filter_map(|name| self.scratch.read(name)).collect();
         if outputs.is_empty() { Err(tool.failure("wrote nothing").into()) } else { Ok(outputs) }
+    }
+
+    pub fn saves(&self, stage: &str) -> bool {
+        self.options.save_temps || self.options.saved_stages.contains(&stage)
+    }
+
+    /// The compiler's files of the stages that are to be saved, by the endings of their names.
+    pub fn stage_files(&self) -> impl Iterator<Item = (String, Vec<u8>)> {
+        STAGES.into_iter().filter(|(stage, _)| self.saves(stage)).flat_map(|(_, ending)| {
+            let endings =
+                (0..=self.modules.len()).map(move |index| ending.replace('N', &index.to_string()));
+            let endings = endings.take(if ending.contains('N') { usize::MAX } else { 1 });
+            endings.filter_map(|ending| {
+                Some((ending.clone(), self.scratch.read(format!("out{ending}"))?))
+            })
+        })
     }
 
     /// A function that the link needs and that `objects` lack. LLVM reports some errors and still ends

@@ -10,14 +10,15 @@ mod lto2;
 
 use super::ptxas;
 use super::separate::{FIRST_WITH_RECORDS, OBJECT_LINKING};
-use crate::flags::link::Request;
+use crate::flags::link::{Emit, Request};
 use crate::sys::{process::Tool, write_file};
 use gpuld_formats::names::demangle;
 use gpuld_linker::base::path::joined;
 use gpuld_linker::input::Vendor;
 use gpuld_linker::input::codegen::{Module, Ptx, generated_name};
 use gpuld_linker::{Code, Diagnostic, Errors, Result};
-use job::Job;
+use job::{Job, ROLE};
+use std::path::PathBuf;
 
 pub fn compile(
     modules: &[Module],
@@ -28,29 +29,35 @@ pub fn compile(
     let changed = if with_records { asking_for_records(modules, request) } else { None };
     let request = changed.as_ref().unwrap_or(request);
     let job = Job::new(modules, vendor, request)?;
-    let tool = command(&job)?;
+    let (program, options) = (compiler(&job)?, job.options);
     let name = generated_name(modules.iter().map(|module| &module.file));
     let blame = |error: Diagnostic| error.note(format!("while making {name}"));
-    let mut outputs =
-        job.run(&tool).map_err(|errors| Errors(errors.into_iter().map(blame).collect()))?;
+    let generate = if find::is_lto2(&program) { lto2::generate } else { clang::generate };
+    let mut outputs = generate(&program, &job)
+        .map_err(|errors| Errors(errors.into_iter().map(blame).collect()))?;
+    let save = |ending: &str, bytes: &[u8]| {
+        write_file(joined(request.output(), ending).as_ref(), &[bytes])
+    };
+    job.stage_files().try_for_each(|(ending, bytes)| save(&ending, &bytes))?;
+
     for (index, output) in outputs.iter_mut().enumerate() {
-        let number = if index == 0 { String::new() } else { format!(".{index}") };
-        let save = |extension, bytes: &[u8]| {
-            let path = joined(request.output(), format!(".lto{number}.{extension}"));
-            if request.codegen.save_temps { write_file(path.as_ref(), &[bytes]) } else { Ok(()) }
-        };
-        if job.is_nvptx() {
-            save("s", output)?;
+        let stem = if index == 0 { ".lto".into() } else { format!(".lto.{index}") };
+        let is_text = job.is_nvptx() && options.emit.is_none();
+        if options.emit == Some(Emit::Assembly) || (is_text && job.saves("prelink")) {
+            save(&format!("{stem}.s"), output)?;
+        }
+        if is_text {
             *output = assemble(output, &name, &job, request)?;
         }
-        save("o", output)?;
-    }
-    match job.lost_function(&outputs) {
-        Some(lost) => {
-            Err(blame(tool.failure(&format!("wrote no code for {}", demangle(lost)))).into())
+        if options.emit.is_none() && job.saves("prelink") {
+            save(&format!("{stem}.o"), output)?;
         }
-        None => Ok(outputs),
     }
+    let Some(lost) = job.lost_function(&outputs).filter(|_| options.emit.is_none()) else {
+        return Ok(outputs);
+    };
+    let error = Tool::new(ROLE, program).failure(&format!("wrote no code for {}", demangle(lost)));
+    Err(blame(error).into())
 }
 
 /// `None` if the compiler is too old to write records. The link then warns of any LDS that it has to doubt.
@@ -64,17 +71,15 @@ fn asking_for_records(modules: &[Module], request: &Request) -> Option<Request> 
     })
 }
 
-fn command(job: &Job) -> Result<Tool> {
+fn compiler(job: &Job) -> Result<PathBuf> {
     let program = find::compiler(job.options.llvm.as_deref(), job.modules)?;
-    if find::is_lto2(&program) {
-        return Ok(lto2::command(program, job));
-    }
-    let Some(symbol) = clang::misbound_symbol(job) else { return clang::command(program, job) };
+    let Some(symbol) = clang::misbound_symbol(job).filter(|_| !find::is_lto2(&program)) else {
+        return Ok(program);
+    };
     let message = format!("the link redefines {}, which clang cannot be told", demangle(symbol));
-    let error = Diagnostic::error(Code::Tool, message).symbol(symbol);
-    let error =
-        error.help("name an llvm-lto2 with --llvm, or compile the symbol's file without -flto");
-    Ok(lto2::command(find::lto2_beside(&program).ok_or(error)?, job))
+    let help = "name an llvm-lto2 with --llvm, or compile the symbol's file without -flto";
+    let error = Diagnostic::error(Code::Tool, message).symbol(symbol).help(help);
+    Ok(find::lto2_beside(&program).ok_or(error)?)
 }
 
 fn assemble(text: &[u8], file: &str, job: &Job, request: &Request) -> Result<Vec<u8>> {

@@ -1,5 +1,7 @@
 //! What `gpuld link` makes of its options, and of inputs that need another program.
 
+mod stand_in;
+
 use gpuld_testsuite::Sandbox;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -96,4 +98,33 @@ fn every_command_knows_the_same_texts_as_ptx() {
         gpuld::fatbin(&[gpuld::Input::new("a.ptx", text.as_bytes())], &gpuld::Options::new())
             .unwrap();
     }
+}
+
+#[test]
+fn an_unknown_option_is_named_whole() {
+    let sandbox = nvidia();
+    for option in ["-nonsense", "--nonsense=1", "-sSq2", "-gc-sektions"] {
+        sandbox
+            .gpuld(&format!("link kernel.o {option}"))
+            .fails_with(&[&format!("unknown option '{option}'")]);
+    }
+    sandbox.gpuld("link kernel.o -trace").fails_with(&["--trace is not supported"]);
+}
+
+#[test]
+fn an_apostrophe_quotes_in_a_response_file_but_not_in_an_options_file() {
+    let sandbox = nvidia();
+    sandbox.write("o'brien/a b.cubin", sandbox.read("kernel.cubin"));
+    sandbox.write("options", "o'brien/a\\ b.cubin \"scale\".cubin");
+    sandbox.write("response", "\"o'brien\"/'a b'.cubin scale.cubin");
+    sandbox.gpuld("link -optf options").succeeds();
+    sandbox.gpuld("link @response").succeeds();
+}
+
+#[test]
+fn dlto_without_lto_ir_starts_no_program() {
+    let sandbox = nvidia();
+    let mut link = sandbox.command(gpuld_testsuite::executable());
+    link.args(["link", "-dlto", "kernel.cubin", "scale.cubin"]).env("PATH", "");
+    assert_eq!(gpuld_testsuite::Outcome::of(&mut link).exits_with(0).stderr, "");
 }
