@@ -16,7 +16,7 @@ use std::cmp::Reverse;
 
 /// How many of the largest contributors an error lists.
 const LISTED: usize = 8;
-/// RelocationTable contributors takes a sort, so only this many errors get a list.
+/// Listing contributors takes a sort, so only this many errors get a list.
 const EXPLAINED: usize = 100;
 
 pub fn check(

@@ -29,7 +29,7 @@ pub struct OutputRelocation {
     pub kind: u32,
     /// An index into the object's symbols.
     pub symbol: u32,
-    pub relocation_table: RelocationTable,
+    pub table: RelocationTable,
     pub addend: i64,
 }
 

@@ -400,7 +400,7 @@ impl Planner<'_, '_> {
     fn list(
         &mut self,
         relocation: Relocation,
-        relocation_table: RelocationTable,
+        table: RelocationTable,
         addend: i64,
     ) -> std::result::Result<(), Problem> {
         let Relocation { offset, symbol, kind, .. } = relocation;
@@ -408,7 +408,7 @@ impl Planner<'_, '_> {
             offset: narrow(offset)?,
             kind,
             symbol,
-            relocation_table,
+            table,
             addend,
         });
         Ok(())

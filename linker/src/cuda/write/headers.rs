@@ -8,7 +8,7 @@ use crate::cuda::analyse::Analysis;
 use crate::cuda::place::pieces::GLOBAL_FLAGS;
 use crate::cuda::program::FunctionId;
 use crate::cuda::program::roles::{Part, Space, View};
-use crate::cuda::relocate::fixups::RelocationTable;
+use crate::cuda::relocate::fixups::RelocationTable::{self, Rel, Rela, Resolved};
 use gpuld_formats::cuda::{self, note};
 use gpuld_formats::elf::Section;
 use object::elf::{self, ProgramFlags, SectionFlags, SectionType};
@@ -39,10 +39,10 @@ impl Tables<'_, '_, '_> {
     }
 
     /// All of a header but its name, its place and, for what the link generates, its size.
-    pub fn header(&self, out_section: CubinSection) -> SectionHeader {
-        let CubinSection { key, relocation_table, view } = out_section;
-        let mut header = match (key, relocation_table) {
-            (_, Some(relocation_table)) => self.relocation_header(key, view, relocation_table),
+    pub fn header(&self, section: CubinSection) -> SectionHeader {
+        let CubinSection { key, relocations, view } = section;
+        let mut header = match (key, relocations) {
+            (_, Some(table)) => self.relocation_header(key, view, table),
             (Key::Table(table), _) => self.table_header(table, view),
             (Key::Own(function, part), _) => self.own_header(function, part, view),
             (Key::Merged(id), _) => {
@@ -72,20 +72,14 @@ impl Tables<'_, '_, '_> {
         header
     }
 
-    fn relocation_header(
-        &self,
-        key: Key,
-        view: View,
-        relocation_table: RelocationTable,
-    ) -> SectionHeader {
-        let (kind, sh_entsize) = match (view, relocation_table) {
+    fn relocation_header(&self, key: Key, view: View, table: RelocationTable) -> SectionHeader {
+        let (kind, sh_entsize) = match (view, table) {
             (View::Mercury, _) => (cuda::SHT_MERCURY_RELA, 24),
-            (_, RelocationTable::Rel) => (elf::SHT_REL, 16),
-            (_, RelocationTable::Rela) => (elf::SHT_RELA, 24),
-            (_, RelocationTable::Resolved) => (cuda::SHT_RESOLVED_RELA, 24),
+            (_, Rel) => (elf::SHT_REL, 16),
+            (_, Rela) => (elf::SHT_RELA, 24),
+            (_, Resolved) => (cuda::SHT_RESOLVED_RELA, 24),
         };
-        let flags = if relocation_table == RelocationTable::Rel && self.linked.has_image_slots(key)
-        {
+        let flags = if table == Rel && self.linked.has_image_slots(key) {
             NO_FLAGS
         } else {
             elf::SHF_INFO_LINK

@@ -82,19 +82,15 @@ pub fn write(linked: &Linked, workers: &Workers, output: &mut dyn Output) -> Res
 
 /// A section's header without its offset and, for a [`Single`], its size. Small tables are generated
 /// twice, to size them and to write them, which is cheaper than keeping them all.
-fn measure(
-    tables: &Tables,
-    &SectionEntry { out_section, name, .. }: &SectionEntry,
-) -> SectionHeader {
-    let header = tables.header(out_section);
-    let sh_size = match (out_section.key, out_section.relocation_table) {
-        (key, Some(relocation_table)) => {
-            tables.relocation_count(key, out_section.view, relocation_table) as u64
-                * header.sh_entsize
+fn measure(tables: &Tables, &SectionEntry { section, name, .. }: &SectionEntry) -> SectionHeader {
+    let header = tables.header(section);
+    let sh_size = match (section.key, section.relocations) {
+        (key, Some(table)) => {
+            tables.relocation_count(key, section.view, table) as u64 * header.sh_entsize
         }
         (Key::Own(function, Part::Info), _) => {
             let mut bytes = Vec::with_capacity(USUAL_INFO_SIZE);
-            tables.function_info(out_section.view, function, &mut bytes);
+            tables.function_info(section.view, function, &mut bytes);
             bytes.len() as u64
         }
         _ => header.sh_size,
@@ -104,7 +100,7 @@ fn measure(
 
 /// A table of which there is one, with the `sh_info` that goes with its contents.
 struct Single<'t> {
-    out_section: CubinSection,
+    section: CubinSection,
     bytes: Cow<'t, [u8]>,
     info: Option<u32>,
 }
@@ -119,25 +115,25 @@ fn single_tables<'t>(
     let out_sections: Vec<_> = outline
         .sections
         .iter()
-        .map(|section| section.out_section)
-        .filter(|out_section| matches!(out_section.key, Key::Table(_)))
+        .map(|entry| entry.section)
+        .filter(|section| matches!(section.key, Key::Table(_)))
         .collect();
-    let generate = |&out_section: &CubinSection| {
-        let (Key::Table(table), target) = (out_section.key, &linked.analysis.target) else {
+    let generate = |&section: &CubinSection| {
+        let (Key::Table(table), target) = (section.key, &linked.analysis.target) else {
             return Vec::new();
         };
         let bytes: Cow<[u8]> = match table {
             Table::SymbolIndices | Table::SharedPool => return Vec::new(),
             Table::Symbols => {
-                let written = symbols::write(linked, outline, out_section.view);
+                let written = symbols::write(linked, outline, section.view);
                 let indices = Single {
-                    out_section: Key::Table(Table::SymbolIndices).in_view(out_section.view),
+                    section: Key::Table(Table::SymbolIndices).in_view(section.view),
                     bytes: written.indices.into(),
                     info: None,
                 };
                 return vec![
                     Single {
-                        out_section,
+                        section,
                         bytes: written.symbols.into(),
                         info: Some(written.locals_end),
                     },
@@ -148,13 +144,13 @@ fn single_tables<'t>(
             Table::Strings => (&outline.strings.bytes).into(),
             Table::Tools => target.tool_notes(&linked.analysis.program).into(),
             Table::Target => target.note.map_or(Vec::new(), |note| note.to_bytes()).into(),
-            Table::Info => tables.module_info(out_section.view).into(),
+            Table::Info => tables.module_info(section.view).into(),
             Table::Compat => compat.into(),
             Table::CallGraph => tables.call_graph().into(),
             Table::Prototypes => tables.prototype_table(prototypes).into(),
             Table::RelocationActions => RELOCATION_ACTIONS.map(u32::to_le_bytes).concat().into(),
         };
-        vec![Single { out_section, bytes, info: None }]
+        vec![Single { section, bytes, info: None }]
     };
     workers.map(&out_sections, generate).into_iter().flatten().collect()
 }
@@ -165,35 +161,33 @@ struct Writer<'t, 'l, 'a> {
 }
 
 impl Writer<'_, '_, '_> {
-    fn single(&self, out_section: CubinSection) -> Option<&Single<'_>> {
-        matches!(out_section.key, Key::Table(_))
-            .then(|| self.singles.iter().find(|single| single.out_section == out_section))?
+    fn single(&self, section: CubinSection) -> Option<&Single<'_>> {
+        matches!(section.key, Key::Table(_))
+            .then(|| self.singles.iter().find(|single| single.section == section))?
     }
 
     /// The contents of a section that is not made of pieces.
     fn generated<'s>(
         &'s self,
-        out_section: CubinSection,
+        section: CubinSection,
         scratch: &'s mut Vec<u8>,
     ) -> Option<&'s [u8]> {
         scratch.clear();
-        match (out_section.key, out_section.relocation_table) {
-            (key, Some(relocation_table)) => {
-                self.tables.relocations(key, out_section.view, relocation_table, scratch)
-            }
+        match (section.key, section.relocations) {
+            (key, Some(table)) => self.tables.relocations(key, section.view, table, scratch),
             (Key::Own(function, Part::Info), _) => {
-                self.tables.function_info(out_section.view, function, scratch)
+                self.tables.function_info(section.view, function, scratch)
             }
-            _ => return self.single(out_section).map(|single| &*single.bytes),
+            _ => return self.single(section).map(|single| &*single.bytes),
         }
         Some(scratch)
     }
 
     /// Mercury's data is the native data, under a second header. From CUDA 13.5 so is a debug
     /// section of which every object has one copy for both.
-    fn is_alias(&self, out_section: CubinSection) -> bool {
+    fn is_alias(&self, section: CubinSection) -> bool {
         let (View::Mercury, Key::Merged(id), None) =
-            (out_section.view, out_section.key, out_section.relocation_table)
+            (section.view, section.key, section.relocations)
         else {
             return false;
         };
@@ -209,13 +203,13 @@ impl Writer<'_, '_, '_> {
         };
         linked.memory.merged.get(id).space != Space::Debug
             || (target.is_at_least(Toolkit::CUDA_13_5)
-                && linked.pieces(out_section.key, View::Native).all(has_one_copy))
+                && linked.pieces(section.key, View::Native).all(has_one_copy))
     }
 
-    fn stored_size(&self, out_section: CubinSection, header: &SectionHeader) -> u64 {
+    fn stored_size(&self, section: CubinSection, header: &SectionHeader) -> u64 {
         let is_stored = header.sh_type != elf::SHT_NOBITS
             && !cuda::occupies_no_file_space(header.sh_type)
-            && !self.is_alias(out_section);
+            && !self.is_alias(section);
         if is_stored { header.sh_size } else { 0 }
     }
 
@@ -223,21 +217,21 @@ impl Writer<'_, '_, '_> {
     fn assign_offsets(&self, headers: &mut [SectionHeader]) -> Result<u64> {
         let Tables { linked, outline } = self.tables;
         let mut end = HEADER_SIZE;
-        for (position, &SectionEntry { out_section, .. }) in outline.sections.iter().enumerate() {
-            if self.is_alias(out_section) {
-                let native = outline.section_index(linked, out_section.key.native());
+        for (position, &SectionEntry { section, .. }) in outline.sections.iter().enumerate() {
+            if self.is_alias(section) {
+                let native = outline.section_index(linked, section.key.native());
                 headers[position].sh_offset = headers[native as usize - 1].sh_offset;
                 continue;
             }
             let header = &mut headers[position];
-            if let Some(single) = self.single(out_section) {
+            if let Some(single) = self.single(section) {
                 header.sh_size = single.bytes.len() as u64;
                 header.sh_info = single.info.unwrap_or(header.sh_info);
             }
             header.sh_offset = end.next_multiple_of(header.sh_addralign);
-            end = header.sh_offset.saturating_add(self.stored_size(out_section, header));
+            end = header.sh_offset.saturating_add(self.stored_size(section, header));
             if end > LARGEST_FILE || header.sh_size > LARGEST_FILE << 8 {
-                let name = String::from_utf8_lossy(&linked.name(out_section).concat()).into_owned();
+                let name = String::from_utf8_lossy(&linked.name(section).concat()).into_owned();
                 let error = Diagnostic::error(
                     Code::Layout,
                     format!("{name} is too large for a cubin, which holds at most 4 GiB"),
@@ -316,11 +310,10 @@ impl Writer<'_, '_, '_> {
         for (out_sections, headers) in
             self.tables.outline.sections.chunks(BATCH).zip(sections.chunks(BATCH))
         {
-            let stored = out_sections.iter().zip(headers).map(
-                |(&SectionEntry { out_section, .. }, header)| {
-                    (out_section, header.sh_offset, self.stored_size(out_section, header))
-                },
-            );
+            let stored =
+                out_sections.iter().zip(headers).map(|(&SectionEntry { section, .. }, header)| {
+                    (section, header.sh_offset, self.stored_size(section, header))
+                });
             let stored = stored.filter(|&(.., size)| size != 0);
             let end = stored.clone().next_back().map_or(start, |(_, offset, size)| offset + size);
             batches.extend(
@@ -330,11 +323,11 @@ impl Writer<'_, '_, '_> {
         }
         workers.map_owned(batches, |(stored, start, bytes)| {
             let mut scratch = Vec::new();
-            for (out_section, offset, size) in stored {
+            for (section, offset, size) in stored {
                 let out = &mut bytes[(offset - start) as usize..][..size as usize];
-                match self.generated(out_section, &mut scratch) {
+                match self.generated(section, &mut scratch) {
                     Some(generated) => out.copy_from_slice(generated),
-                    None => self.write_pieces(out_section, out),
+                    None => self.write_pieces(section, out),
                 }
             }
             release(bytes);

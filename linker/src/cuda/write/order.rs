@@ -8,7 +8,7 @@ use super::sections::{CubinSection, Key, Linked, Table, is_kept};
 use crate::base::workers::Workers;
 use crate::cuda::analyse::Analysis;
 use crate::cuda::program::roles::{Part, Role, Space, View};
-use crate::cuda::relocate::fixups::RelocationTable;
+use crate::cuda::relocate::fixups::RelocationTable::{Rel, Rela, Resolved};
 use crate::cuda::symbol_kinds::is_dynamic_shared;
 use crate::input::object::{Object, SymbolRef};
 use gpuld_formats::cuda;
@@ -62,8 +62,8 @@ struct Visit<'w, 'l, 'a> {
 }
 
 impl Visit<'_, '_, '_> {
-    fn create(&mut self, out_section: CubinSection) {
-        self.found.events.push(Event::Section(out_section));
+    fn create(&mut self, section: CubinSection) {
+        self.found.events.push(Event::Section(section));
     }
 
     fn object(&mut self, object: &Object) {
@@ -151,9 +151,9 @@ impl Visit<'_, '_, '_> {
                     && !self.linked.exists(key.native())
                     && !analysis.program.function(function).is_kernel => {}
             Key::Own(_, Part::Parameters) if is_final => {
-                [key.native(), key.native().relocations(RelocationTable::Rel)]
+                [key.native(), key.native().relocations(Rel)]
                     .into_iter()
-                    .for_each(|out_section| self.create(out_section))
+                    .for_each(|section| self.create(section))
             }
             _ => self.create(key.native()),
         }
@@ -161,7 +161,7 @@ impl Visit<'_, '_, '_> {
     }
 
     fn relocations(&mut self, object: &Object, table: Section) {
-        let Some(out_section) = self.linked.key_of(object.id, table.info()).map(Key::native) else {
+        let Some(section) = self.linked.key_of(object.id, table.info()).map(Key::native) else {
             return;
         };
         // A constant bank gets its table with the first relocation that stays.
@@ -171,37 +171,33 @@ impl Visit<'_, '_, '_> {
             return;
         }
         let is_rel = table.kind() == elf::SHT_REL;
-        self.create(out_section.relocations(if is_rel {
-            RelocationTable::Rel
-        } else {
-            RelocationTable::Rela
-        }));
+        self.create(section.relocations(if is_rel { Rel } else { Rela }));
         if self.linked.analysis.options.preserve_relocs {
-            self.create(out_section.relocations(RelocationTable::Resolved));
+            self.create(section.relocations(Resolved));
         }
         if Relocations::unchecked(table)
             .is_ok_and(|entries| entries.iter().any(|entry| entry.addend == Some(0)))
         {
-            self.create(out_section.relocations(RelocationTable::Rel));
+            self.create(section.relocations(Rel));
         }
     }
 }
 
 struct Walk<'w, 'l, 'a> {
     linked: &'w Linked<'l, 'a>,
-    /// By slot number.
+    /// By section number.
     created: Vec<bool>,
     found: CreationOrder,
 }
 
 impl Walk<'_, '_, '_> {
     /// A section is created once, and its relocations only after it.
-    fn create(&mut self, out_section: CubinSection) {
-        let [own, subject] = [out_section, out_section.key.native()]
-            .map(|out_section| self.linked.section_number(out_section));
+    fn create(&mut self, section: CubinSection) {
+        let [own, subject] =
+            [section, section.key.native()].map(|section| self.linked.section_number(section));
         if !self.created[own] && (own == subject || self.created[subject]) {
             self.created[own] = true;
-            self.found.events.push(Event::Section(out_section));
+            self.found.events.push(Event::Section(section));
         }
     }
 
@@ -212,7 +208,7 @@ impl Walk<'_, '_, '_> {
     fn absorb(&mut self, found: CreationOrder) {
         for event in found.events {
             match event {
-                Event::Section(out_section) => self.create(out_section),
+                Event::Section(section) => self.create(section),
                 Event::Local(_) => self.found.events.push(event),
             }
         }
@@ -233,24 +229,22 @@ impl Walk<'_, '_, '_> {
         let parameters = self.found.events.iter().filter_map(|event| match *event {
             Event::Section(CubinSection {
                 key: Key::Own(id, Part::Code),
-                relocation_table: None,
+                relocations: None,
                 ..
             }) => analysis.alive.position(id).map(|_| Key::Own(id, Part::Parameters)),
             _ => None,
         });
         let keys: Vec<_> = merged.chain(banks).chain(parameters).collect();
         let tables = workers.map(&keys, |key| {
-            let out_sections =
-                [RelocationTable::Rel, RelocationTable::Rela, RelocationTable::Resolved]
-                    .map(|table| key.native().relocations(table));
-            out_sections.map(|out_section| {
-                (!self.created[linked.section_number(out_section)] && linked.exists(out_section))
-                    .then_some(out_section)
+            let out_sections = [Rel, Rela, Resolved].map(|table| key.native().relocations(table));
+            out_sections.map(|section| {
+                (!self.created[linked.section_number(section)] && linked.exists(section))
+                    .then_some(section)
             })
         });
         for (key, tables) in keys.into_iter().zip(tables) {
             self.create(key.native());
-            tables.into_iter().flatten().for_each(|out_section| self.create(out_section));
+            tables.into_iter().flatten().for_each(|section| self.create(section));
         }
 
         if linked.has_mercury {
@@ -261,11 +255,9 @@ impl Walk<'_, '_, '_> {
                 .map(|id| Key::Own(id, Part::Code));
             let tables =
                 code.chain((0..linked.memory.merged.sections.len() as u32).map(Key::Merged));
-            let with_relocations = tables.filter(|key| {
-                linked.exists(key.in_view(View::Mercury).relocations(RelocationTable::Rela))
-            });
-            with_relocations
-                .for_each(|key| self.create(key.native().relocations(RelocationTable::Rela)));
+            let with_relocations =
+                tables.filter(|key| linked.exists(key.in_view(View::Mercury).relocations(Rela)));
+            with_relocations.for_each(|key| self.create(key.native().relocations(Rela)));
         }
     }
 }

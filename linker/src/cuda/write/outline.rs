@@ -6,7 +6,7 @@ use super::sections::{CubinSection, Key, Linked, Table, is_made_local};
 use crate::base::workers::Workers;
 use crate::cuda::program::PerSymbol;
 use crate::cuda::program::roles::{Part, Space, View};
-use crate::cuda::relocate::fixups::RelocationTable;
+use crate::cuda::relocate::fixups::RelocationTable::{Rel, Rela};
 use crate::input::object::{SectionId, SymbolRef};
 use gpuld_formats::cuda;
 use gpuld_formats::cuda::note::Toolkit;
@@ -53,7 +53,7 @@ const MERCURY_ORDER_FROM_13_5: [Class; 10] = {
 
 #[derive(Clone, Copy)]
 pub struct SectionEntry {
-    pub out_section: CubinSection,
+    pub section: CubinSection,
     pub class: Class,
     /// The offset of its name.
     pub name: u32,
@@ -70,7 +70,7 @@ pub struct Outline {
     pub strings: Strings,
     /// By prototype: its offset in `strings`.
     pub prototypes: Vec<u32>,
-    /// By view and slot number.
+    /// By view and section number.
     section_indices: [Vec<u32>; 2],
     symbol_indices: PerSymbol<u32>,
     /// By the index of a native section.
@@ -136,9 +136,9 @@ impl Outline {
             section_symbols: Vec::new(),
             first_added_symbol: 0,
         };
-        let exists = |out_section: CubinSection| {
-            linked.exists(out_section)
-                && !matches!(out_section.key, Key::Table(table) if !has_contents(table))
+        let exists = |section: CubinSection| {
+            linked.exists(section)
+                && !matches!(section.key, Key::Table(table) if !has_contents(table))
         };
         let late_symbols = outline.add_native(linked, &created.events, &exists, workers);
         if linked.has_mercury {
@@ -177,15 +177,15 @@ impl Outline {
     ) -> Vec<(OutputSymbol, [u32; 2])> {
         let Self { section_names, strings, .. } = self;
         let section_name = |event: &Event| match *event {
-            Event::Section(out_section) => {
-                section_names.add(&linked.name(out_section), may_repeat(linked, out_section))
+            Event::Section(section) => {
+                section_names.add(&linked.name(section), may_repeat(linked, section))
             }
             Event::Local(_) => 0,
         };
         let symbol_name = |&event: &Event| add_symbol_name(linked, event, strings);
         let describe = |event: &Event| match *event {
-            Event::Section(out_section) if exists(out_section) => {
-                Some((class(linked, out_section), has_symbol(linked, out_section)))
+            Event::Section(section) if exists(section) => {
+                Some((class(linked, section), has_symbol(linked, section)))
             }
             _ => None,
         };
@@ -206,20 +206,15 @@ impl Outline {
                 (Event::Local(symbol), _) => {
                     self.symbols.push((OutputSymbol::Input(symbol), names))
                 }
-                (Event::Section(out_section), Some((class, has_symbol))) => {
-                    self.sections.push(SectionEntry {
-                        out_section,
-                        class,
-                        name: section_names[index],
-                    });
+                (Event::Section(section), Some((class, has_symbol))) => {
+                    self.sections.push(SectionEntry { section, class, name: section_names[index] });
                     let symbols = if class == Class::Parameters {
                         &mut late_symbols
                     } else {
                         &mut self.symbols
                     };
-                    symbols.extend(
-                        has_symbol.then_some((OutputSymbol::Section(out_section.key), names)),
-                    );
+                    symbols
+                        .extend(has_symbol.then_some((OutputSymbol::Section(section.key), names)));
                 }
                 (Event::Section(_), None) => {}
             }
@@ -234,27 +229,23 @@ impl Outline {
         exists: &dyn Fn(CubinSection) -> bool,
     ) {
         let created = events.iter().filter_map(|event| {
-            if let Event::Section(out_section) = event { Some(*out_section) } else { None }
+            if let Event::Section(section) = event { Some(*section) } else { None }
         });
         let is_cuda_13_5 = linked.analysis.target.is_at_least(Toolkit::CUDA_13_5);
-        let has_twin = |out_section: &CubinSection| match out_section.key {
+        let has_twin = |section: &CubinSection| match section.key {
             Key::Table(Table::CallGraph | Table::Prototypes) => is_cuda_13_5,
             Key::Table(table) => {
                 matches!(table, Table::Symbols | Table::SymbolIndices | Table::Info)
             }
-            _ => matches!(out_section.relocation_table, None | Some(RelocationTable::Rela)),
+            _ => matches!(section.relocations, None | Some(Rela)),
         };
-        for out_section in created
+        for section in created
             .filter(has_twin)
-            .map(|out_section| CubinSection { view: View::Mercury, ..out_section })
-            .filter(|&out_section| exists(out_section))
+            .map(|section| CubinSection { view: View::Mercury, ..section })
+            .filter(|&section| exists(section))
         {
-            let name = self.section_names.add(&linked.name(out_section), false);
-            self.sections.push(SectionEntry {
-                out_section,
-                class: class(linked, out_section),
-                name,
-            });
+            let name = self.section_names.add(&linked.name(section), false);
+            self.sections.push(SectionEntry { section, class: class(linked, section), name });
         }
         for (symbol, names) in &mut self.symbols {
             if let OutputSymbol::Section(key) = *symbol
@@ -286,19 +277,17 @@ impl Outline {
 
     fn number(&mut self, linked: &Linked, events: &[Event]) {
         let is_index_table =
-            |out_section: CubinSection| out_section.key == Key::Table(Table::SymbolIndices);
-        let kept =
-            self.sections.iter().filter(|section| !is_index_table(section.out_section)).count() + 1;
+            |section: CubinSection| section.key == Key::Table(Table::SymbolIndices);
+        let kept = self.sections.iter().filter(|entry| !is_index_table(entry.section)).count() + 1;
         let fits = |count: usize| count < elf::SHN_LORESERVE.into();
         if fits(kept) && fits(sections_before_removal(linked, events)) {
-            self.sections.retain(|section| !is_index_table(section.out_section));
+            self.sections.retain(|entry| !is_index_table(entry.section));
         }
         self.sections.sort_by_key(|section| section.class);
         self.section_indices = [true, linked.has_mercury]
             .map(|exists| vec![0; if exists { linked.section_count() } else { 0 }]);
-        for (index, &SectionEntry { out_section, .. }) in (1..).zip(&self.sections) {
-            self.section_indices[out_section.view as usize][linked.section_number(out_section)] =
-                index;
+        for (index, &SectionEntry { section, .. }) in (1..).zip(&self.sections) {
+            self.section_indices[section.view as usize][linked.section_number(section)] = index;
         }
         self.section_symbols = vec![0; self.sections.len() + 1];
         for (index, &(symbol, _)) in (1..).zip(&self.symbols) {
@@ -314,12 +303,10 @@ impl Outline {
     }
 
     /// 0 if the output has no such section. Where Mercury has no twin, it shares the native section.
-    pub fn section_index(&self, linked: &Linked, out_section: CubinSection) -> u32 {
+    pub fn section_index(&self, linked: &Linked, section: CubinSection) -> u32 {
         let index =
-            |view: View| self.section_indices[view as usize][linked.section_number(out_section)];
-        Some(index(out_section.view))
-            .filter(|&index| index != 0)
-            .unwrap_or_else(|| index(View::Native))
+            |view: View| self.section_indices[view as usize][linked.section_number(section)];
+        Some(index(section.view)).filter(|&index| index != 0).unwrap_or_else(|| index(View::Native))
     }
 
     /// The output's index for any object's symbol; 0 if it is not kept.
@@ -346,43 +333,40 @@ impl Outline {
     }
 }
 
-fn may_repeat(linked: &Linked, out_section: CubinSection) -> bool {
-    matches!(out_section.key, Key::Own(id, _) if linked.analysis.program.function(id).is_local)
+fn may_repeat(linked: &Linked, section: CubinSection) -> bool {
+    matches!(section.key, Key::Own(id, _) if linked.analysis.program.function(id).is_local)
 }
 
 /// Every section's name stands among the symbols' names too, whether or not it has a symbol.
 fn add_symbol_name(linked: &Linked, event: Event, strings: &mut Strings) -> u32 {
     let (program, target) = (&linked.analysis.program, &linked.analysis.target);
-    let out_section = match event {
-        Event::Section(out_section) => out_section,
+    let section = match event {
+        Event::Section(section) => section,
         Event::Local(symbol) => {
             let symbol = program.symbol(symbol);
             return strings.add(&[symbol.name()], symbol.is_local());
         }
     };
-    if let Key::Own(_, Part::Literals) = out_section.key
-        && out_section.relocation_table.is_none()
+    if let Key::Own(_, Part::Literals) = section.key
+        && section.relocations.is_none()
         && linked.has_mercury
         && target.is_at_least(Toolkit::CUDA_13_5)
     {
-        return strings.add(
-            &linked.plain_name(out_section.key, View::Mercury),
-            may_repeat(linked, out_section),
-        );
+        return strings
+            .add(&linked.plain_name(section.key, View::Mercury), may_repeat(linked, section));
     }
-    let mut add =
-        |out_section| strings.add(&linked.name(out_section), may_repeat(linked, out_section));
+    let mut add = |section| strings.add(&linked.name(section), may_repeat(linked, section));
     // The name of bank 0 follows that of its relocations.
-    if matches!(out_section.key, Key::Own(_, Part::Parameters))
+    if matches!(section.key, Key::Own(_, Part::Parameters))
         && !target.has_mercury_layout()
         && !target.relocatable
     {
-        if out_section.relocation_table.is_some() {
+        if section.relocations.is_some() {
             return 0;
         }
-        add(out_section.relocations(RelocationTable::Rel));
+        add(section.relocations(Rel));
     }
-    add(out_section)
+    add(section)
 }
 
 /// Before sm_100, nvlink decides on a table of extended indices while it still has the empty
@@ -407,12 +391,12 @@ fn sections_before_removal(linked: &Linked, events: &[Event]) -> usize {
         + dead.map(sections_of).sum::<usize>()
 }
 
-fn has_symbol(linked: &Linked, out_section: CubinSection) -> bool {
+fn has_symbol(linked: &Linked, section: CubinSection) -> bool {
     let target = &linked.analysis.target;
     // From sm_100 the reserved memory is added after empty sections have lost their symbols.
     let reserved = if target.has_mercury_layout() { 0 } else { target.reserved_shared() };
-    out_section.relocation_table.is_none()
-        && match out_section.key {
+    section.relocations.is_none()
+        && match section.key {
             Key::Own(kernel, Part::Shared) => {
                 linked.window(kernel).is_none_or(|window| window.size + reserved != 0)
             }
@@ -440,10 +424,10 @@ fn has_own_symbol(linked: &Linked, section: SectionId) -> bool {
     object.symbols.iter().any(|symbol| symbol.place() == Place::Section(section.index()))
 }
 
-fn class(linked: &Linked, out_section: CubinSection) -> Class {
+fn class(linked: &Linked, section: CubinSection) -> Class {
     let is_late = linked.analysis.target.has_mercury_layout();
-    let native = match out_section.key {
-        _ if out_section.relocation_table.is_some() => Class::Relocations,
+    let native = match section.key {
+        _ if section.relocations.is_some() => Class::Relocations,
         Key::Table(Table::SymbolIndices) if is_late => Class::SymbolIndices,
         Key::Table(
             Table::SectionNames | Table::Strings | Table::Symbols | Table::SymbolIndices,
@@ -452,7 +436,7 @@ fn class(linked: &Linked, out_section: CubinSection) -> Class {
         Key::Table(Table::Info | Table::Compat) | Key::Own(_, Part::Info) => Class::Info,
         Key::Table(Table::CallGraph | Table::Prototypes | Table::RelocationActions) => Class::Calls,
         Key::Table(Table::SharedPool) | Key::Own(_, Part::Shared) => Class::Zeroed,
-        Key::Own(_, Part::Parameters) if is_late && !linked.has_image_slots(out_section.key) => {
+        Key::Own(_, Part::Parameters) if is_late && !linked.has_image_slots(section.key) => {
             Class::Parameters
         }
         Key::Own(_, Part::Parameters | Part::Literals) => Class::Constants,
@@ -464,7 +448,7 @@ fn class(linked: &Linked, out_section: CubinSection) -> Class {
             _ => Class::Constants,
         },
     };
-    if out_section.view == View::Native {
+    if section.view == View::Native {
         return native;
     }
     let order = match linked.analysis.target.is_at_least(Toolkit::CUDA_13_5) {

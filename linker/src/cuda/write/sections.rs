@@ -7,7 +7,8 @@ use crate::cuda::place::merged::MergedId;
 use crate::cuda::place::shared::Window;
 use crate::cuda::program::FunctionId;
 use crate::cuda::program::roles::{Part, Role, Space, View};
-use crate::cuda::relocate::fixups::{AllFixups, RelocationTable};
+use crate::cuda::relocate::fixups::AllFixups;
+use crate::cuda::relocate::fixups::RelocationTable::{self, Rel, Rela, Resolved};
 use crate::cuda::symbol_kinds::{is_dynamic_shared, is_shared};
 use crate::input::object::{FileId, SectionId, SymbolRef};
 use gpuld_formats::cuda;
@@ -40,11 +41,11 @@ pub enum Key {
     Merged(MergedId),
 }
 
-/// A section of the output: what `key` names or, with a `listing`, its relocations.
+/// A section of the output: what `key` names or, if `relocations` is set, that table of its relocations.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct CubinSection {
     pub key: Key,
-    pub relocation_table: Option<RelocationTable>,
+    pub relocations: Option<RelocationTable>,
     pub view: View,
 }
 
@@ -54,13 +55,13 @@ impl Key {
     }
 
     pub fn in_view(self, view: View) -> CubinSection {
-        CubinSection { key: self, relocation_table: None, view }
+        CubinSection { key: self, relocations: None, view }
     }
 }
 
 impl CubinSection {
-    pub fn relocations(self, relocation_table: RelocationTable) -> Self {
-        Self { relocation_table: Some(relocation_table), ..self }
+    pub fn relocations(self, table: RelocationTable) -> Self {
+        Self { relocations: Some(table), ..self }
     }
 }
 
@@ -86,9 +87,9 @@ pub struct Linked<'l, 'a> {
 }
 
 impl<'l, 'a> Linked<'l, 'a> {
-    /// Numbers the slots of one view densely.
-    pub fn section_number(&self, out_section: CubinSection) -> usize {
-        let key = match out_section.key {
+    /// Numbers the sections of one view densely.
+    pub fn section_number(&self, section: CubinSection) -> usize {
+        let key = match section.key {
             Key::Table(table) => table as usize,
             Key::Merged(id) => TABLE_COUNT + id as usize,
             Key::Own(id, part) => {
@@ -98,10 +99,7 @@ impl<'l, 'a> Linked<'l, 'a> {
                     + part as usize
             }
         };
-        key * 4
-            + out_section
-                .relocation_table
-                .map_or(0, |relocation_table| relocation_table as usize + 1)
+        key * 4 + section.relocations.map_or(0, |table| table as usize + 1)
     }
 
     pub fn section_count(&self) -> usize {
@@ -220,13 +218,13 @@ impl<'l, 'a> Linked<'l, 'a> {
     /// The table in which relocations of the link's own making are listed.
     pub fn table_for_added(&self, key: Key) -> RelocationTable {
         if self.has_image_slots(key) && !self.analysis.target.has_mercury_layout() {
-            RelocationTable::Rel
+            Rel
         } else {
-            RelocationTable::Rela
+            Rela
         }
     }
 
-    fn has_relocations(&self, key: Key, view: View, relocation_table: RelocationTable) -> bool {
+    fn has_relocations(&self, key: Key, view: View, table: RelocationTable) -> bool {
         let has_added = self.has_image_slots(key)
             || matches!(key, Key::Merged(id) if !self.memory.merged.get(id).pointers.is_empty());
         let has_own = |piece: Piece| {
@@ -234,24 +232,21 @@ impl<'l, 'a> Linked<'l, 'a> {
                 .of(view, piece.file)
                 .listed_of(piece.section)
                 .iter()
-                .any(|listed| listed.relocation_table == relocation_table)
+                .any(|listed| listed.table == table)
         };
-        (has_added && relocation_table == self.table_for_added(key))
-            || self.pieces(key, view).any(has_own)
+        (has_added && table == self.table_for_added(key)) || self.pieces(key, view).any(has_own)
     }
 
-    /// Whether the slot has anything to hold. The tables of symbols and strings are not asked about.
-    pub fn exists(&self, out_section: CubinSection) -> bool {
+    /// Whether the section has anything to hold. The tables of symbols and strings are not asked about.
+    pub fn exists(&self, section: CubinSection) -> bool {
         let Analysis { program, alive, target, .. } = self.analysis;
-        let CubinSection { key, relocation_table, view } = out_section;
-        match (key, relocation_table, view) {
+        let CubinSection { key, relocations, view } = section;
+        match (key, relocations, view) {
             // nvlink leaves an empty table where only Mercury has relocations.
-            (Key::Own(..), Some(RelocationTable::Rela), View::Native) if self.has_mercury => {
-                [view, View::Mercury]
-                    .into_iter()
-                    .any(|view| self.has_relocations(key, view, RelocationTable::Rela))
+            (Key::Own(..), Some(Rela), View::Native) if self.has_mercury => {
+                [view, View::Mercury].into_iter().any(|view| self.has_relocations(key, view, Rela))
             }
-            (_, Some(relocation_table), _) => self.has_relocations(key, view, relocation_table),
+            (_, Some(table), _) => self.has_relocations(key, view, table),
             (Key::Own(_, Part::Shared) | Key::Table(Table::SharedPool), _, View::Mercury) => false,
             (Key::Own(_, Part::Parameters), _, View::Mercury) => self.has_image_slots(key),
             (Key::Own(id, Part::Shared), ..) if !target.relocatable => {
@@ -275,14 +270,14 @@ impl<'l, 'a> Linked<'l, 'a> {
         }
     }
 
-    pub fn name(&self, out_section: CubinSection) -> Name<'l> {
-        let [start, rest] = self.plain_name(out_section.key, out_section.view);
-        let prefix: &[u8] = match (out_section.view, out_section.relocation_table) {
+    pub fn name(&self, section: CubinSection) -> Name<'l> {
+        let [start, rest] = self.plain_name(section.key, section.view);
+        let prefix: &[u8] = match (section.view, section.relocations) {
             (View::Native, None) => b"",
-            (View::Native, Some(RelocationTable::Rel)) => b".rel",
-            (View::Native, Some(RelocationTable::Rela)) => b".rela",
-            (View::Native, Some(RelocationTable::Resolved)) => b".nv.resolvedrela",
-            (View::Mercury, None) if matches!(out_section.key, Key::Own(_, Part::Code)) => {
+            (View::Native, Some(Rel)) => b".rel",
+            (View::Native, Some(Rela)) => b".rela",
+            (View::Native, Some(Resolved)) => b".nv.resolvedrela",
+            (View::Mercury, None) if matches!(section.key, Key::Own(_, Part::Code)) => {
                 b".nv.capmerc"
             }
             (View::Mercury, None) => b".nv.merc",

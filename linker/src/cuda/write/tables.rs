@@ -9,7 +9,7 @@ use crate::cuda::place::banks;
 use crate::cuda::place::merged::Pointee;
 use crate::cuda::program::FunctionId;
 use crate::cuda::program::roles::{Part, View};
-use crate::cuda::relocate::fixups::RelocationTable;
+use crate::cuda::relocate::fixups::RelocationTable::{self, Rel};
 use crate::input::object::{FileId, SymbolRef};
 use gpuld_formats::cuda::nvinfo::{self, Record};
 use gpuld_formats::cuda::{self, callgraph, reloc};
@@ -214,42 +214,28 @@ impl Tables<'_, '_, '_> {
     }
 
     /// How many entries [`relocations`](Self::relocations) writes.
-    pub fn relocation_count(
-        &self,
-        key: Key,
-        view: View,
-        relocation_table: RelocationTable,
-    ) -> usize {
+    pub fn relocation_count(&self, key: Key, view: View, table: RelocationTable) -> usize {
         let own = |piece: Piece| self.linked.fixups.of(view, piece.file).listed_of(piece.section);
         let mut count = self
             .linked
             .pieces(key, view)
             .flat_map(own)
-            .filter(|listed| listed.relocation_table == relocation_table)
+            .filter(|listed| listed.table == table)
             .count();
-        if relocation_table == self.linked.table_for_added(key) {
+        if table == self.linked.table_for_added(key) {
             self.added_relocations(key, view, |_, _, _, _| count += 1);
         }
         count
     }
 
-    pub fn relocations(
-        &self,
-        key: Key,
-        view: View,
-        relocation_table: RelocationTable,
-        out: &mut Vec<u8>,
-    ) {
+    pub fn relocations(&self, key: Key, view: View, table: RelocationTable, out: &mut Vec<u8>) {
         let mut write = |offset: u64, kind: u32, symbol: u32, addend: i64| {
             out.extend(
                 [offset, u64::from(symbol) << 32 | u64::from(kind)]
                     .map(u64::to_le_bytes)
                     .as_flattened(),
             );
-            out.extend(
-                &addend.to_le_bytes()
-                    [..if relocation_table == RelocationTable::Rel { 0 } else { 8 }],
-            );
+            out.extend(&addend.to_le_bytes()[..if table == Rel { 0 } else { 8 }]);
         };
         for piece in self.linked.pieces(key, view).rev() {
             for listed in self
@@ -259,13 +245,13 @@ impl Tables<'_, '_, '_> {
                 .listed_of(piece.section)
                 .iter()
                 .rev()
-                .filter(|listed| listed.relocation_table == relocation_table)
+                .filter(|listed| listed.table == table)
             {
                 let symbol = self.index(SymbolRef { file: piece.file, index: listed.symbol });
                 write(piece.offset + u64::from(listed.offset), listed.kind, symbol, listed.addend);
             }
         }
-        if relocation_table == self.linked.table_for_added(key) {
+        if table == self.linked.table_for_added(key) {
             let in_view = |kind| if view == View::Native { kind } else { reloc::in_mercury(kind) };
             self.added_relocations(key, view, |offset, kind, symbol, addend| {
                 write(offset, in_view(kind), symbol, addend)
