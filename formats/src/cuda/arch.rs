@@ -3,6 +3,7 @@
 //! CUDA 12 writes ABI version 7 up to sm_90a and version 8 from sm_100; CUDA 13 always writes 8.
 //! The two keep the SM number in different bits of `e_flags`.
 
+use super::note::Toolkit;
 use super::{SHT_COMPAT, nvinfo};
 use crate::elf::Elf;
 use crate::{Error, Result};
@@ -51,7 +52,7 @@ impl Arch {
         })
     }
 
-    /// Whether machine code for `self` may go into a link for `target`, as nvlink 13 decides it.
+    /// Whether machine code for `self` may go into a link for `target`, under any toolkit.
     pub fn links_for(self, target: Self) -> bool {
         // CUDA 13 renamed sm_101 to sm_110.
         let renamed = |sm| if sm == 101 { 110 } else { sm };
@@ -68,6 +69,12 @@ impl Arch {
                 | (120, 121)
         );
         from == to || (runs_on_later_chip && self.variant != Variant::Specific)
+    }
+
+    /// The same for code that `toolkit` made. From CUDA 13.5, sm_87 and sm_88 are like their neighbours.
+    pub fn links_for_under(self, target: Self, toolkit: impl FnOnce() -> Option<Toolkit>) -> bool {
+        let is_later_ampere = (80..=target.sm).contains(&self.sm) && target.sm <= 89;
+        self.links_for(target) || (is_later_ampere && toolkit() >= Some(Toolkit::CUDA_13_5))
     }
 
     /// Whether ptxas can compile PTX with `.target` `self` for `target`.
@@ -130,7 +137,7 @@ impl fmt::Display for Arch {
 
 #[cfg(test)]
 mod tests {
-    use super::Arch;
+    use super::{Arch, Toolkit};
 
     fn arch(name: &str) -> Arch {
         name.parse().unwrap()
@@ -154,5 +161,7 @@ mod tests {
         assert!(
             !links("sm_80", "sm_87") && !links("sm_86", "sm_80") && !links("sm_100a", "sm_103")
         );
+        let under = |release| arch("sm_86").links_for_under(arch("sm_87"), || Some(release));
+        assert!(under(Toolkit::CUDA_13_5) && !under(Toolkit::CUDA_13_0));
     }
 }

@@ -67,8 +67,8 @@ class Generator:
         # A second stream, so that the rest of a program does not depend on these choices.
         self.extra = random.Random(f"extra {seed}")
         self.dynamic = dict.fromkeys([f"dynamic{n}" for n in range(self.extra.randint(1, 3))], self.extra.choice([4, 16, 64, 256]))
-        self.virtual_sms = self.extra.choice([[min(sm, 75)], [min(sm, 70), min(sm, 75)], [50, min(sm, 60)],
-                                              [75] if self.regenerated else [50, min(sm, 75)]])
+        choices = [[min(sm, 75)], [min(sm, 70), min(sm, 75)], [50, min(sm, 60)], [50, min(sm, 75)]]
+        self.virtual_sms = self.extra.choice(choices[:2] * 2 if self.regenerated else choices)
         for variable in self.variables:
             variable.align *= 8 if variable.space == "shared" and self.extra.random() < 0.05 else 1
 
@@ -216,5 +216,5 @@ class Generator:
 def program(seed: int, sm: int) -> Program:
     """A program for the chip `sm`. It leaves out what docs/cuda.md says that gpuld links differently: dynamic arrays
     of different alignments; a kernel's address under -g or --kernels-used; and, from sm_100, -g, double arithmetic,
-    switch tables in weak copies that differ, and PTX from both before and after sm_70."""
+    switch tables in weak copies that differ, and PTX for chips before sm_70."""
     return Generator(seed, sm).program()

@@ -95,7 +95,8 @@ impl<'a> Analysis<'a> {
         let mut tables = object.relocation_sections(object.section_index(self.program.code(copy)));
         match has_addend {
             true => {
-                self.target.has_mercury_layout()
+                (self.target.has_mercury_layout()
+                    && self.alive.contains(self.program.chosen_copy(copy)))
                     || tables.any(|table| table.kind() == elf::SHT_RELA)
             }
             false => {

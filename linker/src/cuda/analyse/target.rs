@@ -36,7 +36,9 @@ impl<'a> Target<'a> {
     pub fn new(program: &Program<'a>, arch: Arch, options: &Options) -> Result<Self> {
         for object in program.resolution.objects.iter().filter(|object| object.file.on_demand) {
             let own = object.file.blame(Arch::of(&object.elf))?;
-            own.links_for(arch).then_some(()).ok_or_else(|| mismatch(object, own, arch))?;
+            if !own.links_for_under(arch, || note::toolkit(&object.elf)) {
+                return Err(mismatch(object, own, arch).into());
+            }
         }
         let virtual_sms = || program.units.iter().map(|unit| unit.virtual_sm);
         // nvlink gives the lowest, but in CUDA 12 from sm_100 that of the last object.
@@ -99,7 +101,10 @@ impl<'a> Target<'a> {
                 self.arch
             );
             (mask & bit == 0).then(|| {
-                Diagnostic::error(Code::TargetMismatch, message).file(&object.file).help(help)
+                Diagnostic::error(Code::TargetMismatch, message)
+                    .file(&object.file)
+                    .help(help)
+                    .unknown()
             })
         };
         Errors(files.into_iter().filter_map(refusal).collect()).check()

@@ -6,7 +6,7 @@ use crate::cuda::options::Options;
 use crate::cuda::unknown;
 use crate::input::codegen::{Codegen, Ptx};
 use crate::{Code, Diagnostic, Errors, Report, Result};
-use gpuld_formats::cuda::Arch;
+use gpuld_formats::cuda::{Arch, note};
 use gpuld_formats::elf::Elf;
 use gpuld_formats::fatbin::{Entry, Kind};
 use std::borrow::Cow;
@@ -71,7 +71,7 @@ fn forms<'o>(entries: impl Iterator<Item = &'o Entry<'o>>) -> String {
 /// The form of a module that suits `target` best.
 pub fn best<'o, 'a>(module: &'o Module<'a>, target: Arch) -> Option<&'o Entry<'a>> {
     let merit = |entry: &Entry| match entry.kind {
-        Kind::CUBIN => entry.arch.links_for(target).then_some(2),
+        Kind::CUBIN => entry.arch.links_for_under(target, || toolkit(entry)).then_some(2),
         Kind::PTX => entry.arch.compiles_for(target).then_some(1),
         Kind::LTO_IR => entry.arch.compiles_for(target).then_some(0),
         _ => None,
@@ -181,4 +181,8 @@ pub fn image<'a>(
                 .into())
         }
     }
+}
+
+fn toolkit(cubin: &Entry) -> Option<note::Toolkit> {
+    note::toolkit(&Elf::parse(&cubin.contents().ok()?).ok()?)
 }

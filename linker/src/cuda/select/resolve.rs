@@ -76,12 +76,14 @@ pub fn choose_arch(objects: &[Object], requested: Option<Arch>) -> Result<Arch> 
     let target = requested.or(archs.iter().copied().max()).ok_or_else(no_input)?;
     if target.sm < 50 {
         let error = Diagnostic::error(Code::Unsupported, format!("{target} is not supported"));
-        return Err(error.help("gpuld links for sm_50 and later, as CUDA 12 does").into());
+        return Err(error
+            .help("gpuld links for sm_50 and later, as CUDA 12 does")
+            .unknown()
+            .into());
     }
-    let misfits = objects
-        .iter()
-        .zip(archs)
-        .filter(|(object, arch)| !object.file.on_demand && !arch.links_for(target));
+    let misfits = objects.iter().zip(archs).filter(|(object, arch)| {
+        !object.file.on_demand && !arch.links_for_under(target, || note::toolkit(&object.elf))
+    });
     Errors(misfits.map(|(object, arch)| mismatch(object, arch, target)).collect())
         .check()
         .map(|()| target)
