@@ -213,3 +213,11 @@ fn fatbins_use_the_compression_of_their_toolkit() {
         assert!(found == expected);
     }
 }
+
+#[test]
+fn an_unknown_option_is_named_whole() {
+    for command in ["fatbin", "bundle", "package"] {
+        // Its first letter is an option of fatbinary.
+        Sandbox::empty().gpuld(&format!("{command} -curious")).fails_with(&["-curious'"]);
+    }
+}

@@ -241,7 +241,7 @@ pub fn write<'a>(images: impl IntoIterator<Item = Image<'a>>) -> Result<Parts<'a
     Ok(parts)
 }
 
-/// As [`write`], with like cubins compressed together, and PTX texts too. These follow the other
+/// As [`write()`], with like cubins compressed together, and PTX texts too. These follow the other
 /// entries. `compression` chooses their method, given the usual one.
 pub fn write_concatenated<'a>(
     images: Vec<Image<'a>>,

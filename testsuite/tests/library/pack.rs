@@ -65,3 +65,13 @@ fn a_fatbin_labels_cubins_and_ptx() {
         assert_fails(call(fatbin, &sandbox, name, &Options::new()), Code::BadInput, part);
     }
 }
+
+#[test]
+fn a_bundle_does_not_take_a_processor_that_has_no_name() {
+    let sandbox = Sandbox::copy_of("inspect/built");
+    let mut image = sandbox.read("kernels.hsaco");
+    image[48] = 0xfe;
+    sandbox.write("future.hsaco", image);
+    let result = call(gpuld::bundle, &sandbox, "future.hsaco", &Options::new());
+    assert_fails(result, Code::Unsupported, "processor 0xfe");
+}

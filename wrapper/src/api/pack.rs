@@ -54,7 +54,11 @@ fn bundle_id(image: &Input) -> Result<String> {
         let error = Diagnostic::error(Code::Unsupported, message).file(image.name);
         return Err(error.help("link it first").into());
     }
-    Ok(format!("hipv4-amdgcn-amd-amdhsa--{}", TargetId::from_flags(file.header().e_flags.0)))
+    // A runtime finds an image by its processor's name.
+    let target = TargetId::from_flags(file.header().e_flags.0);
+    let unknown = gpuld_formats::Error::unsupported("AMDGPU target", target);
+    image.blame(target.processor.name().ok_or(unknown))?;
+    Ok(format!("hipv4-amdgcn-amd-amdhsa--{target}"))
 }
 
 /// A runtime must be able to choose one image for its processor.

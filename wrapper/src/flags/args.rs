@@ -1,5 +1,6 @@
 //! Command lines as the replaced tools spell them, made fit for clap.
 
+use clap::Arg;
 use clap::error::ErrorKind::{InvalidValue, UnknownArgument, ValueValidation};
 use gpuld_linker::base::path::{os_str, os_string};
 use gpuld_linker::base::text;
@@ -173,7 +174,12 @@ fn double_dashes(command: &clap::Command, mut args: Vec<OsString>) -> Vec<OsStri
                     && option.get_num_args().is_none_or(|count| count.takes_values())
                     && !option.is_require_equals_set()
             });
-        if as_long.is_some() && !has_two_dashes {
+        // clap would name an unknown `-word` by one of its letters.
+        let is_flag =
+            |short: &Option<&Arg>| short.is_some_and(|arg| !arg.get_action().takes_values());
+        let first_other = name.chunks(1).map(short).find(|short| !is_flag(short));
+        let is_unknown = name.len() > 1 && matches!(first_other, Some(None));
+        if (as_long.is_some() || is_unknown) && !has_two_dashes {
             *arg = os_string([b"-", word].concat());
         }
     }

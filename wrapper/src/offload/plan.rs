@@ -137,6 +137,7 @@ impl<'a> Plan<'a> {
         let host = self.host.ok_or_else(|| {
             Diagnostic::error(Code::Unsupported, "the host is neither x86-64 nor AArch64")
                 .help("if no input is a host object, name the host with --host-triple")
+                .unknown()
         })?;
         emit::write(program, host)
     }

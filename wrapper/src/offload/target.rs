@@ -19,7 +19,8 @@ impl Host {
     /// Refuses a `--host-triple` for Windows or macOS.
     pub fn check_option(triple: Option<&str>) -> gpuld_linker::Result<()> {
         let checked = triple.map_or(Ok(()), host::check_triple);
-        Ok(checked.map_err(|error| Diagnostic::error(Code::Unsupported, error.to_string()))?)
+        Ok(checked
+            .map_err(|error| Diagnostic::error(Code::Unsupported, error.to_string()).unknown())?)
     }
 
     pub fn from_triple(triple: &str) -> Option<Self> {

@@ -81,7 +81,8 @@ fn entry<'a>(image: &'a ImageOption, has_old_name: bool, disk: &'a Disk) -> Resu
 
 fn kind(image: &ImageOption) -> Result<Option<OffloadKind>> {
     let Some(name) = image.get("kind") else { return Ok(None) };
-    let unknown = || image.error("unknown kind").help("the kinds are openmp, cuda, hip and sycl");
+    let unknown =
+        || image.error("unknown kind").help("the kinds are openmp, cuda, hip and sycl").unknown();
     Ok(Some(OffloadKind::from_name(name).ok_or_else(unknown)?))
 }
 

@@ -48,6 +48,11 @@ impl Run<'_> {
         let for_compiler = words_for(job.target, &options.device_compiler);
         let for_linker = words_for(job.target, &options.device_linker);
         if job.target == Target::Spirv {
+            if options.dry_run {
+                let names = job.files.iter().map(|file| file.to_string().into());
+                let words = [format!("--target={}", job.triple).into()].into_iter().chain(names);
+                toolchain.show(Path::new("clang"), &Vec::from_iter(words));
+            }
             // Clang does this link, so it gets its options as they are.
             return Ok(for_compiler
                 .chain(for_linker.flat_map(|word| ["-Xlinker".into(), word]))

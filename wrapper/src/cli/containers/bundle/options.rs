@@ -183,7 +183,7 @@ fn target(text: &str) -> Result<EntryId<'_>> {
     };
     let help = "an ID is host, hip, hipv4 or openmp, a triple and a processor: \
                 hipv4-amdgcn-amd-amdhsa--gfx90a";
-    Err(usage(format!("invalid target '{text}': {problem}")).help(help).into())
+    Err(usage(format!("invalid target '{text}': {problem}")).help(help).unknown().into())
 }
 
 fn variable(name: &str) -> Option<String> {

@@ -61,10 +61,12 @@ fn kind_and_arch(option: &ImageOption) -> Result<(Kind, Arch)> {
             return Err(option
                 .error("unknown kind")
                 .help("the kinds are elf, ptx, nvvm and tileir")
+                .unknown()
                 .into());
         }
     };
-    let invalid = |_| option.error("invalid architecture").help("write it like sm=80 or sm=90a");
+    let invalid =
+        |_| option.error("invalid architecture").help("write it like sm=80 or sm=90a").unknown();
     Ok((kind, format!("sm_{sm}").parse().map_err(invalid)?))
 }
 
@@ -97,7 +99,11 @@ fn compression(
 /// first as fatbinary has it.
 pub fn relocatable_ptx<'a>(option: &'a ImageOption, disk: &'a Disk) -> Result<Vec<Image<'a>>> {
     if option.require("kind")? != b"reloc" {
-        return Err(option.error("unknown kind").help("--image2 takes only kind=reloc").into());
+        return Err(option
+            .error("unknown kind")
+            .help("--image2 takes only kind=reloc")
+            .unknown()
+            .into());
     }
     let mut images = Vec::new();
     for object in input_file::objects(&input_file::open(option.file()?, disk)?, disk)? {
