@@ -135,7 +135,8 @@ def test_recursion_has_headroom_above_a_large_caller(build):
 
 def test_a_kernels_own_alloca_keeps_its_bit(build, tmp_path):
     kernel = """u32 use(u32);
-    KERNEL run(u32 *out) { u32 n = out[1] + 50; volatile u32 a[n]; a[n - 1] = 3; out[0] = use(n); out[1] = a[n - 1]; }"""
+    KERNEL run(u32 *out) { u32 n = out[1] + 50; volatile u32 a[n]; a[n - 1] = 3;
+                           out[0] = use(n); out[1] = a[n - 1]; }"""
     assert str(build(kernel, "u32 use(u32 i) { return i; }").run([PLAIN] * 2, "plain")) == "right"
     assert stack(tmp_path)[1]
 
@@ -198,7 +199,8 @@ def test_the_options_keep_functions_from_spilling_to_agprs(build):
             UNROLL for (int i = 0; i < {count}; i++) p[i] = v[{count - 1} - i] + i; }}"""
 
     made = build("DEVICE void holder(volatile u32 *); KERNEL run(u32 *p) { holder(p); }", reverse("wide", 110, ""),
-                 "DEVICE void wide(volatile u32 *);" + reverse("holder", 40, "wide(p);"), is_hip=True, processor="gfx90a")
+                 "DEVICE void wide(volatile u32 *);" + reverse("holder", 40, "wide(p);"),
+                 is_hip=True, processor="gfx90a")
     refusal = made.run([RECORDS] * 3, "plain")
     assert refusal.verdict == "refused" and "gpuld flags --separate" in refusal.messages
     assert str(made.run([SEPARATE] * 3, "plain")) == "right"
