@@ -47,13 +47,18 @@ impl<'a> Argument<'a> {
     }
 }
 
-pub(super) fn parse(array: &[u8]) -> Result<Vec<Argument<'_>>> {
-    let cursor = &mut Cursor::new(array);
-    (0..cursor.array(".args")?).map(|_| Argument::parse(cursor)).collect()
+/// An entry without `.args` has no bytes for them. An error is to be taken for the end.
+pub(super) fn parse(array: &[u8]) -> impl Iterator<Item = Result<Argument<'_>>> {
+    let mut cursor = Cursor::new(array);
+    let count = if array.is_empty() { Ok(0) } else { cursor.array(".args") };
+    let error = count.clone().err().map(Err);
+    error.into_iter().chain((0..count.unwrap_or(0)).map(move |_| Argument::parse(&mut cursor)))
 }
 
 pub(super) fn write(arguments: &[Argument]) -> Vec<u8> {
-    let mut out = ByteBuf::new();
+    let mut out = ByteBuf::with_capacity(
+        arguments.iter().map(|argument| argument.bytes.len()).sum::<usize>() + 3,
+    );
     let Ok(_) = encode::write_array_len(&mut out, arguments.len() as u32);
     arguments.iter().for_each(|argument| argument.write(&mut out));
     out.into_vec()

@@ -126,11 +126,8 @@ impl<'a> Kernel<'a> {
     }
 
     /// The arguments as they were read, in the order of their offsets.
-    pub fn arguments(&self) -> Result<Vec<Argument<'a>>> {
-        match &self.body[self.arguments.clone()] {
-            [] => Ok(Vec::new()),
-            array => arguments::parse(array),
-        }
+    pub fn arguments(&self) -> impl Iterator<Item = Result<Argument<'a>>> + use<'a> {
+        arguments::parse(&self.body[self.arguments.clone()])
     }
 
     /// Replaces the arguments of an entry that has some.

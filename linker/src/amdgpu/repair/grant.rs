@@ -90,7 +90,7 @@ impl Grant {
             .filter(|need| !need.is_gcc && (!need.is_within_unit || need.total.has_unknown_callee));
         let Some((need, entry)) = need.zip(kernel.entry.as_mut()) else { return Ok(()) };
         let mut arguments =
-            link.resolution.object(kernel.unit.file).file.blame(entry.arguments())?;
+            link.resolution.object(kernel.unit.file).file.blame(entry.arguments().collect())?;
         let demand = Demand {
             reads: need.total.hidden,
             is_version_5: link.is_version_5(),

@@ -49,8 +49,8 @@ pub fn printf_buffer(is_version_5: bool) -> HiddenReads {
 }
 
 /// Where the hidden arguments start among a kernel's arguments, if it has any.
-pub fn start(arguments: &[Argument]) -> Option<u32> {
-    let first = arguments.iter().find(|argument| argument.kind.starts_with(b"hidden_"))?;
+pub fn start<'a>(mut arguments: impl Iterator<Item = Argument<'a>>) -> Option<u32> {
+    let first = arguments.find(|argument| argument.kind.starts_with(b"hidden_"))?;
     let is_first = matches!(first.kind, b"hidden_block_count_x" | b"hidden_global_offset_x");
     is_first.then_some(first.offset)
 }
@@ -68,7 +68,7 @@ impl Demand {
     /// Adds the arguments that are read and takes out the costly ones that cannot be. Returns
     /// whether that changed anything.
     pub fn adjust(&self, arguments: &mut Vec<Argument>, segment_size: u32) -> bool {
-        let Some(start) = start(arguments) else { return false };
+        let Some(start) = start(arguments.iter().copied()) else { return false };
         let mut changed = false;
         for &(kind, offset, size) in optional(self.is_version_5) {
             let (is_read, may_be_read) =

@@ -47,7 +47,7 @@ impl Kernel<'_> {
 
     /// Where its hidden arguments start, if its metadata lists any.
     pub fn hidden_start(&self) -> Option<u32> {
-        hidden::start(&self.entry.as_ref()?.arguments().ok()?)
+        hidden::start(self.entry.as_ref()?.arguments().map_while(|argument| argument.ok()))
     }
 
     /// How its code is to be read.

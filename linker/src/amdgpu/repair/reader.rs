@@ -75,7 +75,15 @@ impl<'r, 'a> Reader<'r, 'a> {
                     },
                 )
                 .min()?;
-            Some(Analyzer::new(Mode { hardware, lanes, stack_scale }))
+            let mut analyzer = Analyzer::new(Mode { hardware, lanes, stack_scale });
+            // Only a function that has no record and is not HIP can hand out a bare LDS address unseen.
+            analyzer.follows_lds_addresses =
+                link.units.iter().zip(&functions.objects).any(|(units, code)| {
+                    units.only().is_none_or(|unit| {
+                        unit.origin == Origin::Other && code.info.functions.is_empty()
+                    })
+                });
+            Some(analyzer)
         });
         let printf_alloc =
             link.resolution.find(b"__printf_alloc").map(|id| link.resolution.global(id).location);

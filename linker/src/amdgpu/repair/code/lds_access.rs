@@ -16,19 +16,26 @@ const PASSING_VGPRS: u32 = 32;
 /// A wider mask may be aligning a pointer, rather than bounding an index.
 const LARGEST_INDEX_MASK: i64 = 0x3fff;
 
-pub fn scan(instructions: &[Instruction], convention: Convention, family: Family) -> LdsAccess {
-    let (mut has_ds, mut has_cast, mut traps) = (false, false, false);
+/// `follows_addresses` asks for [`LdsAccess::takes_address`], which costs another pass.
+pub fn scan(
+    instructions: &[Instruction],
+    convention: Convention,
+    family: Family,
+    follows_addresses: bool,
+) -> LdsAccess {
+    let (mut has_cast, mut traps) = (false, false);
+    let last_ds = instructions.iter().rposition(|instruction| instruction.op() == Op::Lds);
     for instruction in instructions {
-        has_ds |= instruction.op() == Op::Lds;
         has_cast |= instruction.has_source(SHARED_BASE);
         traps |= instruction.is_trap(family);
     }
     // gfx8 loads the base of generic pointers from memory, where it looks like any other number.
     has_cast |= family <= Family::Gfx8;
     let is_kernel = matches!(convention, Convention::Kernel { .. });
-    let takes_address =
-        has_cast || (has_ds && uses_foreign_address(instructions, is_kernel, family));
-    let touches = has_ds || has_cast || (traps && traps_and_goes_on(instructions, family));
+    let uses_foreign = |last| uses_foreign_address(&instructions[..=last], is_kernel, family);
+    let takes_address = follows_addresses && (has_cast || last_ds.is_some_and(uses_foreign));
+    let touches =
+        last_ds.is_some() || has_cast || (traps && traps_and_goes_on(instructions, family));
     LdsAccess { touches, takes_address, traps }
 }
 

@@ -22,11 +22,17 @@ const HIDDEN_ARGUMENT_SGPRS: u32 = 16;
 pub struct Analyzer {
     mode: Mode,
     decoder: Option<Decoder>,
+    /// Whether [`LdsAccess::takes_address`] is wanted.
+    pub follows_lds_addresses: bool,
 }
 
 impl Analyzer {
     pub fn new(mode: Mode) -> Self {
-        Self { mode, decoder: Decoder::new(mode.hardware.family, mode.lanes) }
+        Self {
+            mode,
+            decoder: Decoder::new(mode.hardware.family, mode.lanes),
+            follows_lds_addresses: true,
+        }
     }
 
     /// A quick search, without decoding, for a word that may be a call.
@@ -48,7 +54,7 @@ impl Analyzer {
         let hidden = calls::hidden_reads(&instructions, convention, family);
         (
             decoded.map_or(HiddenReads::UNKNOWN, |()| hidden),
-            lds_access::scan(&instructions, convention, family),
+            lds_access::scan(&instructions, convention, family, self.follows_lds_addresses),
         )
     }
 
@@ -80,7 +86,7 @@ impl Analyzer {
             callees: calls.callees,
             calls_indirectly: calls.indirect,
             falls_through: calls.falls_through,
-            lds: lds_access::scan(&instructions, convention, family),
+            lds: lds_access::scan(&instructions, convention, family, self.follows_lds_addresses),
             hidden: calls.hidden,
             unreadable: None,
         };
