@@ -14,8 +14,6 @@ pub struct Header<'a> {
     pub version: (u16, u16),
     /// Such as `sm_80`; empty if there is no `.target`.
     pub target: &'a [u8],
-    /// The text was compiled for a debugger.
-    pub is_debug: bool,
 }
 
 impl<'a> Header<'a> {
@@ -25,14 +23,11 @@ impl<'a> Header<'a> {
         let mut tokens = tokens(text);
         tokens.next().filter(|token| token == b".version")?;
         let version = (number(tokens.next()?)?, number(tokens.next()?.strip_prefix(b".")?)?);
-        let mut header = Self { version, target: &[], is_debug: false };
+        let mut header = Self { version, target: &[] };
         // The architecture is the first operand of a `.target`, and the last such directive counts.
         while let Some(before @ (b".target" | b",")) = tokens.next() {
-            match tokens.next().unwrap_or_default() {
-                b"debug" => header.is_debug = true,
-                target if before == b".target" => header.target = target,
-                _ => {}
-            }
+            let operand = tokens.next().unwrap_or_default();
+            header.target = if before == b".target" { operand } else { header.target };
         }
         Some(header)
     }
@@ -126,13 +121,8 @@ mod tests {
             ".version 8.0\n.target sm_75\n.target compute_80\n",
         ] {
             let header = Header::read(text.as_bytes()).expect(text);
-            assert_eq!(
-                (header.version, header.arch(), header.is_debug),
-                ((8, 0), "sm_80".parse(), false),
-                "{text}"
-            );
+            assert_eq!((header.version, header.arch()), ((8, 0), "sm_80".parse()), "{text}");
         }
-        assert!(Header::read(b".version 8.0 .target sm_80, debug // note").unwrap().is_debug);
         for text in ["", "/* .version 8.0", ".version = 8;", "SECTIONS { .version 8.0 }"] {
             assert!(!is_ptx(text.as_bytes()), "{text}");
         }

@@ -66,6 +66,7 @@ def test_lto_ir_needs_the_option_and_a_toolkit(build, gpuld, tmp_path):
     assert "link with -dlto" in run(*line, f"--cuda-path={toolkit}", cwd=folder, status=1).stderr
     assert "no CUDA toolkit" in run(*line, "-dlto", cwd=folder, env=bare, status=1).stderr
     run(*line, "-dlto", f"--cuda-path={toolkit}", cwd=folder, env=bare)
+    run(folder / "cuda/bin/nvlink", *line[2:], "-dlto", cwd=folder, env=bare)
 
 
 def test_an_object_of_several_modules_is_refused(build, tmp_path):

@@ -83,6 +83,19 @@ fn a_ptxas_that_fails_or_writes_nothing_fails_the_link() {
 }
 
 #[test]
+fn a_link_for_debugging_compiles_ptx_for_debugging() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("a.ptx", ".version 8.0\n.target sm_80\n");
+    write_program(&sandbox, "ptxas", "echo \"options: $*\" >&2");
+    for (options, debugs) in [("", false), ("-g", true), ("-g -Xptxas -O3", false)] {
+        let text = sandbox
+            .gpuld(&format!("link --ptxas-path=./ptxas a.ptx {options}"))
+            .fails_with(&["options:"]);
+        assert_eq!(text.contains(" -g "), debugs, "{text}");
+    }
+}
+
+#[test]
 fn every_command_knows_the_same_texts_as_ptx() {
     let sandbox = Sandbox::empty();
     for header in [

@@ -198,12 +198,17 @@ pub fn calling_clang() -> Option<PathBuf> {
 /// The tool that a shim of this name hides: in the toolkit of the overlay that we were started
 /// from, beside the clang that called, or else on the path.
 pub fn real_program(name: &str) -> Option<PathBuf> {
-    let started_as = env::args_os().next().map(PathBuf::from).filter(|path| path.ends_with(name));
-    let callers = [started_as, calling_clang()].into_iter().flatten();
-    let beside = callers.filter_map(|program| Some(program.parent()?.to_owned()));
+    let beside_clang = calling_clang().and_then(|clang| Some(clang.parent()?.to_owned()));
     let path = env::var_os("PATH").unwrap_or_default();
-    let folders = beside.filter(|folder| !folder.as_os_str().is_empty());
-    folders.chain(env::split_paths(&path)).find_map(|folder| real_program_in(&folder, name))
+    let mut folders =
+        started_from(name).into_iter().chain(beside_clang).chain(env::split_paths(&path));
+    folders.find_map(|folder| real_program_in(&folder, name))
+}
+
+/// The folder of the shim, if this process was started by a path to the one of this name.
+pub fn started_from(name: &str) -> Option<PathBuf> {
+    let program = env::args_os().next().map(PathBuf::from).filter(|path| path.ends_with(name))?;
+    program.parent().filter(|folder| !folder.as_os_str().is_empty()).map(Path::to_owned)
 }
 
 /// In an overlay the name leads to gpuld, and the link to ptxas shows where the toolkit is.

@@ -1,8 +1,7 @@
 //! Compiles PTX with the user's own ptxas.
 
 use crate::flags::link::{CodegenOptions, Request};
-use crate::sys::process::{Scratch, Tool, find_program, is_executable};
-use gpuld_formats::ptx::Header;
+use crate::sys::process::{Scratch, Tool, find_program, is_executable, started_from};
 use gpuld_linker::input::codegen::Ptx;
 use gpuld_linker::{Code, Diagnostic, Result};
 use std::env;
@@ -25,7 +24,7 @@ pub fn assemble(ptx: Ptx, request: &Request) -> Result<Vec<u8>> {
     })
 }
 
-/// Where the options say or else, as nvcc's children do, on `PATH`.
+/// Where the options say, in the overlay that we were started from, or else on `PATH`.
 fn find(options: &CodegenOptions) -> Option<PathBuf> {
     if let Some(path) = &options.ptxas {
         return [path.clone(), path.join("ptxas")].into_iter().find(|path| is_executable(path));
@@ -33,6 +32,7 @@ fn find(options: &CodegenOptions) -> Option<PathBuf> {
     let in_toolkit = |toolkit: PathBuf| toolkit.join("bin/ptxas");
     let from_environment = ["CUDA_PATH", "CUDA_HOME"].into_iter().filter_map(env::var_os);
     (options.toolkit.clone().map(in_toolkit).into_iter())
+        .chain(started_from("nvlink").map(|overlay| overlay.join("ptxas")))
         .chain(find_program("ptxas"))
         .chain(from_environment.map(PathBuf::from).map(in_toolkit))
         .find(|path| is_executable(path))
@@ -47,9 +47,13 @@ fn run(program: PathBuf, ptx: Ptx, request: &Request) -> Result<Vec<u8>> {
     let mut tool = Tool::new("the PTX assembler", program);
     tool.args(["-c", &format!("-arch={}", ptx.target)]).args(recorded);
     tool.args(&request.codegen.ptxas_options);
+    // As under nvlink, a link for debugging compiles for debugging; but ptxas cannot do that and optimize.
+    let mut words = ptx
+        .options
+        .split_whitespace()
+        .chain(request.codegen.ptxas_options.iter().map(String::as_str));
     let debugs = request.options.cuda.debug
-        && ptx.options.is_empty()
-        && Header::read(ptx.text).is_some_and(|header| header.is_debug);
+        && !words.any(|word| ["-g", "-O1", "-O2", "-O3"].contains(&word));
     tool.args(debugs.then_some("-g")).args(["input.ptx", "-o", "output.cubin"]);
     tool.run_in(&scratch, request.codegen.verbose)?;
     scratch.output("output.cubin", &tool)

@@ -20,10 +20,10 @@ pub const FILES: &[Row] = &[
     valued("opt-remarks-filename", "FILE", |r, v| pass_file(r, ["-pass-remarks-output=", "-foptimization-record-file="], v)),
     valued("lto-sample-profile", "FILE", |r, v| pass_file(r, ["-lto-sample-profile-file=", "-fprofile-sample-use="], v)),
     valued("load-pass-plugin", "FILE", |r, v| pass_file(r, ["-load-pass-plugin=", "-fpass-plugin="], v)),
-    valued("opt-remarks-passes", "PATTERN", |r, v| done(pass(r, ["-pass-remarks-filter=", "-foptimization-record-passes="], v.raw))),
-    valued("opt-remarks-format", "FORMAT", |r, v| done(pass(r, ["-pass-remarks-format=", "-fsave-optimization-record="], v.raw))),
+    valued("opt-remarks-passes", "PATTERN", |r, v| pass_text(r, ["-pass-remarks-filter=", "-foptimization-record-passes="], v)),
+    valued("opt-remarks-format", "FORMAT", |r, v| pass_text(r, ["-pass-remarks-format=", "-fsave-optimization-record="], v)),
     valued("opt-remarks-hotness-threshold", "N", |r, v| {
-        done(pass(r, ["-pass-remarks-hotness-threshold=", "-fdiagnostics-hotness-threshold="], v.raw))
+        pass_text(r, ["-pass-remarks-hotness-threshold=", "-fdiagnostics-hotness-threshold="], v)
     }),
     flag("opt-remarks-with-hotness", |r| pass(r, ["-pass-remarks-with-hotness", "-fdiagnostics-show-hotness"], "")),
     flag("lto-debug-pass-manager", |r| pass(r, ["-debug-pass-manager", "-Xclang=-fdebug-pass-manager"], "")),
@@ -31,7 +31,7 @@ pub const FILES: &[Row] = &[
 
 #[rustfmt::skip]
 pub const SETTINGS: &[Row] = &[
-    valued("plugin-opt", "OPTION", |r, v| plugin_option(r, v)),
+    valued("plugin-opt", "OPTION", plugin_option),
     valued("mllvm", "OPTION", |r, v| v.text().map(|option| r.codegen.llvm_option(&option))),
     flag("lto-O0", |r| r.codegen.optimization = Some(0)),
     flag("lto-O1", |r| r.codegen.optimization = Some(1)),
@@ -85,9 +85,14 @@ fn pass(request: &mut Request, spellings: [&str; 2], value: impl AsRef<OsStr>) {
     request.codegen.compiler_options.push(spellings.map(|option| joined(option, &value)));
 }
 
+fn pass_text(request: &mut Request, spellings: [&str; 2], value: Value) -> Result<()> {
+    value.text().map(|text| pass(request, spellings, text))
+}
+
 /// The compiler runs in another folder.
 fn pass_file(request: &mut Request, spellings: [&str; 2], value: Value) -> Result<()> {
-    done(pass(request, spellings, std::path::absolute(&value.raw).unwrap_or(value.path())))
+    pass(request, spellings, std::path::absolute(&value.raw).unwrap_or(value.path()));
+    Ok(())
 }
 
 fn plugin_option(request: &mut Request, value: Value) -> Result<()> {

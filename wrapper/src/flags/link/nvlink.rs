@@ -67,14 +67,15 @@ fn arch(request: &mut Request, value: Value) -> Result<()> {
 }
 
 fn nvvm_option(request: &mut Request, value: Value) -> Result<()> {
-    done(request.codegen.nvvm_options.push(format!("-{}={}", value.option, value.text()?)))
+    value.text().map(|text| request.codegen.nvvm_options.push(format!("-{}={text}", value.option)))
 }
 
 /// nvcc joins the options for ptxas with spaces, and users join them with commas.
 fn ptxas_options(request: &mut Request, value: Value) -> Result<()> {
     let text = value.text()?;
     let options = text.split([',', ' ']).filter(|word| !word.is_empty());
-    done(request.codegen.ptxas_options.extend(options.map(String::from)))
+    request.codegen.ptxas_options.extend(options.map(String::from));
+    Ok(())
 }
 
 fn words(value: &Value) -> Result<Vec<String>> {
