@@ -30,6 +30,7 @@ fn what_is_unknown_goes_to_the_real_tool() {
         ("nvlink", "-arch=sm_80 -use-new-idea kernel.cubin"),
         ("nvlink", "-arch=sm_80 -astoolspatch kernel.cubin"),
         ("nvlink", "-arch=next_gpu kernel.cubin"),
+        ("nvlink", "-arch=sm_130 kernel.cubin"),
         ("nvlink", "-arch=sm_80 future.o"),
         ("ld.lld", "-shared kernel.o --cref"),
         ("ld.lld", "-shared kernel.o -z new-keyword"),

@@ -16,6 +16,10 @@ use gpuld_formats::elf::{Place, Symbol};
 use object::elf;
 use std::cell::{OnceCell, RefCell};
 
+/// Those of CUDA 12.0 to 13.5. Another's limits and tables would be a guess.
+const KNOWN_ARCHITECTURES: [u16; 22] =
+    [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 107, 110, 120, 121];
+
 /// `None` if the link ends after code generation.
 pub fn resolve<'a>(
     cubins: Vec<InputFile<'a>>,
@@ -74,10 +78,10 @@ pub fn choose_arch(objects: &[Object], requested: Option<Arch>) -> Result<Arch> 
             .help("name it, as in -arch=sm_80")
     };
     let target = requested.or(archs.iter().copied().max()).ok_or_else(no_input)?;
-    if target.sm < 50 {
+    if !KNOWN_ARCHITECTURES.contains(&target.sm) {
         let error = Diagnostic::error(Code::Unsupported, format!("{target} is not supported"));
         return Err(error
-            .help("gpuld links for sm_50 and later, as CUDA 12 does")
+            .help("gpuld links for sm_50 and later, up to the architectures of CUDA 13.5")
             .unknown()
             .into());
     }
