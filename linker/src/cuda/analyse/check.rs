@@ -22,32 +22,27 @@ pub fn agreement(program: &Program, calls: &Calls) -> Result<()> {
     let mut errors = Errors::default();
     let mut reported = vec![false; program.resolution.globals.len()];
     let mut report = |symbol: SymbolRef, what: &str, values: [(SymbolRef, String); 2]| {
-        let global = program.object(symbol.file).global(symbol.index);
-        if global.is_some_and(|id| !std::mem::replace(&mut reported[id.index()], true)) {
+        if program
+            .global(symbol)
+            .is_some_and(|id| !std::mem::replace(&mut reported[id.index()], true))
+        {
             errors.push(mismatch(program, what, values));
         }
     };
     for object in &program.resolution.objects {
         for index in (0..object.symbols.len()).filter(|&index| object.global(index).is_some()) {
-            let (this, winner) =
-                (SymbolRef { file: object.id, index }, program.resolution.winner(object, index));
+            let this = SymbolRef { file: object.id, index };
+            let winner = program.resolution.winner(object, index);
             if let Some((what, describe)) = difference(program.symbol(winner), program.symbol(this))
             {
-                report(
-                    this,
-                    what,
-                    [winner, this].map(|mention| (mention, describe(program.symbol(mention)))),
-                );
+                let value = |mention| (mention, describe(program.symbol(mention)));
+                report(this, what, [winner, this].map(value));
             }
         }
     }
-    let mut first_declarations: Vec<Option<Declaration>> =
-        vec![None; program.resolution.globals.len()];
+    let mut first_declarations = vec![None; program.resolution.globals.len()];
     for &declaration in &calls.declarations {
-        let Some(id) = program.object(declaration.symbol.file).global(declaration.symbol.index)
-        else {
-            continue;
-        };
+        let Some(id) = program.global(declaration.symbol) else { continue };
         let first = *first_declarations[id.index()].get_or_insert(declaration);
         if first.prototype != declaration.prototype {
             let describe = |declaration: Declaration| {
@@ -138,16 +133,14 @@ pub fn undefined(
     let resolution = &program.resolution;
     let mut wanted = vec![alive.keeps_all; resolution.globals.len()];
     for entry in &calls.entries {
+        let is_live = || program.function_at(entry.from).is_some_and(|id| alive.contains(id));
         let callee = match entry.part {
             callgraph::Part::AddressTaken => Some(entry.from),
-            _ => entry.to.function().filter(|_| {
-                program.function_at(entry.from).is_some_and(|caller| alive.contains(caller))
-            }),
+            _ => entry.to.function().filter(|_| is_live()),
         };
-        callee
-            .and_then(|callee| program.object(callee.file).global(callee.index))
-            .into_iter()
-            .for_each(|id| wanted[id.index()] = true);
+        if let Some(id) = callee.and_then(|callee| program.global(callee)) {
+            wanted[id.index()] = true;
+        }
     }
     let mut missing = Vec::new();
     let mut stays = |id: GlobalId| {
@@ -160,10 +153,8 @@ pub fn undefined(
         if relocatable || is_image(symbol) || reserved(symbol) == Some(Reserved::SharedBound) {
             return true;
         }
-        if reserved(symbol).is_some()
-            || is_dynamic_shared(symbol)
-            || (is_function && !wanted[id.index()])
-        {
+        let is_unused_function = is_function && !wanted[id.index()];
+        if reserved(symbol).is_some() || is_dynamic_shared(symbol) || is_unused_function {
             return false;
         }
         missing.extend((!is_function || !is_driver_function(symbol.name())).then_some(id));
@@ -179,9 +170,8 @@ fn describe_missing(program: &Program, alive: &Alive, missing: &[GlobalId]) -> E
     let mut is_used = vec![false; missing.len()];
     let mut search = |object: &Object, section: u32| {
         for relocation in object.relocations(section) {
-            if let Some(at) =
-                object.global(relocation.symbol).and_then(|id| missing.binary_search(&id).ok())
-            {
+            let global = object.global(relocation.symbol);
+            if let Some(at) = global.and_then(|id| missing.binary_search(&id).ok()) {
                 is_used[at] = true;
                 references.push((missing[at], object.section_id(section), relocation.offset));
             }
@@ -199,21 +189,16 @@ fn describe_missing(program: &Program, alive: &Alive, missing: &[GlobalId]) -> E
     references.dedup_by_key(|&mut (id, section, _)| (id, section));
     let mut errors = Describer::new(&program.resolution).undefined(references);
     for (&id, _) in missing.iter().zip(is_used).filter(|&(_, is_used)| !is_used) {
-        let (name, file) = (
-            program.resolution.name(id),
-            program.resolution.global(id).symbol.map(|symbol| &program.object(symbol.file).file),
-        );
-        let error = Diagnostic::error(
-            Code::UndefinedSymbol,
-            format!("undefined symbol: {}", demangle(name)),
-        )
-        .symbol(name);
-        let error = file
-            .into_iter()
-            .fold(error, |error, file| error.file(file).note(format!("declared in {file}")));
-        errors.push(error.help(
-            "add the object or library that defines it; a cubin cannot declare what it lacks",
-        ));
+        let name = program.resolution.name(id);
+        let message = format!("undefined symbol: {}", demangle(name));
+        let mut error = Diagnostic::error(Code::UndefinedSymbol, message).symbol(name);
+        if let Some(symbol) = program.resolution.global(id).symbol {
+            let file = &program.object(symbol.file).file;
+            error = error.file(file).note(format!("declared in {file}"));
+        }
+        let help =
+            "add the object or library that defines it; a cubin cannot declare what it lacks";
+        errors.push(error.help(help));
     }
     Errors(errors)
 }

@@ -5,9 +5,10 @@ use crate::cuda::program::roles::{Part, Role};
 use crate::cuda::program::{FunctionId, Program};
 use crate::cuda::select::hints::Launches;
 use crate::graph::gc::Live;
-use crate::input::object::SymbolRef;
+
 use crate::report::explain;
 use crate::{Options, Report};
+use gpuld_formats::elf::Section;
 use object::elf;
 
 pub struct Alive {
@@ -28,6 +29,11 @@ impl Alive {
         self.functions[function as usize]
     }
 
+    /// The functions that stay, in ascending order.
+    pub fn ids(&self) -> impl Iterator<Item = FunctionId> {
+        (0..).zip(&self.functions).filter_map(|(id, &stays)| stays.then_some(id))
+    }
+
     pub fn position(&self, kernel: FunctionId) -> Option<usize> {
         self.positions[kernel as usize].map(|position| position as usize)
     }
@@ -42,7 +48,7 @@ pub enum Retention {
     Discard,
 }
 
-/// `verdicts` is by function.
+/// Finds the functions that stay. `retention` has an entry for each function.
 pub fn collect(
     program: &Program,
     calls: &Calls,
@@ -54,23 +60,22 @@ pub fn collect(
     let stays = |live: &Live| {
         program.function_ids().map(|id| live.contains(program.code(id))).collect::<Vec<_>>()
     };
-    let mut live = mark(program, calls, launches, retention, options);
+    let mut live =
+        mark(program, calls, retention, roots(program, calls, launches, retention, options));
     let reached = stays(&live);
     // No kernel calls these, so nvlink keeps the address valid and removes what they would call.
-    for id in calls
-        .address_taken(program)
-        .filter(|&id| !reached[id as usize] && retention[id as usize] != Retention::Discard)
-    {
-        live.keep(program.code(id), "has its address taken");
+    for id in calls.address_taken(program) {
+        if !reached[id as usize] && retention[id as usize] != Retention::Discard {
+            live.keep(program.code(id), "has its address taken");
+        }
     }
     let functions = stays(&live);
     if options.explain.gc_sections || !options.explain.why_live.is_empty() {
         explain_liveness(program, live, options, report);
     }
-    let mut kernels: Vec<_> = program
-        .function_ids()
-        .filter(|&id| functions[id as usize] && program.function(id).is_kernel)
-        .collect();
+    let is_live_kernel =
+        |&id: &FunctionId| functions[id as usize] && program.function(id).is_kernel;
+    let mut kernels: Vec<_> = program.function_ids().filter(is_live_kernel).collect();
     kernels.sort_by_cached_key(|&id| program.first_mention(program.symbol_of(id)));
     let mut positions = vec![None; functions.len()];
     (0..).zip(&kernels).for_each(|(position, &kernel)| positions[kernel as usize] = Some(position));
@@ -84,17 +89,14 @@ fn keeps_all(options: &Options) -> bool {
 fn mark(
     program: &Program,
     calls: &Calls,
-    launches: Option<&Launches>,
     retention: &[Retention],
-    options: &Options,
+    roots: impl Iterator<Item = (FunctionId, &'static str)>,
 ) -> Live {
     let mut live = Live::new(program.resolution.section_count());
     let may_stay = |id: FunctionId| {
         program.chosen_copy(id) == id && retention[id as usize] != Retention::Discard
     };
-    for (id, reason) in
-        roots(program, calls, launches, retention, options).filter(|&(id, _)| may_stay(id))
-    {
+    for (id, reason) in roots.filter(|&(id, _)| may_stay(id)) {
         live.root(program.code(id), reason);
     }
     let mut is_called = vec![false; calls.prototypes.len()];
@@ -111,10 +113,9 @@ fn mark(
                 }
                 Some(_) => &[],
             };
-            callees
-                .iter()
-                .filter(|&&callee| may_stay(callee))
-                .for_each(|&callee| live.reach(code, program.code(callee)));
+            for &callee in callees.iter().filter(|&&callee| may_stay(callee)) {
+                live.reach(code, program.code(callee));
+            }
         }
     });
     live
@@ -139,11 +140,8 @@ fn roots<'p>(
         None => Some("is a kernel"),
     };
     let launched = calls.address_taken(program).filter(|&id| program.function(id).is_kernel);
-    let named = |name: &String| -> Option<SymbolRef> {
-        program.resolution.global(program.resolution.find(name.as_bytes())?).symbol
-    };
-    let required =
-        options.undefined.iter().filter_map(move |name| program.function_at(named(name)?));
+    let named = move |name: &String| program.function_at(program.find(name.as_bytes())?);
+    let required = options.undefined.iter().filter_map(named);
     (program.function_ids().filter_map(move |id| Some((id, own_reason(id)?))))
         .chain(launched.map(|id| (id, "is a kernel whose address is taken")))
         .chain(required.map(|id| (id, "is named by -u")))
@@ -166,11 +164,6 @@ fn explain_liveness(program: &Program, mut live: Live, options: &Options, report
             }
         }
     }
-    explain::liveness(
-        &program.resolution,
-        &live,
-        |section| section.has(elf::SHF_EXECINSTR),
-        &options.explain,
-        report,
-    );
+    let is_code = |section: Section| section.has(elf::SHF_EXECINSTR);
+    explain::liveness(&program.resolution, &live, is_code, &options.explain, report);
 }

@@ -97,35 +97,35 @@ pub fn externs<'p>(
 }
 
 /// What the live functions state, as pairs of a function and a value, by attribute.
-struct Stated(Vec<Vec<(Node, u32)>>, IndexSet<SymbolRef, foldhash::fast::FixedState>);
+struct Stated {
+    values: Vec<Vec<(Node, u32)>>,
+    /// The symbols for which the values of `EXTERNS` stand.
+    externs: IndexSet<SymbolRef, foldhash::fast::FixedState>,
+}
 
 impl Stated {
     fn gather(program: &Program, alive: &Alive, workers: &Workers) -> Self {
         const BATCH: usize = 256;
-        let mut stated = Self(vec![Vec::new(); 256], IndexSet::default());
+        let mut stated = Self { values: vec![Vec::new(); 256], externs: IndexSet::default() };
         let mut is_wanted = [false; 256];
-        INHERITED.iter().for_each(|&(attribute, ..)| is_wanted[usize::from(attribute)] = true);
-        for attribute in
-            [nvinfo::MAXREG_COUNT, nvinfo::EXTERNS, nvinfo::AT_ENTRY_FRAGMENTS, nvinfo::LANGUAGE]
-        {
+        let others =
+            [nvinfo::MAXREG_COUNT, nvinfo::EXTERNS, nvinfo::AT_ENTRY_FRAGMENTS, nvinfo::LANGUAGE];
+        for attribute in INHERITED.map(|(attribute, ..)| attribute).into_iter().chain(others) {
             is_wanted[usize::from(attribute)] = true;
         }
-        let live: Vec<_> = program.function_ids().filter(|&id| alive.contains(id)).collect();
+        let live: Vec<_> = alive.ids().collect();
         let records = workers.map_owned(live.chunks(BATCH).collect(), |batch| {
             let own = |&id| program.attributes(View::Native, id).map(move |record| (id, record));
-            batch
-                .iter()
-                .flat_map(own)
-                .filter(|(_, record)| is_wanted[usize::from(record.attribute)])
-                .collect::<Vec<_>>()
+            let all = batch.iter().flat_map(own);
+            all.filter(|(_, record)| is_wanted[usize::from(record.attribute)]).collect::<Vec<_>>()
         });
         for (id, record) in records.into_iter().flatten() {
-            let values = &mut stated.0[usize::from(record.attribute)];
+            let values = &mut stated.values[usize::from(record.attribute)];
             match record.attribute {
                 nvinfo::EXTERNS => {
-                    let externs = externs(program, program.function(id).file, record);
-                    values
-                        .extend(externs.map(|symbol| (id, stated.1.insert_full(symbol).0 as u32)));
+                    for symbol in externs(program, program.function(id).file, record) {
+                        values.push((id, stated.externs.insert_full(symbol).0 as u32));
+                    }
                 }
                 nvinfo::AT_ENTRY_FRAGMENTS | nvinfo::LANGUAGE => {
                     values.extend(record.words().map(|word| (id, word & 0xffff)))
@@ -135,31 +135,31 @@ impl Stated {
         }
         // nvlink gives a lone kernel the attributes of every function, whether it can call it or not.
         if let [kernel] = alive.kernels[..] {
-            let inherited = (0..=u8::MAX).zip(&mut stated.0).filter(|(attribute, _)| {
-                ![nvinfo::CRS_STACK_SIZE, nvinfo::MAXREG_COUNT].contains(attribute)
-            });
-            inherited
-                .flat_map(|(_, values)| values)
-                .filter(|stated| alive.keeps_all || !alive.reached[stated.0 as usize])
-                .for_each(|stated| stated.0 = kernel);
+            for (attribute, values) in (0..=u8::MAX).zip(&mut stated.values) {
+                let moves = !matches!(attribute, nvinfo::CRS_STACK_SIZE | nvinfo::MAXREG_COUNT);
+                for (owner, _) in values {
+                    if moves && (alive.keeps_all || !alive.reached[*owner as usize]) {
+                        *owner = kernel;
+                    }
+                }
+            }
         }
-        let old_barriers =
-            program.function_ids().map(|id| (id, program.function(id).old_barriers.into()));
-        stated.0[usize::from(nvinfo::NUM_BARRIERS)]
-            .extend(old_barriers.filter(|&(id, count)| count != 0 && alive.contains(id)));
+        let old_barriers = live.iter().map(|&id| (id, program.function(id).old_barriers.into()));
+        let barriers = &mut stated.values[usize::from(nvinfo::NUM_BARRIERS)];
+        barriers.extend(old_barriers.filter(|&(_, count)| count != 0));
         stated
     }
 
     fn of(&self, attribute: u8) -> &[(Node, u32)] {
-        &self.0[usize::from(attribute)]
+        &self.values[usize::from(attribute)]
     }
 
     /// By node: the value plus one, or 0 where the attribute is absent.
     fn by_node(&self, attribute: u8, graph: &CallGraph) -> Vec<u64> {
         let mut values = vec![0; graph.node_count()];
-        self.of(attribute).iter().for_each(|&(node, value)| {
-            values[node as usize] = values[node as usize].max(u64::from(value) + 1)
-        });
+        for &(node, value) in self.of(attribute) {
+            values[node as usize] = values[node as usize].max(u64::from(value) + 1);
+        }
         values
     }
 }
@@ -188,20 +188,20 @@ impl Resources {
                 _ => UNKNOWN,
             },
             inherited: Vec::new(),
-            externs: externs.of(position).iter().map(|&number| stated.1[number as usize]).collect(),
+            externs: externs
+                .of(position)
+                .iter()
+                .map(|&number| stated.externs[number as usize])
+                .collect(),
             entry_fragments: fragments.of(position).to_vec(),
             languages: languages.of(position).to_vec(),
         };
         resources.kernels = alive.kernels.iter().enumerate().map(needs).collect();
         for (attribute, format, rule) in INHERITED {
-            let mut values = inherit(rule, attribute, &stated, graph, &alive.kernels);
+            let mut values = inherit(rule, attribute, &stated, graph, &alive.kernels).into_iter();
             for needs in &mut resources.kernels {
-                let value = values.next().flatten();
-                let value = if rule == Rule::Deepest && needs.stack == UNKNOWN {
-                    Some(UNKNOWN)
-                } else {
-                    value
-                };
+                let is_unbounded = rule == Rule::Deepest && needs.stack == UNKNOWN;
+                let value = is_unbounded.then_some(UNKNOWN).or(values.next().flatten());
                 needs.inherited.extend(value.map(|value| Inherited { attribute, format, value }));
             }
         }
@@ -216,16 +216,12 @@ impl Resources {
                 && self.registers.value(id) > limit.into()
         });
         let describe = |&(kernel, limit): &(FunctionId, u32)| {
-            let (name, needed) = (program.name(kernel), self.registers.value(kernel));
-            let message = format!(
-                "kernel {} with max regcount of {limit} needs {needed} registers",
-                demangle(name)
-            );
-            Diagnostic::error(Code::ResourceLimit, message)
-                .symbol(name)
-                .file(&program.object(program.function(kernel).file).file)
-                .note(calls.describe_path(program, [kernel].into_iter().chain(self.registers.path(kernel))) + &format!(", which uses {needed}"))
-                .help(format!("compile the callee with -maxrregcount={limit}, or relax the kernel's __launch_bounds__ or __maxnreg__"))
+            let needed = self.registers.value(kernel);
+            let problem = format!("with max regcount of {limit} needs {needed} registers");
+            let path = [kernel].into_iter().chain(self.registers.path(kernel));
+            limit_error(program, kernel, problem)
+.note(format!("{}, which uses {needed}", calls.describe_path(program, path)))
+.help(format!("compile the callee with -maxrregcount={limit}, or relax the kernel's __launch_bounds__ or __maxnreg__"))
         };
         Errors(exceeded.map(describe).collect())
     }
@@ -241,29 +237,28 @@ impl Resources {
         // By component: the first cycle on the way down, found once for all the kernels above it.
         let mut first_cycle: Vec<Option<Node>> = Vec::with_capacity(graph.components().len());
         for members in graph.components() {
-            let below = || {
-                self.recursion
-                    .path(members[0])
-                    .next()
-                    .and_then(|next| first_cycle[graph.component_of(next)])
-            };
-            first_cycle.push(if graph.is_recursive(members[0]) {
-                Some(members[0])
-            } else {
-                below()
-            });
+            let first = members[0];
+            let below = || first_cycle[graph.component_of(self.recursion.path(first).next()?)];
+            first_cycle.push(if graph.is_recursive(first) { Some(first) } else { below() });
         }
         let mut kernels_by_cycle: IndexMap<Node, Vec<FunctionId>> = IndexMap::new();
         for &kernel in &alive.kernels {
-            first_cycle[graph.component_of(kernel)]
-                .into_iter()
-                .for_each(|cycle| kernels_by_cycle.entry(cycle).or_default().push(kernel));
+            if let Some(cycle) = first_cycle[graph.component_of(kernel)] {
+                kernels_by_cycle.entry(cycle).or_default().push(kernel);
+            }
         }
-        kernels_by_cycle
-            .into_iter()
-            .map(|(member, kernels)| recursion_warning(program, calls, member, &kernels))
+        let cycles = kernels_by_cycle.iter();
+        cycles
+            .map(|(&member, kernels)| recursion_warning(program, calls, member, kernels))
             .collect()
     }
+}
+
+/// An error for a kernel that exceeds a limit. `problem` follows its name in the message.
+pub fn limit_error(program: &Program, kernel: FunctionId, problem: String) -> Diagnostic {
+    let (name, file) = (program.name(kernel), &program.object(program.function(kernel).file).file);
+    let message = format!("kernel {} {problem}", demangle(name));
+    Diagnostic::error(Code::ResourceLimit, message).symbol(name).file(file)
 }
 
 fn recursion_warning(
@@ -283,12 +278,10 @@ fn recursion_warning(
     let message =
         format!("the stack size of {}{others} cannot be statically determined", demangle(name));
     let cycle = calls.describe_path(program, calls.graph.cycle(member).into_iter().chain([member]));
-    Diagnostic::warning(Code::UnknownResources, message)
-        .symbol(name)
-        .note(format!("this cycle of calls is reachable: {cycle}"))
-        .help(
-            "set cudaLimitStackSize before the launch; --suppress-stack-size-warning silences this",
-        )
+    let note = format!("this cycle of calls is reachable: {cycle}");
+    let help =
+        "set cudaLimitStackSize before the launch; --suppress-stack-size-warning silences this";
+    Diagnostic::warning(Code::UnknownResources, message).symbol(name).note(note).help(help)
 }
 
 /// The value that each kernel's record of an attribute gets, if it is to change.
@@ -298,57 +291,44 @@ fn inherit(
     stated: &Stated,
     graph: &CallGraph,
     kernels: &[FunctionId],
-) -> std::vec::IntoIter<Option<u32>> {
+) -> Vec<Option<u32>> {
     let values = stated.of(attribute);
     if values.is_empty() {
-        return Vec::new().into_iter();
+        return Vec::new();
     }
     let own = stated.by_node(attribute, graph);
     let lacks_own = |kernel: FunctionId| own[kernel as usize] == 0;
     let nonzero =
         |value: u64| Some(value.try_into().unwrap_or(UNKNOWN)).filter(|&value| value != 0);
-    let from_fold = |fold: Fold, value: &dyn Fn(FunctionId, u64) -> Option<u32>| {
-        kernels.iter().map(|&kernel| value(kernel, fold.value(kernel))).collect::<Vec<_>>()
+    let from_fold = |fold: Fold, record: &dyn Fn(u64) -> Option<u32>| {
+        kernels.iter().map(|&kernel| record(fold.value(kernel))).collect()
     };
     let combined = |combine: fn(u32, u32) -> u32| {
-        let reach = Reach::new(
-            graph,
-            kernels,
-            (0..).zip(values).map(|(number, &(node, _))| (node, number)).collect(),
-        );
-        let totals: Vec<_> = reach
-            .sets
-            .iter()
-            .map(|set| set.iter().map(|&number| values[number as usize].1).reduce(combine))
-            .collect();
+        let numbered = (0..).zip(values).map(|(number, &(node, _))| (node, number));
+        let reach = Reach::new(graph, kernels, numbered.collect());
+        let value = |&number: &u32| values[number as usize].1;
+        let totals =
+            Vec::from_iter(reach.sets.iter().map(|set| set.iter().map(value).reduce(combine)));
         reach.set_of.into_iter().map(move |set| totals[set])
     };
     let maximum = || graph.maximum(|node| own[node as usize]);
+    let deepest = || graph.deepest(|node| own[node as usize].saturating_sub(1));
     match rule {
-        Rule::Flag => from_fold(maximum(), &|_, value| (value != 0).then_some(0)),
-        Rule::Maximum => from_fold(maximum(), &|_, value| nonzero(value.saturating_sub(1))),
-        Rule::Deepest => {
-            from_fold(graph.deepest(|node| own[node as usize].saturating_sub(1)), &|_, value| {
-                nonzero(value)
-            })
-        }
+        Rule::Flag => from_fold(maximum(), &|value| (value != 0).then_some(0)),
+        Rule::Maximum => from_fold(maximum(), &|value| nonzero(value.saturating_sub(1))),
+        Rule::MaximumOrZero => from_fold(maximum(), &|value| Some(value.checked_sub(1)? as u32)),
+        Rule::Deepest => from_fold(deepest(), &nonzero),
         Rule::Sum => combined(u32::saturating_add).map(|sum| sum.filter(|&sum| sum != 0)).collect(),
-        Rule::MaximumOrZero => {
-            from_fold(maximum(), &|_, value| value.checked_sub(1).map(|value| value as u32))
-        }
-        // ptxas gives nearly every function an empty mask, and uniting those would change nothing.
-        Rule::Mask
-            if values.iter().all(|&(_, mask)| mask == 0)
-                && !kernels.iter().any(|&kernel| lacks_own(kernel)) =>
-        {
-            Vec::new()
-        }
         Rule::Mask => {
+            // ptxas gives nearly every function an empty mask, and uniting those would change nothing.
+            if values.iter().all(|&(_, mask)| mask == 0) && !kernels.iter().copied().any(lacks_own)
+            {
+                return Vec::new();
+            }
             // The top bit of this one says that the kernel had no mask of its own.
             let is_marked = |kernel| attribute == nvinfo::SPARSE_MMA_MASK && lacks_own(kernel);
             let masks = combined(|a, b| a | b).zip(kernels);
             masks.map(|(mask, &kernel)| Some(mask? | u32::from(is_marked(kernel)) << 15)).collect()
         }
     }
-    .into_iter()
 }

@@ -20,8 +20,8 @@ pub const SLOT_SIZE: u64 = 4;
 
 /// Bank 2. A function's literals are one block, which is copied into the bank of each kernel.
 ///
-/// To the winning copy's block of a weak function nvlink first joins those of all later copies.
-/// If only those have any, they stay behind as a section that nothing reads.
+/// For a weak function, nvlink appends the blocks of all later copies to that of the winning copy.
+/// If only the later copies have literals, those stay behind as a section that nothing reads.
 #[derive(Default)]
 pub struct Literals {
     /// Where each block lies, in the kernels' banks or else in its function's own section.
@@ -66,16 +66,13 @@ impl Literals {
                 let offset = joined.size.next_multiple_of(block.align());
                 literals.offsets.insert(id, offset);
                 joined.copies.push(id);
-                (joined.size, joined.align) =
-                    (offset + block.size(), joined.align.max(block.align()));
+                joined.size = offset + block.size();
+                joined.align = joined.align.max(block.align());
             }
         }
         let callees = (0..).zip(&literals.joined).filter(|(_, (_, joined))| joined.is_copied);
-        literals.reach = Reach::new(
-            &calls.graph,
-            &alive.kernels,
-            callees.map(|(number, (&id, _))| (id, number)).collect(),
-        );
+        let blocks = callees.map(|(number, (&id, _))| (id, number)).collect();
+        literals.reach = Reach::new(&calls.graph, &alive.kernels, blocks);
         literals.copy_into_kernels(alive);
         literals
     }
@@ -86,37 +83,25 @@ impl Literals {
         self.extents = vec![(0, 1); self.reach.sets.len()];
         for (kernel, &set) in alive.kernels.iter().zip(&self.reach.set_of) {
             if let Some(own) = self.joined.get(kernel) {
-                self.extents[set] =
-                    (own.size.max(self.extents[set].0), own.align.max(self.extents[set].1));
+                let (end, align) = self.extents[set];
+                self.extents[set] = (own.size.max(end), own.align.max(align));
             }
         }
         let holders = self.reach.holders(self.joined.len());
         let mut first_blocks = vec![None; self.reach.sets.len()];
-        for (turn, (joined, sets)) in self
-            .joined
-            .values()
-            .zip(&holders)
-            .rev()
-            .filter(|(joined, _)| joined.is_read)
-            .enumerate()
-        {
-            let align =
-                sets.iter().map(|&set| self.extents[set as usize].1).fold(joined.align, u64::max);
-            let offset = sets
-                .iter()
-                .map(|&set| self.extents[set as usize].0)
-                .fold(0, u64::max)
-                .next_multiple_of(align);
+        let blocks = self.joined.values().zip(&holders).rev();
+        for (turn, (joined, sets)) in blocks.filter(|(joined, _)| joined.is_read).enumerate() {
+            let extents = sets.iter().map(|&set| self.extents[set as usize]);
+            let align = extents.clone().map(|(_, align)| align).fold(joined.align, u64::max);
+            let offset = extents.map(|(end, _)| end).fold(0, u64::max).next_multiple_of(align);
             for &set in sets {
                 self.extents[set as usize] = (offset + joined.size.next_multiple_of(align), align);
                 first_blocks[set as usize].get_or_insert(turn);
             }
             joined.copies.iter().for_each(|&copy| *self.offsets.entry(copy).or_default() += offset);
         }
-        self.created = (0..alive.kernels.len())
-            .rev()
-            .filter(|&position| !self.reach.of(position).is_empty())
-            .collect();
+        let positions = (0..alive.kernels.len()).rev();
+        self.created = positions.filter(|&position| !self.reach.of(position).is_empty()).collect();
         self.created.sort_by_key(|&position| first_blocks[self.reach.set_of[position]]);
     }
 
@@ -125,10 +110,8 @@ impl Literals {
     }
 
     fn of_callees(&self, alive: &Alive, function: FunctionId) -> &[u32] {
-        alive
-            .position(function)
-            .filter(|_| !self.extents.is_empty())
-            .map_or(&[], |position| self.reach.of(position))
+        let position = alive.position(function).filter(|_| !self.extents.is_empty());
+        position.map_or(&[], |position| self.reach.of(position))
     }
 
     /// The size and the alignment of a function's bank.
@@ -151,10 +134,8 @@ impl Literals {
     ) -> impl DoubleEndedIterator<Item = FunctionId> + Clone {
         let callees =
             self.of_callees(alive, function).iter().map(|&number| &self.joined[number as usize]);
-        self.own(function)
-            .into_iter()
-            .chain(callees)
-            .flat_map(|joined| joined.copies.iter().copied())
+        let all = self.own(function).into_iter().chain(callees);
+        all.flat_map(|joined| joined.copies.iter().copied())
     }
 }
 
@@ -176,15 +157,11 @@ impl ImageSlots {
         }
         references.sort_by_key(|&symbol| std::cmp::Reverse(program.symbol(symbol).kind().0));
         references.reverse();
-        let users = program
-            .uses(&alive.functions)
-            .filter(|usage| is_image(program.symbol(usage.1)))
-            .map(|(id, _)| (id, 0));
-        let reach = Reach::new(&calls.graph, &alive.kernels, users.collect());
-        let parameters = alive
-            .kernels
-            .iter()
-            .filter_map(|&kernel| program.part_in(View::Native, kernel, Part::Parameters));
+        let uses =
+            program.uses(&alive.functions).filter(|&(_, used)| is_image(program.symbol(used)));
+        let reach = Reach::new(&calls.graph, &alive.kernels, uses.map(|(id, _)| (id, 0)).collect());
+        let bank_0 = |&kernel: &FunctionId| program.part_in(View::Native, kernel, Part::Parameters);
+        let parameters = alive.kernels.iter().filter_map(bank_0);
         Self {
             references: deal_sort(&references, Tie::Even, &|_| ()).into_iter().collect(),
             start: parameters.map(|bank| bank.size()).fold(0, u64::max).next_multiple_of(align),

@@ -9,6 +9,7 @@ use crate::cuda::program::Program;
 use crate::cuda::program::roles::{Role, Space};
 use crate::input::extract::GlobalId;
 use crate::input::object::SymbolRef;
+use crate::layout::OutputSection;
 use crate::resolve::{Location, Resolution};
 use crate::{Code, Diagnostic, Result};
 use gpuld_formats::elf::Place;
@@ -47,14 +48,14 @@ pub fn arrays(program: &mut Program) -> Result<Vec<Array>> {
     let mut arrays = Vec::new();
     for [name, prefix, start, end] in NAMES {
         let resolution = &program.resolution;
-        let entries = resolution
-            .global_ids()
-            .filter(|&id| resolution.name(id).starts_with(prefix.as_bytes()));
-        let entries = entries
-            .filter_map(|id| resolution.global(id).symbol)
-            .filter(|&symbol| program.home(symbol).is_some());
-        let mut entries: Vec<_> =
-            entries.map(|symbol| entry(program, symbol)).collect::<Result<_>>()?;
+        let mut entries = Vec::new();
+        for id in
+            resolution.global_ids().filter(|&id| resolution.name(id).starts_with(prefix.as_bytes()))
+        {
+            let defined =
+                resolution.global(id).symbol.filter(|&symbol| program.home(symbol).is_some());
+            entries.extend(defined.map(|symbol| entry(program, symbol)).transpose()?);
+        }
         let is_taken = |name: &str| {
             resolution.find(name.as_bytes()).is_some_and(|id| !is_free_pointer(program, id))
         };
@@ -63,11 +64,8 @@ pub fn arrays(program: &mut Program) -> Result<Vec<Array>> {
         }
         entries.sort_by_key(|&(priority, _)| priority);
         let functions = entries.into_iter().map(|(_, function)| function).collect();
-        arrays.push(Array {
-            name,
-            functions,
-            bounds: [start, end].map(|name| program.resolution.define(name.as_bytes())),
-        });
+        let bounds = [start, end].map(|name| program.resolution.define(name.as_bytes()));
+        arrays.push(Array { name, functions, bounds });
     }
     Ok(arrays)
 }
@@ -78,16 +76,11 @@ fn is_free_pointer(program: &Program, id: GlobalId) -> bool {
         Location::Undefined | Location::Common { .. } => true,
         Location::Section { section, offset } => {
             let (object, section) = program.resolution.section(section);
-            let is_null = section
-                .data()
-                .iter()
-                .skip(offset as usize)
-                .take(POINTER_SIZE as usize)
-                .all(|&byte| byte == 0);
-            let is_global = program.role(object.id, section.index()) == Role::Merged(Space::Global);
-            is_global
-                && is_null
-                && object.relocations(section.index()).all(|relocation| relocation.offset != offset)
+            let pointer = section.data().iter().skip(offset as usize).take(POINTER_SIZE as usize);
+            let mut relocations = object.relocations(section.index());
+            program.role(object.id, section.index()) == Role::Merged(Space::Global)
+                && pointer.copied().all(|byte| byte == 0)
+                && relocations.all(|relocation| relocation.offset != offset)
         }
         _ => false,
     }
@@ -98,24 +91,17 @@ fn entry(program: &Program, pointer: SymbolRef) -> Result<(u32, SymbolRef)> {
     let (object, symbol) = (program.object(pointer.file), program.symbol(pointer));
     let read = || {
         let Place::Section(section) = symbol.place() else { return None };
-        let priority = std::str::from_utf8(symbol.name().rsplit(|&byte| byte == b'_').next()?)
-            .ok()?
-            .parse()
-            .ok()?;
+        let suffix = symbol.name().rsplit(|&byte| byte == b'_').next()?;
+        let priority = std::str::from_utf8(suffix).ok()?.parse().ok()?;
         let relocation =
             object.relocations(section).find(|relocation| relocation.offset == symbol.value())?;
         Some((priority, program.resolution.winner(object, relocation.symbol)))
     };
     read().ok_or_else(|| {
-        let message = format!(
-            "{} is not a function pointer whose name ends in a priority",
-            program.describe(pointer)
-        );
-        Diagnostic::error(Code::BadInput, message)
-            .symbol(symbol.name())
-            .file(&object.file)
-            .help("rename it, or link with --no-repair")
-            .into()
+        let pointer = program.describe(pointer);
+        let message = format!("{pointer} is not a function pointer whose name ends in a priority");
+        let error = Diagnostic::error(Code::BadInput, message).symbol(symbol.name());
+        error.file(&object.file).help("rename it, or link with --no-repair").into()
     })
 }
 
@@ -126,6 +112,12 @@ pub struct Bound<'a> {
     pub is_end: bool,
 }
 
+impl Bound<'_> {
+    pub fn address(&self, section: &OutputSection) -> u64 {
+        if self.is_end { section.end() } else { section.address }
+    }
+}
+
 /// Takes over the undefined names `__start_NAME` and `__stop_NAME` of the sections that exist.
 pub fn bounds<'a>(
     resolution: &mut Resolution<'a>,
@@ -133,17 +125,12 @@ pub fn bounds<'a>(
 ) -> Vec<Bound<'a>> {
     let bound = |symbol: GlobalId| {
         let name = resolution.name(symbol);
-        let (section, is_end) = name
-            .strip_prefix(b"__start_")
-            .map(|section| (section, false))
-            .or_else(|| Some((name.strip_prefix(b"__stop_")?, true)))?;
-        exists(section).then_some(Bound { symbol, section, is_end })
+        let stop = name.strip_prefix(b"__stop_");
+        let section = stop.or(name.strip_prefix(b"__start_"))?;
+        exists(section).then_some(Bound { symbol, section, is_end: stop.is_some() })
     };
-    let bounds: Vec<_> = resolution
-        .global_ids()
-        .filter(|&id| !resolution.global(id).is_defined())
-        .filter_map(bound)
-        .collect();
+    let undefined = resolution.global_ids().filter(|&id| !resolution.global(id).is_defined());
+    let bounds: Vec<_> = undefined.filter_map(bound).collect();
     bounds.iter().for_each(|bound| _ = resolution.define(resolution.name(bound.symbol)));
     bounds
 }

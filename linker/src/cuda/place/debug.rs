@@ -102,9 +102,8 @@ impl Cutter<'_> {
         const LENGTH_END: usize = 12;
         let entry = |start: usize| {
             let length = self.bytes.get(start..)?.strip_prefix(&[0xff; 4])?.first_chunk()?;
-            let end = usize::try_from(u64::from_le_bytes(*length))
-                .ok()?
-                .checked_add(start + LENGTH_END)?;
+            let length = usize::try_from(u64::from_le_bytes(*length)).ok()?;
+            let end = length.checked_add(start + LENGTH_END)?;
             (end <= self.bytes.len()).then_some(start..end)
         };
         let (mut pruned, mut at) = (Pruned::default(), 0);
@@ -112,8 +111,11 @@ impl Cutter<'_> {
             let cie = entry(at)?;
             let fde = entry(cie.end)?;
             at = fde.end;
-            if self.relocations_in(&fde).iter().find_map(|relocation| self.function(relocation))?.1
-            {
+            let (_, stays) = self
+                .relocations_in(&fde)
+                .iter()
+                .find_map(|relocation| self.function(relocation))?;
+            if stays {
                 let (start, first) = (pruned.bytes.len(), pruned.relocations.len());
                 let pointer = (start + cie.len() + LENGTH_END) as u64;
                 self.copy(cie.start..fde.end, &mut pruned);
@@ -127,18 +129,14 @@ impl Cutter<'_> {
         Some(pruned)
     }
 
-    /// For each function a name and a count, and for each entry a word, a name, a word and a range of
-    /// code. A function that does not stay keeps its entries, with empty ranges.
+    /// `.nv_debug_info_reg_sass` has a name and a count of entries for each function. An entry is a
+    /// word, a name, a word and a range of code. A removed function keeps its entries, with empty ranges.
     fn registers(&self) -> Option<Pruned> {
         let functions = self.object.symbols.iter().filter_map(|symbol| {
-            Some((
-                symbol.name(),
-                self.program
-                    .function_at(SymbolRef { file: self.object.id, index: symbol.index() })?,
-            ))
+            let mention = SymbolRef { file: self.object.id, index: symbol.index() };
+            Some((symbol.name(), self.alive.contains(self.program.function_at(mention)?)))
         });
-        let stays: foldhash::HashMap<_, _> =
-            functions.map(|(name, function)| (name, self.alive.contains(function))).collect();
+        let stays: foldhash::HashMap<_, _> = functions.collect();
         let string_end = |at: usize| Some(at + memchr::memchr(0, self.bytes.get(at..)?)?);
         let (mut bytes, mut at) = (self.bytes.to_vec(), 0);
         while at < bytes.len() {
@@ -156,7 +154,7 @@ impl Cutter<'_> {
         Some(Pruned { bytes, relocations: self.relocations.clone() })
     }
 
-    /// One unit, with a sequence for each function that starts by setting the address.
+    /// A line table is one unit. It has a sequence for each function, which starts by setting the address.
     fn lines(&self) -> Option<Pruned> {
         const SET_ADDRESS: [u8; 3] = [0, 9, 2];
         const END_SEQUENCE: [u8; 3] = [0, 1, 1];
@@ -166,10 +164,8 @@ impl Cutter<'_> {
         let addresses =
             self.relocations.iter().filter(|relocation| relocation.kind != reloc::ABS32);
         for relocation in addresses.rev() {
-            let start = usize::try_from(relocation.offset)
-                .ok()?
-                .checked_sub(SET_ADDRESS.len())
-                .filter(|&start| start >= 4)?;
+            let operand = usize::try_from(relocation.offset).ok()?;
+            let start = operand.checked_sub(SET_ADDRESS.len()).filter(|&start| start >= 4)?;
             self.bytes.get(start..end)?.strip_prefix(&SET_ADDRESS)?;
             let (symbol, stays) = self.function(relocation)?;
             sequences.extend(stays.then_some((self.program.symbol_rank(symbol), start..end)));

@@ -5,13 +5,15 @@ use super::merged::{Merged, SymbolValue};
 use super::pieces::{Container, Placement};
 use super::{Memory, script_limits};
 use crate::cuda::analyse::Analysis;
+use crate::cuda::analyse::resources::limit_error;
 use crate::cuda::program::roles::{Part, Space, View};
 use crate::input::object::SymbolRef;
+use crate::layout::{OutputId, OutputSection};
 use crate::script::shown;
 use crate::{Code, Diagnostic, Errors};
 use gpuld_formats::cuda;
 use gpuld_formats::elf::Place;
-use gpuld_formats::names::demangle;
+
 use std::cmp::Reverse;
 
 /// How many of the largest contributors an error lists.
@@ -28,14 +30,8 @@ pub fn check(
     let mut errors = Errors::default();
     let is_overfull =
         |merged: &&Merged| matches!(merged.space, Space::Constant(_)) && merged.size[0] > BANK_SIZE;
-    errors.0.extend(
-        memory
-            .merged
-            .sections
-            .iter()
-            .filter(is_overfull)
-            .map(|bank| too_much_constant(analysis, bank)),
-    );
+    let overfull = memory.merged.sections.iter().filter(is_overfull);
+    errors.0.extend(overfull.map(|bank| too_much_constant(analysis, bank)));
     for (position, window) in memory.shared.windows.iter().enumerate() {
         if window.size > analysis.target.shared_limit() {
             errors.push(too_much_shared(analysis, memory, position, errors.0.len() < EXPLAINED));
@@ -45,19 +41,18 @@ pub fn check(
         }
     }
     if memory.images.end_in(View::Native) > BANK_SIZE {
-        let message = format!(
-            "{} texture and surface references do not fit in constant bank 0",
-            memory.images.references.len()
-        );
+        let count = memory.images.references.len();
+        let message =
+            format!("{count} texture and surface references do not fit in constant bank 0");
         errors.push(Diagnostic::error(Code::ResourceLimit, message).help("use texture objects"));
     }
     if has_script {
         errors.0.extend(overlapping_sections(placement));
         errors.0.extend(addressed_code(placement));
-        errors.0.extend(
-            (0..memory.shared.windows.len())
-                .find_map(|position| overlapping_shared(analysis, memory, position)),
-        );
+        let mut positions = 0..memory.shared.windows.len();
+        errors
+            .0
+            .extend(positions.find_map(|position| overlapping_shared(analysis, memory, position)));
     }
     errors.0.extend(misplaced_symbols(analysis, memory));
     errors
@@ -71,42 +66,25 @@ fn with_largest(
 ) -> Diagnostic {
     contributors.sort_by_key(|&(size, symbol)| (Reverse(size), symbol));
     let (listed, rest) = contributors.split_at(contributors.len().min(LISTED));
-    error.notes.extend(
-        listed.iter().map(|&(size, symbol)| {
-            format!("{size:>8} bytes  {}", analysis.program.describe(symbol))
-        }),
-    );
-    error.notes.extend((!rest.is_empty()).then(|| {
-        format!(
-            "{:>8} bytes  in {} more",
-            rest.iter().map(|contributor| contributor.0).sum::<u64>(),
-            rest.len()
-        )
-    }));
+    for &(size, symbol) in listed {
+        error.notes.push(format!("{size:>8} bytes  {}", analysis.program.describe(symbol)));
+    }
+    if !rest.is_empty() {
+        let size: u64 = rest.iter().map(|&(size, _)| size).sum();
+        error.notes.push(format!("{size:>8} bytes  in {} more", rest.len()));
+    }
     error
-}
-
-fn kernel_error(analysis: &Analysis, position: usize, problem: String) -> Diagnostic {
-    let (program, kernel) = (&analysis.program, analysis.alive.kernels[position]);
-    Diagnostic::error(
-        Code::ResourceLimit,
-        format!("kernel {} {problem}", demangle(program.name(kernel))),
-    )
-    .symbol(program.name(kernel))
-    .file(&program.object(program.function(kernel).file).file)
 }
 
 fn too_much_constant(analysis: &Analysis, bank: &Merged) -> Diagnostic {
     let mut variables = Vec::new();
     for (object, section) in bank.pieces.iter().map(|&id| analysis.program.resolution.section(id)) {
-        let inside = object.symbols.iter().filter(|symbol| {
-            symbol.place() == Place::Section(section.index()) && symbol.size() != 0
-        });
-        variables.extend(
-            inside.map(|symbol| {
-                (symbol.size(), SymbolRef { file: object.id, index: symbol.index() })
-            }),
-        );
+        for symbol in object.symbols.iter() {
+            if symbol.place() == Place::Section(section.index()) && symbol.size() != 0 {
+                variables
+                    .push((symbol.size(), SymbolRef { file: object.id, index: symbol.index() }));
+            }
+        }
     }
     let message = format!(
         "the program uses too much global constant data: {} bytes in {}, and the limit is {BANK_SIZE}",
@@ -124,18 +102,12 @@ fn too_much_shared(
     explained: bool,
 ) -> Diagnostic {
     let (size, limit) = (memory.shared.windows[position].size, analysis.target.shared_limit());
-    let error = kernel_error(
-        analysis,
-        position,
-        format!("uses too much shared data: {size} bytes, and the limit is {limit}"),
-    );
+    let problem = format!("uses too much shared data: {size} bytes, and the limit is {limit}");
+    let error = limit_error(&analysis.program, analysis.alive.kernels[position], problem);
     let variables = if explained { memory.shared.of_kernel(position) } else { Vec::new() };
     let gaps = size.saturating_sub(variables.iter().map(|variable| variable.size).sum());
-    let mut error = with_largest(
-        analysis,
-        error,
-        variables.iter().map(|variable| (variable.size, variable.symbol)).collect(),
-    );
+    let contributors = variables.iter().map(|variable| (variable.size, variable.symbol));
+    let mut error = with_largest(analysis, error, contributors.collect());
     if explained && gaps != 0 {
         error.notes.push(format!("{gaps:>8} bytes  in gaps, since a variable has one offset in all the kernels that use it"));
     }
@@ -150,38 +122,28 @@ fn too_many_literals(
 ) -> Diagnostic {
     let (program, kernel) = (&analysis.program, analysis.alive.kernels[position]);
     let (size, _) = memory.literals.extent(&analysis.alive, kernel);
-    let error = kernel_error(
-        analysis,
-        position,
-        format!(
-            "uses too much constant data for literals and switch tables: {size} bytes, and the limit is {BANK_SIZE}"
-        ),
+    let problem = format!(
+        "uses too much constant data for literals and switch tables: {size} bytes, and the limit is {BANK_SIZE}"
     );
     let block = |id| {
         Some((program.part_in(View::Native, id, Part::Literals)?.size(), program.symbol_of(id)))
     };
     let blocks =
         memory.literals.blocks(&analysis.alive, kernel).filter(|_| explained).filter_map(block);
-    with_largest(analysis, error, blocks.collect())
+    with_largest(analysis, limit_error(program, kernel, problem), blocks.collect())
         .help("compile the largest with -Xptxas --disable-optimizer-constants")
 }
 
 fn overlapping_sections(placement: &Placement) -> Vec<Diagnostic> {
-    let holds_data = |&id: &crate::layout::OutputId| {
-        matches!(placement.container(id), Some(Container::Section(..)))
-    };
-    let mut sections: Vec<_> = placement
-        .layout
-        .order()
-        .filter(holds_data)
-        .map(|id| &placement.layout[id])
-        .filter(|section| section.size != 0)
-        .collect();
+    let holds_data =
+        |&id: &OutputId| matches!(placement.container(id), Some(Container::Section(..)));
+    let sections = placement.layout.order().filter(holds_data).map(|id| &placement.layout[id]);
+    let mut sections: Vec<_> = sections.filter(|section| section.size != 0).collect();
     sections.sort_by_key(|section| (section.space, section.address));
     let clashes = sections
         .windows(2)
         .filter(|pair| pair[0].space == pair[1].space && pair[0].end() > pair[1].address);
-    let describe = |pair: &[&crate::layout::OutputSection]| {
+    let describe = |pair: &[&OutputSection]| {
         let [first, second] = [pair[0], pair[1]].map(|section| {
             format!("{} [{:#x}, {:#x})", shown(&section.name), section.address, section.end())
         });
@@ -193,10 +155,8 @@ fn overlapping_sections(placement: &Placement) -> Vec<Diagnostic> {
 
 /// A section of functions before which the script has moved the location counter.
 fn addressed_code(placement: &Placement) -> Option<Diagnostic> {
-    let code = placement
-        .layout
-        .order()
-        .filter(|&id| matches!(placement.container(id), Some(Container::Code(_))));
+    let holds_code = |&id: &OutputId| matches!(placement.container(id), Some(Container::Code(_)));
+    let code = placement.layout.order().filter(holds_code);
     let section = code.map(|id| &placement.layout[id]).find(|section| section.address != 0)?;
     let message = format!(
         "a cubin cannot express an absolute code address: the script puts {} at {:#x}",
@@ -211,11 +171,9 @@ fn overlapping_shared(analysis: &Analysis, memory: &Memory, position: usize) -> 
     let pair = variables.windows(2).find(|pair| Some(pair[0].end()) > pair[1].offset)?;
     let [first, second] =
         [pair[0], pair[1]].map(|variable| analysis.program.describe(variable.symbol));
-    let error = kernel_error(
-        analysis,
-        position,
-        format!("uses both {first} and {second}, which the script puts at the same offset"),
-    );
+    let problem =
+        format!("uses both {first} and {second}, which the script puts at the same offset");
+    let error = limit_error(&analysis.program, analysis.alive.kernels[position], problem);
     Some(Diagnostic { code: Code::Layout, ..error.help("list the two in one output section") })
 }
 

@@ -16,22 +16,16 @@ use gpuld_formats::elf::Place;
 use object::elf;
 
 pub fn build(analysis: &Analysis, memory: &Memory, placement: &Placement) -> Map {
-    let space = |section: &OutputSection| match section
-        .space
-        .and_then(|space| placement.containers.get_index(space))
-    {
+    let container = |space| placement.containers.get_index(space);
+    let space = |section: &OutputSection| match section.space.and_then(container) {
         Some(Container::Section(Space::Global, _)) => "global".into(),
         Some(Container::Section(Space::Constant(bank), _)) => format!("constant{bank}"),
         Some(Container::Shared(_)) => "shared".into(),
         Some(Container::Code(_)) => "code".into(),
         _ => "none".into(),
     };
-    let mut sections = map::sections(
-        &placement.layout,
-        &analysis.program.resolution.objects,
-        symbols(analysis, placement),
-        space,
-    );
+    let (objects, symbols) = (&analysis.program.resolution.objects, symbols(analysis, placement));
+    let mut sections = map::sections(&placement.layout, objects, symbols, space);
     sections.retain(|section| !section.pieces.is_empty() || section.size != 0);
     // Each function is a section of the file and starts at 0, whatever rule gathered it.
     let (code, mut sections): (Vec<_>, Vec<_>) =
@@ -40,10 +34,9 @@ pub fn build(analysis: &Analysis, memory: &Memory, placement: &Placement) -> Map
         piece.symbols.iter_mut().for_each(|symbol| symbol.address -= piece.address);
         whole("code", map::Piece { address: 0, ..piece })
     }));
-    sections.extend(
-        (0..memory.shared.windows.len())
-            .flat_map(|position| kernel_sections(analysis, memory, position)),
-    );
+    for position in 0..memory.shared.windows.len() {
+        sections.extend(kernel_sections(analysis, memory, position));
+    }
     Map {
         target: analysis.target.arch.to_string(),
         sections,
@@ -53,14 +46,8 @@ pub fn build(analysis: &Analysis, memory: &Memory, placement: &Placement) -> Map
 }
 
 fn whole(space: &str, piece: map::Piece) -> map::Section {
-    map::Section {
-        name: piece.name.clone(),
-        space: space.into(),
-        address: 0,
-        size: piece.size,
-        align: piece.align,
-        pieces: vec![piece],
-    }
+    let (name, size, align) = (piece.name.clone(), piece.size, piece.align);
+    map::Section { name, space: space.into(), address: 0, size, align, pieces: vec![piece] }
 }
 
 fn symbols<'a>(analysis: &Analysis<'a>, placement: &Placement) -> Vec<Located<'a>> {
@@ -79,12 +66,8 @@ fn symbols<'a>(analysis: &Analysis<'a>, placement: &Placement) -> Vec<Located<'a
             _ => (Content::SharedVariable(symbol), 0),
         };
         let piece = *pieces.get(&content).filter(|_| program.locate(symbol) != Location::Linker)?;
-        Some(Located {
-            piece,
-            name: entry.name(),
-            address: layout.address(piece)?.wrapping_add(offset),
-            size: entry.size(),
-        })
+        let address = layout.address(piece)?.wrapping_add(offset);
+        Some(Located { piece, name: entry.name(), address, size: entry.size() })
     };
     let mentions = program.resolution.objects.iter().flat_map(|object| {
         let named = object.symbols.iter().filter(|symbol| symbol.kind() != elf::STT_SECTION);
@@ -96,23 +79,19 @@ fn symbols<'a>(analysis: &Analysis<'a>, placement: &Placement) -> Vec<Located<'a
 /// The symbols that a script or the link has defined.
 fn defined_symbols(analysis: &Analysis, memory: &Memory) -> Vec<map::Symbol> {
     let program = &analysis.program;
-    let moved = memory
-        .merged
-        .moved
-        .iter()
-        .filter(|&(&symbol, _)| program.locate(symbol) == Location::Linker);
-    let moved = moved
-        .map(|(&symbol, &at)| (program.symbol(symbol).name(), at, program.symbol(symbol).size()));
-    let describe = |(name, at, size): (&[u8], SymbolValue, u64)| {
+    let mut symbols = Vec::new();
+    let mut add = |name: &[u8], at, size| {
         let (SymbolValue::In(MergedOffset { offset: [address, _], .. })
         | SymbolValue::Shared(address)
         | SymbolValue::Absolute(address)) = at;
-        map::Symbol { name: shown(name).into(), address, size }
+        symbols.push(map::Symbol { name: shown(name).into(), address, size });
     };
-    let mut symbols: Vec<_> = moved
-        .chain(memory.merged.added.iter().map(|added| (added.name, added.at, added.size)))
-        .map(describe)
-        .collect();
+    for (&symbol, &at) in &memory.merged.moved {
+        if program.locate(symbol) == Location::Linker {
+            add(program.symbol(symbol).name(), at, program.symbol(symbol).size());
+        }
+    }
+    memory.merged.added.iter().for_each(|added| add(added.name, added.at, added.size));
     symbols.sort_by(|a, b| (a.address, &a.name).cmp(&(b.address, &b.name)));
     symbols
 }
@@ -126,44 +105,25 @@ fn kernel_sections(analysis: &Analysis, memory: &Memory, position: usize) -> Vec
     };
     let bank = |function: FunctionId, part, address| {
         let section = program.part_in(View::Native, function, part)?;
-        Some(piece(
-            program.symbol_of(function),
-            section.name(),
-            address,
-            section.size(),
-            section.align(),
-        ))
+        let symbol = program.symbol_of(function);
+        Some(piece(symbol, section.name(), address, section.size(), section.align()))
     };
-    let variable = |variable: &shared::Variable| {
-        let (name, address) =
-            (program.symbol(variable.symbol).name(), variable.offset.unwrap_or(0));
-        let symbols = vec![map::Symbol { name: shown(name).into(), address, size: variable.size }];
-        map::Piece {
-            symbols,
-            ..piece(
-                variable.symbol,
-                &[b".nv.shared.", name].concat(),
-                address,
-                variable.size,
-                variable.align,
-            )
-        }
+    let variable = |&shared::Variable { symbol, size, align, offset, .. }: &shared::Variable| {
+        let (name, address) = (program.symbol(symbol).name(), offset.unwrap_or(0));
+        let piece = piece(symbol, &[b".nv.shared.", name].concat(), address, size, align);
+        let symbols = vec![map::Symbol { name: shown(name).into(), address, size }];
+        map::Piece { symbols, ..piece }
     };
-    let mut literals: Vec<_> = memory
-        .literals
-        .blocks(&analysis.alive, kernel)
-        .filter_map(|function| bank(function, Part::Literals, memory.literals.offsets[&function]))
-        .collect();
+    let block = |function| bank(function, Part::Literals, memory.literals.offsets[&function]);
+    let mut literals =
+        Vec::from_iter(memory.literals.blocks(&analysis.alive, kernel).filter_map(block));
     literals.sort_by_key(|piece| piece.address);
     let pieces = [
         Vec::from_iter(bank(kernel, Part::Parameters, 0)),
         literals,
         memory.shared.of_kernel(position).into_iter().map(variable).collect(),
     ];
-    let sections = sizes(analysis, memory, position)
-        .into_iter()
-        .zip(pieces)
-        .filter(|((_, size), _)| *size != 0);
+    let sections = sizes(analysis, memory, position).into_iter().zip(pieces);
     let describe = |((space, size), pieces): ((&str, u64), Vec<map::Piece>)| map::Section {
         name: format!(".nv.{space}.{}", shown(program.name(kernel))),
         space: space.into(),
@@ -172,5 +132,5 @@ fn kernel_sections(analysis: &Analysis, memory: &Memory, position: usize) -> Vec
         align: pieces.iter().map(|piece| piece.align).fold(1, u64::max),
         pieces,
     };
-    sections.map(describe).collect()
+    sections.filter(|((_, size), _)| *size != 0).map(describe).collect()
 }

@@ -9,6 +9,7 @@ use crate::cuda::symbol_kinds::is_reserved_shared;
 use crate::input::extract::GlobalId;
 use crate::input::object::{SectionId, SymbolRef};
 use crate::layout::{Item, Layout, OutputId, OutputSection, PieceId};
+use crate::resolve::Location;
 use crate::script::ast::{Operator, SectionRule, Term};
 use crate::script::eval::Anchor;
 use crate::script::symbols::ScriptSymbols;
@@ -97,17 +98,16 @@ impl<'a> MergedSections<'a> {
             else {
                 continue;
             };
-            if section.pieces().next().is_some()
-                || section.size != 0
-                || section.rule.is_some_and(|rule| rule.statements().next().is_some())
-            {
+            let has_statements =
+                section.rule.is_some_and(|rule| rule.statements().next().is_some());
+            if section.pieces().next().is_some() || section.size != 0 || has_statements {
                 let target =
                     merged.ids[container].unwrap_or_else(|| merged.add(*space, name.clone()));
                 merged.ids[container] = Some(target);
                 merged.sections[target as usize].absorb(section, &placement.layout);
-                section
-                    .pieces()
-                    .for_each(|piece| merged.add_piece(program, placement, arrays, target, piece));
+                for piece in section.pieces() {
+                    merged.add_piece(program, placement, arrays, target, piece);
+                }
             }
         }
         merged
@@ -127,19 +127,10 @@ impl<'a> MergedSections<'a> {
             }
             Space::Debug => (elf::SHT_PROGBITS, SectionFlags(0)),
         };
-        let (pieces, fills, data, pointers) = Default::default();
-        self.sections.push(Merged {
-            name,
-            space,
-            kind,
-            flags,
-            align: 1,
-            size: [0; 2],
-            pieces,
-            fills,
-            data,
-            pointers,
-        });
+        let (align, (size, pieces, fills, data, pointers)) = (1, Default::default());
+        let merged =
+            Merged { name, space, kind, flags, align, size, pieces, fills, data, pointers };
+        self.sections.push(merged);
         self.sections.len() as MergedId - 1
     }
 
@@ -152,10 +143,8 @@ impl<'a> MergedSections<'a> {
         piece: PieceId,
     ) {
         let offset = placement.layout.address(piece).unwrap_or(0);
-        let (merged, mut place) = (
-            &mut self.sections[target as usize],
-            MergedOffset { section: target, offset: [offset; 2] },
-        );
+        let merged = &mut self.sections[target as usize];
+        let mut place = MergedOffset { section: target, offset: [offset; 2] };
         if placement.layout[piece].kind == cuda::SHT_GLOBAL_INIT {
             merged.kind = cuda::SHT_GLOBAL_INIT;
         }
@@ -179,27 +168,16 @@ impl<'a> MergedSections<'a> {
 
     fn add_array(&mut self, program: &Program<'a>, array: &Array, place: MergedOffset) {
         let (start, itself) = (place.offset[0], Pointee::Added(self.added.len()));
-        self.added.push(Added {
-            name: array.name.as_bytes(),
-            at: SymbolValue::In(place),
-            size: array.length(),
-        });
+        let (name, size) = (array.name.as_bytes(), array.length());
+        self.added.push(Added { name, at: SymbolValue::In(place), size });
         let entries = array.functions.iter().map(|&function| (Pointee::Input(function), 0));
-        let pointers = (0..).zip(entries.chain([(itself, 0), (itself, array.length())]));
-        let pointers = pointers.map(|(index, (target, addend))| Pointer {
-            offset: start + index * POINTER_SIZE,
-            target,
-            addend,
-        });
-        self.sections[place.section as usize].pointers.extend(pointers);
+        for (index, (target, addend)) in (0..).zip(entries.chain([(itself, 0), (itself, size)])) {
+            let pointer = Pointer { offset: start + index * POINTER_SIZE, target, addend };
+            self.sections[place.section as usize].pointers.push(pointer);
+        }
         for (index, id) in (0..).zip(array.bounds) {
-            let offset = [start + array.length() + index * POINTER_SIZE; 2];
-            self.define(
-                program,
-                id,
-                SymbolValue::In(MergedOffset { offset, ..place }),
-                POINTER_SIZE,
-            );
+            let bound = MergedOffset { offset: [start + size + index * POINTER_SIZE; 2], ..place };
+            self.define(program, id, SymbolValue::In(bound), POINTER_SIZE);
         }
     }
 
@@ -220,10 +198,8 @@ impl<'a> MergedSections<'a> {
     ) {
         let value_in = |merged: &Self, section: Option<OutputId>, number: u64| {
             let container = section.and_then(|id| placement.layout[id].space);
-            match (
-                container.and_then(|container| merged.ids[container]),
-                section.and_then(|id| placement.container(id)),
-            ) {
+            let target = container.and_then(|container| merged.ids[container]);
+            match (target, section.and_then(|id| placement.container(id))) {
                 (Some(section), _) => {
                     SymbolValue::In(MergedOffset { section, offset: [number; 2] })
                 }
@@ -238,9 +214,7 @@ impl<'a> MergedSections<'a> {
         }
         for bound in bounds {
             let section = placement.layout.find(bound.section);
-            let number = section.map_or(0, |id| {
-                if bound.is_end { placement.layout[id].end() } else { placement.layout[id].address }
-            });
+            let number = section.map_or(0, |id| bound.address(&placement.layout[id]));
             self.define(program, bound.symbol, value_in(self, section, number), 0);
         }
     }
@@ -253,27 +227,18 @@ impl<'a> MergedSections<'a> {
             inputs.filter(|&(_, &role)| role == Role::Merged(Space::ReservedShared))
         {
             let known = self.sections.iter().position(|merged| merged.name == section.name());
-            let target = known.map_or_else(
-                || self.add(Space::ReservedShared, section.name().into()),
-                |index| index as MergedId,
-            );
+            let add = || self.add(Space::ReservedShared, section.name().into());
+            let target = known.map_or_else(add, |index| index as MergedId);
             self.sections[target as usize].pieces.push(id);
             self.piece_offsets.insert(id, MergedOffset { section: target, offset: [0; 2] });
         }
         if !self.sections.iter().any(|merged| merged.space == Space::ReservedShared) {
             return;
         }
-        let base = program
-            .resolution
-            .find(b".nv.reservedSmem.offset0")
-            .and_then(|id| program.resolution.global(id).symbol);
-        let base = base
-            .filter(|_| !relocatable)
-            .map_or(0, |symbol| program.symbol(symbol).value() & 0xffff);
+        let base = program.find(b".nv.reservedSmem.offset0").filter(|_| !relocatable);
+        let base = base.map_or(0, |symbol| program.symbol(symbol).value() & 0xffff);
         for symbol in program.placed_per_kernel(is_reserved_shared) {
-            let crate::resolve::Location::Section { section, offset: align } =
-                program.locate(symbol)
-            else {
+            let Location::Section { section, offset: align } = program.locate(symbol) else {
                 continue;
             };
             let Some(&MergedOffset { section, .. }) = self.piece_offsets.get(&section) else {
@@ -283,10 +248,8 @@ impl<'a> MergedSections<'a> {
             let offset = merged.size[1].next_multiple_of(align.max(1));
             merged.size = [base, 0].map(|base| base + offset + program.symbol(symbol).size());
             merged.align = merged.align.max(align);
-            self.moved.extend((!relocatable).then_some((
-                symbol,
-                SymbolValue::In(MergedOffset { section, offset: [base + offset, offset] }),
-            )));
+            let place = MergedOffset { section, offset: [base + offset, offset] };
+            self.moved.extend((!relocatable).then_some((symbol, SymbolValue::In(place))));
         }
     }
 }
@@ -295,11 +258,8 @@ impl Merged<'_> {
     /// Grows to hold one of the layout's sections.
     fn absorb(&mut self, section: &OutputSection, layout: &Layout) {
         let piece_align = section.pieces().map(|piece| layout[piece].align).fold(1, u64::max);
-        self.align = self
-            .align
-            .max(section.align)
-            .max(piece_align)
-            .max(section.rule.map_or(1, largest_alignment));
+        let rule_align = section.rule.map_or(1, largest_alignment);
+        self.align = self.align.max(section.align).max(piece_align).max(rule_align);
         self.size[0] = self.size[0].max(section.end());
         if self.space != Space::Debug {
             self.size[1] = self.size[0];
@@ -307,22 +267,18 @@ impl Merged<'_> {
         if section.fill != [0; 4] {
             self.fills.push((section.address..section.end(), section.fill));
             // Variables that start as zero have no bytes to cover the pattern with.
-            let zeroed = section.pieces().filter(|&piece| {
-                layout[piece].kind == cuda::SHT_GLOBAL || layout[piece].file.is_none()
-            });
-            let extent = |piece| {
-                layout
-                    .address(piece)
-                    .map(|start| (start..start.saturating_add(layout[piece].size), [0; 4]))
-            };
-            self.fills.extend(zeroed.filter_map(extent));
+            for id in section.pieces() {
+                let piece = &layout[id];
+                let is_zeroed = piece.kind == cuda::SHT_GLOBAL || piece.file.is_none();
+                if let Some(start) = layout.address(id).filter(|_| is_zeroed) {
+                    self.fills.push((start..start.saturating_add(piece.size), [0; 4]));
+                }
+            }
         }
         for item in &section.items {
             if let &Item::Data { size, offset, number, .. } = item {
-                self.data.push((
-                    section.address.wrapping_add(offset),
-                    number.to_le_bytes()[..size as usize].to_vec(),
-                ));
+                let bytes = number.to_le_bytes()[..size as usize].to_vec();
+                self.data.push((section.address.wrapping_add(offset), bytes));
             }
         }
         if writes_bytes(section) && self.space == Space::Global {

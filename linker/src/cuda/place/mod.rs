@@ -43,7 +43,7 @@ pub struct Memory<'a> {
     pub images: ImageSlots,
 }
 
-/// What a symbol is worth to a relocation.
+/// The value that a relocation gets for a symbol.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Address {
     /// Only the driver or a later link will know. `shift` is how far the symbol's own section has
@@ -89,20 +89,16 @@ impl<'a> Memory<'a> {
             }
         }
         let mut assigned = assign(program, placement, definitions, &[]);
-        let mut memory = if target.relocatable {
-            Self::default()
-        } else {
-            Self::per_kernel(analysis, placement, workers)
+        let mut memory = match target.relocatable {
+            true => Self::default(),
+            false => Self::per_kernel(analysis, placement, workers),
         };
         // Budgets test what depends on the offsets just assigned, so a script takes a second walk.
         if !definitions.script.is_empty() {
             add_kernel_sections(analysis, &memory, &mut placement.layout);
-            let kernels = if definitions.script.has_budgets() {
-                kernels::kernels(analysis, &memory)
-            } else {
-                Vec::new()
-            };
-            assigned = assign(program, placement, definitions, &kernels);
+            let kernels =
+                definitions.script.has_budgets().then(|| kernels::kernels(analysis, &memory));
+            assigned = assign(program, placement, definitions, &kernels.unwrap_or_default());
         }
         memory.merged = MergedSections::gather(program, placement, &definitions.arrays);
         memory.merged.define_symbols(program, placement, &definitions.symbols, &definitions.bounds);
@@ -121,19 +117,16 @@ impl<'a> Memory<'a> {
         };
         let pinned: Pinned = placement.pieces().filter_map(pin).collect();
         let slot_align = if target.has_mercury_layout() { 16 } else { SLOT_SIZE };
-        let (shared, (literals, images)) = workers.join(
-            || Shared::lay_out(analysis, &pinned),
-            || {
-                (
-                    Literals::lay_out(program, calls, alive),
-                    ImageSlots::lay_out(program, calls, alive, slot_align),
-                )
-            },
-        );
+        let banks = || {
+            let literals = Literals::lay_out(program, calls, alive);
+            (literals, ImageSlots::lay_out(program, calls, alive, slot_align))
+        };
+        let (shared, (literals, images)) =
+            workers.join(|| Shared::lay_out(analysis, &pinned), banks);
         Self { merged: MergedSections::default(), shared, literals, images }
     }
 
-    /// The place of a symbol that lies in a merged section by its object's word.
+    /// The place of a symbol that its object defines in a merged section.
     pub fn merged_offset(
         &self,
         program: &Program,
@@ -141,13 +134,11 @@ impl<'a> Memory<'a> {
         symbol: SymbolRef,
     ) -> Option<MergedOffset> {
         let Place::Section(index) = program.symbol(symbol).place() else { return None };
-        let place =
-            *self.merged.piece_offsets.get(&program.object(symbol.file).section_id(index))?;
+        let section = program.object(symbol.file).section_id(index);
+        let place = *self.merged.piece_offsets.get(&section)?;
         let value = program.symbol_in(view, symbol).value();
-        Some(MergedOffset {
-            offset: place.offset.map(|offset| offset.wrapping_add(value)),
-            ..place
-        })
+        let offset = place.offset.map(|offset| offset.wrapping_add(value));
+        Some(MergedOffset { offset, ..place })
     }
 
     /// `symbol` is resolved. `user` is the function whose code refers to it.
@@ -161,11 +152,9 @@ impl<'a> Memory<'a> {
         let Analysis { program, alive, target, .. } = analysis;
         let (entry, unknown) = (|| program.symbol(symbol), Address::Unknown { shift: 0 });
         let in_merged = |place: MergedOffset| {
-            let offset = place.offset[view as usize];
-            match self.merged.get(place.section).space {
-                Space::Debug
-                    if !target.keeps_debug_offsets(&self.merged.get(place.section).name) =>
-                {
+            let (merged, offset) = (self.merged.get(place.section), place.offset[view as usize]);
+            match merged.space {
+                Space::Debug if !target.keeps_debug_offsets(&merged.name) => {
                     Address::Number(offset)
                 }
                 Space::Constant(bank) if !target.keeps_constant_offsets() => {
@@ -174,9 +163,8 @@ impl<'a> Memory<'a> {
                 Space::ReservedShared if view == View::Native && !target.relocatable => {
                     Address::Shared(offset)
                 }
-                _ => Address::Unknown {
-                    shift: if entry().kind() == elf::STT_SECTION { offset } else { 0 },
-                },
+                _ if entry().kind() == elf::STT_SECTION => Address::Unknown { shift: offset },
+                _ => unknown,
             }
         };
         match (self.merged.moved.get(&symbol), program.home(symbol)) {
@@ -202,11 +190,10 @@ impl<'a> Memory<'a> {
                 let block = self.literals.offsets.get(&owner).copied().unwrap_or(0);
                 Address::Constant { bank: 2, offset: block + entry().value() }
             }
-            (_, Some(Role::Own(_, Part::Shared) | Role::SharedPool)) => self
-                .shared
-                .variable(symbol)
-                .and_then(|variable| variable.offset)
-                .map_or(Address::Removed, Address::Shared),
+            (_, Some(Role::Own(_, Part::Shared) | Role::SharedPool)) => {
+                let offset = self.shared.variable(symbol).and_then(|variable| variable.offset);
+                offset.map_or(Address::Removed, Address::Shared)
+            }
             (_, None) => self.undefined(analysis, view, symbol, user),
         }
     }
@@ -258,10 +245,8 @@ fn assign<'a>(
     let value_of = |layout: &Layout, id: GlobalId, global: &Global| {
         let in_piece = |content, offset: u64| {
             let piece = *pieces.get(&content)?;
-            Some(Value::anchored(
-                layout.address(piece)?.wrapping_add(offset),
-                Anchor::Section(layout[piece].output?),
-            ))
+            let address = layout.address(piece)?.wrapping_add(offset);
+            Some(Value::anchored(address, Anchor::Section(layout[piece].output?)))
         };
         match (global.location, global.symbol.and_then(|symbol| program.home(symbol))) {
             (Location::Section { section, offset }, Some(Role::Merged(space))) => {
@@ -273,21 +258,12 @@ fn assign<'a>(
             _ => {
                 let bound = bounds.iter().find(|bound| bound.symbol == id)?;
                 let section = layout.find(bound.section)?;
-                Some(Value::anchored(
-                    if bound.is_end { layout[section].end() } else { layout[section].address },
-                    Anchor::Section(section),
-                ))
+                Some(Value::anchored(bound.address(&layout[section]), Anchor::Section(section)))
             }
         }
     };
     let sizes = Sizes { headers: 0, max_page: 1, common_page: 1 };
-    let setting = Setting {
-        script,
-        resolution: &program.resolution,
-        origin: 0,
-        sizes,
-        kernels,
-        value_of: &value_of,
-    };
+    let resolution = &program.resolution;
+    let setting = Setting { script, resolution, origin: 0, sizes, kernels, value_of: &value_of };
     layout::assign(&mut placement.layout, symbols, &setting)
 }

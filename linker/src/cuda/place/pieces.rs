@@ -85,15 +85,12 @@ impl<'a> Placement<'a> {
         }
         let mut placed = rules.place(pieces, None, workers);
         // Arrays and commons come last among the pieces, as they do in the default script.
-        for id in placed
-            .orphans
-            .into_iter()
-            .filter(|id| !matches!(contents[id.0 as usize], Content::SharedVariable(_)))
-        {
-            let piece = &placed.layout[id];
-            placed
-                .layout
-                .adopt(id, Home::Shared(rules.default_name(piece).unwrap_or(piece.name).into()));
+        for id in placed.orphans {
+            if !matches!(contents[id.0 as usize], Content::SharedVariable(_)) {
+                let piece = &placed.layout[id];
+                let name = rules.default_name(piece).unwrap_or(piece.name);
+                placed.layout.adopt(id, Home::Shared(name.into()));
+            }
         }
         let retention = vec![Retention::IfReachable; program.functions.len()];
         let mut placement =
@@ -114,26 +111,24 @@ impl<'a> Placement<'a> {
 
     /// Whether there is a section of this name that a pointer can point into.
     pub fn holds_data(&self, name: &[u8]) -> bool {
-        let container = self.layout.find(name).and_then(|id| self.container(id));
-        matches!(
-            container,
-            Some(Container::Section(Space::Global | Space::Constant(_), _) | Container::Shared(_))
-        )
+        match self.layout.find(name).and_then(|id| self.container(id)) {
+            Some(Container::Section(space, _)) => {
+                matches!(space, Space::Global | Space::Constant(_))
+            }
+            other => matches!(other, Some(Container::Shared(_))),
+        }
     }
 
     /// Takes out the functions that do not stay, and the shared variables of such kernels.
     pub fn remove_dead(&mut self, program: &Program, alive: &Alive) {
-        let owner = |content| match content {
-            Content::Code(function) => Some(function),
-            Content::SharedVariable(symbol) => match program.home(symbol) {
-                Some(Role::Own(kernel, _)) => Some(kernel),
-                _ => None,
-            },
-            _ => None,
+        let is_dead = |content| match content {
+            Content::Code(function) => !alive.contains(function),
+            Content::SharedVariable(symbol) => {
+                matches!(program.home(symbol), Some(Role::Own(kernel, _)) if !alive.contains(kernel))
+            }
+            _ => false,
         };
-        let dead = self.pieces().filter(|&(_, content)| {
-            owner(content).is_some_and(|function| !alive.contains(function))
-        });
+        let dead = self.pieces().filter(|&(_, content)| is_dead(content));
         self.layout.remove_pieces(dead.map(|(id, _)| id).collect());
     }
 
@@ -156,13 +151,9 @@ impl<'a> Placement<'a> {
                     self.retention[function as usize] = Retention::Discard
                 }
                 (Content::SharedVariable(_), Some(rule)) => {
-                    let error = script.error(
-                        rule.span,
-                        format!("cannot discard {}", shown(self.layout[id].name)),
-                    );
-                    return Err(error
-                        .help("a shared variable takes room only in the kernels that use it")
-                        .into());
+                    let message = format!("cannot discard {}", shown(self.layout[id].name));
+                    let help = "a shared variable takes room only in the kernels that use it";
+                    return Err(script.error(rule.span, message).help(help).into());
                 }
                 _ => {}
             }
@@ -173,26 +164,20 @@ impl<'a> Placement<'a> {
     /// Carries out `INSERT`.
     fn insert(&mut self, script: &Script) -> Result<()> {
         for insertion in &script.insertions {
-            let sections = &self.layout.sections;
-            let name_of = |step: &Step| {
-                if let Step::Section(id) = step {
-                    Some(&*sections[id.0 as usize].name)
-                } else {
-                    None
-                }
+            let Layout { sections, steps, .. } = &mut self.layout;
+            let name_of = |step: &Step| match step {
+                Step::Section(id) => Some(&*sections[id.0 as usize].name),
+                _ => None,
             };
             let is_inserted =
                 |step: &mut Step| insertion.sections.iter().any(|name| name_of(step) == Some(name));
-            let inserted: Vec<_> = self.layout.steps.extract_if(.., is_inserted).collect();
-            let anchor = self
-                .layout
-                .steps
-                .iter()
-                .position(|step| name_of(step) == Some(&insertion.anchor.name));
+            let inserted: Vec<_> = steps.extract_if(.., is_inserted).collect();
+            let anchor =
+                steps.iter().position(|step| name_of(step) == Some(&insertion.anchor.name));
             let missing =
                 || script.error(insertion.anchor.span, "there is no such section to insert at");
             let at = anchor.ok_or_else(missing)? + usize::from(insertion.after);
-            self.layout.steps.splice(at..at, inserted);
+            steps.splice(at..at, inserted);
         }
         Ok(())
     }
@@ -218,44 +203,36 @@ impl<'a> Placement<'a> {
     /// A section's address space is that of its pieces, which must agree with each other and with its name.
     fn choose_container(&self, id: OutputId, script: &Script) -> Result<Container<'a>> {
         let section = &self.layout[id];
-        let mut pieces = section
-            .pieces()
-            .map(|piece| (&self.layout[piece], Memory::of(self.contents[piece.0 as usize])));
+        let memory_of = |piece: PieceId| Memory::of(self.contents[piece.0 as usize]);
+        let mut pieces = section.pieces().map(|piece| (&self.layout[piece], memory_of(piece)));
         let named = Memory::named(&section.name).filter(|_| section.rule.is_some());
         let memory =
             named.or_else(|| Some(pieces.clone().next()?.1)).unwrap_or(Memory::Data(Space::Global));
-        let fail = |message: String| match section.rule {
-            Some(rule) => script.error(rule.span, message),
-            None => Diagnostic::error(Code::Layout, message),
+        let fail = |message: String, help: &str| match section.rule {
+            Some(rule) => Err(script.error(rule.span, message).help(help).into()),
+            None => Err(Diagnostic::error(Code::Layout, message).help(help).into()),
         };
+        let name = || shown(&section.name);
         if let Some((piece, other)) = pieces.clone().find(|&(_, other)| other != memory) {
-            let error = fail(format!(
-                "{} is {other}, but {} is {memory}",
-                shown(piece.name),
-                shown(&section.name)
-            ));
-            return Err(error.help("each kind of memory has instructions of its own, so a link cannot move things between them").into());
+            let message = format!("{} is {other}, but {} is {memory}", shown(piece.name), name());
+            let help = "each kind of memory has instructions of its own, so a link cannot move things between them";
+            return fail(message, help);
         }
         let has_values =
             pieces.any(|(piece, _)| piece.kind == cuda::SHT_GLOBAL_INIT) || writes_bytes(section);
-        if has_values
-            && (*section.name == *b".nv.global"
-                || section.rule.is_some_and(|rule| rule.kind == Some(elf::SHT_NOBITS)))
-        {
-            let error = fail(format!(
-                "{} has no bytes in the file, so it cannot hold initial values",
-                shown(&section.name)
-            ));
-            return Err(error.help("put them in .nv.global.init").into());
+        let is_noload = section.rule.is_some_and(|rule| rule.kind == Some(elf::SHT_NOBITS));
+        if has_values && (*section.name == *b".nv.global" || is_noload) {
+            let message =
+                format!("{} has no bytes in the file, so it cannot hold initial values", name());
+            return fail(message, "put them in .nv.global.init");
         }
+        let keeps_name = section.rule.is_none() || named.is_some();
         Ok(match memory {
             Memory::Code => Container::Code(id),
             Memory::Shared => {
                 Container::Shared(section.name.starts_with(b".nv.shared.").then_some(id))
             }
-            Memory::Data(space)
-                if section.rule.is_none() || named.is_some() || space == Space::Debug =>
-            {
+            Memory::Data(space) if keeps_name || space == Space::Debug => {
                 Container::Section(space, section.name.clone())
             }
             Memory::Data(space @ Space::Constant(bank)) => {
@@ -343,17 +320,10 @@ fn list_pieces<'a>(program: &Program<'a>, sources: &Sources) -> (Vec<Piece<'a>>,
         // nvlink takes the alignment of the first declaration even if a later one needs more.
         let first = Some(program.symbol(program.first_mention(symbol)))
             .filter(|&declaration| options.no_repair && is_common(declaration));
-        let piece = Piece::made(
-            0,
-            b"COMMON",
-            cuda::SHT_GLOBAL,
-            GLOBAL_FLAGS,
-            first.map_or(align, |declaration| declaration.value()).max(1),
-        );
-        listed.push((
-            Piece { file: Some(symbol.file), size: program.symbol(symbol).size(), ..piece },
-            Content::Common(symbol),
-        ));
+        let align = first.map_or(align, |declaration| declaration.value()).max(1);
+        let piece = Piece::made(0, b"COMMON", cuda::SHT_GLOBAL, GLOBAL_FLAGS, align);
+        let (file, size) = (Some(symbol.file), program.symbol(symbol).size());
+        listed.push((Piece { file, size, ..piece }, Content::Common(symbol)));
     }
     listed.into_iter().unzip()
 }
@@ -381,24 +351,17 @@ fn shared_variables<'a>(
     workers: &Workers,
 ) -> Vec<(Piece<'a>, SymbolRef)> {
     let piece = |symbol: SymbolRef| {
-        let (Location::Section { section, .. }, variable) =
-            (program.locate(symbol), program.symbol(symbol))
-        else {
-            return None;
-        };
+        let Location::Section { section, .. } = program.locate(symbol) else { return None };
+        let variable = program.symbol(symbol);
         let name = names.push_get([b".nv.shared.", variable.name()].concat());
         let whole = Piece::input(symbol.file, section, program.resolution.section(section).1);
-        Some((
-            Piece { name, size: variable.size(), align: variable.value().max(1), ..whole },
-            symbol,
-        ))
+        let (size, align) = (variable.size(), variable.value().max(1));
+        Some((Piece { name, size, align, ..whole }, symbol))
     };
     let mut variables: Vec<_> =
         program.placed_per_kernel(is_shared).into_iter().filter_map(piece).collect();
-    for id in rules
-        .place(variables.iter().map(|variable| variable.0.clone()).collect(), None, workers)
-        .orphans
-    {
+    let pieces = variables.iter().map(|(piece, _)| piece.clone()).collect();
+    for id in rules.place(pieces, None, workers).orphans {
         let piece = &mut variables[id.0 as usize].0;
         if let Origin::Input(section) = piece.origin {
             piece.name = program.resolution.section(section).1.name();

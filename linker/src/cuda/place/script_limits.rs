@@ -16,33 +16,21 @@ const GLOBAL_HAS_NO_ADDRESS: &str = "the driver chooses where global memory lies
 
 pub fn check(script: &Script, placement: &Placement, program: &Program) -> Result<()> {
     let mut errors = Errors::default();
-    let commands = [
-        (
-            !script.segments.is_empty(),
-            "PHDRS",
-            "the driver expects a cubin's segments in a fixed order",
-        ),
-        (
-            script.entry.is_some(),
-            "ENTRY",
-            "every kernel is an entry point; KEEP(*(.text.NAME)) keeps a function",
-        ),
-        (
-            !script.versions.is_empty() || !script.exported.is_empty(),
-            "VERSION",
-            "a cubin has no dynamic symbols",
-        ),
-        (
-            !script.no_cross_references.is_empty(),
-            "NOCROSSREFS",
-            "a cubin has no output sections that group code",
-        ),
-    ];
-    for (_, command, reason) in commands.into_iter().filter(|&(is_used, ..)| is_used) {
-        errors.push(
-            Diagnostic::error(Code::Script, format!("a cubin cannot express {command}"))
-                .help(reason),
-        );
+    let mut refuse = |command: &str, reason: &str| {
+        let message = format!("a cubin cannot express {command}");
+        errors.push(Diagnostic::error(Code::Script, message).help(reason));
+    };
+    if !script.segments.is_empty() {
+        refuse("PHDRS", "the driver expects a cubin's segments in a fixed order");
+    }
+    if script.entry.is_some() {
+        refuse("ENTRY", "every kernel is an entry point; KEEP(*(.text.NAME)) keeps a function");
+    }
+    if !script.versions.is_empty() || !script.exported.is_empty() {
+        refuse("VERSION", "a cubin has no dynamic symbols");
+    }
+    if !script.no_cross_references.is_empty() {
+        refuse("NOCROSSREFS", "a cubin has no output sections that group code");
     }
     let checker = Checker { script, placement, program };
     for id in placement.layout.order() {
@@ -64,35 +52,25 @@ impl Checker<'_, '_> {
     fn section(&self, id: OutputId, rule: &SectionRule) -> Result<()> {
         let name = shown(&rule.name);
         let fail = |span, what: &str, help: &str| {
-            Err(self
-                .script
-                .error(span, format!("a cubin cannot express {what} for {name}"))
-                .help(help)
-                .into())
+            let message = format!("a cubin cannot express {what} for {name}");
+            Err(self.script.error(span, message).help(help).into())
         };
         if [b".nv.constant0", b".nv.constant2"].iter().any(|bank| rule.name.starts_with(*bank)) {
-            return fail(
-                rule.span,
-                "a layout",
-                "the compiler's banks are laid out for each kernel; __constant__ variables are in .nv.constant3",
-            );
+            let help = "the compiler's banks are laid out for each kernel; __constant__ variables are in .nv.constant3";
+            return fail(rule.span, "a layout", help);
         }
         if (rule.load_address.is_some() && !rule.in_overlay) || rule.load_region.is_some() {
-            return fail(
-                rule.span,
-                "a load address",
-                "the driver copies each section to its one place",
-            );
+            let help = "the driver copies each section to its one place";
+            return fail(rule.span, "a load address", help);
         }
         let has_statement =
             rule.statements().any(|statement| !matches!(statement, Statement::Check(_)));
+        let needs_address = has_statement || rule.expressions().next().is_some();
         match (self.placement.container(id), &rule.address) {
             (Some(Container::Code(_)), Some(address)) => {
                 fail(address.span, "an absolute code address", CODE_HAS_NO_ADDRESS)
             }
-            (Some(Container::Code(_)), _)
-                if has_statement || rule.expressions().next().is_some() =>
-            {
+            (Some(Container::Code(_)), _) if needs_address => {
                 fail(rule.span, "a code address or an alignment", CODE_HAS_NO_ADDRESS)
             }
             (Some(Container::Section(Space::Global, _)), Some(address))
@@ -103,30 +81,22 @@ impl Checker<'_, '_> {
             (Some(Container::Shared(_)), _) if writes_bytes(&self.placement.layout[id]) => {
                 fail(rule.span, "initial values", "shared memory is undefined when a kernel starts")
             }
-            _ => match rule.contents.iter().find_map(|content| {
-                if let Content::Data { value, .. } = content {
-                    self.is_address(value, id).then_some(value)
-                } else {
-                    None
+            _ => rule.contents.iter().try_for_each(|content| match content {
+                Content::Data { value, .. } if self.is_address(value, id) => {
+                    let help =
+                        "initialise a pointer in the source, which gives the driver a relocation";
+                    fail(value.span, "an address in a data command", help)
                 }
-            }) {
-                Some(value) => fail(
-                    value.span,
-                    "an address in a data command",
-                    "initialise a pointer in the source, which gives the driver a relocation",
-                ),
-                None => Ok(()),
-            },
+                _ => Ok(()),
+            }),
         }
     }
 
     /// Whether a value within this section depends on where the driver puts things.
     fn is_address(&self, expression: &Expression, section: OutputId) -> bool {
         let is_global = |id| {
-            matches!(
-                self.placement.container(id),
-                Some(Container::Section(Space::Global, _) | Container::Code(_))
-            )
+            let container = self.placement.container(id);
+            matches!(container, Some(Container::Section(Space::Global, _) | Container::Code(_)))
         };
         match &expression.term {
             Term::Dot => is_global(section),
@@ -134,12 +104,11 @@ impl Checker<'_, '_> {
                 self.placement.layout.find(name).is_some_and(is_global)
             }
             Term::Symbol(name) => {
-                let assigns = |id: &OutputId| {
-                    let mut statements = self.placement.layout[*id]
+                let sets_it = |statement: &Statement| matches!(statement, Statement::Assign(assignment) if assignment.name == *name);
+                let assigns = |&id: &OutputId| {
+                    self.placement.layout[id]
                         .rule
-                        .into_iter()
-                        .flat_map(SectionRule::statements);
-                    statements.any(|statement| matches!(statement, Statement::Assign(assignment) if assignment.name == *name))
+                        .is_some_and(|rule| rule.statements().any(sets_it))
                 };
                 matches!(self.home(name), Some(Role::Merged(Space::Global) | Role::Own(..)))
                     || self.placement.layout.order().find(assigns).is_some_and(is_global)
@@ -155,8 +124,7 @@ impl Checker<'_, '_> {
     }
 
     fn home(&self, name: &[u8]) -> Option<Role> {
-        let resolution = &self.program.resolution;
-        self.program.home(resolution.global(resolution.find(name)?).symbol?)
+        self.program.home(self.program.find(name)?)
     }
 
     fn reads_no_function(&self, expression: &Expression) -> Result<()> {
@@ -167,12 +135,8 @@ impl Checker<'_, '_> {
             }
             _ => {}
         });
-        let error = |name: &Vec<u8>| {
-            self.script.error(
-                expression.span,
-                format!("a cubin cannot express the code address of {}", shown(name)),
-            )
-        };
-        function.map_or(Ok(()), |name| Err(error(name).help(CODE_HAS_NO_ADDRESS).into()))
+        let Some(name) = function else { return Ok(()) };
+        let message = format!("a cubin cannot express the code address of {}", shown(name));
+        Err(self.script.error(expression.span, message).help(CODE_HAS_NO_ADDRESS).into())
     }
 }

@@ -5,7 +5,7 @@
 //! nvlink links this image and generates the machine code from it again; we patch both.
 
 use super::roles::{Function, Part, Role};
-use crate::cuda::attributes::check_records;
+use crate::cuda::attributes::{check_records, unknown_type};
 use crate::input::object::Object;
 use gpuld_formats::elf::{Place, Relocations, SymbolTable};
 use gpuld_formats::{Error, Result, cuda};
@@ -72,13 +72,7 @@ impl<'a> Mercury<'a> {
                 }
                 _ => None,
             };
-            let native = native.filter(|&index| index != 0).ok_or_else(|| {
-                let name = String::from_utf8_lossy(section.name());
-                Error::unsupported(
-                    "cubin section",
-                    format!("{name} of type {:#x}", section.kind().0),
-                )
-            })?;
+            let native = native.filter(|&index| index != 0).ok_or_else(|| unknown_type(section))?;
             twins[native as usize] = section.index();
         }
         Ok(Some(Self { symbols, twins, relocations }))
@@ -115,13 +109,9 @@ impl<'a> Mercury<'a> {
             });
             differing.map(|(native, _)| native.name())
         };
-        match misfit.or_else(unpaired) {
-            Some(name) => Err(Error::malformed(
-                "Mercury image",
-                format!("it has no match for {}", name.escape_ascii()),
-            )),
-            None => Ok(()),
-        }
+        let Some(name) = misfit.or_else(unpaired) else { return Ok(()) };
+        let problem = format!("it has no match for {}", name.escape_ascii());
+        Err(Error::malformed("Mercury image", problem))
     }
 }
 

@@ -7,10 +7,12 @@ pub mod scan;
 use crate::base::workers::Workers;
 use crate::cuda::attributes::records;
 use crate::cuda::unknown;
+use crate::input::extract::GlobalId;
 use crate::input::object::{FileId, Object, SectionId, SymbolRef};
 use crate::resolve::{Location, Resolution};
 use crate::{Errors, Report, Result, Severity};
 use gpuld_formats::cuda::note::Toolkit;
+use gpuld_formats::cuda::nvinfo::Record;
 use gpuld_formats::elf::{Place, Section, Symbol};
 use gpuld_formats::names::demangle;
 use roles::{Function, Part, Role, View};
@@ -32,8 +34,8 @@ pub struct Program<'a> {
     meanings: Vec<Vec<Meaning>>,
 }
 
-/// What nearly every phase asks of a symbol. The answers lie all over the inputs, so they are
-/// gathered once.
+/// The facts about a symbol that nearly every phase needs. Looking them up would touch memory all
+/// over the inputs, so they are gathered once.
 #[derive(Clone, Copy)]
 struct Meaning {
     winner: SymbolRef,
@@ -48,13 +50,9 @@ impl<'a> Program<'a> {
         report: &mut Report,
     ) -> Result<Self> {
         let _span = workers.span("scan");
-        let (units, first_mentions) = workers.join(
-            || {
-                workers
-                    .map(&resolution.objects, |object| unknown::blame(object, scan::scan(object)))
-            },
-            || first_mentions(&resolution),
-        );
+        let scan = |object: &Object<'a>| unknown::blame(object, scan::scan(object));
+        let (units, first_mentions) =
+            workers.join(|| workers.map(&resolution.objects, scan), || first_mentions(&resolution));
         let mut units = Errors::gather(units)?;
         let unknown = workers.map(&resolution.objects, unknown::find).into_iter().flatten();
         let (errors, warnings): (_, Vec<_>) =
@@ -71,11 +69,8 @@ impl<'a> Program<'a> {
         let mut program =
             Self { resolution, units, functions, toolkit, first_function, meanings: Vec::new() };
         program.meanings = workers.map(&program.resolution.objects, |object| {
-            object
-                .symbols
-                .iter()
-                .map(|symbol| program.meaning_of(object, symbol, &first_mentions))
-                .collect()
+            let meaning = |symbol| program.meaning_of(object, symbol, &first_mentions);
+            object.symbols.iter().map(meaning).collect()
         });
         Ok(program)
     }
@@ -152,7 +147,13 @@ impl<'a> Program<'a> {
         Some(self.object(file).elf.section(index))
     }
 
-    /// A section's role, with a function's number made its id.
+    /// The bytes of [`section_in`](Self::section_in), which are empty if there is no such section.
+    #[inline]
+    pub fn bytes_in(&self, view: View, file: FileId, index: u32) -> &'a [u8] {
+        self.section_in(view, file, index).map_or(&[], |section| section.data())
+    }
+
+    /// A section's role. A function is given by its [`FunctionId`], not by its number in the object.
     #[inline]
     pub fn role(&self, file: FileId, section: u32) -> Role {
         match self.unit(file).roles[section as usize] {
@@ -189,6 +190,17 @@ impl<'a> Program<'a> {
         self.meaning(symbol).winner
     }
 
+    /// The global name that a symbol refers to, unless the symbol is local.
+    #[inline]
+    pub fn global(&self, symbol: SymbolRef) -> Option<GlobalId> {
+        self.object(symbol.file).global(symbol.index)
+    }
+
+    /// The symbol that resolution chose for a global name.
+    pub fn find(&self, name: &[u8]) -> Option<SymbolRef> {
+        self.resolution.global(self.resolution.find(name)?).symbol
+    }
+
     /// Where a symbol's name first occurs. nvlink's orders follow this, not the definitions.
     #[inline]
     pub fn first_mention(&self, symbol: SymbolRef) -> SymbolRef {
@@ -208,7 +220,8 @@ impl<'a> Program<'a> {
         (self.is_listed_as_global(symbol), self.first_mention(symbol))
     }
 
-    /// The shared variables and textures that pass `wanted`, once and resolved, in the order of first mention.
+    /// The resolved symbols of the shared variables and textures that pass `wanted`. Each occurs
+    /// once, in the order in which the objects first mention their names.
     pub fn placed_per_kernel(&self, wanted: impl Fn(Symbol) -> bool) -> Vec<SymbolRef> {
         let mentions = self.objects().flat_map(|(object, unit)| {
             unit.placed_per_kernel.iter().map(|&index| SymbolRef { file: object.id, index })
@@ -244,12 +257,11 @@ impl<'a> Program<'a> {
         is_live: &'p [bool],
     ) -> impl Iterator<Item = (FunctionId, SymbolRef)> + Clone + 'p {
         let of_object = move |(object, unit): (&'p Object, &'p Unit)| {
-            let uses = unit
-                .uses
-                .iter()
-                .map(move |&(number, index)| (self.function_id(object.id, number), index));
-            uses.filter(|usage| is_live[usage.0 as usize])
-                .map(move |(id, index)| (id, self.winner(SymbolRef { file: object.id, index })))
+            unit.uses.iter().filter_map(move |&(number, index)| {
+                let user = self.function_id(object.id, number);
+                let used = SymbolRef { file: object.id, index };
+                is_live[user as usize].then(|| (user, self.winner(used)))
+            })
         };
         self.objects().flat_map(of_object)
     }
@@ -272,11 +284,7 @@ impl<'a> Program<'a> {
     }
 
     /// The records of a function's own `.nv.info`.
-    pub fn attributes(
-        &self,
-        view: View,
-        id: FunctionId,
-    ) -> impl Iterator<Item = gpuld_formats::cuda::nvinfo::Record<'a>> + use<'a> {
+    pub fn attributes(&self, view: View, id: FunctionId) -> impl Iterator<Item = Record<'a>> {
         records(self.part_in(view, id, Part::Info).map_or(&[], |section| section.data()))
     }
 

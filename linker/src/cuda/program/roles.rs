@@ -27,7 +27,7 @@ impl Part {
     pub const COUNT: usize = 5;
 }
 
-/// What the offsets of a section that several objects add to count in.
+/// The address space of a section that is merged from those of several objects.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Space {
     Global,

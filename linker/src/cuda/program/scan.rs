@@ -4,7 +4,7 @@
 
 use super::mercury::Mercury;
 use super::roles::{Function, Part, Role, Space};
-use crate::cuda::attributes::{check_records, malformed, records};
+use crate::cuda::attributes::{self, check_records, malformed, records, unknown_type};
 use crate::cuda::symbol_kinds::{is_image, is_reserved_shared, is_shared};
 use crate::input::extract::GlobalId;
 use crate::input::object::Object;
@@ -30,7 +30,7 @@ pub struct Unit<'a> {
     pub placed_per_kernel: Vec<u32>,
     /// The index of `.nv.global`.
     pub zeroes: Option<u32>,
-    /// Those that it defines, in any space.
+    /// The variables that the object defines, in any memory space.
     pub variables: Vec<Variable>,
     /// The index of `.nv.info`, or 0.
     pub info: u32,
@@ -49,9 +49,9 @@ pub fn scan<'a>(object: &Object<'a>) -> Result<Unit<'a>> {
     let native = || object.elf.sections().skip(1).filter(|section| !section.has(cuda::SHF_MERCURY));
     let is_code = |section: &Section| section.has(elf::SHF_EXECINSTR);
     native().filter(is_code).try_for_each(|code| unit.add_function(object, code))?;
-    native()
-        .filter(|section| !is_code(section))
-        .try_for_each(|section| unit.classify(object, section))?;
+    for section in native().filter(|section| !is_code(section)) {
+        unit.classify(object, section)?;
+    }
     unit.check_symbols(object)?;
     unit.check_call_graph(object)?;
     unit.read_module_info(object);
@@ -72,10 +72,8 @@ impl<'a> Unit<'a> {
     fn add_function(&mut self, object: &Object<'a>, code: Section) -> Result<()> {
         // Before sm_90 the top byte holds the register count.
         let symbol = object.symbols.try_get(code.info() & 0xff_ffff)?;
-        if symbol.place() != Place::Section(code.index())
-            || symbol.kind() != elf::STT_FUNC
-            || !code.has_bytes()
-        {
+        let is_inside = symbol.place() == Place::Section(code.index());
+        if !is_inside || symbol.kind() != elf::STT_FUNC || !code.has_bytes() {
             return Err(malformed(code, "does not hold the function that it names"));
         }
         self.roles[code.index() as usize] = Role::Own(self.functions.len() as u32, Part::Code);
@@ -139,19 +137,10 @@ impl<'a> Unit<'a> {
                 let note = notes(section.data(), 4)?.into_iter().find_map(note::Target::parse);
                 self.target_note = Some(note.ok_or_else(|| malformed(section, "is cut short"))?);
             }
-            elf::SHT_SYMTAB
-            | elf::SHT_SYMTAB_SHNDX
-            | elf::SHT_STRTAB
-            | elf::SHT_REL
-            | elf::SHT_RELA => {}
+            elf::SHT_SYMTAB | elf::SHT_SYMTAB_SHNDX | elf::SHT_STRTAB => {}
+            elf::SHT_REL | elf::SHT_RELA => {}
             cuda::SHT_RESOLVED_RELA | cuda::SHT_RELOCATION_ACTIONS => {}
-            other => {
-                let name = String::from_utf8_lossy(section.name());
-                return Err(Error::unsupported(
-                    "cubin section",
-                    format!("{name} of type {:#x}", other.0),
-                ));
-            }
+            _ => return Err(unknown_type(section)),
         }
         Ok(())
     }
@@ -161,34 +150,29 @@ impl<'a> Unit<'a> {
         const LARGEST: u64 = 1 << 40;
         let is_aligned =
             |symbol: Symbol| symbol.value() <= 1 << 16 && symbol.value().max(1).is_power_of_two();
-        let is_sound = |symbol: &Symbol| match symbol.place() {
+        let is_sound = |symbol: Symbol| match symbol.place() {
             _ if symbol.size() > LARGEST => false,
             Place::Section(index) => match self.roles[index as usize] {
                 Role::SharedPool
                 | Role::Own(_, Part::Shared)
                 | Role::Merged(Space::ReservedShared) => {
-                    is_aligned(*symbol)
-                        && (symbol.kind() == elf::STT_SECTION
-                            || symbol.other().0 & cuda::STO_SPACE != 0)
+                    let has_space = symbol.other().0 & cuda::STO_SPACE != 0;
+                    is_aligned(symbol) && (symbol.kind() == elf::STT_SECTION || has_space)
                 }
                 Role::Table | Role::Own(_, Part::Info) => symbol.kind() == elf::STT_SECTION,
-                _ => {
-                    !is_shared(*symbol)
-                        && symbol.value() <= object.elf.section(index).size().min(LARGEST)
-                }
+                _ if is_shared(symbol) => false,
+                _ => symbol.value() <= object.elf.section(index).size().min(LARGEST),
             },
-            Place::Common => is_aligned(*symbol) && !symbol.is_local() && !is_shared(*symbol),
-            Place::Undefined => !is_shared(*symbol) || symbol.size() != 0 || is_aligned(*symbol),
+            Place::Common => is_aligned(symbol) && !symbol.is_local() && !is_shared(symbol),
+            Place::Undefined => !is_shared(symbol) || symbol.size() != 0 || is_aligned(symbol),
             Place::Absolute => true,
             Place::Special(_) => false,
         };
-        match object.symbols.iter().find(|symbol| !is_sound(symbol)) {
-            Some(symbol) => Err(Error::malformed(
-                "symbol table",
-                format!("symbol {} has an impossible place", symbol.index()),
-            )),
-            None => Ok(()),
+        if let Some(symbol) = object.symbols.iter().find(|&symbol| !is_sound(symbol)) {
+            let problem = format!("symbol {} has an impossible place", symbol.index());
+            return Err(Error::malformed("symbol table", problem));
         }
+        Ok(())
     }
 
     fn check_call_graph(&self, object: &Object) -> Result<()> {
@@ -207,10 +191,8 @@ impl<'a> Unit<'a> {
 
     fn read_module_info(&mut self, object: &Object) {
         for record in records(object.elf.section(self.info).data()) {
-            let subject = record.words().take(record.symbol_words()).next();
-            let Some(function) =
-                subject.and_then(|index| self.function_at(object.symbols.get(index)))
-            else {
+            let subject = attributes::symbols(record).next().map(|index| object.symbols.get(index));
+            let Some(function) = subject.and_then(|symbol| self.function_at(symbol)) else {
                 continue;
             };
             match record.attribute {
@@ -222,11 +204,8 @@ impl<'a> Unit<'a> {
     }
 
     fn list_variables(&mut self, object: &Object) {
-        self.zeroes = object
-            .elf
-            .sections()
-            .find(|section| section.kind() == cuda::SHT_GLOBAL)
-            .map(|section| section.index());
+        let zeroes = object.elf.sections().find(|section| section.kind() == cuda::SHT_GLOBAL);
+        self.zeroes = zeroes.map(|section| section.index());
         for symbol in object.symbols.iter() {
             if is_shared(symbol) || is_reserved_shared(symbol) || is_image(symbol) {
                 self.placed_per_kernel.push(symbol.index());

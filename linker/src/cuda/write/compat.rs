@@ -24,7 +24,7 @@ pub fn contents(program: &Program, alive: &Alive, target: &Target) -> Vec<u8> {
     }
     let mut united = unite(program);
     if target.is_at_least(Toolkit::CUDA_13_5) {
-        // It leaves out the records that say no more than their absence would.
+        // This nvlink leaves out the records that say no more than their absence would.
         united.retain(|&attribute, record| match attribute {
             INST_TCGEN05_MMA | FINALIZER_VERSION | MIN_FINALIZER_VERSION => record.value != 0,
             MERCURY_ISA_VERSION => record.value != FIRST_ISA_VERSION,
@@ -78,7 +78,7 @@ fn value_if_absent(attribute: u8) -> u16 {
 fn combine(attribute: u8, a: u16, b: u16) -> u16 {
     match attribute {
         INST_TENSORMAP => a | b,
-        // For these 0 makes no promise, which no other object can make up for.
+        // For these, 0 means that the object promises nothing, and then neither can the output.
         ISA_CLASS | INST_TCGEN05_MMA | FINALIZER_VERSION | MIN_FINALIZER_VERSION
             if a == 0 || b == 0 =>
         {
@@ -102,15 +102,11 @@ fn fast_paths(program: &Program, alive: &Alive, target: &Target) -> [u32; 2] {
         }
     };
     let mut has_code = vec![false; program.units.len()];
-    for id in program.function_ids().filter(|&id| alive.contains(id)) {
+    for id in alive.ids() {
         has_code[program.function(id).file.index()] = true;
     }
     // Where there is no code at all, CUDA 13.5 goes by every object.
     let counts_all = target.is_at_least(Toolkit::CUDA_13_5) && !has_code.contains(&true);
-    program
-        .objects()
-        .filter(|(object, _)| counts_all || has_code[object.id.index()])
-        .filter_map(of_object)
-        .reduce(|a, b| [a[0] & b[0], a[1] & b[1]])
-        .unwrap_or([0; 2])
+    let counted = program.objects().filter(|(object, _)| counts_all || has_code[object.id.index()]);
+    counted.filter_map(of_object).reduce(|a, b| [a[0] & b[0], a[1] & b[1]]).unwrap_or([0; 2])
 }

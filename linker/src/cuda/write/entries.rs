@@ -2,8 +2,8 @@
 
 use super::sections::Linked;
 use super::sections::is_kept;
-use crate::cuda::analyse::calls::{Entry, PrototypeId};
-use crate::cuda::attributes::records;
+use crate::cuda::analyse::calls::{Declaration, Entry, PrototypeId};
+use crate::cuda::attributes::{self, records};
 use crate::cuda::program::roles::View;
 use crate::cuda::program::scan::Unit;
 use crate::input::object::{Object, SymbolRef};
@@ -19,9 +19,9 @@ pub fn module_records<'a>(
     unit: &Unit,
 ) -> Vec<Record<'a>> {
     let analysis = linked.analysis;
-    let section = analysis.program.section_in(view, object.id, unit.info);
+
     let stays = |record: &Record| {
-        let subject = record.words().take(record.symbol_words()).next();
+        let subject = attributes::symbols(*record).next();
         let function = subject
             .and_then(|index| analysis.program.function_at(SymbolRef { file: object.id, index }));
         let is_recomputed =
@@ -29,29 +29,25 @@ pub fn module_records<'a>(
                 && !analysis.target.relocatable;
         !is_recomputed && function.is_none_or(|function| analysis.alive.contains(function))
     };
-    records(section.map_or(&[], |section| section.data())).filter(stays).collect()
+    records(analysis.program.bytes_in(view, object.id, unit.info)).filter(stays).collect()
 }
 
 /// The functions that `.nv.prototype` lists, each with its prototype.
 pub fn prototypes(linked: &Linked) -> Vec<(SymbolRef, u32)> {
     let (program, calls) = (&linked.analysis.program, &linked.analysis.calls);
     let mut is_listed = program.per_symbol(false);
-    calls
-        .entries
-        .iter()
-        .filter(|entry| entry.part == callgraph::Part::AddressTaken)
-        .for_each(|entry| is_listed[entry.from] = true);
-    // A kernel's prototype is empty, and only the call graph gives it.
-    let declared = calls
-        .declarations
-        .iter()
-        .filter(|declaration| !calls.prototypes[declaration.prototype as usize].is_empty())
-        .map(|declaration| (program.winner(declaration.symbol), declaration.prototype));
-    let mut listed: Vec<_> = declared
-        .filter(|&(symbol, _)| {
-            !std::mem::replace(&mut is_listed[symbol], true) && is_kept(linked, symbol)
-        })
-        .collect();
+    for entry in calls.entries.iter().filter(|entry| entry.part == callgraph::Part::AddressTaken) {
+        is_listed[entry.from] = true;
+    }
+    let mut listed = Vec::new();
+    for &Declaration { symbol, prototype, .. } in &calls.declarations {
+        let symbol = program.winner(symbol);
+        // A kernel's prototype is empty, and only the call graph gives it.
+        let is_empty = calls.prototypes[prototype as usize].is_empty();
+        if !is_empty && !std::mem::replace(&mut is_listed[symbol], true) {
+            listed.extend(is_kept(linked, symbol).then_some((symbol, prototype)));
+        }
+    }
     listed.sort_by_cached_key(|&(symbol, _)| program.first_mention(symbol));
     listed
 }

@@ -10,7 +10,7 @@ use crate::cuda::program::FunctionId;
 use crate::cuda::program::roles::{Part, Space, View};
 use crate::cuda::relocate::fixups::RelocationTable::{self, Rel, Rela, Resolved};
 use gpuld_formats::cuda::{self, note};
-use gpuld_formats::elf::Section;
+
 use object::elf::{self, ProgramFlags, SectionFlags, SectionType};
 use object::write::elf::{ProgramHeader, SectionHeader};
 
@@ -31,6 +31,16 @@ fn header(sh_type: SectionType, sh_flags: SectionFlags, sh_addralign: u64) -> Se
     }
 }
 
+/// The header of a table whose entries have one size.
+fn array_header(kind: SectionType, sh_link: u32, sh_entsize: u64, align: u64) -> SectionHeader {
+    SectionHeader { sh_link, sh_entsize, ..header(kind, NO_FLAGS, align) }
+}
+
+/// The section type for a view.
+fn by_view(view: View, native: SectionType, mercury: SectionType) -> SectionType {
+    if view == View::Native { native } else { mercury }
+}
+
 const NO_FLAGS: SectionFlags = SectionFlags(0);
 
 impl Tables<'_, '_, '_> {
@@ -46,28 +56,21 @@ impl Tables<'_, '_, '_> {
             (Key::Table(table), _) => self.table_header(table, view),
             (Key::Own(function, part), _) => self.own_header(function, part, view),
             (Key::Merged(id), _) => {
-                let merged = self.linked.memory.merged.get(id);
-                let kind = if view == View::Mercury && merged.space == Space::Constant(3) {
-                    cuda::SHT_MERCURY_CONSTANTS
-                } else {
-                    merged.kind
+                let merged = self.linked.merged(id);
+                let kind = match (view, merged.space) {
+                    (View::Mercury, Space::Constant(3)) => cuda::SHT_MERCURY_CONSTANTS,
+                    _ => merged.kind,
                 };
-                SectionHeader {
-                    sh_size: merged.size[view as usize],
-                    ..header(kind, merged.flags, merged.align)
-                }
+                let sh_size = merged.size[view as usize];
+                SectionHeader { sh_size, ..header(kind, merged.flags, merged.align) }
             }
         };
+        let is_loaded = header.sh_flags.0 & elf::SHF_ALLOC.0 != 0;
         if view == View::Mercury {
             header.sh_flags |= cuda::SHF_MERCURY;
-        } else if header.sh_flags.0 & elf::SHF_ALLOC.0 != 0
-            && !self.linked.analysis.target.relocatable
-        {
-            header.sh_type = if cuda::occupies_no_file_space(header.sh_type) {
-                elf::SHT_NOBITS
-            } else {
-                elf::SHT_PROGBITS
-            };
+        } else if is_loaded && !self.linked.analysis.target.relocatable {
+            let is_zeroed = cuda::occupies_no_file_space(header.sh_type);
+            header.sh_type = if is_zeroed { elf::SHT_NOBITS } else { elf::SHT_PROGBITS };
         }
         header
     }
@@ -79,87 +82,69 @@ impl Tables<'_, '_, '_> {
             (_, Rela) => (elf::SHT_RELA, 24),
             (_, Resolved) => (cuda::SHT_RESOLVED_RELA, 24),
         };
-        let flags = if table == Rel && self.linked.has_image_slots(key) {
-            NO_FLAGS
-        } else {
-            elf::SHF_INFO_LINK
-        };
-        let (sh_link, sh_info) =
-            (self.section_index(Key::Table(Table::Symbols), view), self.section_index(key, view));
-        SectionHeader { sh_link, sh_info, sh_entsize, ..header(kind, flags, 8) }
+        let is_for_slots = table == Rel && self.linked.has_image_slots(key);
+        let sh_flags = if is_for_slots { NO_FLAGS } else { elf::SHF_INFO_LINK };
+        let symbols = self.section_index(Key::Table(Table::Symbols), view);
+        let sh_info = self.section_index(key, view);
+        SectionHeader { sh_flags, sh_info, ..array_header(kind, symbols, sh_entsize, 8) }
     }
 
     fn table_header(&self, table: Table, view: View) -> SectionHeader {
         let index = |table| self.section_index(Key::Table(table), view);
-        let (sh_link, is_native) = (index(Table::Symbols), view == View::Native);
+        let sh_link = index(Table::Symbols);
         match table {
             Table::SectionNames | Table::Strings => header(elf::SHT_STRTAB, NO_FLAGS, 1),
             Table::Symbols => {
-                let kind = if is_native { elf::SHT_SYMTAB } else { cuda::SHT_MERCURY_SYMTAB };
-                SectionHeader {
-                    sh_link: index(Table::Strings),
-                    sh_entsize: symbols::ENTRY_SIZE,
-                    ..header(kind, NO_FLAGS, 8)
-                }
+                let kind = by_view(view, elf::SHT_SYMTAB, cuda::SHT_MERCURY_SYMTAB);
+                array_header(kind, index(Table::Strings), symbols::ENTRY_SIZE, 8)
             }
-            Table::SymbolIndices => SectionHeader {
-                sh_link,
-                sh_entsize: 4,
-                ..header(elf::SHT_SYMTAB_SHNDX, NO_FLAGS, 4)
-            },
+            Table::SymbolIndices => array_header(elf::SHT_SYMTAB_SHNDX, sh_link, 4, 4),
             Table::Tools => header(elf::SHT_NOTE, note::SHF_TOOLS, 4),
             Table::Target => {
-                let flags = note::SHF_TARGET
-                    | if index(Table::Compat) == 0 { NO_FLAGS } else { elf::SHF_INFO_LINK };
-                SectionHeader {
-                    sh_link: index(Table::Tools),
-                    sh_info: index(Table::Compat),
-                    ..header(elf::SHT_NOTE, flags, 4)
-                }
+                let (sh_link, sh_info) = (index(Table::Tools), index(Table::Compat));
+                let flags =
+                    note::SHF_TARGET | if sh_info == 0 { NO_FLAGS } else { elf::SHF_INFO_LINK };
+                SectionHeader { sh_link, sh_info, ..header(elf::SHT_NOTE, flags, 4) }
             }
             Table::Info => SectionHeader { sh_link, ..header(info_type(view), NO_FLAGS, 4) },
             Table::Compat => header(cuda::SHT_COMPAT, NO_FLAGS, 4),
-            Table::CallGraph | Table::Prototypes => {
-                let kind = match (table, view) {
-                    (Table::CallGraph, View::Native) => cuda::SHT_CALLGRAPH,
-                    (Table::CallGraph, View::Mercury) => cuda::SHT_MERCURY_CALLGRAPH,
-                    (_, View::Native) => cuda::SHT_PROTOTYPE,
-                    (_, View::Mercury) => cuda::SHT_MERCURY_PROTOTYPE,
-                };
-                SectionHeader { sh_link, sh_entsize: 8, ..header(kind, NO_FLAGS, 4) }
+            Table::CallGraph => {
+                let kind = by_view(view, cuda::SHT_CALLGRAPH, cuda::SHT_MERCURY_CALLGRAPH);
+                array_header(kind, sh_link, 8, 4)
             }
-            Table::RelocationActions => {
-                SectionHeader { sh_entsize: 8, ..header(cuda::SHT_RELOCATION_ACTIONS, NO_FLAGS, 8) }
+            Table::Prototypes => {
+                let kind = by_view(view, cuda::SHT_PROTOTYPE, cuda::SHT_MERCURY_PROTOTYPE);
+                array_header(kind, sh_link, 8, 4)
             }
+            Table::RelocationActions => array_header(cuda::SHT_RELOCATION_ACTIONS, 0, 8, 8),
             Table::SharedPool => self.pool_header(),
         }
     }
 
     /// In a linked cubin the pool only marks dynamic shared memory, and holds symbols for debuggers.
     fn pool_header(&self) -> SectionHeader {
-        let analysis = self.linked.analysis;
-        if !analysis.target.relocatable {
-            let has_reserved =
-                analysis.target.has_mercury_layout() || self.linked.has_pool_variables();
-            let reserved = if has_reserved { analysis.target.reserved_shared() } else { 0 };
-            return SectionHeader {
-                sh_size: self.linked.pool_size() + reserved,
-                ..header(cuda::SHT_SHARED, GLOBAL_FLAGS, self.linked.memory.shared.pool_align)
-            };
+        let (linked, Analysis { program, target, .. }) = (self.linked, self.linked.analysis);
+        let mut header = header(cuda::SHT_SHARED, GLOBAL_FLAGS, 1);
+        if target.relocatable {
+            for pool in program.shared_pools() {
+                header.sh_size = header.sh_size.saturating_add(pool.size());
+                header.sh_addralign = header.sh_addralign.max(pool.align());
+            }
+        } else {
+            let has_reserved = target.has_mercury_layout() || linked.has_pool_variables();
+            header.sh_size =
+                linked.pool_size() + if has_reserved { target.reserved_shared() } else { 0 };
+            header.sh_addralign = linked.memory.shared.pool_align;
         }
-        let pools = analysis.program.shared_pools();
-        pools.fold(header(cuda::SHT_SHARED, GLOBAL_FLAGS, 1), |sum, pool| SectionHeader {
-            sh_size: sum.sh_size.saturating_add(pool.size()),
-            sh_addralign: sum.sh_addralign.max(pool.align()),
-            ..sum
-        })
+        header
     }
 
+    /// Completes `as_input`, which has the type, flags, size and alignment of the function's code.
     fn code_header(
         &self,
         function: FunctionId,
+        view: View,
         as_input: SectionHeader,
-        input: Option<Section>,
     ) -> SectionHeader {
         let Analysis { program, calls, alive, resources, target, .. } = self.linked.analysis;
         let (own, is_kernel) =
@@ -175,6 +160,7 @@ impl Tables<'_, '_, '_> {
         let flags =
             as_input.sh_flags.0 & !cuda::SHF_BARRIERS.0 | barriers << cuda::SHF_BARRIERS_SHIFT;
         // Before sm_90 the top byte is the function's own register count.
+        let input = program.part_in(view, function, Part::Code);
         let registers = input.map_or(0, |code| code.info()) & 0xff00_0000;
         let symbol = self.outline.symbol_index(self.linked, program.symbol_of(function));
         SectionHeader { sh_flags: SectionFlags(flags), sh_info: registers | symbol, ..as_input }
@@ -182,10 +168,7 @@ impl Tables<'_, '_, '_> {
 
     fn own_header(&self, function: FunctionId, part: Part, view: View) -> SectionHeader {
         let (linked, analysis, key) = (self.linked, self.linked.analysis, Key::Own(function, part));
-        let (symbols, code) = (
-            self.section_index(Key::Table(Table::Symbols), view),
-            self.section_index(Key::Own(function, Part::Code), view),
-        );
+        let sh_link = self.section_index(Key::Table(Table::Symbols), view);
         let input = analysis.program.part_in(view, function, part);
         let as_input = input.map_or(header(elf::SHT_NULL, NO_FLAGS, 4), |input| SectionHeader {
             sh_size: input.size(),
@@ -194,51 +177,38 @@ impl Tables<'_, '_, '_> {
         let bank_flags = elf::SHF_ALLOC | elf::SHF_INFO_LINK;
         let own = match part {
             Part::Code => {
-                return SectionHeader {
-                    sh_link: symbols,
-                    ..self.code_header(function, as_input, input)
-                };
+                return self.code_header(function, view, SectionHeader { sh_link, ..as_input });
             }
             Part::Info => {
-                SectionHeader { sh_link: symbols, ..header(info_type(view), elf::SHF_INFO_LINK, 4) }
+                SectionHeader { sh_link, ..header(info_type(view), elf::SHF_INFO_LINK, 4) }
             }
             _ if analysis.target.relocatable => as_input,
             Part::Shared => {
                 let (size, align) =
                     linked.window(function).map_or((0, 1), |window| (window.size, window.align));
-                SectionHeader {
-                    sh_size: size + analysis.target.reserved_shared(),
-                    ..header(cuda::SHT_SHARED, GLOBAL_FLAGS | elf::SHF_INFO_LINK, align)
-                }
+                let sh_size = size + analysis.target.reserved_shared();
+                let flags = GLOBAL_FLAGS | elf::SHF_INFO_LINK;
+                SectionHeader { sh_size, ..header(cuda::SHT_SHARED, flags, align) }
             }
             Part::Parameters if linked.has_image_slots(key) => {
-                let kind = if view == View::Native {
-                    cuda::SHT_CONSTANT0
-                } else {
-                    cuda::SHT_MERCURY_IMAGE_SLOTS
-                };
-                SectionHeader {
-                    sh_size: linked.memory.images.end_in(view),
-                    ..header(kind, bank_flags, as_input.sh_addralign)
-                }
+                let kind = by_view(view, cuda::SHT_CONSTANT0, cuda::SHT_MERCURY_IMAGE_SLOTS);
+                let sh_size = linked.memory.images.end_in(view);
+                SectionHeader { sh_size, ..header(kind, bank_flags, as_input.sh_addralign) }
             }
             Part::Parameters => as_input,
             Part::Literals => {
                 let (sh_size, align) = linked.memory.literals.extent(&analysis.alive, function);
-                let kind = if view == View::Native {
-                    SectionType(cuda::SHT_CONSTANT0.0 + 2)
-                } else {
-                    cuda::SHT_MERCURY_LITERALS
-                };
+                let bank_2 = SectionType(cuda::SHT_CONSTANT0.0 + 2);
+                let kind = by_view(view, bank_2, cuda::SHT_MERCURY_LITERALS);
                 SectionHeader { sh_size, ..header(kind, bank_flags, align) }
             }
         };
-        SectionHeader { sh_info: code, ..own }
+        SectionHeader { sh_info: self.section_index(Key::Own(function, Part::Code), view), ..own }
     }
 }
 
 fn info_type(view: View) -> SectionType {
-    if view == View::Native { cuda::SHT_INFO } else { cuda::SHT_MERCURY_INFO }
+    by_view(view, cuda::SHT_INFO, cuda::SHT_MERCURY_INFO)
 }
 
 /// The segments of a linked cubin, whose own table lies at `table_offset`. All addresses are 0.
@@ -283,22 +253,20 @@ fn load_segment<'h>(
     let start = sections.peek()?.sh_offset;
     let (mut file_end, mut zeroed) = (start, 0u64);
     for section in sections {
-        match section.sh_type {
-            elf::SHT_NOBITS => {
-                (file_end, zeroed) = (
-                    section.sh_offset,
-                    zeroed.next_multiple_of(section.sh_addralign) + section.sh_size,
-                )
-            }
-            _ => file_end = section.sh_offset + section.sh_size,
+        if section.sh_type == elf::SHT_NOBITS {
+            file_end = section.sh_offset;
+            zeroed = zeroed.next_multiple_of(section.sh_addralign) + section.sh_size;
+        } else {
+            file_end = section.sh_offset + section.sh_size;
         }
     }
     Some(segment(flags, start, file_end - start, file_end - start + zeroed))
 }
 
 fn segment(p_flags: ProgramFlags, p_offset: u64, p_filesz: u64, p_memsz: u64) -> ProgramHeader {
+    let p_type = elf::PT_LOAD;
     ProgramHeader {
-        p_type: elf::PT_LOAD,
+        p_type,
         p_flags,
         p_offset,
         p_vaddr: 0,

@@ -24,6 +24,7 @@ use object::write::elf::{FileHeader, FileHeaderLayout, ProgramHeader, SectionHea
 use outline::{Outline, SectionEntry};
 use sections::{CubinSection, Key, Linked, Piece, Table};
 use std::borrow::Cow;
+use symbols::SymbolTables;
 use tables::Tables;
 
 const HEADER_SIZE: u64 = 64;
@@ -98,7 +99,7 @@ fn measure(tables: &Tables, &SectionEntry { section, name, .. }: &SectionEntry) 
     SectionHeader { sh_name: name, sh_size, ..header }
 }
 
-/// A table of which there is one, with the `sh_info` that goes with its contents.
+/// A table that the output has once for each view, with the `sh_info` that goes with its contents.
 struct Single<'t> {
     section: CubinSection,
     bytes: Cow<'t, [u8]>,
@@ -112,33 +113,21 @@ fn single_tables<'t>(
     workers: &Workers,
 ) -> Vec<Single<'t>> {
     let Tables { linked, outline } = *tables;
-    let out_sections: Vec<_> = outline
-        .sections
-        .iter()
-        .map(|entry| entry.section)
-        .filter(|section| matches!(section.key, Key::Table(_)))
-        .collect();
-    let generate = |&section: &CubinSection| {
-        let (Key::Table(table), target) = (section.key, &linked.analysis.target) else {
-            return Vec::new();
-        };
+    let target = &linked.analysis.target;
+    let as_table = |entry: &SectionEntry| match entry.section.key {
+        Key::Table(table) => Some((table, entry.section)),
+        _ => None,
+    };
+    let wanted: Vec<_> = outline.sections.iter().filter_map(as_table).collect();
+    let generate = |&(table, section): &(Table, CubinSection)| {
         let bytes: Cow<[u8]> = match table {
             Table::SymbolIndices | Table::SharedPool => return Vec::new(),
             Table::Symbols => {
-                let written = symbols::write(linked, outline, section.view);
-                let indices = Single {
-                    section: Key::Table(Table::SymbolIndices).in_view(section.view),
-                    bytes: written.indices.into(),
-                    info: None,
-                };
-                return vec![
-                    Single {
-                        section,
-                        bytes: written.symbols.into(),
-                        info: Some(written.locals_end),
-                    },
-                    indices,
-                ];
+                let SymbolTables { symbols, indices, locals_end } =
+                    symbols::write(linked, outline, section.view);
+                let symbols = Single { section, bytes: symbols.into(), info: Some(locals_end) };
+                let section = Key::Table(Table::SymbolIndices).in_view(section.view);
+                return vec![symbols, Single { section, bytes: indices.into(), info: None }];
             }
             Table::SectionNames => (&outline.section_names.bytes).into(),
             Table::Strings => (&outline.strings.bytes).into(),
@@ -152,7 +141,7 @@ fn single_tables<'t>(
         };
         vec![Single { section, bytes, info: None }]
     };
-    workers.map(&out_sections, generate).into_iter().flatten().collect()
+    workers.map(&wanted, generate).into_iter().flatten().collect()
 }
 
 struct Writer<'t, 'l, 'a> {
@@ -183,8 +172,9 @@ impl Writer<'_, '_, '_> {
         Some(scratch)
     }
 
-    /// Mercury's data is the native data, under a second header. From CUDA 13.5 so is a debug
-    /// section of which every object has one copy for both.
+    /// Whether a Mercury section is only a second header for the bytes of the native one. That is
+    /// so for data and, from CUDA 13.5, for a debug section whose two views share their bytes in
+    /// every object.
     fn is_alias(&self, section: CubinSection) -> bool {
         let (View::Mercury, Key::Merged(id), None) =
             (section.view, section.key, section.relocations)
@@ -194,14 +184,11 @@ impl Writer<'_, '_, '_> {
         let linked = self.tables.linked;
         let Analysis { program, target, .. } = linked.analysis;
         let has_one_copy = |piece: Piece| {
-            let [native, twin] = [View::Native, View::Mercury].map(|view| {
-                program
-                    .section_in(view, piece.file, piece.section)
-                    .map(|section| section.file_offset())
-            });
-            native == twin
+            let input = |view| program.section_in(view, piece.file, piece.section);
+            let offset = |view| input(view).map(|input| input.file_offset());
+            offset(View::Native) == offset(View::Mercury)
         };
-        linked.memory.merged.get(id).space != Space::Debug
+        linked.merged(id).space != Space::Debug
             || (target.is_at_least(Toolkit::CUDA_13_5)
                 && linked.pieces(section.key, View::Native).all(has_one_copy))
     }
@@ -232,13 +219,9 @@ impl Writer<'_, '_, '_> {
             end = header.sh_offset.saturating_add(self.stored_size(section, header));
             if end > LARGEST_FILE || header.sh_size > LARGEST_FILE << 8 {
                 let name = String::from_utf8_lossy(&linked.name(section).concat()).into_owned();
-                let error = Diagnostic::error(
-                    Code::Layout,
-                    format!("{name} is too large for a cubin, which holds at most 4 GiB"),
-                );
-                return Err(error
-                    .help("look for a very large size, alignment or offset; -Map lists them")
-                    .into());
+                let message = format!("{name} is too large for a cubin, which holds at most 4 GiB");
+                let help = "look for a very large size, alignment or offset; -Map lists them";
+                return Err(Diagnostic::error(Code::Layout, message).help(help).into());
             }
         }
         Ok(end.next_multiple_of(8))
@@ -258,13 +241,9 @@ impl Writer<'_, '_, '_> {
         let section_num = sections.len() as u32 + 1;
         let e_phoff =
             if segments.is_empty() { 0 } else { e_shoff + u64::from(section_num) * HEADER_SIZE };
-        let layout = FileHeaderLayout {
-            e_phoff,
-            segment_num: segments.len() as u32,
-            e_shoff,
-            section_num,
-            shstrtab_index: 1,
-        };
+        let segment_num = segments.len() as u32;
+        let layout =
+            FileHeaderLayout { e_phoff, segment_num, e_shoff, section_num, shstrtab_index: 1 };
         encoder.null_section_header(&mut out, &layout);
         for batch in sections.chunks(HEADER_BATCH) {
             let part = out.split_off_mut(..batch.len() * HEADER_SIZE as usize).unwrap_or_default();
@@ -291,11 +270,8 @@ impl Writer<'_, '_, '_> {
             .map_err(|error| Diagnostic::error(Code::Internal, error.to_string()))?;
         // Two fields that the encoder decides by itself: `e_version` and `e_phentsize`.
         bytes[20..24].copy_from_slice(&version.to_le_bytes());
-        bytes[54] = if target.relocatable && target.has_mercury_layout() {
-            0
-        } else {
-            PROGRAM_HEADER_SIZE as u8
-        };
+        let omits_size = target.relocatable && target.has_mercury_layout();
+        bytes[54] = if omits_size { 0 } else { PROGRAM_HEADER_SIZE as u8 };
         Ok(bytes)
     }
 
@@ -307,18 +283,15 @@ impl Writer<'_, '_, '_> {
         workers: &Workers,
     ) {
         let (mut batches, mut start) = (Vec::new(), 0);
-        for (out_sections, headers) in
-            self.tables.outline.sections.chunks(BATCH).zip(sections.chunks(BATCH))
-        {
-            let stored =
-                out_sections.iter().zip(headers).map(|(&SectionEntry { section, .. }, header)| {
-                    (section, header.sh_offset, self.stored_size(section, header))
-                });
+        let entries = &self.tables.outline.sections;
+        for (entries, headers) in entries.chunks(BATCH).zip(sections.chunks(BATCH)) {
+            let stored = entries.iter().zip(headers).map(|(entry, header)| {
+                (entry.section, header.sh_offset, self.stored_size(entry.section, header))
+            });
             let stored = stored.filter(|&(.., size)| size != 0);
             let end = stored.clone().next_back().map_or(start, |(_, offset, size)| offset + size);
-            batches.extend(
-                body.split_off_mut(..(end - start) as usize).map(|bytes| (stored, start, bytes)),
-            );
+            let bytes = body.split_off_mut(..(end - start) as usize);
+            batches.extend(bytes.map(|bytes| (stored, start, bytes)));
             start = end;
         }
         workers.map_owned(batches, |(stored, start, bytes)| {
@@ -337,16 +310,14 @@ impl Writer<'_, '_, '_> {
     fn write_pieces(&self, CubinSection { key, view, .. }: CubinSection, out: &mut [u8]) {
         let Tables { linked, outline } = self.tables;
         if let (Key::Merged(id), View::Native) = (key, view) {
-            let merged = linked.memory.merged.get(id);
+            let merged = linked.merged(id);
             for (range, pattern) in &merged.fills {
-                out[range.start as usize..range.end as usize]
-                    .iter_mut()
-                    .zip(pattern.iter().cycle())
-                    .for_each(|(byte, fill)| *byte = *fill);
+                let gap = &mut out[range.start as usize..range.end as usize];
+                gap.iter_mut().zip(pattern.iter().cycle()).for_each(|(byte, fill)| *byte = *fill);
             }
-            merged.data.iter().for_each(|(offset, bytes)| {
-                out[*offset as usize..][..bytes.len()].copy_from_slice(bytes)
-            });
+            for (offset, bytes) in &merged.data {
+                out[*offset as usize..][..bytes.len()].copy_from_slice(bytes);
+            }
         }
         for piece in linked.pieces(key, view) {
             let bytes = linked.bytes(piece, view);

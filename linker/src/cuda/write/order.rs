@@ -47,15 +47,13 @@ pub fn walk(linked: &Linked, workers: &Workers) -> CreationOrder {
     by_object.into_iter().for_each(|found| walk.absorb(found));
     walk.tables(&[Table::CallGraph, Table::Prototypes]);
     walk.made_by_the_link(workers);
-    walk.tables(if target.has_mercury_layout() || target.relocatable {
-        &[]
-    } else {
-        &[Table::RelocationActions]
-    });
+    if !target.has_mercury_layout() && !target.relocatable {
+        walk.tables(&[Table::RelocationActions]);
+    }
     walk.found
 }
 
-/// What one object asks for, whether or not it is there already.
+/// Lists the sections and symbols that one object needs, even those that an earlier one has created.
 struct Visit<'w, 'l, 'a> {
     linked: &'w Linked<'l, 'a>,
     found: CreationOrder,
@@ -78,18 +76,13 @@ impl Visit<'_, '_, '_> {
             if let Some(Key::Own(function, _)) = self.section_of(object, symbol)
                 && self.linked.analysis.program.function(function).is_kernel
             {
-                [Part::Info, Part::Shared]
-                    .into_iter()
-                    .for_each(|part| self.create(Key::Own(function, part).native()));
+                self.create(Key::Own(function, Part::Info).native());
+                self.create(Key::Own(function, Part::Shared).native());
             }
         }
-        let is_section = |symbol: &Symbol| symbol.kind() == elf::STT_SECTION;
-        for symbol in object
-            .symbols
-            .iter()
-            .skip(1)
-            .filter(|symbol| !is_function(symbol) && !is_section(symbol))
-        {
+        let is_variable =
+            |symbol: &Symbol| !matches!(symbol.kind(), elf::STT_FUNC | elf::STT_SECTION);
+        for symbol in object.symbols.iter().skip(1).filter(is_variable) {
             if symbol.place() == Place::Undefined && is_dynamic_shared(symbol) {
                 self.create(Key::Table(Table::SharedPool).native());
             }
@@ -98,11 +91,9 @@ impl Visit<'_, '_, '_> {
         }
         let has_data =
             |section: &Section| section.has(elf::SHF_ALLOC) || section.kind() == elf::SHT_PROGBITS;
-        object
-            .elf
-            .sections()
-            .filter(has_data)
-            .for_each(|section| _ = self.section(object, section.index()));
+        for section in object.elf.sections().filter(has_data) {
+            self.section(object, section.index());
+        }
         for section in object.elf.sections().skip(1) {
             match section.kind() {
                 elf::SHT_REL | elf::SHT_RELA => self.relocations(object, section),
@@ -134,11 +125,10 @@ impl Visit<'_, '_, '_> {
     fn section_of(&mut self, object: &Object, symbol: Symbol) -> Option<Key> {
         let Place::Section(index) = symbol.place() else { return None };
         let Analysis { program, calls, .. } = self.linked.analysis;
-        let is_rejected = matches!(program.role(object.id, index), Role::Own(copy, _) if !calls.was_chosen[copy as usize]);
-        if is_rejected {
-            return None;
+        match program.role(object.id, index) {
+            Role::Own(copy, _) if !calls.was_chosen[copy as usize] => None,
+            _ => self.section(object, index),
         }
-        self.section(object, index)
     }
 
     fn section(&mut self, object: &Object, index: u32) -> Option<Key> {
@@ -151,9 +141,8 @@ impl Visit<'_, '_, '_> {
                     && !self.linked.exists(key.native())
                     && !analysis.program.function(function).is_kernel => {}
             Key::Own(_, Part::Parameters) if is_final => {
-                [key.native(), key.native().relocations(Rel)]
-                    .into_iter()
-                    .for_each(|section| self.create(section))
+                self.create(key.native());
+                self.create(key.native().relocations(Rel));
             }
             _ => self.create(key.native()),
         }
@@ -170,14 +159,12 @@ impl Visit<'_, '_, '_> {
         if matches!(role, Role::Merged(Space::Constant(_))) && stay.is_empty() {
             return;
         }
-        let is_rel = table.kind() == elf::SHT_REL;
-        self.create(section.relocations(if is_rel { Rel } else { Rela }));
+        self.create(section.relocations(if table.kind() == elf::SHT_REL { Rel } else { Rela }));
         if self.linked.analysis.options.preserve_relocs {
             self.create(section.relocations(Resolved));
         }
-        if Relocations::unchecked(table)
-            .is_ok_and(|entries| entries.iter().any(|entry| entry.addend == Some(0)))
-        {
+        let entries = Relocations::unchecked(table).unwrap_or_default();
+        if entries.iter().any(|entry| entry.addend == Some(0)) {
             self.create(section.relocations(Rel));
         }
     }
@@ -219,12 +206,8 @@ impl Walk<'_, '_, '_> {
     fn made_by_the_link(&mut self, workers: &Workers) {
         let (linked, analysis) = (self.linked, self.linked.analysis);
         let merged = (0..linked.memory.merged.sections.len() as u32).map(Key::Merged);
-        let banks = linked
-            .memory
-            .literals
-            .created
-            .iter()
-            .map(|&position| Key::Own(analysis.alive.kernels[position], Part::Literals));
+        let bank = |&position: &usize| Key::Own(analysis.alive.kernels[position], Part::Literals);
+        let banks = linked.memory.literals.created.iter().map(bank);
         // The kernels' parameters follow the order of their code.
         let parameters = self.found.events.iter().filter_map(|event| match *event {
             Event::Section(CubinSection {
@@ -234,13 +217,13 @@ impl Walk<'_, '_, '_> {
             }) => analysis.alive.position(id).map(|_| Key::Own(id, Part::Parameters)),
             _ => None,
         });
-        let keys: Vec<_> = merged.chain(banks).chain(parameters).collect();
+        let keys: Vec<_> = merged.clone().chain(banks).chain(parameters).collect();
+        let is_missing = |&table: &CubinSection| {
+            !self.created[linked.section_number(table)] && linked.exists(table)
+        };
         let tables = workers.map(&keys, |key| {
-            let out_sections = [Rel, Rela, Resolved].map(|table| key.native().relocations(table));
-            out_sections.map(|section| {
-                (!self.created[linked.section_number(section)] && linked.exists(section))
-                    .then_some(section)
-            })
+            [Rel, Rela, Resolved]
+                .map(|table| Some(key.native().relocations(table)).filter(is_missing))
         });
         for (key, tables) in keys.into_iter().zip(tables) {
             self.create(key.native());
@@ -248,16 +231,11 @@ impl Walk<'_, '_, '_> {
         }
 
         if linked.has_mercury {
-            let code = analysis
-                .program
-                .function_ids()
-                .filter(|&id| analysis.alive.contains(id))
-                .map(|id| Key::Own(id, Part::Code));
-            let tables =
-                code.chain((0..linked.memory.merged.sections.len() as u32).map(Key::Merged));
-            let with_relocations =
-                tables.filter(|key| linked.exists(key.in_view(View::Mercury).relocations(Rela)));
-            with_relocations.for_each(|key| self.create(key.native().relocations(Rela)));
+            for key in analysis.alive.ids().map(|id| Key::Own(id, Part::Code)).chain(merged) {
+                if linked.exists(key.in_view(View::Mercury).relocations(Rela)) {
+                    self.create(key.native().relocations(Rela));
+                }
+            }
         }
     }
 }

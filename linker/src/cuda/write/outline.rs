@@ -35,7 +35,7 @@ pub enum Class {
     Code,
     Data,
     Zeroed,
-    /// From sm_100 these two come late.
+    /// This class and the next are used from sm_100, where their sections follow the data.
     SymbolIndices,
     Parameters,
     Mercury(u8),
@@ -85,7 +85,7 @@ pub struct Strings {
 }
 
 impl Strings {
-    /// Room that stays unused costs nothing, but growing copies the table into fresh pages.
+    /// `size` should be generous: unused capacity is never touched, but growing copies the table.
     fn with_capacity(size: usize) -> Self {
         let mut bytes = Vec::with_capacity(size);
         bytes.push(0);
@@ -117,13 +117,8 @@ impl Outline {
         let (program, mut created) = (&linked.analysis.program, order::walk(linked, workers));
         let names_size = program.objects().map(|(object, _)| object.symbols.strings().len()).sum();
         let mut strings = Strings::with_capacity(names_size);
-        let prototypes = linked
-            .analysis
-            .calls
-            .prototypes
-            .iter()
-            .map(|text| strings.add(&[text], false))
-            .collect();
+        let prototypes = linked.analysis.calls.prototypes.iter();
+        let prototypes = prototypes.map(|text| strings.add(&[text], false)).collect();
         let mut outline = Self {
             sections: Vec::with_capacity(created.events.len()),
             symbols: Vec::with_capacity(created.events.len() + created.globals.len()),
@@ -136,9 +131,9 @@ impl Outline {
             section_symbols: Vec::new(),
             first_added_symbol: 0,
         };
-        let exists = |section: CubinSection| {
-            linked.exists(section)
-                && !matches!(section.key, Key::Table(table) if !has_contents(table))
+        let exists = |section: CubinSection| match section.key {
+            Key::Table(table) if !has_contents(table) => false,
+            _ => linked.exists(section),
         };
         let late_symbols = outline.add_native(linked, &created.events, &exists, workers);
         if linked.has_mercury {
@@ -189,14 +184,10 @@ impl Outline {
             }
             _ => None,
         };
-        let (symbol_names, (section_names, described)): (Vec<_>, (Vec<_>, _)) = workers.join(
-            || events.iter().map(symbol_name).collect(),
-            || {
-                workers.join(
-                    || events.iter().map(section_name).collect(),
-                    || workers.map(events, describe),
-                )
-            },
+        let name_sections = || events.iter().map(section_name).collect::<Vec<_>>();
+        let (symbol_names, (section_names, described)) = workers.join(
+            || events.iter().map(symbol_name).collect::<Vec<_>>(),
+            || workers.join(name_sections, || workers.map(events, describe)),
         );
 
         let mut late_symbols = Vec::new();
@@ -208,13 +199,11 @@ impl Outline {
                 }
                 (Event::Section(section), Some((class, has_symbol))) => {
                     self.sections.push(SectionEntry { section, class, name: section_names[index] });
-                    let symbols = if class == Class::Parameters {
-                        &mut late_symbols
-                    } else {
-                        &mut self.symbols
-                    };
-                    symbols
-                        .extend(has_symbol.then_some((OutputSymbol::Section(section.key), names)));
+                    let symbol = has_symbol.then_some((OutputSymbol::Section(section.key), names));
+                    match class {
+                        Class::Parameters => late_symbols.extend(symbol),
+                        _ => self.symbols.extend(symbol),
+                    }
                 }
                 (Event::Section(_), None) => {}
             }
@@ -228,36 +217,33 @@ impl Outline {
         events: &[Event],
         exists: &dyn Fn(CubinSection) -> bool,
     ) {
-        let created = events.iter().filter_map(|event| {
-            if let Event::Section(section) = event { Some(*section) } else { None }
-        });
         let is_cuda_13_5 = linked.analysis.target.is_at_least(Toolkit::CUDA_13_5);
-        let has_twin = |section: &CubinSection| match section.key {
+        let has_twin = |section: CubinSection| match section.key {
             Key::Table(Table::CallGraph | Table::Prototypes) => is_cuda_13_5,
             Key::Table(table) => {
                 matches!(table, Table::Symbols | Table::SymbolIndices | Table::Info)
             }
             _ => matches!(section.relocations, None | Some(Rela)),
         };
-        for section in created
-            .filter(has_twin)
-            .map(|section| CubinSection { view: View::Mercury, ..section })
-            .filter(|&section| exists(section))
-        {
-            let name = self.section_names.add(&linked.name(section), false);
-            self.sections.push(SectionEntry { section, class: class(linked, section), name });
+        for &event in events {
+            let Event::Section(native) = event else { continue };
+            let section = CubinSection { view: View::Mercury, ..native };
+            if has_twin(native) && exists(section) {
+                let name = self.section_names.add(&linked.name(section), false);
+                self.sections.push(SectionEntry { section, class: class(linked, section), name });
+            }
         }
         for (symbol, names) in &mut self.symbols {
-            if let OutputSymbol::Section(key) = *symbol
-                && !self.strings.bytes[names[0] as usize..]
-                    .starts_with(linked.plain_name(key, View::Mercury)[0])
-            {
-                names[1] = self.strings.add(&linked.plain_name(key, View::Mercury), false);
+            let OutputSymbol::Section(key) = *symbol else { continue };
+            let name = linked.plain_name(key, View::Mercury);
+            if !self.strings.bytes[names[0] as usize..].starts_with(name[0]) {
+                names[1] = self.strings.add(&name, false);
             }
         }
     }
 
-    /// Leaves the names of the symbols, then those that only Mercury has, then the prototypes.
+    /// Rebuilds the string table with only the strings in use: the names of the symbols, then the
+    /// names that only Mercury has, then the prototypes.
     fn drop_unused_strings(&mut self, linked: &Linked) {
         let old = std::mem::replace(&mut self.strings, Strings::with_capacity(0)).bytes;
         let mut moved = foldhash::HashMap::default();
@@ -267,23 +253,23 @@ impl Outline {
             *offset = *moved.entry(*offset).or_insert_with(add);
         };
         self.symbols.iter_mut().for_each(|(_, [native, _])| keep(native));
-        self.symbols[..self.mercury_symbol_count]
-            .iter_mut()
-            .for_each(|(_, [_, mercury])| keep(mercury));
+        let in_mercury = &mut self.symbols[..self.mercury_symbol_count];
+        in_mercury.iter_mut().for_each(|(_, [_, mercury])| keep(mercury));
         for prototype in entries::used_prototypes(linked) {
             keep(&mut self.prototypes[prototype as usize]);
         }
     }
 
     fn number(&mut self, linked: &Linked, events: &[Event]) {
-        let is_index_table =
-            |section: CubinSection| section.key == Key::Table(Table::SymbolIndices);
-        let kept = self.sections.iter().filter(|entry| !is_index_table(entry.section)).count() + 1;
+        // The tables of extended indices are needed only if section indices exceed 16 bits.
+        let is_ordinary =
+            |entry: &SectionEntry| entry.section.key != Key::Table(Table::SymbolIndices);
+        let kept = self.sections.iter().filter(|entry| is_ordinary(entry)).count() + 1;
         let fits = |count: usize| count < elf::SHN_LORESERVE.into();
         if fits(kept) && fits(sections_before_removal(linked, events)) {
-            self.sections.retain(|entry| !is_index_table(entry.section));
+            self.sections.retain(is_ordinary);
         }
-        self.sections.sort_by_key(|section| section.class);
+        self.sections.sort_by_key(|entry| entry.class);
         self.section_indices = [true, linked.has_mercury]
             .map(|exists| vec![0; if exists { linked.section_count() } else { 0 }]);
         for (index, &SectionEntry { section, .. }) in (1..).zip(&self.sections) {
@@ -304,9 +290,11 @@ impl Outline {
 
     /// 0 if the output has no such section. Where Mercury has no twin, it shares the native section.
     pub fn section_index(&self, linked: &Linked, section: CubinSection) -> u32 {
-        let index =
-            |view: View| self.section_indices[view as usize][linked.section_number(section)];
-        Some(index(section.view)).filter(|&index| index != 0).unwrap_or_else(|| index(View::Native))
+        let number = linked.section_number(section);
+        match self.section_indices[section.view as usize][number] {
+            0 => self.section_indices[View::Native as usize][number],
+            index => index,
+        }
     }
 
     /// The output's index for any object's symbol; 0 if it is not kept.
@@ -352,15 +340,13 @@ fn add_symbol_name(linked: &Linked, event: Event, strings: &mut Strings) -> u32 
         && linked.has_mercury
         && target.is_at_least(Toolkit::CUDA_13_5)
     {
-        return strings
-            .add(&linked.plain_name(section.key, View::Mercury), may_repeat(linked, section));
+        let name = linked.plain_name(section.key, View::Mercury);
+        return strings.add(&name, may_repeat(linked, section));
     }
     let mut add = |section| strings.add(&linked.name(section), may_repeat(linked, section));
     // The name of bank 0 follows that of its relocations.
-    if matches!(section.key, Key::Own(_, Part::Parameters))
-        && !target.has_mercury_layout()
-        && !target.relocatable
-    {
+    let is_bank_0 = matches!(section.key, Key::Own(_, Part::Parameters));
+    if is_bank_0 && !target.has_mercury_layout() && !target.relocatable {
         if section.relocations.is_some() {
             return 0;
         }
@@ -376,19 +362,17 @@ fn sections_before_removal(linked: &Linked, events: &[Event]) -> usize {
     if linked.analysis.target.has_mercury_layout() {
         return 0;
     }
-    let dead =
-        program.function_ids().filter(|&id| !alive.contains(id) && program.chosen_copy(id) == id);
-    let sections_of = |id| {
+    let mut count = events.iter().filter(|event| matches!(event, Event::Section(_))).count();
+    for id in
+        program.function_ids().filter(|&id| !alive.contains(id) && program.chosen_copy(id) == id)
+    {
         let function = program.function(id);
-        let parts = [Part::Code, Part::Info, Part::Parameters, Part::Literals]
-            .into_iter()
-            .filter_map(|part| function.section(part));
-        parts
-            .map(|index| 1 + program.object(function.file).relocation_sections(index).count())
-            .sum::<usize>()
-    };
-    events.iter().filter(|event| matches!(event, Event::Section(_))).count()
-        + dead.map(sections_of).sum::<usize>()
+        let parts = [Part::Code, Part::Info, Part::Parameters, Part::Literals];
+        for index in parts.into_iter().filter_map(|part| function.section(part)) {
+            count += 1 + program.object(function.file).relocation_sections(index).count();
+        }
+    }
+    count
 }
 
 fn has_symbol(linked: &Linked, section: CubinSection) -> bool {
@@ -403,7 +387,7 @@ fn has_symbol(linked: &Linked, section: CubinSection) -> bool {
             Key::Own(_, part) => part != Part::Info,
             // ptxas gives an empty debug section no symbol.
             Key::Merged(id) => {
-                let merged = linked.memory.merged.get(id);
+                let merged = linked.merged(id);
                 merged.space != Space::Debug
                     || merged.pieces.is_empty()
                     || merged.pieces.iter().any(|&piece| has_own_symbol(linked, piece))
@@ -441,7 +425,7 @@ fn class(linked: &Linked, section: CubinSection) -> Class {
         }
         Key::Own(_, Part::Parameters | Part::Literals) => Class::Constants,
         Key::Own(_, Part::Code) => Class::Code,
-        Key::Merged(id) => match linked.memory.merged.get(id) {
+        Key::Merged(id) => match linked.merged(id) {
             merged if cuda::occupies_no_file_space(merged.kind) => Class::Zeroed,
             merged if merged.space == Space::Debug => Class::Debug,
             merged if merged.space == Space::Global => Class::Data,

@@ -3,12 +3,12 @@
 use crate::cuda::analyse::{Analysis, outlives_layout};
 use crate::cuda::place::Memory;
 use crate::cuda::place::debug::PrunedSections;
-use crate::cuda::place::merged::MergedId;
+use crate::cuda::place::merged::{Merged, MergedId};
 use crate::cuda::place::shared::Window;
 use crate::cuda::program::FunctionId;
 use crate::cuda::program::roles::{Part, Role, Space, View};
-use crate::cuda::relocate::fixups::AllFixups;
 use crate::cuda::relocate::fixups::RelocationTable::{self, Rel, Rela, Resolved};
+use crate::cuda::relocate::fixups::{AllFixups, OutputRelocation};
 use crate::cuda::symbol_kinds::{is_dynamic_shared, is_shared};
 use crate::input::object::{FileId, SectionId, SymbolRef};
 use gpuld_formats::cuda;
@@ -87,17 +87,17 @@ pub struct Linked<'l, 'a> {
 }
 
 impl<'l, 'a> Linked<'l, 'a> {
-    /// Numbers the sections of one view densely.
+    pub fn merged(&self, id: MergedId) -> &'l Merged<'a> {
+        self.memory.merged.get(id)
+    }
+
+    /// A number for each section that one view may have, for use as an index into side tables.
     pub fn section_number(&self, section: CubinSection) -> usize {
+        let first_own = TABLE_COUNT + self.memory.merged.sections.len();
         let key = match section.key {
             Key::Table(table) => table as usize,
             Key::Merged(id) => TABLE_COUNT + id as usize,
-            Key::Own(id, part) => {
-                TABLE_COUNT
-                    + self.memory.merged.sections.len()
-                    + id as usize * Part::COUNT
-                    + part as usize
-            }
+            Key::Own(id, part) => first_own + id as usize * Part::COUNT + part as usize,
         };
         key * 4 + section.relocations.map_or(0, |table| table as usize + 1)
     }
@@ -106,7 +106,8 @@ impl<'l, 'a> Linked<'l, 'a> {
         self.section_number(Key::Own(self.analysis.program.function_ids().end, Part::Code).native())
     }
 
-    /// Where an input section goes. A replaced weak copy gives its place in the order to the winner.
+    /// The output section that an input section goes to. The sections of a weak function that was
+    /// replaced stand for those of the winning copy, which thus takes their place in the order.
     pub fn key_of(&self, file: FileId, section: u32) -> Option<Key> {
         let Analysis { program, calls, alive, .. } = self.analysis;
         match program.role(file, section) {
@@ -114,12 +115,10 @@ impl<'l, 'a> Linked<'l, 'a> {
                 let function = if alive.contains(copy) { copy } else { program.chosen_copy(copy) };
                 alive.contains(function).then_some(Key::Own(function, part))
             }
-            Role::Merged(_) => self
-                .memory
-                .merged
-                .piece_offsets
-                .get(&program.object(file).section_id(section))
-                .map(|place| Key::Merged(place.section)),
+            Role::Merged(_) => {
+                let id = program.object(file).section_id(section);
+                Some(Key::Merged(self.memory.merged.piece_offsets.get(&id)?.section))
+            }
             Role::SharedPool => Some(Key::Table(Table::SharedPool)),
             _ => None,
         }
@@ -128,11 +127,8 @@ impl<'l, 'a> Linked<'l, 'a> {
     pub fn pieces(&self, key: Key, view: View) -> impl DoubleEndedIterator<Item = Piece> {
         let Analysis { program, alive, target, .. } = self.analysis;
         let part = move |id: FunctionId, part, offset| {
-            Some(Piece {
-                file: program.function(id).file,
-                section: program.function(id).section(part)?,
-                offset,
-            })
+            let function = program.function(id);
+            Some(Piece { file: function.file, section: function.section(part)?, offset })
         };
         let (mut single, mut bank, mut merged) = (None, None, None);
         match key {
@@ -143,51 +139,49 @@ impl<'l, 'a> Linked<'l, 'a> {
             Key::Own(id, own @ (Part::Code | Part::Parameters | Part::Literals)) => {
                 single = part(id, own, 0)
             }
-            Key::Merged(id) => merged = Some(&self.memory.merged.get(id).pieces),
+            Key::Merged(id) => merged = Some(&self.merged(id).pieces),
             _ => {}
         }
-        let bank = bank
-            .into_iter()
-            .flatten()
-            .filter_map(move |id| part(id, Part::Literals, self.memory.literals.offsets[&id]));
+        let block = move |id| part(id, Part::Literals, self.memory.literals.offsets[&id]);
+        let bank = bank.into_iter().flatten().filter_map(block);
         let merged = merged.into_iter().flatten().map(move |&id: &SectionId| {
             let (object, section) = program.resolution.section(id);
-            Piece {
-                file: object.id,
-                section: section.index(),
-                offset: self.memory.merged.piece_offsets[&id].offset[view as usize],
-            }
+            let offset = self.memory.merged.piece_offsets[&id].offset[view as usize];
+            Piece { file: object.id, section: section.index(), offset }
         });
         single.into_iter().chain(bank).chain(merged)
     }
 
     /// The bytes of a piece, before it is patched.
     pub fn bytes(&self, piece: Piece, view: View) -> &'l [u8] {
-        let program = &self.analysis.program;
-        if let (View::Native, Role::Own(copy, Part::Literals)) =
-            (view, program.role(piece.file, piece.section))
-        {
-            // From sm_100 nvlink fills switch tables from the winning copy's code, so those of another stay zero.
-            let block =
-                |id| program.part_in(view, id, Part::Literals).map(|section| section.data());
-            if self.analysis.target.has_mercury_layout()
+        let Analysis { program, target, .. } = self.analysis;
+        if view == View::Native {
+            // From sm_100 nvlink fills switch tables from the winning copy's code, so those of
+            // another copy stay zero.
+            let block = |id| program.part_in(view, id, Part::Literals).map(|block| block.data());
+            if let Role::Own(copy, Part::Literals) = program.role(piece.file, piece.section)
+                && target.has_mercury_layout()
                 && block(copy) != block(program.chosen_copy(copy))
             {
                 return &[];
             }
+            let id = program.object(piece.file).section_id(piece.section);
+            if let Some(pruned) = self.pruned.get(&id) {
+                return &pruned.bytes;
+            }
         }
-        let pruned = self
-            .pruned
-            .get(&program.object(piece.file).section_id(piece.section))
-            .filter(|_| view == View::Native);
-        pruned.map_or_else(
-            || {
-                program
-                    .section_in(view, piece.file, piece.section)
-                    .map_or(&[][..], |section| section.data())
-            },
-            |kept| &kept.bytes,
-        )
+        program.bytes_in(view, piece.file, piece.section)
+    }
+
+    /// The relocations of a piece that the output lists in `table`.
+    pub fn listed(
+        &self,
+        piece: Piece,
+        view: View,
+        table: RelocationTable,
+    ) -> impl DoubleEndedIterator<Item = &OutputRelocation> {
+        let all = self.fixups.of(view, piece.file).listed_of(piece.section);
+        all.iter().filter(move |listed| listed.table == table)
     }
 
     /// The size of the overlaid shared variables, if their symbols are kept.
@@ -209,31 +203,20 @@ impl<'l, 'a> Linked<'l, 'a> {
 
     pub fn has_image_slots(&self, key: Key) -> bool {
         let Key::Own(id, Part::Parameters) = key else { return false };
-        self.analysis
-            .alive
-            .position(id)
-            .is_some_and(|position| self.memory.images.are_in_kernel(position))
+        let position = self.analysis.alive.position(id);
+        position.is_some_and(|position| self.memory.images.are_in_kernel(position))
     }
 
     /// The table in which relocations of the link's own making are listed.
     pub fn table_for_added(&self, key: Key) -> RelocationTable {
-        if self.has_image_slots(key) && !self.analysis.target.has_mercury_layout() {
-            Rel
-        } else {
-            Rela
-        }
+        let is_rel = self.has_image_slots(key) && !self.analysis.target.has_mercury_layout();
+        if is_rel { Rel } else { Rela }
     }
 
     fn has_relocations(&self, key: Key, view: View, table: RelocationTable) -> bool {
         let has_added = self.has_image_slots(key)
-            || matches!(key, Key::Merged(id) if !self.memory.merged.get(id).pointers.is_empty());
-        let has_own = |piece: Piece| {
-            self.fixups
-                .of(view, piece.file)
-                .listed_of(piece.section)
-                .iter()
-                .any(|listed| listed.table == table)
-        };
+            || matches!(key, Key::Merged(id) if !self.merged(id).pointers.is_empty());
+        let has_own = |piece| self.listed(piece, view, table).next().is_some();
         (has_added && table == self.table_for_added(key)) || self.pieces(key, view).any(has_own)
     }
 
@@ -244,7 +227,8 @@ impl<'l, 'a> Linked<'l, 'a> {
         match (key, relocations, view) {
             // nvlink leaves an empty table where only Mercury has relocations.
             (Key::Own(..), Some(Rela), View::Native) if self.has_mercury => {
-                [view, View::Mercury].into_iter().any(|view| self.has_relocations(key, view, Rela))
+                self.has_relocations(key, view, Rela)
+                    || self.has_relocations(key, View::Mercury, Rela)
             }
             (_, Some(table), _) => self.has_relocations(key, view, table),
             (Key::Own(_, Part::Shared) | Key::Table(Table::SharedPool), _, View::Mercury) => false,
@@ -256,11 +240,11 @@ impl<'l, 'a> Linked<'l, 'a> {
                 self.memory.literals.extent(alive, id).0 != 0
             }
             (Key::Own(id, part), ..) => program.part_in(view, id, part).is_some(),
-            (Key::Merged(id), _, View::Mercury) => match self.memory.merged.get(id) {
+            (Key::Merged(id), _, View::Mercury) => match self.merged(id) {
                 merged if merged.space == Space::Debug => self
                     .pieces(key, view)
                     .any(|piece| program.section_in(view, piece.file, piece.section).is_some()),
-                merged => merged.kind != gpuld_formats::cuda::SHT_GLOBAL,
+                merged => merged.kind != cuda::SHT_GLOBAL,
             },
             (Key::Table(Table::SharedPool), ..) => {
                 let shared = &self.memory.shared;
@@ -302,12 +286,10 @@ impl<'l, 'a> Linked<'l, 'a> {
                 };
                 [start, self.analysis.program.name(id)]
             }
-            Key::Merged(id)
-                if !is_native && self.memory.merged.get(id).space == Space::Constant(3) =>
-            {
+            Key::Merged(id) if !is_native && self.merged(id).space == Space::Constant(3) => {
                 [b".nv.constant.user", b""]
             }
-            Key::Merged(id) => [&self.memory.merged.get(id).name, b""],
+            Key::Merged(id) => [&self.merged(id).name, b""],
             Key::Table(table) => [self.table_name(table), b""],
         }
     }
@@ -333,8 +315,8 @@ impl<'l, 'a> Linked<'l, 'a> {
 /// Whether a resolved symbol other than a section's is in the output.
 pub fn is_kept(linked: &Linked, symbol: SymbolRef) -> bool {
     let Analysis { program, alive, target, options, .. } = linked.analysis;
-    let entry = program.symbol(symbol);
-    if linked.memory.merged.moved.contains_key(&symbol) {
+    let (entry, memory) = (program.symbol(symbol), linked.memory);
+    if memory.merged.moved.contains_key(&symbol) {
         return true;
     }
     let exists = match program.home(symbol) {
@@ -342,9 +324,7 @@ pub fn is_kept(linked: &Linked, symbol: SymbolRef) -> bool {
             alive.contains(program.chosen_copy(kernel))
         }
         Some(Role::Own(owner, _)) => alive.contains(owner),
-        Some(Role::Merged(_)) => {
-            linked.memory.merged_offset(program, View::Native, symbol).is_some()
-        }
+        Some(Role::Merged(_)) => memory.merged_offset(program, View::Native, symbol).is_some(),
         Some(home) => home == Role::SharedPool,
         None if options.debug && is_dynamic_shared(entry) => return true,
         None => {
@@ -354,12 +334,8 @@ pub fn is_kept(linked: &Linked, symbol: SymbolRef) -> bool {
         }
     };
     let is_wanted = if is_shared(entry) {
-        (options.debug || options.preserve_relocs)
-            && linked
-                .memory
-                .shared
-                .variable(symbol)
-                .is_some_and(|variable| variable.offset.is_some())
+        let offset = memory.shared.variable(symbol).and_then(|variable| variable.offset);
+        (options.debug || options.preserve_relocs) && offset.is_some()
     } else {
         (options.preserve_relocs || entry.other().0 & cuda::STO_INTERNAL == 0)
             && outlives_layout(linked.analysis, symbol)

@@ -57,13 +57,10 @@ pub fn write(linked: &Linked, outline: &Outline, view: View) -> SymbolTables {
         tables.symbols.extend([value, size].map(u64::to_le_bytes).as_flattened());
         tables.indices.extend(long.to_le_bytes());
         let binding = if linked.has_mercury { shown_binding } else { binding };
-        tables.locals_end = if binding == elf::STB_LOCAL
-            && (counts_late_locals || index as usize <= outline.mercury_symbol_count)
-        {
-            index + 1
-        } else {
-            tables.locals_end
-        };
+        let counts = counts_late_locals || index as usize <= outline.mercury_symbol_count;
+        if binding == elf::STB_LOCAL && counts {
+            tables.locals_end = index + 1;
+        }
     }
     tables
 }
@@ -84,14 +81,10 @@ impl Writer<'_, '_, '_> {
 
     fn entry(&self, symbol: OutputSymbol) -> Entry {
         let entry = match symbol {
-            OutputSymbol::Section(key) => Entry {
-                binding: elf::STB_LOCAL,
-                kind: elf::STT_SECTION,
-                other: 0,
-                place: self.section(key),
-                value: 0,
-                size: 0,
-            },
+            OutputSymbol::Section(key) => {
+                let (binding, kind) = (elf::STB_LOCAL, elf::STT_SECTION);
+                Entry { binding, kind, other: 0, place: self.section(key), value: 0, size: 0 }
+            }
             OutputSymbol::Input(symbol) if symbol.index == 0 => {
                 Entry { kind: elf::STT_FUNC, ..self.input(symbol) }
             }
@@ -99,9 +92,10 @@ impl Writer<'_, '_, '_> {
             OutputSymbol::Added(index) => {
                 let added = &self.linked.memory.merged.added[index];
                 let (place, value) = self.place_and_value(added.at);
+                let (binding, kind) = (elf::STB_GLOBAL, cuda::STT_VARIABLE);
                 Entry {
-                    binding: elf::STB_GLOBAL,
-                    kind: cuda::STT_VARIABLE,
+                    binding,
+                    kind,
                     other: self.space_of(added.at),
                     place,
                     value,
@@ -115,36 +109,24 @@ impl Writer<'_, '_, '_> {
     /// A linked cubin's variables are plain objects. Mercury's and an object's keep their space.
     fn finish(&self, entry: Entry) -> Entry {
         let Analysis { target, options, .. } = self.linked.analysis;
-        if entry.place == Place::Undefined
-            && entry.binding == elf::STB_WEAK
-            && entry.other == 0
-            && entry.kind != elf::STT_FUNC
-        {
+        let is_weak_reference = entry.place == Place::Undefined && entry.binding == elf::STB_WEAK;
+        if is_weak_reference && entry.other == 0 && entry.kind != elf::STT_FUNC {
             let keeps_type = target.has_mercury_layout() || target.relocatable;
-            return Entry {
-                binding: elf::STB_GLOBAL,
-                kind: if keeps_type { cuda::STT_VARIABLE } else { elf::STT_OBJECT },
-                ..entry
-            };
+            let kind = if keeps_type { cuda::STT_VARIABLE } else { elf::STT_OBJECT };
+            return Entry { binding: elf::STB_GLOBAL, kind, ..entry };
         }
         if self.view == View::Mercury || target.relocatable || entry.kind != cuda::STT_VARIABLE {
             return entry;
         }
-        let is_internal = entry.other & cuda::STO_SPACE == cuda::STO_SHARED
-            && options.preserve_relocs
-            && !options.debug;
-        Entry {
-            kind: elf::STT_OBJECT,
-            other: entry.other & !cuda::STO_SPACE | u8::from(is_internal),
-            ..entry
-        }
+        let is_shared = entry.other & cuda::STO_SPACE == cuda::STO_SHARED;
+        let is_internal = is_shared && options.preserve_relocs && !options.debug;
+        let other = entry.other & !cuda::STO_SPACE | u8::from(is_internal);
+        Entry { kind: elf::STT_OBJECT, other, ..entry }
     }
 
     fn space_of(&self, at: SymbolValue) -> u8 {
         match at {
-            SymbolValue::In(place) => {
-                self.linked.memory.merged.get(place.section).space.symbol_bits()
-            }
+            SymbolValue::In(place) => self.linked.merged(place.section).space.symbol_bits(),
             SymbolValue::Shared(_) => cuda::STO_SHARED,
             SymbolValue::Absolute(_) => 0,
         }
@@ -167,11 +149,10 @@ impl Writer<'_, '_, '_> {
         let constant_size = memory.constant_size(self.linked.analysis, symbol);
         let (place, value) = match (memory.merged.moved.get(&symbol), program.home(symbol)) {
             (Some(&at), _) => self.place_and_value(at),
-            (_, Some(Role::Merged(_))) => memory
-                .merged_offset(program, self.view, symbol)
-                .map_or((Place::Undefined, 0), |place| {
-                    self.place_and_value(SymbolValue::In(place))
-                }),
+            (_, Some(Role::Merged(_))) => match memory.merged_offset(program, self.view, symbol) {
+                Some(place) => self.place_and_value(SymbolValue::In(place)),
+                None => (Place::Undefined, 0),
+            },
             (_, Some(Role::SharedPool | Role::Own(_, Part::Shared))) if !target.relocatable => {
                 self.shared_variable(symbol)
             }
@@ -200,14 +181,8 @@ impl Writer<'_, '_, '_> {
                 _ => (own.place(), constant_size.unwrap_or(own.value())),
             },
         };
-        Entry {
-            binding: own.binding(),
-            kind: if constant_size.is_some() { cuda::STT_VARIABLE } else { own.kind() },
-            other: own.other().0,
-            place,
-            value,
-            size: own.size(),
-        }
+        let kind = if constant_size.is_some() { cuda::STT_VARIABLE } else { own.kind() };
+        Entry { binding: own.binding(), kind, other: own.other().0, place, value, size: own.size() }
     }
 
     /// For debuggers: a shared variable lies in its kernel's section or, if overlaid, in the pool.

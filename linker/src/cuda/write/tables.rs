@@ -2,16 +2,17 @@
 
 use super::entries::{call_graph, module_records};
 use super::outline::Outline;
-use super::sections::{Key, Linked, Piece};
+use super::sections::{Key, Linked};
 use crate::cuda::analyse::calls::{Entry, Subject};
 use crate::cuda::analyse::resources::{self, Inherited, Needs};
-use crate::cuda::place::banks;
+use crate::cuda::attributes;
+use crate::cuda::place::banks::SLOT_SIZE;
 use crate::cuda::place::merged::Pointee;
 use crate::cuda::program::FunctionId;
 use crate::cuda::program::roles::{Part, View};
 use crate::cuda::relocate::fixups::RelocationTable::{self, Rel};
 use crate::input::object::{FileId, SymbolRef};
-use gpuld_formats::cuda::nvinfo::{self, Record};
+use gpuld_formats::cuda::nvinfo::{self, FORMAT_BYTE, Record};
 use gpuld_formats::cuda::{self, callgraph, reloc};
 
 /// Few functions have more attributes.
@@ -38,23 +39,17 @@ impl Tables<'_, '_, '_> {
 
     fn needs(&self, function: FunctionId) -> Option<&Needs> {
         let analysis = self.linked.analysis;
-        analysis
-            .alive
-            .position(function)
-            .filter(|_| !analysis.target.relocatable)
-            .map(|position| &analysis.resources.kernels[position])
+        let position =
+            analysis.alive.position(function).filter(|_| !analysis.target.relocatable)?;
+        Some(&analysis.resources.kernels[position])
     }
 
     /// Appends a record with the output's symbol indices.
     fn translate(&self, file: FileId, record: Record, out: &mut Vec<u8>) {
         let payload = out.len() + 4;
         record.write(out);
-        for (word, index) in out[payload..]
-            .as_chunks_mut()
-            .0
-            .iter_mut()
-            .zip(record.words().take(record.symbol_words()))
-        {
+        let (words, _) = out[payload..].as_chunks_mut();
+        for (word, index) in words.iter_mut().zip(attributes::symbols(record)) {
             *word = self.index(SymbolRef { file, index }).to_le_bytes();
         }
     }
@@ -66,22 +61,17 @@ impl Tables<'_, '_, '_> {
         let mut per_cta_memory = None;
         for (object, unit) in program.objects().rev() {
             for record in module_records(self.linked, view, object, unit).into_iter().rev() {
+                let subject =
+                    record.words().next().map(|index| SymbolRef { file: object.id, index });
                 if record.attribute == nvinfo::MIN_PER_CTA_MEMORY_SIZE {
                     per_cta_memory = per_cta_memory.max(Some(record.number()));
-                    continue;
-                }
-                let subject =
-                    record.words().next().filter(|_| record.attribute == nvinfo::REGCOUNT);
-                let subject = subject.map(|index| SymbolRef { file: object.id, index });
-                match subject
-                    .and_then(|symbol| Some((symbol, self.needs(program.function_at(symbol)?)?)))
+                } else if let (nvinfo::REGCOUNT, Some(kernel)) = (record.attribute, subject)
+                    && let Some(needs) = program.function_at(kernel).and_then(|id| self.needs(id))
                 {
-                    Some((kernel, needs)) => nvinfo::write_words(
-                        &mut out,
-                        nvinfo::REGCOUNT,
-                        &[self.index(kernel), needs.registers],
-                    ),
-                    None => self.translate(object.id, record, &mut out),
+                    let words = [self.index(kernel), needs.registers];
+                    nvinfo::write_words(&mut out, nvinfo::REGCOUNT, &words);
+                } else {
+                    self.translate(object.id, record, &mut out);
                 }
             }
         }
@@ -90,9 +80,9 @@ impl Tables<'_, '_, '_> {
         };
         let mut stacks: Vec<_> = alive.kernels.iter().filter_map(stack).collect();
         stacks.sort_unstable();
-        stacks
-            .iter()
-            .for_each(|words| nvinfo::write_words(&mut out, nvinfo::MIN_STACK_SIZE, words));
+        for words in &stacks {
+            nvinfo::write_words(&mut out, nvinfo::MIN_STACK_SIZE, words);
+        }
         nvinfo::write_words(&mut out, nvinfo::MIN_PER_CTA_MEMORY_SIZE, per_cta_memory.as_slice());
         out
     }
@@ -101,20 +91,8 @@ impl Tables<'_, '_, '_> {
     pub fn function_info(&self, view: View, function: FunctionId, out: &mut Vec<u8>) {
         let (program, target) = (&self.linked.analysis.program, &self.linked.analysis.target);
         let (file, needs) = (program.function(function).file, self.needs(function));
-        let old_barriers =
-            Some(program.function(function).old_barriers).filter(|&count| count != 0);
-        let converted = old_barriers.map(|count| Inherited {
-            attribute: nvinfo::NUM_BARRIERS,
-            format: nvinfo::FORMAT_BYTE,
-            value: count.into(),
-        });
-        let inherited = needs.map_or(converted.as_slice(), |needs| &needs.inherited).iter();
-        // From sm_100, what only machine code has is added after the link.
-        let is_late = |attribute| target.has_mercury_layout() && NATIVE_ONLY.contains(&attribute);
-        let inherited = inherited.filter(|raised| {
-            (raised.attribute != nvinfo::NUM_BARRIERS || target.note.is_some())
-                && (view == View::Native || !is_late(raised.attribute))
-        });
+        let is_late = |attribute| self.is_late(attribute);
+        let inherited = self.inherited(view, function);
         let languages = needs.map_or(&[][..], |needs| &needs.languages);
         let mut own = Vec::with_capacity(USUAL_RECORDS);
         own.extend(program.attributes(view, function));
@@ -123,15 +101,19 @@ impl Tables<'_, '_, '_> {
             .filter(|record| record.attribute == nvinfo::EXTERNS)
             .flat_map(|&record| resources::externs(program, file, record));
         let inherits_externs = needs.is_some_and(|needs| needs.externs.len() > own_externs.count());
-        let write_own = |record: Record, out: &mut Vec<u8>| match (
-            record.attribute,
-            inherited.clone().find(|raised| raised.attribute == record.attribute),
-        ) {
-            (_, Some(raised)) => write_inherited(raised, out),
-            (nvinfo::LANGUAGE, _) if needs.is_some() => write_languages(record, languages, out),
-            (nvinfo::EXTERNS, _) if !inherits_externs => self.own_externs(file, record, out),
-            (nvinfo::EXTERNS | nvinfo::AT_ENTRY_FRAGMENTS, _) if !target.relocatable => {}
-            _ => self.translate(file, record, out),
+        let write_own = |record: Record, out: &mut Vec<u8>| {
+            let raised = inherited.clone().find(|raised| raised.attribute == record.attribute);
+            match (record.attribute, raised) {
+                (_, Some(raised)) => write_inherited(raised, out),
+                (nvinfo::LANGUAGE, _) if needs.is_some() => write_languages(record, languages, out),
+                (nvinfo::EXTERNS, _) if !inherits_externs => {
+                    // The function's list of undefined symbols, without those that the link has found.
+                    let externs = self.kept_indices(resources::externs(program, file, record));
+                    nvinfo::write_words(out, nvinfo::EXTERNS, &externs);
+                }
+                (nvinfo::EXTERNS | nvinfo::AT_ENTRY_FRAGMENTS, _) if !target.relocatable => {}
+                _ => self.translate(file, record, out),
+            }
         };
         let lacks = |attribute| own.iter().all(|record| record.attribute != attribute);
         for &record in own.iter().rev().filter(|record| !is_late(record.attribute)) {
@@ -144,46 +126,62 @@ impl Tables<'_, '_, '_> {
             nvinfo::write_words(out, nvinfo::LANGUAGE, languages);
         }
         if let Some(needs) = needs {
-            let mut externs: Vec<_> = needs
-                .externs
-                .iter()
-                .map(|&symbol| self.index(symbol))
-                .filter(|&index| index != 0)
-                .collect();
-            externs.sort_unstable_by(|a, b| b.cmp(a));
-            nvinfo::write_words(
-                out,
-                nvinfo::EXTERNS,
-                if inherits_externs { &externs } else { &[] },
-            );
+            if inherits_externs {
+                let mut externs = self.kept_indices(needs.externs.iter().copied());
+                externs.sort_unstable_by(|a, b| b.cmp(a));
+                nvinfo::write_words(out, nvinfo::EXTERNS, &externs);
+            }
             nvinfo::write_words(out, nvinfo::AT_ENTRY_FRAGMENTS, &needs.entry_fragments);
         }
         for &record in own.iter().filter(|record| is_late(record.attribute)) {
             write_own(record, out);
         }
-        if view == View::Native
-            && target.arch.sm == 107
-            && !target.relocatable
-            && lacks(nvinfo::ADDED_FOR_SM_107)
-        {
-            Record::immediate(nvinfo::FORMAT_BYTE, nvinfo::ADDED_FOR_SM_107, 0).write(out);
-        }
-        if view == View::Native
-            && target.has_mercury_layout()
-            && self.linked.has_image_slots(Key::Own(function, Part::Parameters))
-        {
-            for bank in [nvinfo::BINDLESS_TEXTURE_BANK, nvinfo::BINDLESS_SURFACE_BANK] {
-                Record::immediate(nvinfo::FORMAT_BYTE, bank, 0).write(out);
-            }
+        if view == View::Native {
+            self.target_records(function, lacks, out);
         }
     }
 
-    /// Cuts a function's list of undefined symbols down to those that still are.
-    fn own_externs(&self, file: FileId, record: Record, out: &mut Vec<u8>) {
-        let symbols = resources::externs(&self.linked.analysis.program, file, record);
-        let externs: Vec<_> =
-            symbols.map(|symbol| self.index(symbol)).filter(|&index| index != 0).collect();
-        nvinfo::write_words(out, nvinfo::EXTERNS, &externs);
+    /// From sm_100, nvlink adds the attributes that only machine code has after all the others.
+    fn is_late(&self, attribute: u8) -> bool {
+        self.linked.analysis.target.has_mercury_layout() && NATIVE_ONLY.contains(&attribute)
+    }
+
+    /// The records that replace a function's own or are added to them. A kernel gets them from its
+    /// callees. Any other function gets one only for a barrier count that ABI 7 kept in its flags.
+    fn inherited(
+        &self,
+        view: View,
+        function: FunctionId,
+    ) -> impl Iterator<Item = Inherited> + Clone {
+        let (analysis, needs) = (self.linked.analysis, self.needs(function));
+        let value = analysis.program.function(function).old_barriers.into();
+        let barriers = Inherited { attribute: nvinfo::NUM_BARRIERS, format: FORMAT_BYTE, value };
+        let converted = (needs.is_none() && value != 0).then_some(barriers);
+        let of_callees = needs.map_or(&[][..], |needs| &needs.inherited);
+        of_callees.iter().copied().chain(converted).filter(move |raised| {
+            (raised.attribute != nvinfo::NUM_BARRIERS || analysis.target.note.is_some())
+                && (view == View::Native || !self.is_late(raised.attribute))
+        })
+    }
+
+    /// Appends the records that nvlink adds to a function's machine code on some targets.
+    fn target_records(&self, function: FunctionId, lacks: impl Fn(u8) -> bool, out: &mut Vec<u8>) {
+        let (linked, target) = (self.linked, &self.linked.analysis.target);
+        let mut add = |attribute| Record::immediate(FORMAT_BYTE, attribute, 0).write(out);
+        if target.arch.sm == 107 && !target.relocatable && lacks(nvinfo::ADDED_FOR_SM_107) {
+            add(nvinfo::ADDED_FOR_SM_107);
+        }
+        if target.has_mercury_layout()
+            && linked.has_image_slots(Key::Own(function, Part::Parameters))
+        {
+            add(nvinfo::BINDLESS_TEXTURE_BANK);
+            add(nvinfo::BINDLESS_SURFACE_BANK);
+        }
+    }
+
+    /// The output's indices for those of `symbols` that it keeps.
+    fn kept_indices(&self, symbols: impl Iterator<Item = SymbolRef>) -> Vec<u32> {
+        symbols.map(|symbol| self.index(symbol)).filter(|&index| index != 0).collect()
     }
 
     pub fn call_graph(&self) -> Vec<u8> {
@@ -205,23 +203,16 @@ impl Tables<'_, '_, '_> {
     pub fn prototype_table(&self, listed: &[(SymbolRef, u32)]) -> Vec<u8> {
         let mut out = Vec::new();
         for &(symbol, prototype) in listed {
-            callgraph::write_pair(
-                &mut out,
-                [self.index(symbol), self.outline.prototypes[prototype as usize]],
-            );
+            let prototype = self.outline.prototypes[prototype as usize];
+            callgraph::write_pair(&mut out, [self.index(symbol), prototype]);
         }
         out
     }
 
     /// How many entries [`relocations`](Self::relocations) writes.
     pub fn relocation_count(&self, key: Key, view: View, table: RelocationTable) -> usize {
-        let own = |piece: Piece| self.linked.fixups.of(view, piece.file).listed_of(piece.section);
-        let mut count = self
-            .linked
-            .pieces(key, view)
-            .flat_map(own)
-            .filter(|listed| listed.table == table)
-            .count();
+        let own = |piece| self.linked.listed(piece, view, table).count();
+        let mut count = self.linked.pieces(key, view).map(own).sum();
         if table == self.linked.table_for_added(key) {
             self.added_relocations(key, view, |_, _, _, _| count += 1);
         }
@@ -230,23 +221,14 @@ impl Tables<'_, '_, '_> {
 
     pub fn relocations(&self, key: Key, view: View, table: RelocationTable, out: &mut Vec<u8>) {
         let mut write = |offset: u64, kind: u32, symbol: u32, addend: i64| {
-            out.extend(
-                [offset, u64::from(symbol) << 32 | u64::from(kind)]
-                    .map(u64::to_le_bytes)
-                    .as_flattened(),
-            );
-            out.extend(&addend.to_le_bytes()[..if table == Rel { 0 } else { 8 }]);
+            out.extend(offset.to_le_bytes());
+            out.extend((u64::from(symbol) << 32 | u64::from(kind)).to_le_bytes());
+            if table != Rel {
+                out.extend(addend.to_le_bytes());
+            }
         };
         for piece in self.linked.pieces(key, view).rev() {
-            for listed in self
-                .linked
-                .fixups
-                .of(view, piece.file)
-                .listed_of(piece.section)
-                .iter()
-                .rev()
-                .filter(|listed| listed.table == table)
-            {
+            for listed in self.linked.listed(piece, view, table).rev() {
                 let symbol = self.index(SymbolRef { file: piece.file, index: listed.symbol });
                 write(piece.offset + u64::from(listed.offset), listed.kind, symbol, listed.addend);
             }
@@ -276,18 +258,14 @@ impl Tables<'_, '_, '_> {
                     cuda::STT_SAMPLER => reloc::SAMPLER_HEADER,
                     _ => reloc::SURFACE_HEADER,
                 };
-                write(
-                    memory.images.start_in(view) + slot as u64 * banks::SLOT_SIZE,
-                    kind,
-                    self.index(symbol),
-                    0,
-                );
+                let offset = memory.images.start_in(view) + slot as u64 * SLOT_SIZE;
+                write(offset, kind, self.index(symbol), 0);
             }
         }
     }
 }
 
-fn write_inherited(&Inherited { attribute, format, value }: &Inherited, out: &mut Vec<u8>) {
+fn write_inherited(Inherited { attribute, format, value }: Inherited, out: &mut Vec<u8>) {
     match format {
         nvinfo::FORMAT_SIZED => nvinfo::write_words(out, attribute, &[value]),
         _ => Record::immediate(format, attribute, value.try_into().unwrap_or(u16::MAX)).write(out),

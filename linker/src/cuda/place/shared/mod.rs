@@ -6,21 +6,22 @@
 //! 1. From the largest down, each variable that has not exactly one kernel joins the first group
 //!    with which it shares no kernel. The groups are laid out one after another.
 //! 2. Each kernel's remaining variables follow the last of those that it uses.
-//! 3. Dynamic memory starts after that, at the same offset in all kernels that share code using it.
-//!    All of a kernel's dynamic arrays start there, so the most demanding one sets the alignment.
+//! 3. [Dynamic memory](dynamic) starts after that.
+
+mod dynamic;
 
 use super::sort::{Tie, deal_sort};
 use crate::cuda::analyse::Analysis;
 use crate::cuda::analyse::calls::Calls;
 use crate::cuda::analyse::live::Alive;
+use crate::cuda::program::Program;
 use crate::cuda::program::roles::Role;
-use crate::cuda::program::{FunctionId, Program};
 use crate::cuda::symbol_kinds::{is_dynamic_shared, is_shared};
 use crate::graph::reach::Reach;
 use crate::input::object::SymbolRef;
 use crate::resolve::Location;
 use foldhash::HashMap;
-use gpuld_formats::cuda::note::Toolkit;
+
 use std::cmp::Reverse;
 
 const DYNAMIC_ALIGN: u64 = 16;
@@ -35,7 +36,7 @@ pub struct Variable {
     pub offset: Option<u64>,
     /// The position of a kernel that uses it.
     pub kernel: Option<u32>,
-    /// It is in a group.
+    /// It is in a group, whose members have one offset.
     pub is_overlaid: bool,
     /// The position of the kernel in whose section its object lists it.
     pub owner: Option<usize>,
@@ -52,6 +53,12 @@ pub struct Window {
 }
 
 impl Variable {
+    fn unplaced(program: &Program, symbol: SymbolRef, owner: Option<usize>) -> Self {
+        // In an object, a shared variable's value is its alignment.
+        let (size, align) = (program.symbol(symbol).size(), program.symbol(symbol).value().max(1));
+        Self { symbol, size, align, offset: None, kernel: None, is_overlaid: false, owner }
+    }
+
     pub fn end(&self) -> u64 {
         self.offset.map_or(0, |offset| offset.saturating_add(self.size))
     }
@@ -60,8 +67,8 @@ impl Variable {
 impl Window {
     fn cover(&mut self, variable: &Variable) {
         if variable.offset.is_some() {
-            (self.size, self.align) =
-                (self.size.max(variable.end()), self.align.max(variable.align));
+            self.size = self.size.max(variable.end());
+            self.align = self.align.max(variable.align);
         }
     }
 }
@@ -113,9 +120,8 @@ impl Shared {
         let mut is_mentioned = program.per_symbol(false);
         program.uses(&counted).for_each(|(_, symbol)| is_mentioned[symbol] = true);
 
-        for number in
-            deal_sort(&pool, Tie::Odd, &|number| Reverse(shared.variables[number as usize].size))
-        {
+        let largest_first = |number| Reverse(shared.variables[number as usize].size);
+        for number in deal_sort(&pool, Tie::Odd, &largest_first) {
             let variable = &mut shared.variables[number as usize];
             match variable.kernel {
                 _ if !is_mentioned[variable.symbol] || program.home(variable.symbol).is_none() => {}
@@ -158,19 +164,6 @@ impl Shared {
         self.needs_section(window.size, align)
     }
 
-    /// Where a dynamic array starts, for the function `user` if the reference is in code.
-    pub fn dynamic_start(&self, array: SymbolRef, user: Option<FunctionId>) -> u64 {
-        let start =
-            self.instance(array, user).and_then(|instance| self.dynamic_starts.get(&instance));
-        // nvlink leaves all ones in debug information, and in code that no kernel reaches.
-        start.copied().unwrap_or(if self.has_dynamic_symbols { 0 } else { u64::MAX })
-    }
-
-    /// What has a start of its own: each function that uses dynamic memory, or else each array.
-    fn instance(&self, array: SymbolRef, user: Option<FunctionId>) -> Option<u32> {
-        if self.has_dynamic_symbols { self.numbers.get(&array).copied() } else { user }
-    }
-
     /// The variables of the kernel at this position, by offset.
     pub fn of_kernel(&self, kernel: usize) -> Vec<&Variable> {
         let numbers = self.reach.of(kernel).iter().chain(&self.windows[kernel].private);
@@ -188,23 +181,11 @@ impl Shared {
                 Some(Role::Own(kernel, _)) => alive.position(program.chosen_copy(kernel)),
                 _ => None,
             };
-            if owner.is_some()
-                || program.home(symbol) == Some(Role::SharedPool)
-                || program.locate(symbol) == Location::Undefined
-            {
+            let is_pooled = program.home(symbol) == Some(Role::SharedPool);
+            if owner.is_some() || is_pooled || program.locate(symbol) == Location::Undefined {
                 self.has_dynamic |= program.home(symbol).is_none();
-                let (size, align) =
-                    (program.symbol(symbol).size(), program.symbol(symbol).value().max(1));
                 self.numbers.insert(symbol, self.variables.len() as u32);
-                self.variables.push(Variable {
-                    symbol,
-                    size,
-                    align,
-                    offset: None,
-                    kernel: None,
-                    is_overlaid: false,
-                    owner,
-                });
+                self.variables.push(Variable::unplaced(program, symbol, owner));
             }
         }
     }
@@ -225,23 +206,24 @@ impl Shared {
         for users in uses.chunk_by(|a, b| a.1 == b.1) {
             match (users, alive.position(users[0].0)) {
                 (&[(_, number)], Some(kernel)) => {
-                    (self.variables[number as usize].kernel, counts[number as usize]) =
-                        (Some(kernel as u32), 1);
+                    self.variables[number as usize].kernel = Some(kernel as u32);
+                    counts[number as usize] = 1;
                     self.windows[kernel].private.push(number);
                 }
                 _ => searched.extend(users),
             }
         }
         self.reach = Reach::new(&calls.graph, &alive.kernels, searched);
+        // By set: how many kernels reach exactly these variables, and the last of those kernels.
         let mut members = vec![(0, 0); self.reach.sets.len()];
-        (0..)
-            .zip(&self.reach.set_of)
-            .for_each(|(kernel, &set)| members[set] = (members[set].0 + 1, kernel));
+        for (kernel, &set) in (0..).zip(&self.reach.set_of) {
+            members[set] = (members[set].0 + 1, kernel);
+        }
         for (set, &(count, kernel)) in self.reach.sets.iter().zip(&members) {
             for &number in set {
                 counts[number as usize] += count;
-                self.variables[number as usize].kernel =
-                    self.variables[number as usize].kernel.max(Some(kernel));
+                let variable = &mut self.variables[number as usize];
+                variable.kernel = variable.kernel.max(Some(kernel));
             }
         }
         counts
@@ -261,7 +243,7 @@ impl Shared {
         }
     }
 
-    /// Step 1.
+    /// Step 1: forms the groups, and places them after the variables that a script has pinned.
     fn overlay(&mut self, overlaid: &[u32]) {
         let holders = self.reach.holders(self.variables.len());
         let mut taken = vec![Taken::default(); self.reach.sets.len()];
@@ -275,21 +257,19 @@ impl Shared {
             self.windows.iter().zip(&self.reach.set_of).filter(|&(_, &set)| !taken[set].is_empty());
         let mut end = in_groups.map(|(pinned, _)| pinned.size).fold(0, u64::max);
         for members in groups {
-            let largest = |of: fn(&Variable) -> u64| {
-                members.iter().map(|&number| of(&self.variables[number as usize])).fold(0, u64::max)
-            };
-            let (size, align) =
-                (largest(|variable| variable.size), largest(|variable| variable.align));
+            let variables = members.iter().map(|&number| &self.variables[number as usize]);
+            let size = variables.clone().map(|variable| variable.size).fold(0, u64::max);
+            let align = variables.map(|variable| variable.align).fold(0, u64::max);
             let offset = end.next_multiple_of(align);
-            for variable in members.iter().map(|&number| number as usize) {
-                (self.variables[variable].offset, self.variables[variable].align) =
-                    (Some(offset), align);
+            for number in members {
+                let variable = &mut self.variables[number as usize];
+                (variable.offset, variable.align) = (Some(offset), align);
             }
             end = offset + size;
         }
     }
 
-    /// Step 2, for one kernel.
+    /// Step 2: appends the variables that only this kernel uses, the most aligned first.
     fn append(&mut self, kernel: usize, numbers: &[u32]) {
         let order = |number: u32| {
             (Reverse(self.variables[number as usize].align), self.variables[number as usize].size)
@@ -313,89 +293,10 @@ impl Shared {
         self.pool_align = self.pool_align.max(align);
         self.windows.iter_mut().for_each(|window| window.align = window.align.max(align));
     }
-
-    /// Step 3.
-    fn place_dynamic(&mut self, analysis: &Analysis) {
-        let Analysis { program, calls, alive, dynamic_alignments, .. } = analysis;
-        let uses =
-            || program.uses(&alive.functions).filter(|&(_, symbol)| is_dynamic(program, symbol));
-        let instances: Vec<_> = uses()
-            .filter_map(|(user, array)| Some((user, self.instance(array, Some(user))?)))
-            .collect();
-        if instances.is_empty() {
-            return;
-        }
-        let largest_reached = |align_of: &dyn Fn(SymbolRef) -> u64| {
-            let mut aligns = vec![0; calls.graph.node_count()];
-            for (user, array) in uses() {
-                aligns[user as usize] =
-                    align_of(array).max(DYNAMIC_ALIGN).max(aligns[user as usize]);
-            }
-            calls.graph.maximum(|node| aligns[node as usize])
-        };
-        let recorded = largest_reached(&|array| program.symbol(array).value());
-        let declared = largest_reached(&|array| dynamic_alignments.of(program, array));
-        let reach = Reach::new(&calls.graph, &alive.kernels, instances);
-        let (groups, group_count) =
-            connected_sets(&reach, program.functions.len().max(self.variables.len()));
-
-        let is_cuda_13_5 = program.toolkit >= Some(Toolkit::CUDA_13_5);
-        // An array that keeps its symbol lies in the pool, whose alignment CUDA 13.5 gives it.
-        let least = if is_cuda_13_5 && self.has_dynamic_symbols { self.pool_align } else { 1 };
-        let mut extents = vec![(0, least); group_count];
-        for ((window, &set), &kernel) in self.windows.iter().zip(&reach.set_of).zip(&alive.kernels)
-        {
-            let (end, align) = &mut extents[groups[set]];
-            (*end, *align) = (
-                window.size.max(*end),
-                recorded.value(kernel).max(declared.value(kernel)).max(*align),
-            );
-        }
-        let start = |set: usize| extents[groups[set]].0.next_multiple_of(extents[groups[set]].1);
-        for ((window, &set), &kernel) in
-            self.windows.iter_mut().zip(&reach.set_of).zip(&alive.kernels)
-        {
-            if !reach.sets[set].is_empty() {
-                (window.size, window.align) =
-                    (start(set), window.align.max(recorded.value(kernel)));
-                if window.size != 0 {
-                    window.align = window.align.max(declared.value(kernel));
-                }
-                if is_cuda_13_5 {
-                    window.size = window.size.next_multiple_of(window.align);
-                }
-            }
-        }
-        for (set, instances) in reach.sets.iter().enumerate() {
-            self.dynamic_starts.extend(instances.iter().map(|&instance| (instance, start(set))));
-        }
-    }
 }
 
 fn is_dynamic(program: &Program, symbol: SymbolRef) -> bool {
     is_dynamic_shared(program.symbol(symbol)) && program.locate(symbol) == Location::Undefined
-}
-
-/// Numbers the sets of `reach` so that those with a member in common, directly or through others,
-/// have the same number. Returns the numbers and their count.
-fn connected_sets(reach: &Reach, member_count: usize) -> (Vec<usize>, usize) {
-    let mut holders = reach.holders(member_count);
-    let (mut groups, mut count) = (vec![usize::MAX; reach.sets.len()], 0);
-    for first in 0..reach.sets.len() {
-        if groups[first] != usize::MAX {
-            continue;
-        }
-        let mut pending = vec![first as u32];
-        while let Some(set) = pending.pop() {
-            if std::mem::replace(&mut groups[set as usize], count) == usize::MAX {
-                for &member in &reach.sets[set as usize] {
-                    pending.append(&mut holders[member as usize]);
-                }
-            }
-        }
-        count += 1;
-    }
-    (groups, count)
 }
 
 /// The groups in which some kernels already have a variable, as a bitmap.
