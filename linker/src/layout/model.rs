@@ -80,7 +80,7 @@ impl<'a> Piece<'a> {
 pub enum Item<'a> {
     Pieces(Vec<PieceId>),
     Statement(&'a Statement),
-    /// `BYTE` and its kin. [`assign()`] sets `offset` and `number`.
+    /// `BYTE` and its kin. [`assign()`](super::assign()) sets `offset` and `number`.
     Data {
         size: u64,
         value: &'a Expression,
