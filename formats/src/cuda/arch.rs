@@ -14,6 +14,20 @@ pub const EF_SPECIFIC_ABI7: u32 = 0x800;
 /// The same in ABI 8 as CUDA 12 writes it. CUDA 13 uses a record of `.nv.compat`.
 pub const EF_SPECIFIC_ABI8: u32 = 0x8;
 
+/// Pairs of an SM number and that of a later chip for which nvlink accepts its machine code.
+const LATER_CHIPS: &[(u16, u16)] = &[
+    (50, 52),
+    (60, 61),
+    (70, 75),
+    (80, 86),
+    (80, 89),
+    (86, 89),
+    (100, 103),
+    (100, 107),
+    (103, 107),
+    (120, 121),
+];
+
 /// Such as `sm_80`, `sm_90a` or `sm_100f`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Arch {
@@ -46,10 +60,8 @@ impl Arch {
             }
             other => return Err(Error::unsupported("cubin ABI version", other)),
         };
-        Ok(Self {
-            sm: sm as u16,
-            variant: if specific { Variant::Specific } else { Variant::Plain },
-        })
+        let variant = if specific { Variant::Specific } else { Variant::Plain };
+        Ok(Self { sm: sm as u16, variant })
     }
 
     /// Whether machine code for `self` may go into a link for `target`, under any toolkit.
@@ -57,17 +69,7 @@ impl Arch {
         // CUDA 13 renamed sm_101 to sm_110.
         let renamed = |sm| if sm == 101 { 110 } else { sm };
         let (from, to) = (renamed(self.sm), renamed(target.sm));
-        let runs_on_later_chip = matches!(
-            (from, to),
-            (50, 52)
-                | (60, 61)
-                | (70, 75)
-                | (80, 86 | 89)
-                | (86, 89)
-                | (100, 103 | 107)
-                | (103, 107)
-                | (120, 121)
-        );
+        let runs_on_later_chip = LATER_CHIPS.contains(&(from, to));
         from == to || (runs_on_later_chip && self.variant != Variant::Specific)
     }
 
@@ -104,7 +106,8 @@ impl FromStr for Arch {
 
     fn from_str(name: &str) -> Result<Self> {
         let parsed = || {
-            let rest = ["sm_", "compute_", "lto_"].iter().find_map(|p| name.strip_prefix(p))?;
+            let prefixes = ["sm_", "compute_", "lto_"];
+            let rest = prefixes.iter().find_map(|prefix| name.strip_prefix(prefix))?;
             let digits = rest.trim_end_matches(['a', 'f']);
             let variant = match &rest[digits.len()..] {
                 "" => Variant::Plain,
@@ -116,10 +119,8 @@ impl FromStr for Arch {
             (sm >= 10).then_some(Self { sm, variant })
         };
         parsed().ok_or_else(|| {
-            Error::unsupported(
-                "GPU architecture",
-                format!("`{name}`; write it like sm_80 or sm_90a"),
-            )
+            let problem = format!("`{name}`; write it like sm_80 or sm_90a");
+            Error::unsupported("GPU architecture", problem)
         })
     }
 }

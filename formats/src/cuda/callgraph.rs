@@ -37,7 +37,8 @@ pub fn pairs(section: &[u8]) -> Result<impl DoubleEndedIterator<Item = [u32; 2]>
     let (pairs, []) = section.as_chunks::<8>() else {
         return Err(Error::malformed("call graph", "it ends within an entry"));
     };
-    Ok(pairs.iter().map(|&pair| u64::from_le_bytes(pair)).map(|x| [x as u32, (x >> 32) as u32]))
+    let halves = |pair: u64| [pair as u32, (pair >> 32) as u32];
+    Ok(pairs.iter().map(move |&pair| halves(u64::from_le_bytes(pair))))
 }
 
 /// The entries of `.nv.callgraph`, each with the part that it stands in.

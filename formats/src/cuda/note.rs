@@ -38,9 +38,8 @@ pub fn toolkit(cubin: &Elf) -> Option<Toolkit> {
     Target::of(cubin).and_then(|target| target.toolkit()).or_else(|| {
         let text = String::from_utf8_lossy(section_with(cubin, SHF_TOOLS)?).into_owned();
         let (major, minor) = text.split_once("release ")?.1.split_once(',')?.0.split_once('.')?;
-        Some(Toolkit(
-            u32::from(major.parse::<u8>().ok()?) * 10 + u32::from(minor.parse::<u8>().ok()?),
-        ))
+        let (major, minor): (u8, u8) = (major.parse().ok()?, minor.parse().ok()?);
+        Some(Toolkit(u32::from(major) * 10 + u32::from(minor)))
     })
 }
 
@@ -86,11 +85,8 @@ impl<'a> Target<'a> {
 
     pub fn parse(note: Note<'a>) -> Option<Self> {
         let (&[a, b, c, d], rest) = note.description.split_first_chunk()?;
-        Some(Self {
-            version: u16::from_le_bytes([a, b]),
-            virtual_sm: u16::from_le_bytes([c, d]),
-            rest,
-        })
+        let [version, virtual_sm] = [[a, b], [c, d]].map(u16::from_le_bytes);
+        Some(Self { version, virtual_sm, rest })
     }
 
     /// `None` in CUDA 12.

@@ -88,14 +88,16 @@ impl CubinLines {
 
     /// The innermost frame first. The outermost has no name.
     pub fn frames(&self, address: u64) -> Vec<Frame> {
-        let started = self.sequences.partition_point(|it| it.rows[0].address <= address);
-        let Some(sequence) = self.sequences[..started].last().filter(|it| address < it.end) else {
+        let has_started = |sequence: &Sequence| sequence.rows[0].address <= address;
+        let started = &self.sequences[..self.sequences.partition_point(has_started)];
+        let Some(sequence) = started.last().filter(|sequence| address < sequence.end) else {
             return Vec::new();
         };
         let (rows, files) = (&sequence.rows, &self.files[sequence.program]);
         let innermost = rows.partition_point(|row| row.address <= address).checked_sub(1);
         // A call site precedes the code inlined there, so the walk ends.
-        let call_site = |&index: &usize| rows[index].caller.checked_sub(1).filter(|&it| it < index);
+        let call_site =
+            |&index: &usize| rows[index].caller.checked_sub(1).filter(|&row| row < index);
         let frame = |row: &Row| {
             let file = files.get(row.file as usize).cloned().flatten();
             Frame {

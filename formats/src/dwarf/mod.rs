@@ -67,8 +67,9 @@ impl SourceMap {
 
     /// `file:line` of the code at `offset` in the section with this index.
     pub fn line(&self, section: u32, offset: u64) -> Option<String> {
-        let positions = self.frames(section, offset).into_iter().filter_map(|frame| frame.position);
-        positions.filter(|position| position.line != 0).map(|it| it.to_string()).next()
+        let mut positions =
+            self.frames(section, offset).into_iter().flat_map(|frame| frame.position);
+        Some(positions.find(|position| position.line != 0)?.to_string())
     }
 
     /// `file:line` of the definition of the variable with this symbol name.

@@ -22,21 +22,24 @@ impl Addresses {
             true => u64::from(section.index()) << 32,
             false => section.address(),
         };
-        let starts = file.sections().map(|it| it.has(elf::SHF_ALLOC).then(|| start(it))).collect();
-        Self { starts, are_invented }
+        let starts =
+            file.sections().map(|section| section.has(elf::SHF_ALLOC).then(|| start(section)));
+        Self { starts: starts.collect(), are_invented }
     }
 
     pub fn at(&self, section: u32, offset: u64) -> Option<u64> {
         // addr2line looks at the range that ends one past the address.
-        (*self.starts.get(section as usize)?)?.checked_add(offset).filter(|&it| it != u64::MAX)
+        let start = (*self.starts.get(section as usize)?)?;
+        start.checked_add(offset).filter(|&address| address != u64::MAX)
     }
 }
 
 pub fn load(file: &Elf, addresses: &Addresses) -> Result<gimli::Dwarf<Reader>> {
     let symbols = file.symbols(elf::SHT_SYMTAB)?;
     gimli::Dwarf::load(|id| {
-        // Namesakes in groups hold type units, which describe no code.
-        let is_wanted = |it: &Section| it.name() == id.name().as_bytes() && !it.has(elf::SHF_GROUP);
+        // Sections of the same name in groups hold type units, which describe no code.
+        let name = id.name().as_bytes();
+        let is_wanted = |section: &Section| section.name() == name && !section.has(elf::SHF_GROUP);
         let mut bytes = Cow::default();
         if let Some(section) = file.sections().find(is_wanted) {
             bytes = section.decompressed()?.0;
@@ -56,8 +59,8 @@ fn relocate(
     addresses: &Addresses,
 ) -> Result<()> {
     let machine = file.header().e_machine;
-    let applies = |it: &Section| {
-        matches!(it.kind(), elf::SHT_REL | elf::SHT_RELA) && it.info() == section.index()
+    let applies = |table: &Section| {
+        matches!(table.kind(), elf::SHT_REL | elf::SHT_RELA) && table.info() == section.index()
     };
     for table in file.sections().filter(applies) {
         for relocation in Relocations::parse(table, symbols.len())?.iter() {
@@ -70,12 +73,9 @@ fn relocate(
                 _ => None,
             };
             let target = address.unwrap_or(symbol.value()) as i64;
+            let value = target.wrapping_add(relocation.addend.unwrap_or(stored));
             // The field was just read, and it takes any value.
-            let _ = field.write(
-                bytes,
-                relocation.offset,
-                target.wrapping_add(relocation.addend.unwrap_or(stored)),
-            );
+            let _ = field.write(bytes, relocation.offset, value);
         }
     }
     Ok(())

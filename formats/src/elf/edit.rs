@@ -37,12 +37,11 @@ impl<'a> Editor<'a> {
             return Err(Error::malformed(WHAT, "its sections' names are not in a string table"));
         }
         let sections = headers.iter().copied().zip(contents().map(Cow::Borrowed)).collect();
-        let ends = file
-            .segments()?
-            .into_iter()
-            .map(|segment| segment.p_offset.saturating_add(segment.p_filesz));
-        let loaded =
-            Error::slice(bytes, 0, ends.fold(size_of_val(&header) as u64, u64::max), "a segment")?;
+        let mut loaded_size = size_of_val(&header) as u64;
+        for segment in file.segments()? {
+            loaded_size = loaded_size.max(segment.p_offset.saturating_add(segment.p_filesz));
+        }
+        let loaded = Error::slice(bytes, 0, loaded_size, "a segment")?;
         Ok(Self { header, sections, names_index, loaded })
     }
 
@@ -69,7 +68,7 @@ impl<'a> Editor<'a> {
         self.relabel(index, name, elf::SHF_EXCLUDE);
     }
 
-    /// Lays the sections out afresh, but for those that a segment holds.
+    /// Gives each section a new file offset, except for those that a segment holds.
     pub fn write(mut self) -> Parts<'a> {
         let (old_header, loaded_rest) = self.loaded.split_at(size_of::<FileHeader64<LE>>());
         let mut body = Parts::from(loaded_rest);

@@ -41,10 +41,8 @@ impl<'a> Elf<'a> {
         let start = Error::slice(bytes, 0, size_of::<FileHeader64<LE>>() as u64, "the ELF header")?;
         if start.starts_with(&elf::ELFMAG) && start[4..6] != [elf::ELFCLASS64.0, elf::ELFDATA2LSB.0]
         {
-            return Err(Error::unsupported(
-                "ELF class",
-                "only 64-bit little-endian files are read",
-            ));
+            let problem = "only 64-bit little-endian files are read";
+            return Err(Error::unsupported("ELF class", problem));
         }
         let header = FileHeader64::<LE>::parse(bytes).map_err(malformed)?;
         let table_size = u64::from(header.e_shnum(LE)) * size_of::<SectionHeader64<LE>>() as u64;

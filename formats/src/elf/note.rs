@@ -32,11 +32,10 @@ impl Note<'_> {
 pub fn notes(bytes: &[u8], align: u64) -> Result<Vec<Note<'_>>> {
     let malformed = |error: object::Error| Error::malformed("note", error);
     let entries = NoteIterator::<FileHeader64<LE>>::new(LE, if align == 8 { 8 } else { 4 }, bytes);
-    entries
-        .map_err(malformed)?
-        .map(|note| {
-            let note = note.map_err(malformed)?;
-            Ok(Note { owner: note.name(), kind: note.n_type(LE).0, description: note.desc() })
-        })
-        .collect()
+    let mut notes = Vec::new();
+    for note in entries.map_err(malformed)? {
+        let note = note.map_err(malformed)?;
+        notes.push(Note { owner: note.name(), kind: note.n_type(LE).0, description: note.desc() });
+    }
+    Ok(notes)
 }

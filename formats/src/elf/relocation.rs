@@ -30,16 +30,14 @@ impl<'a> Relocations<'a> {
     /// entry's symbol is below `symbol_count`.
     pub fn parse(section: Section<'a>, symbol_count: u32) -> Result<Self> {
         let table = Self::unchecked(section)?;
-        match table.iter().find(|relocation| relocation.symbol >= symbol_count) {
-            None => Ok(table),
-            Some(Relocation { offset, symbol, .. }) => {
-                let index = section.index();
-                let problem = format!(
-                    "section {index} refers to symbol {symbol} at {offset:#x}; there is none"
-                );
-                Err(Error::malformed("relocation", problem))
-            }
+        let is_dangling = |relocation: &Relocation| relocation.symbol >= symbol_count;
+        if let Some(Relocation { offset, symbol, .. }) = table.iter().find(is_dangling) {
+            let index = section.index();
+            let problem =
+                format!("section {index} refers to symbol {symbol} at {offset:#x}; there is none");
+            return Err(Error::malformed("relocation", problem));
         }
+        Ok(table)
     }
 
     /// As `parse`, without looking at the entries.
@@ -72,13 +70,8 @@ impl<'a> Relocations<'a> {
                 (entry.r_offset, entry.r_info, Some(entry.r_addend.get(LE)))
             }
         };
-        let info = info.get(LE);
-        Relocation {
-            offset: offset.get(LE),
-            symbol: (info >> 32) as u32,
-            kind: info as u32,
-            addend,
-        }
+        let (offset, info) = (offset.get(LE), info.get(LE));
+        Relocation { offset, symbol: (info >> 32) as u32, kind: info as u32, addend }
     }
 
     #[inline]

@@ -22,13 +22,8 @@ pub struct Section<'a> {
 impl<'a> Section<'a> {
     #[inline]
     pub(super) fn new(file: &Elf<'a>, index: u32) -> Self {
-        Self {
-            raw: &file.sections[index as usize],
-            file: file.bytes,
-            names: file.section_names,
-            index,
-            in_cubin: file.is_cubin,
-        }
+        let raw = &file.sections[index as usize];
+        Self { raw, file: file.bytes, names: file.section_names, index, in_cubin: file.is_cubin }
     }
 
     #[inline]
@@ -71,9 +66,8 @@ impl<'a> Section<'a> {
     /// As `name().starts_with`, without looking for the name's end. A NUL in `prefix` matches that end.
     #[inline]
     pub fn name_starts_with(&self, prefix: &[u8]) -> bool {
-        self.names
-            .get(self.raw.sh_name.get(LE) as usize..)
-            .is_some_and(|name| name.starts_with(prefix))
+        let name = self.names.get(self.raw.sh_name.get(LE) as usize..);
+        name.is_some_and(|name| name.starts_with(prefix))
     }
 
     #[inline]

@@ -31,8 +31,9 @@ impl<'a> SymbolTable<'a> {
         if file.section_count() >= elf::SHN_LORESERVE.into()
             || symbols.iter().any(|symbol| symbol.st_shndx.get(LE) == elf::SHN_XINDEX)
         {
-            let extends_table =
-                |s: &Section| s.kind() == elf::SHT_SYMTAB_SHNDX && s.link() == table.index();
+            let extends_table = |other: &Section| {
+                other.kind() == elf::SHT_SYMTAB_SHNDX && other.link() == table.index()
+            };
             if let Some(indices) = file.sections().find(extends_table) {
                 parsed.extended_indices = records(indices, "extended section indices")?;
             }

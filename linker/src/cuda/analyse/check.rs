@@ -22,10 +22,8 @@ pub fn agreement(program: &Program, calls: &Calls) -> Result<()> {
     let mut errors = Errors::default();
     let mut reported = vec![false; program.resolution.globals.len()];
     let mut report = |symbol: SymbolRef, what: &str, values: [(SymbolRef, String); 2]| {
-        if program
-            .global(symbol)
-            .is_some_and(|id| !std::mem::replace(&mut reported[id.index()], true))
-        {
+        let global = program.global(symbol);
+        if global.is_some_and(|id| !std::mem::replace(&mut reported[id.index()], true)) {
             errors.push(mismatch(program, what, values));
         }
     };

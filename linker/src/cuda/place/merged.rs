@@ -127,7 +127,8 @@ impl<'a> MergedSections<'a> {
             }
             Space::Debug => (elf::SHT_PROGBITS, SectionFlags(0)),
         };
-        let (align, (size, pieces, fills, data, pointers)) = (1, Default::default());
+        let (pieces, fills, data, pointers) = Default::default();
+        let (align, size) = (1, [0; 2]);
         let merged =
             Merged { name, space, kind, flags, align, size, pieces, fills, data, pointers };
         self.sections.push(merged);
