@@ -146,11 +146,11 @@ mod tests {
 
     #[test]
     fn names_round_trip() {
-        for name in ["sm_75", "sm_90a", "sm_100f"] {
+        for name in ["sm_75", "sm_90a", "sm_100f", "sm_1000a"] {
             assert_eq!(arch(name).to_string(), name);
         }
         assert_eq!(arch("compute_80"), arch("sm_80"));
-        for bad in ["80", "sm_", "sm_90af", "sm_+80", "sm_9000", "gfx90a"] {
+        for bad in ["80", "sm_", "sm_90af", "sm_+80", "sm_90000", "gfx90a"] {
             assert!(bad.parse::<Arch>().is_err(), "{bad}");
         }
     }
