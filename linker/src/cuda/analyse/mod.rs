@@ -4,13 +4,14 @@ pub mod calls;
 pub mod check;
 pub mod dynamic_arrays;
 pub mod live;
+pub mod replaced;
 pub mod resources;
 pub mod target;
 
 use crate::base::workers::Workers;
 use crate::cuda::options::Options;
+use crate::cuda::program::Program;
 use crate::cuda::program::roles::{Part, Role};
-use crate::cuda::program::{FunctionId, Program};
 use crate::cuda::select::hints::Hints;
 use crate::input::object::SymbolRef;
 use crate::resolve::Location;
@@ -19,7 +20,6 @@ use calls::Calls;
 use dynamic_arrays::Alignments;
 use gpuld_formats::cuda::Arch;
 use live::{Alive, Retention};
-use object::elf;
 use resources::Resources;
 use target::Target;
 
@@ -34,7 +34,8 @@ pub struct Analysis<'a> {
     pub options: &'a Options,
     /// By `GlobalId`: it stays undefined in the output.
     imported: Vec<bool>,
-    lines_start_with_rela: std::sync::OnceLock<bool>,
+    /// Few links need it.
+    replaced: std::sync::OnceLock<replaced::Replaced>,
 }
 
 impl<'a> Analysis<'a> {
@@ -72,7 +73,7 @@ impl<'a> Analysis<'a> {
             alive,
             resources,
             imported: imported?,
-            lines_start_with_rela: Default::default(),
+            replaced: Default::default(),
             options: &options.cuda,
         })
     }
@@ -85,37 +86,6 @@ impl<'a> Analysis<'a> {
     pub fn imports(&self, symbol: SymbolRef) -> bool {
         let global = self.program.object(symbol.file).global(symbol.index);
         global.is_some_and(|id| self.imported[id.index()])
-    }
-
-    /// Whether nvlink takes back a relocation in a debug section when a better copy of a weak
-    /// function replaces `copy`. It does so together with the copy's own relocations, and so not if
-    /// there are none. From sm_100 it then makes up other entries for the copy, and we leave none.
-    pub fn takes_back(&self, copy: FunctionId, section: &[u8], has_addend: bool) -> bool {
-        let object = self.program.object(self.program.function(copy).file);
-        let mut tables = object.relocation_sections(object.section_index(self.program.code(copy)));
-        match has_addend {
-            true => {
-                (self.target.has_mercury_layout()
-                    && self.alive.contains(self.program.chosen_copy(copy)))
-                    || tables.any(|table| table.kind() == elf::SHT_RELA)
-            }
-            false => {
-                section == b".debug_line" && tables.next().is_some() && self.lines_start_with_rela()
-            }
-        }
-    }
-
-    /// Whether the first relocation table for `.debug_line` in any object has addends, as that of
-    /// a file with inlined functions does.
-    fn lines_start_with_rela(&self) -> bool {
-        *self.lines_start_with_rela.get_or_init(|| {
-            let first = self.program.resolution.objects.iter().find_map(|object| {
-                object
-                    .relocation_sections(object.elf.section_by_name(b".debug_line")?.index())
-                    .next()
-            });
-            first.is_some_and(|table| table.kind() == elf::SHT_RELA)
-        })
     }
 
     pub fn check_kernels(&self, errors: &mut Errors, report: &mut Report) {

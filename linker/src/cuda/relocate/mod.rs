@@ -7,7 +7,7 @@ pub mod capsule;
 pub mod fixups;
 
 use crate::base::workers::Workers;
-use crate::cuda::analyse::{Analysis, outlives_layout};
+use crate::cuda::analyse::{Analysis, outlives_layout, replaced};
 use crate::cuda::place::debug::PrunedSections;
 use crate::cuda::place::debug::describes_code;
 use crate::cuda::place::{Address, Memory};
@@ -317,7 +317,7 @@ impl Planner<'_, '_> {
         copy.is_some_and(|copy| {
             let is_taken_back = |name| {
                 program.chosen_copy(copy) != copy
-                    && self.analysis.takes_back(copy, name, relocation.addend.is_some())
+                    && replaced::is_removed(self.analysis, copy, name, relocation.addend.is_some())
             };
             !calls.was_chosen[copy as usize] || site.debug_name.is_some_and(is_taken_back)
         })
