@@ -7,8 +7,8 @@
 //! The driver is closed, so every choice that could matter to it is nvlink's, down to the order of
 //! the tables. The rules were found by comparing nvlink's inputs and outputs.
 //!
-//! Each folder is a phase, and uses only those before it: [`select`], [`program`], [`analyse`],
-//! [`place`], [`relocate`] and [`write`](mod@write).
+//! Each folder is a phase, and uses only those before it: `select`, `program`, `analyse`, `place`,
+//! `relocate` and `write`.
 
 mod analyse;
 mod attributes;

@@ -20,7 +20,8 @@ FEWER_TARGETS = {"inputs": ["sm_80"], "cub": ["sm_90"], "weak-replaced": ["sm_80
 # Each of these is about what happens on its recorded targets.
 FEWER_TARGETS |= {name: cases.Case(references.CASES / "cuda" / name).recorded_targets() for name in [
     "constant-size", "dynamic-shared", "dynamic-shared-debug", "dynamic-shared-debug-info", "dynamic-shared-ptx",
-    "inherited-attributes", "inlined-lines", "input-order", "kernel-removal", "virtual-targets", "weak-kernels"]}
+    "inherited-attributes", "inlined-lines", "input-order", "kernel-removal", "tensor-memory", "virtual-targets",
+    "weak-kernels"]}
 SCRIPTS = references.ROOT / "scripts"
 
 

@@ -238,7 +238,10 @@ impl<'a> MergedSections<'a> {
         }
         let base = program.find(b".nv.reservedSmem.offset0").filter(|_| !relocatable);
         let base = base.map_or(0, |symbol| program.symbol(symbol).value() & 0xffff);
-        for symbol in program.placed_per_kernel(is_reserved_shared) {
+        // The most aligned come first. Such a symbol's value is its alignment.
+        let mut variables = program.placed_per_kernel(is_reserved_shared);
+        variables.sort_by_key(|&symbol| std::cmp::Reverse(program.symbol(symbol).value()));
+        for symbol in variables {
             let Location::Section { section, offset: align } = program.locate(symbol) else {
                 continue;
             };
