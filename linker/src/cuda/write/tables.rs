@@ -101,6 +101,11 @@ impl Tables<'_, '_, '_> {
             .filter(|record| record.attribute == nvinfo::EXTERNS)
             .flat_map(|&record| resources::externs(program, file, record));
         let inherits_externs = needs.is_some_and(|needs| needs.externs.len() > own_externs.count());
+        let lacks = |attribute| own.iter().all(|record| record.attribute != attribute);
+        // From CUDA 13, a kernel's entry fragments move behind its other records.
+        let fragments = needs.map_or(&[][..], |needs| &needs.entry_fragments);
+        let fragments_stay_in_place =
+            !fragments.is_empty() && !target.is_cuda_13() && !lacks(nvinfo::AT_ENTRY_FRAGMENTS);
         let write_own = |record: Record, out: &mut Vec<u8>| {
             let raised = inherited.clone().find(|raised| raised.attribute == record.attribute);
             match (record.attribute, raised) {
@@ -111,11 +116,13 @@ impl Tables<'_, '_, '_> {
                     let externs = self.kept_indices(resources::externs(program, file, record));
                     nvinfo::write_words(out, nvinfo::EXTERNS, &externs);
                 }
+                (nvinfo::AT_ENTRY_FRAGMENTS, _) if fragments_stay_in_place => {
+                    nvinfo::write_words(out, nvinfo::AT_ENTRY_FRAGMENTS, fragments);
+                }
                 (nvinfo::EXTERNS | nvinfo::AT_ENTRY_FRAGMENTS, _) if !target.relocatable => {}
                 _ => self.translate(file, record, out),
             }
         };
-        let lacks = |attribute| own.iter().all(|record| record.attribute != attribute);
         for &record in own.iter().rev().filter(|record| !is_late(record.attribute)) {
             write_own(record, out);
         }
@@ -125,13 +132,13 @@ impl Tables<'_, '_, '_> {
         if lacks(nvinfo::LANGUAGE) {
             nvinfo::write_words(out, nvinfo::LANGUAGE, languages);
         }
-        if let Some(needs) = needs {
-            if inherits_externs {
-                let mut externs = self.kept_indices(needs.externs.iter().copied());
-                externs.sort_unstable_by(|a, b| b.cmp(a));
-                nvinfo::write_words(out, nvinfo::EXTERNS, &externs);
-            }
-            nvinfo::write_words(out, nvinfo::AT_ENTRY_FRAGMENTS, &needs.entry_fragments);
+        if let Some(needs) = needs.filter(|_| inherits_externs) {
+            let mut externs = self.kept_indices(needs.externs.iter().copied());
+            externs.sort_unstable_by(|a, b| b.cmp(a));
+            nvinfo::write_words(out, nvinfo::EXTERNS, &externs);
+        }
+        if !fragments_stay_in_place {
+            nvinfo::write_words(out, nvinfo::AT_ENTRY_FRAGMENTS, fragments);
         }
         for &record in own.iter().filter(|record| is_late(record.attribute)) {
             write_own(record, out);
