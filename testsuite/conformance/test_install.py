@@ -1,6 +1,6 @@
 """Each way to install gpuld gives a program that links the bundled example outside the checkout.
 
-These tests make optimised builds of their own, and take minutes.
+These tests make builds of their own, and take minutes.
 """
 
 import os
@@ -48,7 +48,9 @@ def test_cargo_installs_it(heading, gpuld, example, tmp_path):
     checkout, root = tmp_path / "checkout", tmp_path / "installed"
     run("git", "clone", "--quiet", references.ROOT, checkout)
     variables = {"URL": checkout.as_uri(), "CARGO_INSTALL_ROOT": root,
-                 "CARGO_TARGET_DIR": references.TARGET / "install"}
+                 "CARGO_TARGET_DIR": references.TARGET / "install",
+                 # Optimising would take most of the time, and the release archive's test covers it.
+                 "CARGO_PROFILE_RELEASE_OPT_LEVEL": "0", "CARGO_PROFILE_RELEASE_LTO": "off"}
     run("bash", "-euxc", shell_blocks(PAGE, heading)[0], cwd=checkout, env=variables, timeout=BUILD_SECONDS)
     shutil.rmtree(checkout)
     assert os.listdir(root / "bin") == ["gpuld"]
