@@ -17,6 +17,8 @@ TARGETS = EVERY_TARGET if os.environ.get("GPULD_EVERY_TARGET") else TARGETS
 # `inputs` is compiled for sm_80 alone, and `cub` is slow to compile. From sm_100, nvlink makes up debug entries for
 # the copy in `weak-replaced` that has lost.
 FEWER_TARGETS = {"inputs": ["sm_80"], "cub": ["sm_90"], "weak-replaced": ["sm_80", "sm_90", "sm_90-12.9"]}
+# On sm_72, nvlink finds no definition of the device runtime's launch functions.
+FEWER_TARGETS["dynamic-parallelism"] = [target for target in TARGETS if target != "sm_72-12.9"]
 # Each of these is about what happens on its recorded targets.
 FEWER_TARGETS |= {name: cases.Case(references.CASES / "cuda" / name).recorded_targets() for name in [
     "constant-size", "dynamic-shared", "dynamic-shared-debug", "dynamic-shared-debug-info", "dynamic-shared-ptx",
