@@ -6,6 +6,8 @@ use std::io::{Read, Write};
 /// The most that one compressed item may expand to.
 pub const MAX_DECOMPRESSED_SIZE: u64 = 16 << 30;
 
+const WHAT: &str = "compressed data";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Method {
     Zlib,
@@ -16,25 +18,11 @@ pub enum Method {
 
 /// Expands `input`, which must give exactly `size` bytes. Bytes after the stream are ignored.
 pub fn decompress(method: Method, input: &[u8], size: u64) -> Result<Vec<u8>> {
-    const WHAT: &str = "compressed data";
-    const BEST_LZ4_RATIO: u64 = 255;
-    if size > MAX_DECOMPRESSED_SIZE {
-        return Err(Error::TooLarge {
-            what: "decompressed data",
-            size,
-            limit: MAX_DECOMPRESSED_SIZE,
-        });
-    }
-    // `size` is only a claim, so memory is taken as the stream really delivers.
-    let plausible = size.min((input.len() as u64).saturating_mul(BEST_LZ4_RATIO)) as usize;
-    let read_all = |reader: &mut dyn Read| {
-        let mut output = Vec::new();
-        output.try_reserve_exact(plausible).map_err(|error| Error::malformed(WHAT, error))?;
-        let read = reader.take(size + 1).read_to_end(&mut output);
-        read.map(|_| output).map_err(|error| Error::malformed(WHAT, error))
-    };
-    let output = match method {
-        Method::Zlib => read_all(&mut flate2::bufread::ZlibDecoder::new(input))?,
+    let stored_size = input.len() as u64;
+    match method {
+        Method::Zlib => {
+            read_exactly(&mut flate2::bufread::ZlibDecoder::new(input), size, stored_size)
+        }
         Method::Zstd => {
             let open = || {
                 let mut decoder = zstd::Decoder::with_buffer(input)?;
@@ -42,17 +30,43 @@ pub fn decompress(method: Method, input: &[u8], size: u64) -> Result<Vec<u8>> {
                 std::io::Result::Ok(decoder)
             };
             // Stop at `size`, since a further frame would begin with whatever padding follows.
-            let decoder = open().map_err(|error| Error::malformed(WHAT, error))?;
-            read_all(&mut decoder.take(size))?
+            let decoder = open().map_err(|error| Error::of_io(WHAT, error))?;
+            read_exactly(&mut decoder.take(size), size, stored_size)
         }
-        Method::Lz4 => lz4_flex::block::decompress(input, plausible)
-            .map_err(|error| Error::malformed(WHAT, error))?,
-    };
+        Method::Lz4 => {
+            let mut output = reserve(size, stored_size)?;
+            output.resize(output.capacity(), 0);
+            let written = lz4_flex::block::decompress_into(input, &mut output);
+            output.truncate(written.map_err(|error| Error::malformed(WHAT, error))?);
+            check_size(output, size)
+        }
+    }
+}
+
+/// All that a decoder gives for `stored_size` bytes of input, which must be `size` bytes.
+pub(crate) fn read_exactly(decoder: &mut dyn Read, size: u64, stored_size: u64) -> Result<Vec<u8>> {
+    let mut output = reserve(size, stored_size)?;
+    decoder.take(size + 1).read_to_end(&mut output).map_err(|error| Error::of_io(WHAT, error))?;
+    check_size(output, size)
+}
+
+/// `size` is only a claim, so what a stream of this length is unlikely to give is not reserved.
+fn reserve(size: u64, stored_size: u64) -> Result<Vec<u8>> {
+    const BEST_LZ4_RATIO: u64 = 255;
+    if size > MAX_DECOMPRESSED_SIZE {
+        let what = "decompressed data";
+        return Err(Error::TooLarge { what, size, limit: MAX_DECOMPRESSED_SIZE });
+    }
+    let mut output = Vec::new();
+    let plausible = size.min(stored_size.saturating_mul(BEST_LZ4_RATIO));
+    output.try_reserve_exact(plausible as usize).map_err(|_| Error::OutOfMemory { what: WHAT })?;
+    Ok(output)
+}
+
+fn check_size(output: Vec<u8>, size: u64) -> Result<Vec<u8>> {
     if output.len() as u64 != size {
-        return Err(Error::malformed(
-            WHAT,
-            format!("it does not expand to the stated {size} bytes"),
-        ));
+        let problem = format!("it does not expand to the stated {size} bytes");
+        return Err(Error::malformed(WHAT, problem));
     }
     Ok(output)
 }

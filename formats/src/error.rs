@@ -13,6 +13,9 @@ pub enum Error {
     /// A size is above one of the documented limits.
     #[error("{what} is {size} bytes, above the limit of {limit}")]
     TooLarge { what: &'static str, size: u64, limit: u64 },
+    /// The file may be sound, but the process cannot get the memory for it.
+    #[error("out of memory for {what}")]
+    OutOfMemory { what: &'static str },
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -24,6 +27,16 @@ impl Error {
 
     pub fn unsupported(what: &'static str, found: impl ToString) -> Self {
         Self::Unsupported { what, found: found.to_string() }
+    }
+
+    /// The failure of a reader or writer that works on bytes in memory.
+    pub(crate) fn of_io(what: &'static str, error: std::io::Error) -> Self {
+        // zstd tells why it failed only in words.
+        let is_from_zstd = || error.to_string().contains("not enough memory");
+        if error.kind() == std::io::ErrorKind::OutOfMemory || is_from_zstd() {
+            return Self::OutOfMemory { what };
+        }
+        Self::malformed(what, error)
     }
 
     /// Returns `size` bytes at `offset`, or the error that says `what` is cut short.

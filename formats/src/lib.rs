@@ -21,6 +21,7 @@ mod parts;
 pub mod ptx;
 mod record;
 pub mod reloc;
+pub mod wheel;
 
 pub use error::{Error, Result};
 pub use kind::FileKind;

@@ -107,6 +107,7 @@ impl Diagnostic {
             gpuld_formats::Error::Unsupported { .. } => {
                 Self::error(Code::Unsupported, message).unknown()
             }
+            gpuld_formats::Error::OutOfMemory { .. } => Self::error(Code::Io, message),
             _ => Self::error(Code::BadInput, message).help("the file is damaged; build it again"),
         };
         diagnostic.file(file)
