@@ -7,14 +7,20 @@
 use rayon::prelude::*;
 use std::num::NonZeroUsize;
 use std::sync::{Mutex, OnceLock, PoisonError};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 /// Below this many input bytes a link stays on the calling thread.
 const PARALLEL_THRESHOLD: usize = 2 << 20;
+/// More threads than this only get in each other's way, whatever `--threads` says.
+const MOST_THREADS_PER_CORE: usize = 4;
+/// As much as a main thread has, so that an input that links there links on any thread.
+const STACK_SIZE: usize = 8 << 20;
 
+/// When this is dropped, all its threads have ended.
 pub struct Workers {
     limit: Option<NonZeroUsize>,
-    pool: OnceLock<Option<rayon::ThreadPool>>,
+    pool: OnceLock<Option<Pool>>,
     spans: Mutex<Vec<Span>>,
 }
 
@@ -36,16 +42,17 @@ impl Workers {
     pub fn expect(&self, bytes: usize) {
         if bytes >= PARALLEL_THRESHOLD {
             self.pool.get_or_init(|| {
-                let threads =
-                    self.limit.or_else(|| std::thread::available_parallelism().ok())?.get();
-                let builder = rayon::ThreadPoolBuilder::new().num_threads(threads);
-                (threads > 1).then(|| builder.build().ok())?
+                let cores = thread::available_parallelism().map_or(1, usize::from);
+                let count = self
+                    .limit
+                    .map_or(cores, |limit| limit.get().min(cores * MOST_THREADS_PER_CORE));
+                (count > 1).then(|| Pool::start(count))?
             });
         }
     }
 
     fn pool(&self) -> Option<&rayon::ThreadPool> {
-        self.pool.get()?.as_ref()
+        Some(&self.pool.get()?.as_ref()?.scheduler)
     }
 
     pub fn count(&self) -> usize {
@@ -139,5 +146,60 @@ impl Workers {
 
     pub fn into_spans(self) -> Vec<Span> {
         self.spans.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The order of the fields matters: dropping `scheduler` tells the threads to end.
+struct Pool {
+    scheduler: rayon::ThreadPool,
+    _threads: Threads,
+}
+
+impl Pool {
+    fn start(count: usize) -> Option<Self> {
+        let mut threads = Threads(Vec::new());
+        let builder = rayon::ThreadPoolBuilder::new().num_threads(count).spawn_handler(|worker| {
+            threads.0.push(thread::Builder::new().stack_size(STACK_SIZE).spawn(|| worker.run())?);
+            Ok(())
+        });
+        Some(Self { scheduler: builder.build().ok()?, _threads: threads })
+    }
+}
+
+/// Waits for the threads, which rayon does not. A program may unload the library after a call.
+struct Threads(Vec<JoinHandle<()>>);
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        self.0.drain(..).for_each(|thread| drop(thread.join()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::cell::OnceCell;
+    use std::sync::Arc;
+
+    fn started(limit: usize) -> Workers {
+        let workers = Workers::new(NonZeroUsize::new(limit));
+        workers.expect(PARALLEL_THRESHOLD);
+        workers
+    }
+
+    #[test]
+    fn the_threads_have_ended_after_the_drop() {
+        thread_local!(static HELD: OnceCell<Arc<()>> = const { OnceCell::new() });
+        let (workers, token) = (started(3), Arc::new(()));
+        workers.pool().unwrap().broadcast(|_| HELD.with(|held| held.set(token.clone()).unwrap()));
+        assert_eq!(Arc::strong_count(&token), 4);
+        drop(workers);
+        assert_eq!(Arc::strong_count(&token), 1);
+    }
+
+    #[test]
+    fn an_absurd_limit_starts_few_threads() {
+        let cores = thread::available_parallelism().unwrap().get();
+        assert_eq!(started(usize::MAX).count(), cores * MOST_THREADS_PER_CORE);
     }
 }

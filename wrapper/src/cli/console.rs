@@ -12,12 +12,16 @@ static ERROR_LIMIT: AtomicUsize = AtomicUsize::new(20);
 
 /// Writes to standard output. A reader that has gone away, as `head` does, is no error.
 pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    print_more(text).map(drop)
+}
+
+/// As `print`, for a command that could go on for ever. Returns whether there is still a reader.
+pub fn print_more(text: impl AsRef<[u8]>) -> Result<bool> {
     let mut out = io::stdout().lock();
     match out.write_all(text.as_ref()).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Diagnostic::io("write to", Path::new("standard output"), error).into())
-        }
-        _ => Ok(()),
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(Diagnostic::io("write to", Path::new("standard output"), error).into()),
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::images::Format;
 use super::kernels::Kernel;
-use super::printable::Escaped;
 use super::report::{Duplicate, ImageReport, Report, Sizes};
+use gpuld_linker::base::text::Escaped;
 use std::collections::BTreeSet;
 use std::fmt;
 

@@ -10,7 +10,6 @@ pub mod images;
 mod kernels;
 mod listing;
 pub mod locate;
-mod printable;
 mod report;
 
 pub use facts::Scope;

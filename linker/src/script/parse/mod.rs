@@ -122,7 +122,7 @@ fn read(
 }
 
 fn add_source(script: &mut Script, name: PathBuf, bytes: &[u8]) -> usize {
-    script.sources.push(Text { name, bytes: text::decode(bytes).into_owned() });
+    script.sources.push(Text { name, bytes: text::decode(bytes) });
     script.sources.len() - 1
 }
 

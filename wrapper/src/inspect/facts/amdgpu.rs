@@ -5,11 +5,11 @@
 use super::names::Names;
 use super::tables::{self, unless_zero};
 use super::{Bytes, Rank, Subject, constant, hash_tables, metadata};
-use crate::inspect::printable::Escaped;
 use gpuld_formats::amdgpu::reloc;
 use gpuld_formats::amdgpu::target_id::TargetId;
 use gpuld_formats::elf::{Elf, Section, string_at};
 use gpuld_formats::{Error, Result};
+use gpuld_linker::base::text::Escaped;
 use object::elf::{self, DynamicTag, FileHeader64, ProgramHeader64, SectionFlags};
 use object::write::elf::ProgramHeader;
 use std::ops::Range;

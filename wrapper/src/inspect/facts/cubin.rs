@@ -3,11 +3,11 @@
 use super::names::{Names, Symbols};
 use super::tables::{self, unless_zero};
 use super::{Bytes, Hex, Rank, Scope, Subject};
-use crate::inspect::printable::Escaped;
 use gpuld_formats::Result;
 use gpuld_formats::cuda::callgraph::{self, Part};
 use gpuld_formats::cuda::{self, nvinfo};
 use gpuld_formats::elf::{Elf, Section, string_at};
+use gpuld_linker::base::text::Escaped;
 use object::elf;
 use object::write::elf::ProgramHeader;
 

@@ -5,11 +5,11 @@
 
 use super::{Bytes, Rank, Subject};
 use crate::inspect::code_object;
-use crate::inspect::printable::Escaped;
 use gpuld_formats::amdgpu::metadata::{self, Value};
 use gpuld_formats::amdgpu::{descriptor::Descriptor, hardware::Hardware, target_id::TargetId};
 use gpuld_formats::elf::{Elf, Symbol};
 use gpuld_formats::{Error, Result};
+use gpuld_linker::base::text::Escaped;
 use object::elf;
 use object::write::elf::ProgramHeader;
 use std::collections::{BTreeMap, BTreeSet};

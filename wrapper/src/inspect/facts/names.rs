@@ -6,10 +6,10 @@
 //! `name#1`, `name#2` and so on.
 
 use super::{Rank, Subject};
-use crate::inspect::printable::Escaped;
 use foldhash::HashMap;
 use gpuld_formats::elf::{Elf, Place, Section, Symbol, SymbolTable};
 use gpuld_formats::{Error, Result, cuda};
+use gpuld_linker::base::text::Escaped;
 use object::elf;
 use std::fmt;
 use twox_hash::XxHash3_64;

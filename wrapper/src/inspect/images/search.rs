@@ -1,7 +1,6 @@
 //! Walks the tree of a file's containers, and lists the device images in it.
 
 use super::{Format, Image, Payload, blame};
-use crate::inspect::printable::Escaped;
 use crate::offload::is_spirv;
 use crate::sys::Disk;
 use gpuld_formats::amdgpu::target_id::TargetId;
@@ -13,6 +12,7 @@ use gpuld_formats::ptx;
 use gpuld_formats::{FileKind, bundle::EntryId, fatbin};
 use gpuld_linker::Result;
 use gpuld_linker::base::path::os_str;
+use gpuld_linker::base::text::Escaped;
 use std::ops::Range;
 use std::path::Path;
 

@@ -1,7 +1,7 @@
 //! What is at a place, as text and as JSON.
 
 use crate::inspect::images::Image;
-use crate::inspect::printable::Escaped;
+use gpuld_linker::base::text::Escaped;
 use serde::Serialize;
 use std::fmt;
 
