@@ -1,5 +1,9 @@
 //! Wildcard patterns over names, which are bytes and not paths: `*`, `?`, `[a-z]`, `[!a]` and `\`.
 
+use aho_corasick::AhoCorasick;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Glob {
     /// The literal text before the first wildcard. Most patterns are this alone, or this and `*`.
@@ -48,12 +52,14 @@ impl Glob {
         &self.prefix
     }
 
-    /// What every match ends with, last byte first, not counting the prefix.
-    fn reversed_suffix(&self) -> impl Iterator<Item = u8> + Clone {
-        self.rest.iter().rev().map_while(|token| match token {
-            Token::Byte(byte) => Some(*byte),
-            _ => None,
-        })
+    /// The stretches of literal text, which every match contains.
+    fn keys(&self) -> Vec<Key> {
+        let byte = |token: &Token| if let Token::Byte(byte) = token { Some(*byte) } else { None };
+        let stretches = self.rest.split(|token| byte(token).is_none());
+        let inner = stretches.filter(|tokens| !tokens.is_empty());
+        let inner = inner.map(|tokens| Key::Inner(tokens.iter().filter_map(byte).collect()));
+        let prefix = (!self.prefix.is_empty()).then(|| Key::Prefix(self.prefix.clone()));
+        prefix.into_iter().chain(inner).collect()
     }
 
     pub fn is_literal(&self) -> bool {
@@ -74,67 +80,94 @@ impl Glob {
     }
 }
 
-/// Narrows thousands of patterns down to the few that a name may match, by their literal ends.
-#[derive(Default)]
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Key {
+    Prefix(Vec<u8>),
+    Inner(Vec<u8>),
+}
+
+/// Narrows thousands of patterns down to the few that a name may match. Each pattern is filed
+/// under the stretch of its literal text that the fewest others have.
+#[derive(Debug, Default)]
 pub struct GlobIndex {
-    prefixes: Trie,
-    suffixes: Trie,
+    /// Sorted by their text.
+    prefixes: Vec<Prefix>,
+    /// Finds the inner stretches. Most sets of patterns have none.
+    searcher: Option<AhoCorasick>,
+    /// By the searcher's number for a stretch.
+    inner_ids: Vec<Vec<usize>>,
+}
+
+#[derive(Debug)]
+struct Prefix {
+    text: Vec<u8>,
+    ids: Vec<usize>,
+    /// The longest other prefix that this one starts with.
+    shorter: Option<usize>,
 }
 
 impl GlobIndex {
-    pub fn insert(&mut self, glob: &Glob, id: usize) {
-        if glob.reversed_suffix().count() > glob.prefix.len() {
-            self.suffixes.insert(glob.reversed_suffix(), id);
-        } else {
-            self.prefixes.insert(glob.prefix.iter().copied(), id);
+    /// Takes each pattern with an id of the caller's choice.
+    pub fn new<'g>(patterns: impl IntoIterator<Item = (usize, &'g Glob)>) -> Self {
+        let patterns = Vec::from_iter(patterns.into_iter().map(|(id, glob)| (id, glob.keys())));
+        let mut users = foldhash::HashMap::<&Key, usize>::default();
+        patterns
+            .iter()
+            .flat_map(|(_, keys)| keys)
+            .for_each(|key| *users.entry(key).or_default() += 1);
+        let (mut prefixes, mut inner) = (BTreeMap::new(), BTreeMap::new());
+        for (id, keys) in &patterns {
+            let rarest = keys.iter().min_by_key(|&key| match key {
+                Key::Prefix(_) => (users[key], Reverse(usize::MAX)),
+                Key::Inner(text) => (users[key], Reverse(text.len())),
+            });
+            let (table, text): (&mut BTreeMap<&[u8], Vec<usize>>, &[u8]) = match rarest {
+                Some(Key::Inner(text)) => (&mut inner, text),
+                Some(Key::Prefix(text)) => (&mut prefixes, text),
+                None => (&mut prefixes, b""),
+            };
+            table.entry(text).or_default().push(*id);
         }
+        let mut index = Self::default();
+        if !inner.is_empty() {
+            match AhoCorasick::new(inner.keys()) {
+                Ok(searcher) => index.searcher = Some(searcher),
+                // Gigabytes of patterns are too many for it, and are then tried on every name.
+                Err(_) => prefixes.entry(b"").or_default().extend(inner.values().flatten()),
+            }
+            index.inner_ids = inner.into_values().collect();
+        }
+        for (text, ids) in prefixes {
+            let shorter = index.longest_prefix(text, index.prefixes.len());
+            index.prefixes.push(Prefix { text: text.into(), ids, shorter });
+        }
+        index
     }
 
-    /// Calls `visit`, in no particular order, with at least the ids of the patterns that match.
+    /// `end` is where `name` would be sorted in. Whatever `name` starts with, the prefix before
+    /// that place starts with too.
+    #[inline]
+    fn longest_prefix(&self, name: &[u8], end: usize) -> Option<usize> {
+        std::iter::successors(end.checked_sub(1), |&at| self.prefixes[at].shorter)
+            .find(|&at| name.starts_with(&self.prefixes[at].text))
+    }
+
+    /// Calls `visit`, in no particular order and once for each pattern, with at least the ids of
+    /// those that match.
     #[inline]
     pub fn candidates(&self, name: &[u8], mut visit: impl FnMut(usize)) {
-        self.prefixes.walk(name.iter().copied(), &mut visit);
-        self.suffixes.walk(name.iter().rev().copied(), &mut visit);
-    }
-}
-
-#[derive(Default)]
-struct Trie {
-    nodes: Vec<TrieNode>,
-}
-
-#[derive(Default)]
-struct TrieNode {
-    children: Vec<(u8, usize)>,
-    ids: Vec<usize>,
-}
-
-impl Trie {
-    #[inline]
-    fn child(&self, node: usize, byte: u8) -> Option<usize> {
-        self.nodes[node].children.iter().find(|(label, _)| *label == byte).map(|&(_, child)| child)
-    }
-
-    fn insert(&mut self, key: impl Iterator<Item = u8>, id: usize) {
-        self.nodes.resize_with(self.nodes.len().max(1), TrieNode::default);
-        let mut node = 0;
-        for byte in key {
-            node = self.child(node, byte).unwrap_or_else(|| {
-                let child = self.nodes.len();
-                self.nodes[node].children.push((byte, child));
-                self.nodes.push(TrieNode::default());
-                child
-            });
+        let end = self.prefixes.partition_point(|prefix| *prefix.text <= *name);
+        let mut next = self.longest_prefix(name, end);
+        while let Some(prefix) = next.map(|at| &self.prefixes[at]) {
+            prefix.ids.iter().copied().for_each(&mut visit);
+            next = prefix.shorter;
         }
-        self.nodes[node].ids.push(id);
-    }
-
-    #[inline]
-    fn walk(&self, mut key: impl Iterator<Item = u8>, visit: &mut impl FnMut(usize)) {
-        let mut next = (!self.nodes.is_empty()).then_some(0);
-        while let Some(node) = next {
-            self.nodes[node].ids.iter().for_each(|&id| visit(id));
-            next = key.next().and_then(|byte| self.child(node, byte));
+        if let Some(searcher) = &self.searcher {
+            let mut found =
+                Vec::from_iter(searcher.find_overlapping_iter(name).map(|hit| hit.pattern()));
+            found.sort_unstable();
+            found.dedup();
+            found.iter().flat_map(|&stretch| &self.inner_ids[stretch]).copied().for_each(visit);
         }
     }
 }
@@ -190,17 +223,31 @@ mod tests {
 
         #[test]
         fn the_index_offers_every_pattern_that_matches(
-            patterns in prop::collection::vec("[ab*?]{0,4}", 1..20),
-            name in "[ab]{0,4}",
+            patterns in prop::collection::vec("[ab*?]{0,5}", 1..20),
+            name in "[ab]{0,6}",
         ) {
             let globs: Vec<_> = patterns.iter().map(|pattern| Glob::new(pattern.as_bytes())).collect();
-            let mut index = GlobIndex::default();
-            globs.iter().enumerate().for_each(|(id, glob)| index.insert(glob, id));
+            let index = GlobIndex::new(globs.iter().enumerate());
             let mut offered = Vec::new();
             index.candidates(name.as_bytes(), |id| offered.push(id));
             for (id, glob) in globs.iter().enumerate() {
-                prop_assert!(!glob.matches(name.as_bytes()) || offered.contains(&id));
+                let times = offered.iter().filter(|&&other| other == id).count();
+                prop_assert!(times == 1 || (times == 0 && !glob.matches(name.as_bytes())));
             }
+        }
+    }
+
+    #[test]
+    fn the_index_tells_patterns_apart_by_any_part() {
+        for form in ["f<N>*_tail", "*f<N>*", ".text.long_start*<N>*long_tail", "?text*<N>_tail"] {
+            let pattern =
+                |number: usize| Glob::new(form.replace('N', &number.to_string()).as_bytes());
+            let globs = Vec::from_iter((0..100).map(pattern));
+            let mut offered = Vec::new();
+            let name = form.replace('N', "42").replace(['*', '?'], "x");
+            GlobIndex::new(globs.iter().enumerate())
+                .candidates(name.as_bytes(), |id| offered.push(id));
+            assert_eq!(offered, [42], "{form}");
         }
     }
 

@@ -5,6 +5,7 @@
 
 use super::model::{Item, Layout, Start, Step};
 use crate::input::extract::GlobalId;
+use crate::report::budgets::Budgets;
 use crate::report::map::model::Kernel;
 use crate::resolve::{Global, Resolution};
 use crate::script::ast::{Expression, Statement};
@@ -13,6 +14,7 @@ use crate::script::eval::{Anchor, Failure, OutputId, Sizes, Value, evaluate};
 use crate::script::symbols::{ScriptSymbols, takes_effect};
 use crate::script::{Script, shown};
 use crate::{Code, Diagnostic, Errors, Result};
+use std::cell::OnceCell;
 
 const MAX_ROUNDS: usize = 30;
 
@@ -82,6 +84,7 @@ pub(super) struct Walk<'w, 'a> {
     pub regions: Vec<RegionState>,
     /// Anchored to the section that the walk is in, or was in last.
     pub dot: Value,
+    pub budgets: OnceCell<Budgets<'w>>,
     previous: Option<OutputId>,
     failures: Vec<Failure>,
 }
@@ -103,6 +106,7 @@ impl<'w, 'a> Walk<'w, 'a> {
             assigned,
             regions,
             dot: Value::default(),
+            budgets: OnceCell::new(),
             previous: None,
             failures: Vec::new(),
         }

@@ -51,20 +51,21 @@ impl<'a> Matcher<'a> {
                 }));
             }
         }
-        let (mut by_section_name, mut by_file_name) = (GlobIndex::default(), GlobIndex::default());
+        let (mut by_section_name, mut by_file_name) = (Vec::new(), Vec::new());
         let mut looks_at_files = false;
         for (index, Entry { input, pattern, .. }) in entries.iter().enumerate() {
             looks_at_files |= !pattern.excluded_files.is_empty();
             match &input.file {
                 FilePattern::Any(glob) if glob.matches_everything() => {
-                    pattern.names.iter().for_each(|name| by_section_name.insert(name, index));
+                    by_section_name.extend(pattern.names.iter().map(|name| (index, name)));
                 }
                 FilePattern::Any(glob) | FilePattern::Archive(glob) | FilePattern::Plain(glob) => {
                     looks_at_files = true;
-                    by_file_name.insert(glob, index);
+                    by_file_name.push((index, glob));
                 }
             }
         }
+        let [by_section_name, by_file_name] = [by_section_name, by_file_name].map(GlobIndex::new);
         let with_entries = |mut names: FileNames| {
             let mut found = Vec::new();
             for spelling in names.spellings.iter().chain(&names.archives) {

@@ -1,7 +1,7 @@
 //! What an expression sees at one point of the address walk.
 
 use super::assign::Walk;
-use crate::base::glob::Glob;
+use crate::report::budgets::Budgets;
 use crate::script::ast::{RegionProperty, SectionProperty};
 use crate::script::eval::{Anchor, Scope, Sizes, Value};
 use crate::script::shown;
@@ -66,27 +66,8 @@ impl Scope for Walk<'_, '_> {
     }
 
     fn kernel(&self, resource: &str, pattern: &[u8]) -> Result<(u64, String), String> {
-        let glob = Glob::new(pattern);
-        let is_named = |name: &str| {
-            let readable = || {
-                let signature = demangle(name.as_bytes());
-                // A template's signature starts with the return type, which is `void` for a kernel.
-                let bare =
-                    signature.trim_start_matches("void ").split('(').next().unwrap_or_default();
-                signature.as_bytes() == pattern || glob.matches(bare.as_bytes())
-            };
-            glob.matches(name.as_bytes()) || readable()
-        };
-        let needs =
-            self.setting.kernels.iter().rev().filter(|kernel| is_named(&kernel.name)).filter_map(
-                |kernel| {
-                    Some((kernel, kernel.resources.iter().find(|need| need.name == resource)?))
-                },
-            );
-        let (kernel, need) = needs
-            .max_by_key(|(_, need)| need.value)
-            .ok_or_else(|| format!("no kernel matches {}", shown(pattern)))?;
-        Ok((need.value, format!("{}: {need}", demangle(kernel.name.as_bytes()))))
+        let match_all = || Budgets::new(self.setting.script, self.setting.kernels);
+        self.budgets.get_or_init(match_all).largest(resource, pattern)
     }
 
     fn sizes(&self) -> Sizes {

@@ -2,6 +2,7 @@
 //!
 //! All of this is slow, so it runs only after something has failed.
 
+use super::suggest::Suggester;
 use crate::input::extract::GlobalId;
 use crate::input::object::{FileId, Object, SectionId, SymbolRef};
 use crate::resolve::{Location, Resolution, own_location};
@@ -21,12 +22,18 @@ const SEARCH_BUDGET: usize = 200;
 pub struct Describer<'r, 'a> {
     resolution: &'r Resolution<'a>,
     source_maps: foldhash::HashMap<FileId, Option<SourceMap>>,
+    suggester: Suggester<'r, 'a>,
     searches: usize,
 }
 
 impl<'r, 'a> Describer<'r, 'a> {
     pub fn new(resolution: &'r Resolution<'a>) -> Self {
-        Self { resolution, source_maps: Default::default(), searches: 0 }
+        Self {
+            resolution,
+            source_maps: Default::default(),
+            suggester: Suggester::new(resolution),
+            searches: 0,
+        }
     }
 
     fn may_search(&mut self) -> bool {
@@ -103,55 +110,8 @@ impl<'r, 'a> Describer<'r, 'a> {
         if places.len() > LISTED_REFERENCES {
             error.notes.push(format!("referenced {} more times", places.len() - LISTED_REFERENCES));
         }
-        let likely = if self.may_search() { self.likely_cause(name) } else { None };
+        let likely = if self.may_search() { self.suggester.likely_cause(name) } else { None };
         error.help(likely.unwrap_or_else(|| "add the object or library that defines it".into()))
-    }
-
-    fn likely_cause(&self, wanted: &[u8]) -> Option<String> {
-        let resolution = self.resolution;
-        let readable = demangle(wanted);
-        let stem = |readable: &str| readable.split('(').next().unwrap_or_default().to_owned();
-        let wanted_stem = stem(&readable);
-        let last_word = wanted_stem.rsplit([':', ' ']).next().unwrap_or_default();
-        let is_near = |name: &[u8]| {
-            let is_typo = || {
-                name.len().abs_diff(wanted.len()) <= 1
-                    && (name.eq_ignore_ascii_case(wanted)
-                        || strsim::osa_distance(
-                            &String::from_utf8_lossy(name),
-                            &String::from_utf8_lossy(wanted),
-                        ) == 1)
-            };
-            // Another signature, a missing `extern "C"`, or a typo that changed a mangled length.
-            let is_overload = || {
-                let worth_demangling = memchr::memmem::find(name, last_word.as_bytes()).is_some()
-                    || (name.starts_with(b"_Z") && name.len().abs_diff(wanted.len()) == 1);
-                worth_demangling && {
-                    let other = demangle(name);
-                    stem(&other) == wanted_stem || strsim::osa_distance(&other, &readable) == 1
-                }
-            };
-            is_typo() || is_overload()
-        };
-        let near = resolution.global_ids().find_map(|id| {
-            let (global, name) = (resolution.global(id), resolution.name(id));
-            let file = &resolution
-                .object(global.symbol.filter(|_| global.is_defined() && is_near(name))?.file)
-                .file;
-            let hint = match (wanted.starts_with(b"_Z"), name.starts_with(b"_Z")) {
-                (true, false) | (false, true) => " One side lacks extern \"C\".",
-                _ => "",
-            };
-            Some(format!("did you mean {}, defined in {file}?{hint}", demangle(name)))
-        });
-        near.or_else(|| {
-            let is_static = |symbol: Symbol| {
-                symbol.is_local() && symbol.kind() != elf::STT_FILE && symbol.name() == wanted
-            };
-            let holder =
-                resolution.objects.iter().find(|object| object.symbols.iter().any(is_static))?;
-            Some(format!("{} defines it, but as a local symbol", holder.file))
-        })
     }
 }
 

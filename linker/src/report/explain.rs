@@ -1,13 +1,14 @@
 //! The answers to `--why-live`, `--why-extract`, `--print-gc-sections` and `--trace-symbol`.
 
 use crate::Report;
-use crate::base::glob::Glob;
+use crate::base::glob::{Glob, GlobIndex};
 use crate::graph::gc::Live;
-use crate::input::object::SectionId;
+use crate::input::object::{FileId, SectionId};
 use crate::resolve::{Location, Resolution, own_location};
 use gpuld_formats::elf::{Place, Section};
 use gpuld_formats::names::demangle;
 use object::elf;
+use std::collections::BTreeSet;
 
 /// What the [report](crate::Report) should tell besides problems.
 #[derive(Debug, Clone, Default)]
@@ -35,21 +36,22 @@ pub fn symbols(resolution: &Resolution, explain: &Explain, report: &mut Report) 
     if explain.trace_symbols.is_empty() {
         return;
     }
+    let traced = foldhash::HashMap::from_iter(
+        explain.trace_symbols.iter().map(|name| (name.as_bytes(), name)),
+    );
+    // A link with bitcode is resolved before code generation and again after it.
+    let mut said = foldhash::HashSet::from_iter(report.explanations.iter().cloned());
     for object in &resolution.objects {
         for symbol in object.symbols.iter().filter(|symbol| !symbol.is_local()) {
-            if let Some(name) =
-                explain.trace_symbols.iter().find(|name| name.as_bytes() == symbol.name())
-            {
-                let role = match symbol.place() {
-                    Place::Undefined => "reference to",
-                    Place::Common => "common definition of",
-                    _ => "definition of",
-                };
-                let line = format!("{}: {role} {name}", object.file);
-                // A link with bitcode is resolved before code generation and again after it.
-                if !report.explanations.contains(&line) {
-                    report.explanations.push(line);
-                }
+            let Some(name) = traced.get(symbol.name()) else { continue };
+            let role = match symbol.place() {
+                Place::Undefined => "reference to",
+                Place::Common => "common definition of",
+                _ => "definition of",
+            };
+            let line = format!("{}: {role} {name}", object.file);
+            if said.insert(line.clone()) {
+                report.explanations.push(line);
             }
         }
     }
@@ -73,60 +75,90 @@ pub fn liveness(
             }
         }
     }
-    for pattern in &explain.why_live {
-        let before = report.explanations.len();
-        why_live(resolution, live, &Glob::new(pattern.as_bytes()), &mut report.explanations);
-        if report.explanations.len() == before {
-            report.explanations.push(format!("no defined symbol matches {pattern}"));
-        }
+    if !explain.why_live.is_empty() {
+        report.explanations.extend(why_live(resolution, live, &explain.why_live));
     }
 }
 
-fn why_live(resolution: &Resolution, live: &Live, pattern: &Glob, lines: &mut Vec<String>) {
+/// The answers for each pattern in turn.
+fn why_live(resolution: &Resolution, live: &Live, patterns: &[String]) -> Vec<String> {
+    let globs = Vec::from_iter(patterns.iter().map(|pattern| Glob::new(pattern.as_bytes())));
+    let index = GlobIndex::new(globs.iter().enumerate());
+    let mut chains =
+        Chains { resolution, live, contents: Default::default(), steps: Default::default() };
+    let mut answers = vec![Vec::new(); patterns.len()];
     for object in &resolution.objects {
         for symbol in object.symbols.iter().filter(|symbol| symbol.kind() != elf::STT_SECTION) {
             let location @ Location::Section { section, .. } = own_location(object, symbol) else {
                 continue;
             };
-            let name = demangle(symbol.name());
-            let is_named = pattern.matches(symbol.name()) || pattern.matches(name.as_bytes());
-            if !is_named || resolution.locate(object, symbol.index()) != location {
+            if resolution.locate(object, symbol.index()) != location {
                 continue;
             }
-            if !live.contains(section) {
-                lines.push(format!("dead symbol: {name} in {}", section_name(resolution, section)));
-                continue;
+            let (name, mut matching) = (demangle(symbol.name()), BTreeSet::new());
+            for spelling in [symbol.name(), name.as_bytes()] {
+                index.candidates(spelling, |id| {
+                    matching.extend(globs[id].matches(spelling).then_some(id))
+                });
             }
-            let (chain, reason) = live.explain(section);
-            lines.push(format!("live symbol: {name} in {}", section_name(resolution, section)));
-            for &referrer in &chain[1..] {
-                lines.push(format!(
-                    "  referenced by {}{}",
-                    contents(resolution, referrer),
-                    section_name(resolution, referrer)
-                ));
-            }
-            lines.push(format!("  which {reason}"));
+            matching.into_iter().for_each(|id| chains.explain(&name, section, &mut answers[id]));
         }
+    }
+    for (pattern, lines) in patterns.iter().zip(&mut answers).filter(|(_, lines)| lines.is_empty())
+    {
+        lines.push(format!("no defined symbol matches {pattern}"));
+    }
+    answers.into_iter().flatten().collect()
+}
+
+/// Puts the ways from a root into words. Many of them pass through the same sections.
+struct Chains<'r, 'a> {
+    resolution: &'r Resolution<'a>,
+    live: &'r Live,
+    /// By file and section number: the names of the functions and variables in it.
+    contents: foldhash::HashMap<FileId, foldhash::HashMap<u32, Vec<&'a [u8]>>>,
+    steps: foldhash::HashMap<SectionId, String>,
+}
+
+impl Chains<'_, '_> {
+    fn explain(&mut self, name: &str, section: SectionId, lines: &mut Vec<String>) {
+        let place = section_name(self.resolution, section);
+        if !self.live.contains(section) {
+            return lines.push(format!("dead symbol: {name} in {place}"));
+        }
+        let (chain, reason) = self.live.explain(section);
+        lines.push(format!("live symbol: {name} in {place}"));
+        for &referrer in &chain[1..] {
+            if !self.steps.contains_key(&referrer) {
+                let place = section_name(self.resolution, referrer);
+                let step = format!("  referenced by {}{place}", self.first_contents(referrer));
+                self.steps.insert(referrer, step);
+            }
+            lines.push(self.steps[&referrer].clone());
+        }
+        lines.push(format!("  which {reason}"));
+    }
+
+    /// The first few functions and variables of a section, as the start of a phrase.
+    fn first_contents(&mut self, id: SectionId) -> String {
+        const LISTED: usize = 3;
+        let (object, section) = self.resolution.section(id);
+        let by_section = self.contents.entry(object.id).or_insert_with(|| {
+            let mut by_section = foldhash::HashMap::<_, Vec<_>>::default();
+            for symbol in object.symbols.iter().filter(|symbol| symbol.size() > 0) {
+                if let Place::Section(number) = symbol.place() {
+                    by_section.entry(number).or_default().push(symbol.name());
+                }
+            }
+            by_section
+        });
+        let Some(inside) = by_section.get(&section.index()) else { return String::new() };
+        let names = Vec::from_iter(inside.iter().take(LISTED).map(|name| demangle(name)));
+        format!("{}{} in ", names.join(", "), if inside.len() > LISTED { ", ..." } else { "" })
     }
 }
 
 fn section_name(resolution: &Resolution, id: SectionId) -> String {
     let (object, section) = resolution.section(id);
     format!("{}:({})", object.file, String::from_utf8_lossy(section.name()))
-}
-
-/// The first few functions and variables of a section, as the start of a phrase.
-fn contents(resolution: &Resolution, id: SectionId) -> String {
-    const LISTED: usize = 3;
-    let (object, section) = resolution.section(id);
-    let inside = object
-        .symbols
-        .iter()
-        .filter(|symbol| symbol.place() == Place::Section(section.index()) && symbol.size() > 0);
-    let mut names: Vec<_> = inside.take(LISTED + 1).map(|symbol| demangle(symbol.name())).collect();
-    if let Some(surplus) = names.get_mut(LISTED) {
-        *surplus = "...".into();
-    }
-    if names.is_empty() { String::new() } else { names.join(", ") + " in " }
 }

@@ -1,8 +1,10 @@
 //! What a link tells its user: the map, explanations, and places and symbols in words.
 
+pub mod budgets;
 pub mod describe;
 pub mod explain;
 pub mod map;
+mod suggest;
 
 use crate::base::workers::Span;
 use crate::input::Vendor;

@@ -258,8 +258,7 @@ fn for_each_match(
         if of_this_kind.peek().is_none() {
             continue;
         }
-        let mut index = GlobIndex::default();
-        of_this_kind.for_each(|(number, (glob, _))| index.insert(glob, number));
+        let index = GlobIndex::new(of_this_kind.map(|(number, &(glob, _))| (number, glob)));
         for id in resolution.global_ids().filter(|&id| resolution.global(id).is_defined()) {
             let readable = demangled.then(|| demangle(resolution.name(id)));
             let name = readable.as_ref().map_or(resolution.name(id), String::as_bytes);
