@@ -1,4 +1,4 @@
-//! Each limit of `docs/limits.md` is refused with the message that the page gives.
+//! Each limit of `docs/limits.md` holds exactly, and is refused with the message that the page gives.
 
 use gpuld_formats::amdgpu::metadata;
 use gpuld_formats::bundle::{self, Compression};
@@ -6,7 +6,7 @@ use gpuld_formats::offload_binary;
 use gpuld_testsuite::Sandbox;
 
 const LINK: &str = "link -shared a.o b.o -o out";
-const WRAP: &str = "wrap --emit-object -o out";
+const WRAP: &str = "wrap --emit-object --host-triple=x86_64-linux-gnu -o out";
 
 fn sandbox() -> Sandbox {
     Sandbox::of_case("amdgpu/cross-call", "gfx1100")
@@ -17,6 +17,21 @@ fn assert_refused(sandbox: &Sandbox, line: &str, message: &str) {
     sandbox.gpuld(line).fails_with(&[message]);
     assert!(!sandbox.path("out").exists());
     assert!(include_str!("../../docs/limits.md").contains(message), "the page lacks {message:?}");
+}
+
+/// `set` makes the input of a size. That of `limit` passes, and the next is refused.
+#[track_caller]
+fn assert_exact(sandbox: &Sandbox, line: &str, limit: usize, message: &str, set: impl Fn(usize)) {
+    set(limit + 1);
+    assert_refused(sandbox, line, message);
+    set(limit);
+    sandbox.gpuld(line).succeeds();
+    let _ = std::fs::remove_file(sandbox.path("out"));
+}
+
+/// Writes the file `0`, in which `text` names the empty file `1` that many times.
+fn fan(sandbox: &Sandbox, count: usize, text: &str) {
+    chain(sandbox, 1, &format!("{text}\n").repeat(count));
 }
 
 /// Writes the files `0` to `last`, of which each but the last is `text` with the next one's name for `NEXT`.
@@ -68,9 +83,10 @@ fn section_alignment() {
 #[test]
 fn strings_of_an_offload_binary() {
     let sandbox = Sandbox::empty();
-    let strings = vec![(&b"key"[..], &b"value"[..]); 257];
-    sandbox.write("in", offload_binary::Entry { strings, ..Default::default() }.write().join());
-    assert_refused(&sandbox, "package in", "an image has over 256 strings");
+    assert_exact(&sandbox, "inspect in", 256, "an image has over 256 strings", |count| {
+        let strings = vec![(&b"key"[..], &b"value"[..]); count];
+        sandbox.write("in", offload_binary::Entry { strings, ..Default::default() }.write().join());
+    });
 }
 
 #[test]
@@ -86,66 +102,92 @@ fn nesting_of_containers() {
 #[test]
 fn nesting_of_metadata() {
     const ARRAY_OF_ONE: u8 = 0x91;
-    let tree = |depth| metadata::tree(&[vec![ARRAY_OF_ONE; depth], vec![0]].concat());
-    assert!(tree(16).is_ok());
-    assert!(tree(1_000_000).unwrap_err().to_string().contains("depth limit exceeded"));
+    const MAP_OF_ONE_KEY: &[u8] = b"\x81\xa1k";
+    for level in [&[ARRAY_OF_ONE], MAP_OF_ONE_KEY] {
+        for innermost in [&b"\0"[..], b"\xa1x"] {
+            let tree = |depth| metadata::tree(&[&level.repeat(depth), innermost].concat());
+            assert!(tree(64).is_ok());
+            for depth in [65, 100_000] {
+                assert!(tree(depth).unwrap_err().to_string().contains("depth limit exceeded"));
+            }
+        }
+    }
 }
 
 #[test]
 fn response_files() {
-    let (sandbox, line) = (sandbox(), format!("{LINK} @0"));
-    chain(&sandbox, 64, "@NEXT");
-    assert_refused(&sandbox, &line, "response files nest more than 64 deep");
+    let (sandbox, line) = (sandbox(), &format!("{LINK} @0"));
+    let message = "response files nest more than 64 deep";
+    assert_exact(&sandbox, line, 64, message, |files| chain(&sandbox, files - 1, "@NEXT"));
+    let message = "response files name more than 10000 others";
+    assert_exact(&sandbox, line, 10_000, message, |count| fan(&sandbox, count, "@NEXT"));
     chain(&sandbox, 40, "@NEXT @NEXT");
-    assert_refused(&sandbox, &line, "response files name more than 10000 others");
-    chain(&sandbox, 63, "@NEXT");
-    sandbox.gpuld(&line).succeeds();
+    assert_refused(&sandbox, line, message);
 }
 
 #[test]
 fn option_files() {
-    let sandbox = sandbox();
-    sandbox.write("itself", "-optf itself");
-    assert_refused(&sandbox, "link -optf itself", "options files include each other without end");
+    let (sandbox, line) = (sandbox(), &format!("{LINK} -optf 0"));
+    let message = "options files include each other without end";
+    assert_exact(&sandbox, line, 10_000, message, |files| fan(&sandbox, files - 1, "-optf NEXT"));
+    sandbox.write("0", "-optf 0");
+    assert_refused(&sandbox, line, message);
 }
 
 #[test]
 fn included_scripts() {
-    let (sandbox, line) = (sandbox(), format!("{LINK} -T 0"));
-    for (last, text) in [(33, "INCLUDE NEXT"), (30, "INCLUDE NEXT INCLUDE NEXT")] {
-        chain(&sandbox, last, text);
-        assert_refused(&sandbox, &line, "more than 32 levels or 10000 files of INCLUDE");
+    let (sandbox, line) = (sandbox(), &format!("{LINK} --defsym=x=1 -T 0"));
+    let (text, message) = ("INCLUDE NEXT ", "more than 32 levels or 10000 files of INCLUDE");
+    assert_exact(&sandbox, line, 32, message, |levels| chain(&sandbox, levels, text));
+    assert_exact(&sandbox, line, 10_000, message, |count| fan(&sandbox, count, text));
+    chain(&sandbox, 30, &text.repeat(2));
+    assert_refused(&sandbox, line, message);
+}
+
+#[test]
+fn named_scripts() {
+    let (sandbox, message) = (sandbox(), "scripts name more than 1000 other scripts as inputs");
+    for line in [&format!("{LINK} -T 0"), &format!("{LINK} 0")] {
+        assert_exact(&sandbox, line, 1000, message, |count| fan(&sandbox, count, "INPUT(NEXT)"));
+        chain(&sandbox, 30, "INPUT(NEXT NEXT)");
+        assert_refused(&sandbox, line, message);
     }
-    chain(&sandbox, 30, "INPUT(NEXT NEXT)");
-    assert_refused(&sandbox, &line, "scripts name more than 1000 other scripts as inputs");
-    chain(&sandbox, 32, "INCLUDE NEXT");
-    sandbox.gpuld(&line).succeeds();
 }
 
 #[test]
 fn host_scripts() {
-    let (sandbox, line) = (sandbox(), format!("{WRAP} -T 0"));
-    for (last, text) in [(16, "INPUT(NEXT)"), (15, "INPUT(NEXT NEXT NEXT NEXT NEXT NEXT)")] {
-        chain(&sandbox, last, text);
-        let message = "linker scripts nest over 16 deep or name over 10000 others";
-        assert_refused(&sandbox, &line, message);
-    }
+    let (sandbox, line) = (sandbox(), &format!("{WRAP} -T 0"));
+    let (text, message) =
+        ("INPUT(NEXT)", "linker scripts nest over 16 deep or name over 10000 others");
+    assert_exact(&sandbox, line, 16, message, |files| chain(&sandbox, files - 1, text));
+    assert_exact(&sandbox, line, 10_000, message, |count| fan(&sandbox, count, text));
+    chain(&sandbox, 15, &text.repeat(6));
+    assert_refused(&sandbox, line, message);
 }
 
 #[test]
 fn expressions() {
-    let sandbox = sandbox();
-    for expression in ["1 + ".repeat(1000), "~".repeat(65)] {
-        sandbox.write("s.ld", format!("x = {expression}1;"));
-        let message = "an expression may have 1000 terms and nest 64 deep";
-        assert_refused(&sandbox, &format!("{LINK} -T s.ld"), message);
+    let (sandbox, line) = (sandbox(), &format!("{LINK} -T s.ld"));
+    let message = "an expression may have 1000 terms and nest 64 deep";
+    let assign = |value: String| sandbox.write("s.ld", format!("x = {value};"));
+    assert_exact(&sandbox, line, 1000, message, |terms| assign(vec!["1"; terms].join(" + ")));
+    for (open, close) in [("~", ""), ("(", ")"), ("ABSOLUTE(", ")")] {
+        assert_exact(&sandbox, line, 64, message, |depth| {
+            assign(format!("{}1{}", open.repeat(depth), close.repeat(depth)))
+        });
     }
 }
 
 #[test]
 fn rounds_of_layout() {
     let sandbox = sandbox();
+    let (line, message) =
+        (&format!("{LINK} --no-repair -T s.ld"), "addresses have not settled after 30 rounds");
+    // Each round carries the value one symbol back.
+    assert_exact(&sandbox, line, 30, message, |rounds| {
+        let steps = String::from_iter((1..rounds).map(|step| format!("s{step} = s{};", step + 1)));
+        sandbox.write("s.ld", format!("{steps} s{rounds} = 1;"));
+    });
     sandbox.write("s.ld", "SECTIONS { .text end + 1 : { *(.text) } end = .; }");
-    let message = "addresses have not settled after 30 rounds";
-    assert_refused(&sandbox, &format!("{LINK} -T s.ld"), message);
+    assert_refused(&sandbox, line, message);
 }

@@ -1,5 +1,6 @@
 //! Errors and warnings as data: callers match on the [`Code`], people read the text.
 
+use super::text::Escaped;
 use serde::Serialize;
 use std::fmt;
 
@@ -141,14 +142,15 @@ impl Diagnostic {
     }
 }
 
-/// The message, then the notes and the help on indented lines.
+/// The message, then the notes and the help on indented lines. Control characters are escaped,
+/// since a name from an input could otherwise steer the terminal.
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)?;
+        Escaped::text(&self.message).fmt(f)?;
         for line in self.notes.iter().flat_map(|note| note.lines()) {
-            write!(f, "\n  {line}")?;
+            write!(f, "\n  {}", Escaped::text(&line.replace('\t', "    ")))?;
         }
-        self.help.iter().try_for_each(|help| write!(f, "\n  help: {help}"))
+        self.help.iter().try_for_each(|help| write!(f, "\n  help: {}", Escaped::text(help)))
     }
 }
 

@@ -59,7 +59,7 @@ pub fn load<'a>(
     }
     errors.check()?;
     if options.adds_dependent_libraries {
-        loader.add_dependent_libraries(workers)?;
+        loader.add_dependent_libraries(&mut script, workers)?;
     }
 
     let Loader { loaded: files, missing_libraries, .. } = loader;
@@ -117,11 +117,19 @@ impl<'a> Loader<'a> {
                 script.read(Grammar::Script, &path, self.files.open(&path)?, self)?;
             }
         }
-        for _ in 0..MAX_NAMED_SCRIPTS {
-            let Some(file) = self.further_scripts.pop_front() else { return Ok(()) };
+        // A script that is given as a plain input is waiting now, and no script has named it.
+        let is_waiting = !matches!(input.source, Source::Script(_));
+        self.read_further_scripts(MAX_NAMED_SCRIPTS + usize::from(is_waiting), script)
+    }
+
+    fn read_further_scripts(&mut self, most: usize, script: &mut Script) -> Result<()> {
+        for _ in 0..most {
+            let Some(file) = self.further_scripts.pop_front() else { break };
             script.read(Grammar::Script, &file.path, file.bytes, self)?;
         }
-        self.further_scripts.clear();
+        if std::mem::take(&mut self.further_scripts).is_empty() {
+            return Ok(());
+        }
         let message = format!("scripts name more than {MAX_NAMED_SCRIPTS} other scripts as inputs");
         Err(Diagnostic::error(Code::Script, message).help("does a script name itself?").into())
     }
@@ -174,7 +182,7 @@ impl<'a> Loader<'a> {
 
     /// The libraries that objects ask for with `#pragma comment(lib, ...)`. One that is missing is an
     /// error only for an object that is sure to be linked.
-    fn add_dependent_libraries(&mut self, workers: &Workers) -> Result<()> {
+    fn add_dependent_libraries(&mut self, script: &mut Script, workers: &Workers) -> Result<()> {
         let (mut seen, mut done) = (foldhash::HashSet::default(), 0);
         self.extraction = Extraction::Usual;
         while done < self.loaded.len() {
@@ -194,6 +202,7 @@ impl<'a> Loader<'a> {
                             .and_then(|bytes| self.add_file(path.into(), bytes))?,
                         None => self.add_library(name)?,
                     }
+                    self.read_further_scripts(MAX_NAMED_SCRIPTS + 1, script)?;
                     if on_demand {
                         self.missing_libraries.truncate(missing);
                     }

@@ -15,6 +15,8 @@ pub struct Text {
 #[derive(Debug, Default)]
 pub struct Script {
     pub(super) sources: Vec<Text>,
+    /// How many of the sources came by `INCLUDE`.
+    pub(super) included: usize,
     /// Statements and output sections, in order, from inside and outside `SECTIONS`.
     pub commands: Vec<Command>,
     /// A `SECTIONS` without `INSERT` replaces the default layout; all else adds to it.

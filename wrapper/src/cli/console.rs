@@ -1,11 +1,14 @@
 //! All that the executable prints.
 
 use crate::driver::side_files::SideFile;
-use crate::sys::write_file;
+use crate::sys::{write_file, write_through};
+use gpuld_formats::FileKind;
 use gpuld_linker::{Diagnostic, Result, Severity};
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
+
+const ELF_HEADER_SIZE: usize = 64;
 
 /// A missing library can leave thousands of symbols undefined; the first few tell the story.
 static ERROR_LIMIT: AtomicUsize = AtomicUsize::new(20);
@@ -30,9 +33,20 @@ pub fn deliver(files: &[SideFile]) -> Result<()> {
     files.iter().try_for_each(|SideFile { path, bytes }| write(path, &[bytes]))
 }
 
-/// Writes a file, or prints it if its name is `-`.
+/// Writes a file, or prints it if its name is `-`. A symbolic link is written through, except with
+/// a host object, as assemblers and host linkers have it.
 pub fn write(path: &Path, parts: &[&[u8]]) -> Result<()> {
-    if path == Path::new("-") { parts.iter().try_for_each(print) } else { write_file(path, parts) }
+    let is_host_object = || {
+        let header = Vec::from_iter(parts.iter().copied().flatten().copied().take(ELF_HEADER_SIZE));
+        FileKind::of(&header) == FileKind::HostElf
+    };
+    if path == Path::new("-") {
+        parts.iter().try_for_each(print)
+    } else if is_host_object() {
+        write_file(path, parts)
+    } else {
+        write_through(path, parts)
+    }
 }
 
 /// Sets how many errors `report` shows; 0 means all.

@@ -4,7 +4,7 @@ use super::{Invocation, console};
 use crate::driver::link::{self, Linked};
 use crate::driver::side_files::{self, SideFile};
 use crate::flags::link::{Request, command};
-use crate::sys::{Disk, OutputFile, jobs, process, write_file};
+use crate::sys::{Disk, OutputFile, jobs, process, write_through};
 use crate::toolchain::Installed;
 use gpuld_formats::cuda::note::Toolkit;
 use gpuld_linker::base::path::os_str;
@@ -41,13 +41,15 @@ pub fn run(Invocation { alias, args, disk }: Invocation) -> Result<()> {
 }
 
 fn link_to_file(request: &Request, disk: &Disk) -> Result<()> {
-    // Without -o, a script may yet name the output.
-    let mut unnamed = Vec::new();
-    let mut named = request.output.as_deref().map(OutputFile::new);
-    if !request.options.relocatable {
-        named = named.map(OutputFile::executable);
-    }
-    let output = named.as_mut().map_or(&mut unnamed as _, |file| file as _);
+    let output_file = |path| {
+        let file = OutputFile::new(path);
+        if request.options.relocatable { file } else { file.executable() }
+    };
+    // The image waits in memory while its place is unknown: without -o a script may name it, and
+    // the vendor decides whether a symbolic link is followed.
+    let mut held = Vec::new();
+    let mut named = request.output.as_deref().filter(|path| !path.is_symlink()).map(output_file);
+    let output = named.as_mut().map_or(&mut held as _, |file| file as _);
     let Linked { mut report, side_files } =
         link::link(request, &request.inputs, disk, &Installed, output);
     report.diagnostics.extend(console::deliver(&side_files).err().into_iter().flatten());
@@ -69,12 +71,17 @@ fn link_to_file(request: &Request, disk: &Disk) -> Result<()> {
         console::trace(side_files::statistics(&map).as_bytes());
     }
     if let Some(file) = &request.reports.registration_file {
-        write_file(file, &[side_files::registration_list(&report.cuda.modules)?.as_bytes()])?;
+        write_through(file, &[side_files::registration_list(&report.cuda.modules)?.as_bytes()])?;
     }
     if let Some(file) = &request.reports.dependency_file {
-        write_file(file, &[&side_files::dependency_rule(path, &disk.paths())])?;
+        write_through(file, &[&side_files::dependency_rule(path, &disk.paths())])?;
     }
-    named.map_or_else(|| write_file(path, &[&unnamed]), OutputFile::commit)
+    match named {
+        Some(file) => file.commit(),
+        // nvlink writes through a link, and lld replaces it.
+        None if report.vendor == Some(Vendor::Cuda) => write_through(path, &[&held]),
+        None => output_file(path).write(&[&held]),
+    }
 }
 
 /// Each line has what the programs that ask the replaced tool look for: "GNU" and "LLD N.N" from

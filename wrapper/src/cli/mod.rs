@@ -14,10 +14,10 @@ mod stand_in;
 mod view;
 
 use crate::flags::{dlink, wrap};
-use crate::sys::Disk;
+use crate::sys::{Disk, heap, interrupt, mapped};
 use clap::CommandFactory;
 use containers::{bundle, fatbin, package};
-use gpuld_linker::{Code, Diagnostic, Result};
+use gpuld_linker::{Code, Diagnostic, Errors, Result};
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
@@ -78,8 +78,12 @@ const COMMANDS: &[Command] = &[
 ];
 
 pub fn main() -> ExitCode {
-    crate::sys::heap::keep_freed_memory();
-    match dispatch(std::env::args_os()) {
+    heap::keep_freed_memory();
+    interrupt::hear_from_children();
+    mapped::report_shrinking(|error| console::report(&[error]));
+    // An input that has shrunk looks damaged, so that cause comes first.
+    let blame = |errors| mapped::check().err().map_or(errors, Errors::from);
+    match dispatch(std::env::args_os()).map_err(blame) {
         Ok(()) => ExitCode::SUCCESS,
         Err(errors) => {
             console::report(&errors.0);

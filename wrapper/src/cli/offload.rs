@@ -9,7 +9,7 @@ use crate::flags::args::{expand_response_files, option_lookup};
 use crate::flags::{self, args::expand_option_files};
 use crate::offload::Compression;
 use crate::offload::hostlink::line::{HostLine, partition};
-use crate::sys::{Disk, write_file};
+use crate::sys::{Disk, write_through};
 use crate::toolchain::Installed;
 use clap::CommandFactory;
 use gpuld_linker::{Code, Diagnostic, Result};
@@ -68,5 +68,5 @@ fn conclude(Report { warnings, result }: Report) -> Result<()> {
 /// Lists every file that was read, for make.
 fn write_rule(path: Option<&PathBuf>, output: &Path, disk: &Disk) -> Result<()> {
     let Some(path) = path else { return Ok(()) };
-    write_file(path, &[&side_files::dependency_rule(output, &disk.paths())])
+    write_through(path, &[&side_files::dependency_rule(output, &disk.paths())])
 }

@@ -3,6 +3,7 @@
 use crate::flags::link::{MapFormat, Request};
 use gpuld_formats::names::demangle;
 use gpuld_linker::base::path::joined;
+use gpuld_linker::base::text::Escaped;
 use gpuld_linker::base::workers::Span;
 use gpuld_linker::report::map::{Map, Resource};
 use gpuld_linker::{Code, Diagnostic, Report, Result};
@@ -23,10 +24,14 @@ impl SideFile {
 pub(super) fn of_link(request: &Request, report: &Report) -> Vec<SideFile> {
     let (reports, mut files) = (&request.reports, Vec::new());
     if !report.explanations.is_empty() {
-        files.push(SideFile::new("-", report.explanations.join("\n") + "\n"));
+        let lines = report.explanations.iter().map(|line| format!("{}\n", Escaped::text(line)));
+        files.push(SideFile::new("-", String::from_iter(lines)));
     }
     if let Some(path) = &reports.why_extract {
-        let rows: String = report.extractions.iter().map(|row| row.join("\t") + "\n").collect();
+        let rows = String::from_iter(report.extractions.iter().map(|row| {
+            let [referrer, member, symbol] = row.each_ref().map(Escaped::text);
+            format!("{referrer}\t{member}\t{symbol}\n")
+        }));
         files.push(SideFile::new(path, format!("reference\textracted\tsymbol\n{rows}")));
     }
     let printed = reports.print_map.then(|| PathBuf::from("-"));
@@ -89,7 +94,8 @@ pub fn statistics(map: &Map) -> String {
     };
     for kernel in &map.kernels {
         let needs = Vec::from_iter(kernel.resources.iter().map(need)).join(", ");
-        text += &format!("gpuld: info: {} uses {needs}\n", demangle(kernel.name.as_bytes()));
+        let name = demangle(kernel.name.as_bytes());
+        text += &format!("gpuld: info: {} uses {needs}\n", Escaped::text(&name));
     }
     text
 }

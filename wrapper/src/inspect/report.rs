@@ -8,10 +8,10 @@ use gpuld_formats::elf::{Elf, Place, Section};
 use gpuld_formats::names::demangle;
 use gpuld_formats::ptx;
 use gpuld_formats::{bitcode, cuda};
+use gpuld_linker::base::workers::Workers;
 use gpuld_linker::{Diagnostic, Result};
 use indexmap::{IndexMap, IndexSet};
 use object::elf;
-use rayon::prelude::*;
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::path::Path;
@@ -81,7 +81,10 @@ impl Report {
         let bytes = disk.open(file)?;
         let images = images::find(file, bytes, disk)?;
         let warnings = images::warnings(&images);
-        let reports: Vec<_> = images.par_iter().map(ImageReport::of).collect();
+        let workers = Workers::new(None);
+        let stored = images.iter().flat_map(|image| &image.stored);
+        workers.expect(stored.map(|range| (range.end - range.start) as usize).sum());
+        let reports = workers.map(&images, ImageReport::of);
         let images = reports.into_iter().collect::<Result<Vec<_>>>()?;
         let (file, size) = (file.to_string_lossy().into(), bytes.len() as u64);
         Ok(Self { version: VERSION, file, size, duplicates: duplicates(&images), images, warnings })

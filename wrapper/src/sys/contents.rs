@@ -4,9 +4,11 @@
 //! ones are read side by side into an arena of huge pages: a mapping for each costs more than the
 //! copy, to set up, to tear down, and in misses of the TLB during every pass over them.
 
-use memmap2::{Advice, Mmap, MmapOptions, MmapRaw};
-use std::fs::File;
+use super::mapped::MappedInput;
+use memmap2::{Advice, MmapOptions, MmapRaw};
+use std::fs::{File, Metadata};
 use std::io::{self, Read};
+use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -19,18 +21,16 @@ const CACHE_LINE: usize = 64;
 
 /// The bytes of a file that is not in the arena.
 pub enum Contents {
-    Mapped(Mmap),
+    Mapped(MappedInput),
     Owned(Vec<u8>),
 }
 
 impl Contents {
-    /// `size` is 0 for pipes and the files of /proc, which state none.
-    pub fn read(mut file: File, size: usize) -> io::Result<Self> {
-        // SAFETY: as in every linker, inputs must not change during the link. Our own outputs
-        // replace a file by renaming, which leaves its mapping intact.
-        #[allow(unsafe_code)]
-        if size > LARGEST_COPIED
-            && let Ok(mapping) = unsafe { MmapOptions::new().len(size).map(&file) }
+    /// Pipes and the files of /proc state no size, and are read to their end.
+    pub fn read(path: &Path, mut file: File, state: &Metadata) -> io::Result<Self> {
+        if state.is_file()
+            && state.len() > LARGEST_COPIED as u64
+            && let Ok(mapping) = MappedInput::new(path, &file, state)
         {
             return Ok(Self::Mapped(mapping));
         }
@@ -40,7 +40,7 @@ impl Contents {
 
     pub fn bytes(&self) -> &[u8] {
         match self {
-            Self::Mapped(bytes) => bytes,
+            Self::Mapped(mapping) => mapping.bytes(),
             Self::Owned(bytes) => bytes,
         }
     }

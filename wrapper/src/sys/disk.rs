@@ -45,7 +45,8 @@ impl Disk {
 
     fn held(&self, path: &Path) -> Option<&[u8]> {
         let plain = path.strip_prefix(".").unwrap_or(path);
-        self.opened.iter().find(|(it, _)| it.as_deref() == Some(plain)).map(|(_, it)| it.bytes())
+        let (_, contents) = self.opened.iter().find(|(name, _)| name.as_deref() == Some(plain))?;
+        Some(contents.bytes())
     }
 
     fn hold(&self, path: Option<PathBuf>, contents: Contents) -> &[u8] {
@@ -62,10 +63,13 @@ impl Files for Disk {
         let metadata = file.metadata()?;
         let size = if metadata.is_file() { metadata.len() as usize } else { 0 };
         let Some(room) = self.arena.allocate(size) else {
-            return Ok(self.hold(Some(path.to_owned()), Contents::read(file, size)?));
+            return Ok(self.hold(Some(path.to_owned()), Contents::read(path, file, &metadata)?));
         };
         self.hold(Some(path.to_owned()), Contents::Owned(Vec::new()));
-        file.read_exact(room).map(|()| &*room)
+        file.read_exact(room).map(|()| &*room).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => io::Error::other("it shrank while it was being read"),
+            _ => error,
+        })
     }
 
     fn real_path(&self, path: &Path) -> Option<PathBuf> {

@@ -1,6 +1,6 @@
 //! Tidying up when a signal ends the process, since no destructor runs then.
 
-use nix::sys::signal::{SigSet, SigmaskHow};
+use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use std::collections::BTreeMap;
@@ -50,6 +50,22 @@ pub fn survive_size_limit() {
     DONE.call_once(|| drop(signal_hook::flag::register(SIGXFSZ, Arc::default())));
 }
 
+/// A process inherits an ignored `SIGCHLD`, and the kernel then throws away the exit status of
+/// each child.
+pub fn hear_from_children() {
+    // SAFETY: this sets no handler, and the old one is not looked at.
+    #[allow(unsafe_code)]
+    let _ = unsafe { nix::sys::signal::signal(Signal::SIGCHLD, SigHandler::SigDfl) };
+}
+
+/// Undoes all that is guarded, and runs `end`. The lock is held meanwhile, which stops the other
+/// threads from starting anything new.
+pub(super) fn tidy_up_and(end: impl FnOnce()) {
+    let mut actions = actions();
+    std::mem::take(&mut *actions).into_values().rev().for_each(|undo| undo());
+    end();
+}
+
 fn actions() -> MutexGuard<'static, Actions> {
     ACTIONS.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -61,10 +77,7 @@ fn watch() {
     let handle = signals.handle();
     let watcher = thread::Builder::new().spawn(move || {
         if let Some(signal) = signals.forever().next() {
-            // The lock is held to the end, which stops the other threads from starting anything new.
-            let mut actions = actions();
-            std::mem::take(&mut *actions).into_values().rev().for_each(|undo| undo());
-            let _ = signal_hook::low_level::emulate_default_handler(signal);
+            tidy_up_and(|| drop(signal_hook::low_level::emulate_default_handler(signal)));
         }
     });
     if watcher.is_ok() {

@@ -6,6 +6,7 @@ mod disk;
 pub mod heap;
 pub mod interrupt;
 pub mod jobs;
+pub mod mapped;
 pub mod old_output;
 mod output;
 mod pages;
@@ -14,5 +15,5 @@ mod temporary;
 
 pub use disk::Disk;
 pub use old_output::file_id;
-pub use output::{OutputFile, symlink, write_file};
+pub use output::{OutputFile, symlink, write_file, write_through};
 pub use pages::Pages;

@@ -1,11 +1,12 @@
 //! Replacing an output only when it is whole.
 
+use crate::sys::mapped;
 use crate::sys::temporary::Temporary;
 use gpuld_linker::{Diagnostic, Output, Release, Result};
 use memmap2::MmapMut;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Below this size, one `write` is cheaper than setting up and tearing down a mapping.
 const MAPPING_THRESHOLD: u64 = 256 << 10;
@@ -30,20 +31,17 @@ impl<'a> OutputFile<'a> {
     }
 
     pub fn commit(mut self) -> Result<()> {
-        let written = match self.mapped.take() {
-            Some((temporary, _)) => temporary.replace(self.path),
-            None => self.write_parts(&[&self.buffer]),
-        };
-        Ok(written.map_err(|error| Diagnostic::io("write", self.path, error))?)
+        let Some((temporary, _)) = self.mapped.take() else { return self.write(&[&self.buffer]) };
+        mapped::check()?;
+        Ok(temporary
+            .replace(self.path)
+            .map_err(|error| Diagnostic::io("write", self.path, error))?)
     }
 
-    /// Devices and pipes, such as `/dev/null`, are written to and never replaced.
-    fn is_stream(&self) -> bool {
-        self.path == Path::new("-")
-            || ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"]
-                .iter()
-                .any(|at| self.path.starts_with(at))
-            || fs::metadata(self.path).is_ok_and(|metadata| !metadata.is_file())
+    /// Commits the concatenation of `parts`.
+    pub fn write(&self, parts: &[&[u8]]) -> Result<()> {
+        mapped::check()?;
+        Ok(self.write_parts(parts).map_err(|error| Diagnostic::io("write", self.path, error))?)
     }
 
     fn write_parts(&self, parts: &[&[u8]]) -> io::Result<()> {
@@ -52,7 +50,7 @@ impl<'a> OutputFile<'a> {
         };
         if self.path == Path::new("-") {
             write(&mut io::stdout().lock())
-        } else if self.is_stream() {
+        } else if is_stream(self.path) {
             write(&mut File::create(self.path)?)
         } else {
             let temporary = Temporary::beside(self.path, self.mode)?;
@@ -75,7 +73,7 @@ impl<'a> OutputFile<'a> {
 
 impl Output for OutputFile<'_> {
     fn allocate(&mut self, size: usize) -> io::Result<&mut [u8]> {
-        if size as u64 >= MAPPING_THRESHOLD && !self.is_stream() {
+        if size as u64 >= MAPPING_THRESHOLD && !is_stream(self.path) {
             use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
             match self.map(size as u64) {
                 Err(error)
@@ -115,11 +113,40 @@ fn release(part: &mut [u8]) {
     };
 }
 
-/// Replaces `path` with the concatenation of `parts`, or leaves it as it was.
+/// Devices and pipes, such as `/dev/null`, are written to and never replaced.
+fn is_stream(path: &Path) -> bool {
+    const DESCRIPTORS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
+    path == Path::new("-")
+        || DESCRIPTORS.iter().any(|start| path.starts_with(start))
+        || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
+}
+
+/// Replaces `path` with the concatenation of `parts`, or leaves it as it was. A symbolic link is
+/// itself replaced.
 pub fn write_file(path: &Path, parts: &[&[u8]]) -> Result<()> {
-    Ok(OutputFile::new(path)
-        .write_parts(parts)
-        .map_err(|error| Diagnostic::io("write", path, error))?)
+    OutputFile::new(path).write(parts)
+}
+
+/// As [`write_file`], but a symbolic link stays, and the file that it leads to is replaced.
+pub fn write_through(path: &Path, parts: &[&[u8]]) -> Result<()> {
+    write_file(&behind_links(path)?, parts)
+}
+
+/// Where `path` leads. There need be no file there yet.
+fn behind_links(path: &Path) -> Result<PathBuf> {
+    let mut place = path.to_owned();
+    while let Ok(target) = fs::read_link(&place)
+        && !is_stream(&place)
+    {
+        // The kernel refuses links in a circle, and those of other users in folders like /tmp.
+        if let Err(error) = fs::metadata(&place)
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            return Err(Diagnostic::io("write", path, error).into());
+        }
+        place = place.parent().unwrap_or(Path::new("")).join(".").join(target);
+    }
+    Ok(place)
 }
 
 pub fn symlink(target: &Path, link: &Path) -> std::io::Result<()> {

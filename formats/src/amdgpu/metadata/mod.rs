@@ -36,8 +36,23 @@ pub fn is_metadata(note: &Note) -> bool {
 pub fn tree(description: &[u8]) -> Result<Value> {
     // Skipping first proves that every stated length is really there, before any is allocated.
     let mut bytes = Cursor::new(description).skip()?;
-    rmpv::decode::read_value_with_max_depth(&mut bytes, MAX_DEPTH)
-        .map_err(|error| Error::malformed(WHAT, error))
+    // The crate counts two for each array or map, and up to three for what is innermost.
+    let tree = rmpv::decode::read_value_with_max_depth(&mut bytes, 2 * MAX_DEPTH + 3)
+        .map_err(|error| Error::malformed(WHAT, error))?;
+    if depth(&tree) > MAX_DEPTH {
+        return Err(Error::malformed(WHAT, rmpv::decode::Error::DepthLimitExceeded));
+    }
+    Ok(tree)
+}
+
+/// How many arrays and maps lie inside each other.
+fn depth(value: &Value) -> usize {
+    let inner = match value {
+        Value::Array(items) => items.iter().map(depth).max(),
+        Value::Map(pairs) => pairs.iter().map(|(key, value)| depth(key).max(depth(value))).max(),
+        _ => return 0,
+    };
+    1 + inner.unwrap_or(0)
 }
 
 #[derive(Debug, Clone, Default)]

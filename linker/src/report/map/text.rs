@@ -1,12 +1,13 @@
 //! The map as text for people. Programs should read the JSON form.
 
 use super::model::{Map, Resource, Symbol};
+use crate::base::text::Escaped;
 use gpuld_formats::names::demangle;
 use std::fmt::{self, Display, Formatter};
 
 impl Display for Map {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(f, "Target: {}\n", self.target)?;
+        writeln!(f, "Target: {}\n", Escaped::text(&self.target))?;
         writeln!(f, "{:>16} {:>8} {:>5} Out     In      Symbol", "Address", "Size", "Align")?;
         for section in &self.sections {
             let (address, size, align) = (section.address, section.size, section.align);
@@ -15,11 +16,16 @@ impl Display for Map {
             } else {
                 format!(" [space: {}]", section.space)
             };
-            writeln!(f, "{address:16x} {size:8x} {align:5} {}{space}", section.name)?;
+            writeln!(
+                f,
+                "{address:16x} {size:8x} {align:5} {}{space}",
+                Escaped::text(&section.name)
+            )?;
             for piece in &section.pieces {
                 let (address, size, align) = (piece.address, piece.size, piece.align);
-                let file = piece.file.as_deref().unwrap_or("<linker>");
-                writeln!(f, "{address:16x} {size:8x} {align:5}         {file}:({})", piece.name)?;
+                let file = Escaped::text(piece.file.as_deref().unwrap_or("<linker>"));
+                let name = Escaped::text(&piece.name);
+                writeln!(f, "{address:16x} {size:8x} {align:5}         {file}:({name})")?;
                 piece.symbols.iter().try_for_each(|symbol| symbol.fmt(f))?;
             }
         }
@@ -28,7 +34,7 @@ impl Display for Map {
             self.symbols.iter().try_for_each(|symbol| symbol.fmt(f))?;
         }
         for kernel in &self.kernels {
-            writeln!(f, "\nKernel {} in {}", names(&kernel.name), kernel.file)?;
+            writeln!(f, "\nKernel {} in {}", Names(&kernel.name), Escaped::text(&kernel.file))?;
             kernel.resources.iter().try_for_each(|resource| writeln!(f, "  {resource}"))?;
         }
         Ok(())
@@ -37,7 +43,7 @@ impl Display for Map {
 
 impl Display for Symbol {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{:16x} {:8x} {:21} {}", self.address, self.size, "", names(&self.name))
+        writeln!(f, "{:16x} {:8x} {:21} {}", self.address, self.size, "", Names(&self.name))
     }
 }
 
@@ -53,15 +59,20 @@ impl Display for Resource {
                 f,
                 "{}{}",
                 if index == 0 { ", set by " } else { " -> " },
-                demangle(callee.as_bytes())
+                Escaped::text(&demangle(callee.as_bytes()))
             )?;
         }
-        self.note.iter().try_for_each(|note| write!(f, " ({note})"))
+        self.note.iter().try_for_each(|note| write!(f, " ({})", Escaped::text(note)))
     }
 }
 
 /// The readable name, and the mangled one too, so that a search for either finds the line.
-fn names(name: &str) -> String {
-    let readable = demangle(name.as_bytes());
-    if readable == name { readable } else { format!("{readable} [{name}]") }
+struct Names<'a>(&'a str);
+
+impl Display for Names<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let readable = demangle(self.0.as_bytes());
+        Escaped::text(&readable).fmt(f)?;
+        if readable == self.0 { Ok(()) } else { write!(f, " [{}]", Escaped::text(self.0)) }
+    }
 }

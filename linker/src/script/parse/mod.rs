@@ -16,7 +16,7 @@ use crate::{Code, Diagnostic, Result};
 use std::path::{Path, PathBuf};
 
 const MAX_INCLUDE_DEPTH: usize = 32;
-const MAX_SOURCES: usize = 10_000;
+const MAX_INCLUDED: usize = 10_000;
 
 /// What kind of text is read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -185,9 +185,9 @@ impl Parser<'_> {
     /// Reads another file with the same rule as the place where `INCLUDE` stands.
     fn include(&mut self, item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         let name = self.word("a file name")?;
-        if self.include_depth == MAX_INCLUDE_DEPTH || self.script.sources.len() >= MAX_SOURCES {
+        if self.include_depth == MAX_INCLUDE_DEPTH || self.script.included == MAX_INCLUDED {
             let limits =
-                format!("more than {MAX_INCLUDE_DEPTH} levels or {MAX_SOURCES} files of INCLUDE");
+                format!("more than {MAX_INCLUDE_DEPTH} levels or {MAX_INCLUDED} files of INCLUDE");
             return Err(self
                 .script
                 .error(self.last, limits)
@@ -198,6 +198,7 @@ impl Parser<'_> {
         let Text { name, bytes } = self.at_last_word(included)?;
         let resume = (self.source, self.at);
         (self.source, self.at) = (add_source(self.script, name, &bytes), 0);
+        self.script.included += 1;
         self.include_depth += 1;
         self.until_end(item)?;
         self.include_depth -= 1;

@@ -3,6 +3,7 @@
 use super::call::Call;
 use crate::cli::console;
 use crate::sys::process;
+use gpuld_linker::base::text::Escaped;
 use gpuld_linker::{Code, Diagnostic, Errors, Result, Severity};
 use std::env;
 use std::process::Command;
@@ -53,7 +54,7 @@ pub fn on_failure(call: &Call, mut errors: Errors) -> Errors {
     } else if let Some(option) = call.own_option() {
         format!("{} would be lost", option.display())
     } else {
-        let cause = first.message.lines().next().unwrap_or_default();
+        let cause = Escaped::text(&first.message);
         console::trace(format!("gpuld: note: {cause}; {NOTICE} {}\n", real.display()).as_bytes());
         return process::exec(Command::new(real).args(&call.args)).into();
     };

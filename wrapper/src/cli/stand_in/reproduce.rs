@@ -5,7 +5,7 @@
 
 use super::call::Call;
 use crate::sys::process::quoted;
-use crate::sys::{Disk, write_file};
+use crate::sys::{Disk, write_through};
 use gpuld_linker::base::path::{joined, os_str};
 use gpuld_linker::{Diagnostic, Result};
 use std::collections::BTreeMap;
@@ -98,7 +98,7 @@ pub fn write(archive: &Path, call: &Call, disk: &Disk) -> Result<()> {
     for (name, path) in &files {
         add(name, contents.open(path)?)?;
     }
-    write_file(archive, &[&tar.into_inner().map_err(failed)?])
+    write_through(archive, &[&tar.into_inner().map_err(failed)?])
 }
 
 /// The word as it has to be in the unpacked archive. `holds` tells of a file or folder that is there.

@@ -1,6 +1,6 @@
 use crate::cli::{Invocation, args, console};
 use crate::inspect::Report;
-use crate::sys::{Disk, write_file};
+use crate::sys::{Disk, write_through};
 use gpuld_linker::Result;
 use std::path::PathBuf;
 
@@ -35,7 +35,7 @@ pub fn run(invocation: Invocation) -> Result<()> {
         _ => report.to_string(),
     };
     match args.output {
-        Some(path) => write_file(&path, &[text.as_bytes()]),
+        Some(path) => write_through(&path, &[text.as_bytes()]),
         None => console::print(text),
     }
 }

@@ -7,7 +7,7 @@ pub use options::compression_from_environment;
 
 use super::input_file;
 use crate::cli::{Invocation, args, console};
-use crate::sys::{Disk, write_file};
+use crate::sys::{Disk, write_file, write_through};
 use gpuld_formats::bundle::{self, EntryId};
 use gpuld_formats::elf::Elf;
 use gpuld_formats::{FileKind, Parts};
@@ -33,7 +33,13 @@ pub fn run(invocation: Invocation) -> Result<()> {
         reader.file(&targets)?
     };
     let mut files = options.outputs().iter().zip(outputs).filter(|_| !options.dry_run);
-    files.try_for_each(|(path, output)| write_file(path, &output.slices()))
+    // The real tool replaces a symbolic link only where it has LLVM's `ar` or `objcopy` write the file.
+    let is_object = options.file_type == FileType::O
+        && !options.unbundle
+        && inputs.iter().any(|input| input.kind == FileKind::HostElf);
+    let write =
+        if is_object || options.file_type == FileType::A { write_file } else { write_through };
+    files.try_for_each(|(path, output)| write(path, &output.slices()))
 }
 
 fn make<'a>(options: &Options, targets: &[EntryId], inputs: &[InputFile<'a>]) -> Result<Parts<'a>> {

@@ -8,7 +8,7 @@ use crate::cli::{Invocation, args};
 use crate::flags::args::expand_option_files;
 use crate::flags::compress_mode::Mode;
 use crate::offload::cannot_pack;
-use crate::sys::{Disk, write_file};
+use crate::sys::{Disk, write_through};
 use clap::ArgAction;
 use gpuld_formats::fatbin;
 use gpuld_linker::{Code, Diagnostic, Errors, Result};
@@ -125,10 +125,10 @@ pub fn run(invocation: Invocation) -> Result<()> {
     };
     let fatbin = fatbin.map_err(cannot_pack)?;
     if let Some(path) = &options.create {
-        write_file(path, &fatbin.slices())?;
+        write_through(path, &fatbin.slices())?;
     }
     if let Some(path) = &options.embedded_fatbin {
-        write_file(path, &[c_source::source(&fatbin.join(), &options).as_bytes()])?;
+        write_through(path, &[c_source::source(&fatbin.join(), &options).as_bytes()])?;
     }
     Ok(())
 }
