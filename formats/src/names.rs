@@ -5,6 +5,9 @@ use std::fmt;
 /// A mangled name refers back to its own parts, so each few bytes of it can double the text.
 const MAX_DEMANGLED_SIZE: usize = 1 << 20;
 
+/// The demangler follows chains of such references by recursion, which only the name's length bounds.
+const MAX_MANGLED_SIZE: usize = 64 << 10;
+
 /// The demangled form of a C++ or Rust name; any other name, or one too long to read, as it is.
 ///
 /// A kernel descriptor's `.kd` suffix is kept after the demangled part. What NVIDIA's compilers put
@@ -19,6 +22,7 @@ pub fn demangle(name: &[u8]) -> String {
         return format!("{readable:#}{suffix}");
     }
     if stem.starts_with("_Z")
+        && stem.len() <= MAX_MANGLED_SIZE
         && let Ok(symbol) = cpp_demangle::Symbol::new(stem)
         && let mut readable = Bounded::default()
         && symbol.structured_demangle(&mut readable, &Default::default()).is_ok()

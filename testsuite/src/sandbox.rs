@@ -60,7 +60,7 @@ impl Sandbox {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         // No test may pass because the real tool did the work.
-        command.current_dir(self.root()).env("GPULD_STRICT", "1");
+        command.current_dir(self.root()).env("GPULD_STRICT", "1").env_remove("GPULD_CACHE_DIR");
         command
     }
 }

@@ -29,8 +29,9 @@ def cuda(version: str = "13.0") -> Path:
 def environment() -> dict[str, str]:
     """This process's environment, with the variables that the programs in this folder read."""
     folders = {"LLVM_BIN": LLVM / "bin", "CLANG_23_BIN": CLANG_23 / "bin", "CUDA_BIN": cuda() / "bin", "ROCM": ROCM}
-    # No test may pass because gpuld handed the work over to the real tool.
-    return os.environ | {name: str(folder) for name, folder in folders.items()} | {"GPULD_STRICT": "1"}
+    # No test may pass because gpuld handed the work over to the real tool, or found it in the user's cache.
+    settings = {"GPULD_STRICT": "1", "GPULD_CACHE_DIR": ""}
+    return os.environ | {name: str(folder) for name, folder in folders.items()} | settings
 
 
 def gpuld(profile: str = "debug") -> Path:

@@ -6,9 +6,12 @@
 //! | [`bundle`] | Linked code objects | An offload bundle, as the HIP runtime reads it |
 //! | [`fatbin`] | Cubins and PTX | A fat binary, as the CUDA driver reads it |
 //! | [`wrap`] | Host objects that clang has put device code in | The host object that registers that code, linked |
+//! | [`dlink`] | Host objects from `nvcc -dc` | The same for those |
 //!
-//! No function opens a file, prints, starts a process, exits or keeps state, and any number of
-//! threads may call them at once. The bytes of a result depend on the inputs and options alone.
+//! No function prints, exits or keeps state, and without a [`Toolchain`] none opens a file or starts a
+//! process. Any number of threads may call them at once. A call needs at most 256 KiB of the caller's
+//! stack, and its threads have ended when it returns. The bytes of a result depend on the inputs and
+//! options alone.
 //!
 //! ```
 //! use gpuld::{Input, Options};
@@ -39,5 +42,7 @@ mod offload;
 mod sys;
 mod toolchain;
 
-pub use api::{Diagnostic, Error, Input, Map, Options, Output, bundle, fatbin, link, wrap};
+pub use api::{
+    Diagnostic, Error, Input, Map, Options, Output, Toolchain, bundle, dlink, fatbin, link, wrap,
+};
 pub use gpuld_linker::{Code, Severity};

@@ -178,6 +178,19 @@ pub fn kernels(bytes: &[u8]) -> Result<Vec<&[u8]>> {
     Ok(names)
 }
 
+/// Whether the file was compiled for ThinLTO, which gives its module a summary of this kind.
+pub fn is_thin(bytes: &[u8]) -> Result<bool> {
+    const THIN_SUMMARY_BLOCK: u64 = 20;
+    for mut module in stream::blocks(bytes)?.into_iter().filter(|block| block.id == MODULE_BLOCK) {
+        while let Some(item) = module.next_item()? {
+            if matches!(item, stream::Item::Block(block) if block.id == THIN_SUMMARY_BLOCK) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
 impl RawComdat {
     fn deduplicated(&self) -> Option<Span> {
         const KEEP_ALL_COPIES: u32 = 3;

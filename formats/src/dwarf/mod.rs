@@ -16,6 +16,9 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
+/// `addr2line` recurses once for each function that is inlined in another.
+const MAX_DEPTH: isize = 1000;
+
 type Reader = gimli::EndianArcSlice<gimli::LittleEndian>;
 
 /// A place in a source file. A line or column of 0 means that the compiler gave none.
@@ -44,7 +47,7 @@ pub struct Frame {
 pub struct SourceMap {
     dwarf: Arc<gimli::Dwarf<Reader>>,
     addresses: Addresses,
-    units: Option<addr2line::Context<Reader>>,
+    units: OnceCell<Option<addr2line::Context<Reader>>>,
     cubin_lines: Option<CubinLines>,
     variables: OnceCell<HashMap<Vec<u8>, Position>>,
 }
@@ -57,7 +60,7 @@ impl SourceMap {
         let dwarf = Arc::new(sections::load(file, &addresses).ok()?);
         let is_cubin = file.header().e_machine == object::elf::EM_CUDA;
         Some(Self {
-            units: addr2line::Context::from_arc_dwarf(dwarf.clone()).ok(),
+            units: OnceCell::new(),
             cubin_lines: is_cubin.then(|| CubinLines::read(&dwarf)),
             variables: OnceCell::new(),
             addresses,
@@ -97,7 +100,11 @@ impl SourceMap {
     }
 
     fn frames_in_units(&self, address: u64) -> Vec<Frame> {
-        let found = self.units.as_ref().map(|units| units.find_frames(address).skip_all_loads());
+        let units = self.units.get_or_init(|| {
+            let is_shallow = !nests_too_deep(&self.dwarf);
+            is_shallow.then(|| addr2line::Context::from_arc_dwarf(self.dwarf.clone()).ok())?
+        });
+        let found = units.as_ref().map(|units| units.find_frames(address).skip_all_loads());
         let Some(Ok(mut found)) = found else { return Vec::new() };
         let position = |at: addr2line::Location| {
             let (line, column) = (at.line.unwrap_or(0), at.column.unwrap_or(0));
@@ -110,6 +117,22 @@ impl SourceMap {
             })
             .collect()
     }
+}
+
+/// A unit is read as far as it is sound, which is as far as `addr2line` gets.
+fn nests_too_deep(dwarf: &gimli::Dwarf<Reader>) -> bool {
+    let check = |header: gimli::UnitHeader<Reader>| -> gimli::Result<bool> {
+        let abbreviations = dwarf.abbreviations(&header)?;
+        let mut entries = header.entries_raw(&abbreviations, None)?;
+        while !entries.is_empty() && entries.next_depth() <= MAX_DEPTH {
+            if let Some(entry) = entries.read_abbreviation()? {
+                entries.skip_attributes(entry.attributes())?;
+            }
+        }
+        Ok(entries.next_depth() > MAX_DEPTH)
+    };
+    let mut headers = dwarf.units();
+    std::iter::from_fn(|| headers.next().ok()?).any(|header| check(header) == Ok(true))
 }
 
 /// Joins the parts of a source file's path. An absolute part replaces those before it.

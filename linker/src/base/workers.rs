@@ -75,6 +75,15 @@ impl Workers {
         self.map_indices(items.len(), |index| work(&items[index]))
     }
 
+    /// As `map`, for items that are each worth a thread, such as the runs of a compiler.
+    pub fn map_slow<T: Sync, R: Send>(&self, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+        self.expect(if items.len() > 1 { usize::MAX } else { 0 });
+        match self.pool() {
+            Some(pool) => pool.install(|| items.par_iter().with_max_len(1).map(&work).collect()),
+            None => items.iter().map(work).collect(),
+        }
+    }
+
     pub fn map_indices<R: Send>(&self, count: usize, work: impl Fn(usize) -> R + Sync) -> Vec<R> {
         let mut results = Vec::new();
         self.extend(&mut results, count, work);

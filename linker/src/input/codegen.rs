@@ -34,10 +34,16 @@ pub trait Codegen: Sync {
     fn optimize_lto_ir(&self, program: LtoProgram) -> Result<Vec<u8>> {
         refuse(&program.files[0].to_string(), "holds LTO IR", "compile and link it without -dlto")
     }
+
+    /// Ends the link's code generation, and returns its warnings.
+    fn finish(&self) -> Vec<Diagnostic> {
+        Vec::new()
+    }
 }
 
 fn refuse<T>(file: &str, problem: &str, help: &str) -> Result<T> {
     let message = format!("{file} {problem}, and this link has no compiler");
+    let help = format!("name a compiler in the options' toolchain, or {help}");
     Err(Diagnostic::error(Code::Tool, message).file(file).help(help).into())
 }
 

@@ -1,9 +1,12 @@
 //! The library, from Rust, C and Python. What it makes is compared with the executable's output,
 //! which the other tests compare with the reference tools'.
 
+mod dlink;
 mod foreign;
 mod link;
 mod pack;
+mod stack;
+mod toolchain;
 mod wrap;
 
 use gpuld::{Code, Error, Input, Options, Output};

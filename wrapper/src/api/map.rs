@@ -1,3 +1,4 @@
+use super::stack::on_own_stack;
 use std::fmt;
 
 /// Where each section and symbol went, and what each kernel needs. It displays as the text that
@@ -14,6 +15,7 @@ impl Map {
 
 impl fmt::Display for Map {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        // It demangles names.
+        f.write_str(&on_own_stack(|| self.0.to_string()))
     }
 }

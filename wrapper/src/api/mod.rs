@@ -1,21 +1,27 @@
 //! The library's interface. Its types are opaque, so that all behind them is free to change.
 
 mod diagnostic;
+mod dlink;
 mod map;
 mod options;
 mod output;
 mod pack;
+mod stack;
+mod toolchain;
 mod wrap;
 
 pub use diagnostic::{Diagnostic, Error};
+pub use dlink::dlink;
 pub use map::Map;
 pub use options::Options;
 pub use output::Output;
 pub use pack::{bundle, fatbin};
+pub use toolchain::Toolchain;
 pub use wrap::wrap;
 
-use crate::driver::{self, NoTools};
+use crate::driver;
 use gpuld_linker::Source;
+use stack::on_own_stack;
 use std::fmt;
 
 /// The contents of a file. Its kind is told from the bytes.
@@ -46,18 +52,22 @@ impl fmt::Debug for Input<'_> {
 /// the processor.
 ///
 /// They may be AMDGPU objects; cubins, fat binaries and objects from `nvcc -dc`; archives of these;
-/// and linker scripts. LLVM bitcode and PTX need a compiler, and are errors.
+/// and linker scripts. LLVM bitcode, PTX and NVIDIA's LTO IR need a [`Toolchain`].
 pub fn link(inputs: &[Input], options: &Options) -> Result<Output, Error> {
-    let request = options.request();
-    let following = inputs.iter().map(|input| gpuld_linker::Input {
-        source: input.source(),
-        extraction: request.extraction,
-    });
-    let inputs: Vec<_> = request.inputs.iter().cloned().chain(following).collect();
-    require_any(&inputs).map_err(Error::new)?;
-    let mut image = Vec::new();
-    let report = driver::link::link(&request, &inputs, &options.files, &NoTools, &mut image).report;
-    Output::conclude(image, report.diagnostics, report.map)
+    on_own_stack(|| {
+        let request = options.request();
+        let following = inputs.iter().map(|input| gpuld_linker::Input {
+            source: input.source(),
+            extraction: request.extraction,
+        });
+        let inputs: Vec<_> = request.inputs.iter().cloned().chain(following).collect();
+        require_any(&inputs).map_err(Error::new)?;
+        let mut image = Vec::new();
+        let report =
+            driver::link::link(&request, &inputs, &options.files, &options.toolchain.0, &mut image)
+                .report;
+        Output::conclude(image, report.diagnostics, report.map)
+    })
 }
 
 fn require_any<T>(inputs: &[T]) -> gpuld_linker::Result<()> {

@@ -1,4 +1,7 @@
 use super::diagnostic::Error;
+use super::stack::on_own_stack;
+use super::toolchain::Toolchain;
+use crate::flags::dlink;
 use crate::flags::link::Request;
 use gpuld_linker::Files;
 use gpuld_linker::amdgpu::Kind;
@@ -23,28 +26,48 @@ pub struct Options {
     /// What `request` was parsed from.
     words: Vec<OsString>,
     request: Request,
+    pub(super) dlink_words: Vec<OsString>,
+    pub(super) toolchain: Toolchain,
     pub(super) files: MemoryFiles,
     map: bool,
     pub(super) compress: bool,
 }
 
 impl Options {
-    /// No flags, no files, no map and no compression.
+    /// No flags, no files, no toolchain, no map and no compression.
     pub fn new() -> Self {
         Self::default()
     }
 
     /// Adds options of `gpuld link`, one word each, for [`link`](super::link) and for the device
-    /// links of [`wrap`](super::wrap()). A file that they name must have been given to
-    /// [`file`](Self::file) before.
+    /// links of [`wrap`](super::wrap()) and [`dlink`](super::dlink()). A file that they name must have
+    /// been given to [`file`](Self::file) before.
     ///
-    /// It is an error if one is unknown, lacks its value, or would print, write a file or start a
+    /// It is an error if one is unknown, lacks its value, or would print, write a file or name a
     /// compiler.
     pub fn flags(mut self, flags: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Self, Error> {
         self.words.extend(flags.into_iter().map(|flag| flag.as_ref().to_owned()));
         self.request = Request::default();
-        self.request.apply_in_memory(&self.words, &self.files).map_err(Error::new)?;
+        on_own_stack(|| self.request.apply_in_memory(&self.words, &self.files))
+            .map_err(Error::new)?;
         Ok(self)
+    }
+
+    /// Adds options of `gpuld dlink`, one word each, for [`dlink`](super::dlink()): `-arch`, `-gencode`,
+    /// `-G`, `-dlto`, `-fatbin` and the like. They are refused as those of [`flags`](Self::flags) are.
+    pub fn dlink_flags(
+        mut self,
+        flags: impl IntoIterator<Item: AsRef<OsStr>>,
+    ) -> Result<Self, Error> {
+        self.dlink_words.extend(flags.into_iter().map(|flag| flag.as_ref().to_owned()));
+        on_own_stack(|| dlink::Options::in_memory(&self.dlink_words).map(drop))
+            .map_err(Error::new)?;
+        Ok(self)
+    }
+
+    /// The compilers for LLVM bitcode, PTX and NVIDIA's LTO IR.
+    pub fn toolchain(self, toolchain: Toolchain) -> Self {
+        Self { toolchain, ..self }
     }
 
     /// Makes `contents` the file called `name`, for the flags and scripts that name it: `-T`,
@@ -59,14 +82,15 @@ impl Options {
         Self { map, ..self }
     }
 
-    /// Whether [`bundle`](super::bundle), [`fatbin`](super::fatbin) and [`wrap`](super::wrap())
-    /// compress the device code.
+    /// Whether [`bundle`](super::bundle), [`fatbin`](super::fatbin), [`wrap`](super::wrap()) and
+    /// [`dlink`](super::dlink()) compress the device code.
     pub fn compress(self, compress: bool) -> Self {
         Self { compress, ..self }
     }
 
     pub(super) fn request(&self) -> Request {
         let mut request = self.request.clone();
+        request.is_in_memory = true;
         let options = &mut request.options;
         options.explain.map = self.map;
         // Callers want something that a runtime can load, and no runtime loads a fixed-address file.

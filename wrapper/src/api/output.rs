@@ -1,6 +1,11 @@
-use super::{Diagnostic, Error, Map};
+use super::{Diagnostic, Error, Map, Options};
 use crate::Severity;
+use crate::driver::link::grade;
+use crate::driver::targets::{Environment, Report};
+use gpuld_linker::Files;
 use std::fmt;
+use std::path::Path;
+use std::sync::OnceLock;
 
 /// What a call has made, with its warnings.
 #[derive(Clone)]
@@ -29,6 +34,21 @@ impl Output {
     /// The map of a [`link`](super::link), if the options [ask for it](super::Options::map).
     pub fn map(&self) -> Option<&Map> {
         self.map.as_ref()
+    }
+
+    /// Runs a driver that delivers its result as a file. The options can ask for no second one.
+    pub(super) fn delivered(
+        files: &dyn Files,
+        options: &Options,
+        driver: impl FnOnce(Environment) -> Report,
+    ) -> Result<Self, Error> {
+        let file = OnceLock::new();
+        let deliver = &|_: &Path, parts: &[&[u8]]| Ok(_ = file.set(parts.concat()));
+        let Report { warnings: mut diagnostics, result } =
+            driver(Environment { files, toolchain: &options.toolchain.0, deliver });
+        grade(&options.request().reports, &mut diagnostics);
+        diagnostics.extend(result.err().into_iter().flatten());
+        Self::conclude(file.into_inner().unwrap_or_default(), diagnostics, None)
     }
 
     /// The bytes leave the library only if no diagnostic is an error.

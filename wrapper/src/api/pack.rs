@@ -1,7 +1,7 @@
 //! Containers for images that are already linked. Each image states its own target, so no entry
 //! can be labelled wrongly.
 
-use super::{Error, Input, Options, Output, require_any};
+use super::{Error, Input, Options, Output, on_own_stack, require_any};
 use crate::offload::{cannot_pack, hip_bundle};
 use gpuld_formats::amdgpu::target_id::TargetId;
 use gpuld_formats::bundle::{self, EntryId};
@@ -13,7 +13,7 @@ use object::elf;
 /// Puts linked AMDGPU code objects, one for each target, into an offload bundle: what
 /// `hipModuleLoadData` takes for code that is to run on several processors.
 pub fn bundle(images: &[Input], options: &Options) -> std::result::Result<Output, Error> {
-    finish(make_bundle(images, options))
+    finish(|| make_bundle(images, options))
 }
 
 fn make_bundle<'a>(images: &[Input<'a>], options: &Options) -> Result<Parts<'a>> {
@@ -28,7 +28,7 @@ fn make_bundle<'a>(images: &[Input<'a>], options: &Options) -> Result<Parts<'a>>
 /// Puts cubins and PTX texts into a fat binary: what `cuModuleLoadData` takes for code that is to
 /// run on several architectures.
 pub fn fatbin(images: &[Input], options: &Options) -> std::result::Result<Output, Error> {
-    finish(make_fatbin(images, options))
+    finish(|| make_fatbin(images, options))
 }
 
 fn make_fatbin<'a>(images: &[Input<'a>], options: &Options) -> Result<Parts<'a>> {
@@ -40,8 +40,8 @@ fn make_fatbin<'a>(images: &[Input<'a>], options: &Options) -> Result<Parts<'a>>
     fatbin::write(entries).map_err(cannot_pack)
 }
 
-fn finish(container: Result<Parts>) -> std::result::Result<Output, Error> {
-    Output::conclude(container.map_err(Error::new)?.join().into_owned(), Vec::new(), None)
+fn finish<'a>(make: impl FnOnce() -> Result<Parts<'a>>) -> std::result::Result<Output, Error> {
+    Output::conclude(on_own_stack(make).map_err(Error::new)?.join().into_owned(), Vec::new(), None)
 }
 
 fn bundle_id(image: &Input) -> Result<String> {

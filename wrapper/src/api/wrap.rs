@@ -1,9 +1,8 @@
 //! The offload pipeline with every step in memory.
 
-use super::{Error, Input, Options, Output, require_any};
-use crate::driver::targets::{Environment, Report};
+use super::{Error, Input, Options, Output, on_own_stack, require_any};
+use crate::driver;
 use crate::driver::wrap::Request;
-use crate::driver::{self, NoTools};
 use crate::offload::Compression;
 use gpuld_formats::elf::Elf;
 use gpuld_formats::embedded::Holds;
@@ -11,30 +10,26 @@ use gpuld_formats::{FileKind, bundle};
 use gpuld_linker::input::{self, InputFile};
 use gpuld_linker::{Code, Diagnostic, Errors, Extraction, Result};
 use std::path::Path;
-use std::sync::OnceLock;
 
 /// Links the device code in host objects and archives from `clang --offload-new-driver`, once for
 /// each target, as `gpuld wrap --emit-object` does.
 ///
 /// The result is a relocatable object for the inputs' host, x86-64 or AArch64, which registers the
 /// linked code with the HIP, CUDA or OpenMP runtime. Give it to the host linker before the inputs.
-/// Device code that is LLVM bitcode or PTX, or is for the host's own processor, needs another
-/// tool and is an error.
+/// LLVM bitcode and PTX need a [`Toolchain`](super::Toolchain). Device code for the host's own
+/// processor or for SPIR-V is an error.
 pub fn wrap(inputs: &[Input], options: &Options) -> std::result::Result<Output, Error> {
-    let objects = open_all(inputs, options).map_err(Error::new)?;
-    let level = bundle::Compression::default().level;
-    let compression = options.compress.then_some(Compression { version: None, level });
-    let mut request =
-        Request { objects, link: options.request(), compression, ..Request::default() };
-    request.options.emit_object = true;
-    // The options can ask for no other file.
-    let object = OnceLock::new();
-    let deliver = &|_: &Path, parts: &[&[u8]]| Ok(_ = object.set(parts.concat()));
-    let environment = Environment { files: &options.files, toolchain: &NoTools, deliver };
-    let Report { mut warnings, result } = driver::wrap::wrap(&request, environment);
-    result.map_err(Error::new)?;
-    driver::link::grade(&request.link.reports, &mut warnings);
-    Output::conclude(object.into_inner().unwrap_or_default(), warnings, None)
+    on_own_stack(|| {
+        let objects = open_all(inputs, options).map_err(Error::new)?;
+        let level = bundle::Compression::default().level;
+        let compression = options.compress.then_some(Compression { version: None, level });
+        let mut request =
+            Request { objects, link: options.request(), compression, ..Request::default() };
+        request.options.emit_object = true;
+        Output::delivered(&options.files, options, |environment| {
+            driver::wrap::wrap(&request, environment)
+        })
+    })
 }
 
 fn open_all<'a>(inputs: &[Input<'a>], options: &'a Options) -> Result<Vec<InputFile<'a>>> {

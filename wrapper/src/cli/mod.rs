@@ -79,6 +79,7 @@ const COMMANDS: &[Command] = &[
 
 pub fn main() -> ExitCode {
     heap::keep_freed_memory();
+    interrupt::own_signals();
     interrupt::hear_from_children();
     mapped::report_shrinking(|error| console::report(&[error]));
     // An input that has shrunk looks damaged, so that cause comes first.

@@ -21,14 +21,15 @@ const TOOLKIT_LIBRARIES: [&str; 4] =
 pub fn dlink(options: &Options, environment: Environment) -> Report {
     Report::of(|warnings| {
         Host::check_option(options.host_triple.as_deref())?;
-        let mut threads = None;
+        let mut threads = options.link.options.threads;
         let _tokens = environment.toolchain.claim_threads(&mut threads);
-        let mut common = Request::for_vendor(Vendor::Cuda);
+        let mut common = first_request(options);
         add_inputs(&mut common, options);
         let (inputs, workers) = (&common.inputs, &Workers::new(threads));
         let files = gpuld_linker::load(inputs, &common.options, environment.files, workers)?.files;
         warnings.extend(files.iter().find_map(dlink::from_new_driver));
         let mut archs = Vec::from_iter(options.architectures()?);
+        archs.extend(options.link.options.cuda.arch.filter(|_| archs.is_empty()));
         if archs.is_empty() {
             archs.extend(dlink::architectures(&files)?);
         }
@@ -50,6 +51,12 @@ pub fn dlink(options: &Options, environment: Environment) -> Report {
         let cubins = Vec::from_iter(archs.into_iter().zip(cubins));
         finish(options, &cubins, &files, environment, warnings)
     })
+}
+
+fn first_request(options: &Options) -> Request {
+    let mut link = options.link.clone();
+    link.options.vendor = Some(Vendor::Cuda);
+    link
 }
 
 fn add_inputs(link: &mut Request, options: &Options) {
@@ -96,7 +103,7 @@ fn prepare(options: &Options, arch: Arch, environment: Environment) -> Result<(T
         let link = configure(Request::default());
         environment.show(&link, &link.inputs, &[&first[..], &last].concat());
     }
-    let mut link = Request::for_vendor(Vendor::Cuda);
+    let mut link = first_request(options);
     link.apply(first, environment.files)?;
     link = configure(link);
     link.apply(last, environment.files)?;

@@ -31,8 +31,9 @@ pub fn link(
     // nvlink's statistics come from the map.
     options.explain.map |= request.reports.verbose && options.vendor == Some(Vendor::Cuda);
     options.explain.generated_code = request.codegen.emit.is_some();
-    let mut report =
-        gpuld_linker::link(inputs, &options, files, &*toolchain.codegen(request), output);
+    let codegen = toolchain.codegen(request);
+    let mut report = gpuld_linker::link(inputs, &options, files, &*codegen, output);
+    report.diagnostics.splice(..0, codegen.finish());
     if let Some(code) = &report.generated_code {
         let room = reserve(output, code.len() as u64).map(|(room, _)| room.copy_from_slice(code));
         report.diagnostics.extend(room.err().into_iter().flatten());
@@ -74,6 +75,8 @@ pub fn host_objects<'a>(
     let mut rules = Rules { allow_multiple_definition: true, ..Rules::default() };
     let files =
         compilation.run(files, &mut rules, workers, &mut Report::default())?.unwrap_or_default();
+    // Its only warnings are about the cache, and the host linker's result has no place for them.
+    codegen.finish();
     let resolution = resolve::resolve(resolve::parse(files, workers)?, &rules, workers)?;
     Ok(resolution.objects.into_iter().map(|object| object.file).collect())
 }

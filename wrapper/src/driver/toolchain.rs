@@ -6,14 +6,14 @@ use gpuld_linker::Codegen;
 
 pub trait Toolchain: HostTools {
     /// The compilers for one link.
-    fn codegen<'r>(&self, request: &'r Request) -> Box<dyn Codegen + 'r>;
+    fn codegen(&self, request: &Request) -> Box<dyn Codegen>;
 }
 
-/// The library's toolchain, which refuses whatever needs another program.
+/// Refuses whatever needs another program.
 pub struct NoTools;
 
 impl Toolchain for NoTools {
-    fn codegen<'r>(&self, _: &'r Request) -> Box<dyn Codegen + 'r> {
+    fn codegen(&self, _: &Request) -> Box<dyn Codegen> {
         Box::new(Self)
     }
 }

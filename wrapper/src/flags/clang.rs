@@ -61,6 +61,12 @@ pub fn apply(
                 linker.resource_folder =
                     Some(os_str(&word.as_encoded_bytes()["-resource-dir=".len()..]).into())
             }
+            _ if starts(&["-flto-partitions="]) => {
+                linker.words.push(text.replacen("-f", "--", 1).into())
+            }
+            _ if starts(&["-flto-jobs="]) => {
+                linker.words.push(text.replacen("-f", "--thin", 1).into())
+            }
             _ if starts(&PROFILING) => linker.is_profiled = true,
             _ if starts(&["-O"]) => level = Some(text[2..].into()),
             _ if starts(&["-Rpass"]) => {

@@ -1,7 +1,11 @@
 //! The part of nvcc's command line that bears on a device link.
 
+use super::args::{option_lookup, split, usage_error};
 use super::compress_mode::Mode;
-use clap::ValueEnum;
+use super::link::{Request, not_in_memory};
+use super::nvcc::own_words;
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches, ValueEnum};
 use gpuld_formats::cuda::Arch;
 use gpuld_linker::base::path::os_str;
 use gpuld_linker::{Code, Diagnostic, Result};
@@ -121,6 +125,10 @@ pub struct Options {
     split_compile: Option<String>,
     #[arg(long, hide = true)]
     split_compile_extended: Option<String>,
+
+    /// What each device link starts from.
+    #[arg(skip)]
+    pub link: Request,
 }
 
 /// What the options say about the fatbin.
@@ -130,7 +138,31 @@ pub struct Packing {
     pub is_concatenated: bool,
 }
 
+/// The options that do more than shape the result, and what that is.
+const SIDE_EFFECTS: [(&str, &str); 3] = [
+    ("output odir Map save-temps keep-dir dependency-file", "writes a file"),
+    ("dry-run resource-usage", "prints"),
+    ("cuda-path", "starts a compiler"),
+];
+
 impl Options {
+    /// Parses the words of a caller for whom nothing may be printed, written or started.
+    pub fn in_memory(words: &[OsString]) -> Result<Self> {
+        let command = Self::command().disable_help_flag(true).disable_version_flag(true);
+        let words = own_words(words.to_vec(), option_lookup(command.clone()))?;
+        let matches = split(command.clone(), words).map_err(usage_error)?;
+        for option in command.get_arguments() {
+            let source = matches.value_source(option.get_id().as_str());
+            let name = option.get_long().filter(|_| source == Some(ValueSource::CommandLine));
+            for (names, effect) in SIDE_EFFECTS {
+                if let Some(name) = names.split(' ').find(|&listed| Some(listed) == name) {
+                    return Err(not_in_memory(name, effect).into());
+                }
+            }
+        }
+        Ok(Self::from_arg_matches(&matches).map_err(usage_error)?)
+    }
+
     pub fn check(&self) -> Result<()> {
         if self.files.is_empty() && self.library.is_empty() {
             return Err(Diagnostic::error(Code::Usage, "no input files").into());

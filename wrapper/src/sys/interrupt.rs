@@ -11,6 +11,18 @@ type Actions = BTreeMap<u64, Box<dyn FnOnce() + Send>>;
 
 static ACTIONS: Mutex<Actions> = Mutex::new(BTreeMap::new());
 
+static OWNS_SIGNALS: Once = Once::new();
+
+/// Says that this process is gpuld's own. In another program, the library must leave signals alone
+/// and keep no thread.
+pub fn own_signals() {
+    OWNS_SIGNALS.call_once(|| {});
+}
+
+fn owns_signals() -> bool {
+    OWNS_SIGNALS.is_completed()
+}
+
 /// Dropping it withdraws its action.
 pub struct Guard(u64);
 
@@ -26,7 +38,9 @@ pub fn guard<T, Undo: FnOnce() + Send + 'static>(
     create: impl FnOnce() -> io::Result<(T, Undo)>,
 ) -> io::Result<(T, Guard)> {
     static WATCHING: Once = Once::new();
-    WATCHING.call_once(watch);
+    if owns_signals() {
+        WATCHING.call_once(watch);
+    }
     let mut actions = actions();
     let (made, undo) = create()?;
     let key = actions.last_key_value().map_or(0, |(key, _)| key + 1);
@@ -47,7 +61,9 @@ pub fn postpone<T>(run: impl FnOnce() -> T) -> T {
 /// Makes a write past `ulimit -f` an error like a full disk, and not the end of the process.
 pub fn survive_size_limit() {
     static DONE: Once = Once::new();
-    DONE.call_once(|| drop(signal_hook::flag::register(SIGXFSZ, Arc::default())));
+    if owns_signals() {
+        DONE.call_once(|| drop(signal_hook::flag::register(SIGXFSZ, Arc::default())));
+    }
 }
 
 /// A process inherits an ignored `SIGCHLD`, and the kernel then throws away the exit status of

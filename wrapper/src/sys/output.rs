@@ -149,6 +149,12 @@ fn behind_links(path: &Path) -> Result<PathBuf> {
     Ok(place)
 }
 
+/// The bytes that an ordinary user may still write to the disk that holds `path`.
+pub fn free_space(path: &Path) -> io::Result<u64> {
+    let disk = rustix::fs::statvfs(path)?;
+    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
 pub fn symlink(target: &Path, link: &Path) -> std::io::Result<()> {
     std::os::unix::fs::symlink(target, link)
 }

@@ -5,12 +5,12 @@ use gpuld_linker::base::path::joined;
 use gpuld_linker::{Code, Diagnostic, Result};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use std::ffi::{OsStr, OsString};
-use std::io::Write;
+use std::io::{Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{self, Path, PathBuf};
-use std::process::{Command, ExitStatus};
+use std::process::{Command, ExitStatus, Stdio};
 use std::{env, fs, io};
 
 /// Longer command lines go through a response file. Linux always allows twice as much.
@@ -45,14 +45,18 @@ impl Scratch {
         self.folder.path().join(name)
     }
 
-    /// What a program has written there, if anything.
-    pub fn read(&self, name: impl AsRef<Path>) -> Option<Vec<u8>> {
-        fs::read(self.path(name)).ok().filter(|bytes| !bytes.is_empty())
+    /// The names of the files in it, in order.
+    pub fn names(&self) -> Result<Vec<String>> {
+        let entries = self.path("").read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        let files = entries.map_err(unreadable)?.into_iter().filter(|entry| entry.path().is_file());
+        let mut names =
+            Vec::from_iter(files.filter_map(|file| file.file_name().into_string().ok()));
+        names.sort();
+        Ok(names)
     }
 
-    /// As `read`, for a file that `tool` has to write.
-    pub fn output(&self, name: &str, tool: &Tool) -> Result<Vec<u8>> {
-        Ok(self.read(name).ok_or_else(|| tool.failure("wrote nothing"))?)
+    pub fn read(&self, name: &str) -> Result<Vec<u8>> {
+        Ok(fs::read(self.path(name)).map_err(unreadable)?)
     }
 
     pub fn write(&self, name: impl AsRef<Path>, parts: &[&[u8]]) -> Result<PathBuf> {
@@ -66,7 +70,12 @@ impl Scratch {
     }
 }
 
+fn unreadable(error: io::Error) -> Diagnostic {
+    Diagnostic::io("read a temporary file in", &env::temp_dir(), error)
+}
+
 /// A program and its arguments.
+#[derive(Clone)]
 pub struct Tool {
     /// What the program is to the user, such as "the host linker".
     role: &'static str,
@@ -77,6 +86,14 @@ pub struct Tool {
 impl Tool {
     pub fn new(role: &'static str, program: impl Into<PathBuf>) -> Self {
         Self { role, program: program.into(), args: Vec::new() }
+    }
+
+    pub fn program(&self) -> &Path {
+        &self.program
+    }
+
+    pub fn words(&self) -> &[OsString] {
+        &self.args
     }
 
     pub fn arg(&mut self, word: impl AsRef<OsStr>) -> &mut Self {
@@ -103,13 +120,21 @@ impl Tool {
         self.run_as(Command::new(&self.program))
     }
 
-    /// Runs it in a folder, so that its arguments need not name that folder.
-    pub fn run_in(&self, folder: &Scratch, is_shown: bool) -> Result<()> {
-        is_shown.then(|| self.show());
+    /// Runs it in a folder, so that its arguments need not name that folder. All that it prints goes to
+    /// `messages`.
+    pub fn run_in(&self, folder: &Scratch, messages: &mut Vec<u8>) -> Result<()> {
+        let mut log = tempfile::tempfile_in(folder.path("")).map_err(unreadable)?;
+        let stream = || log.try_clone().map_err(unreadable);
         let mut command =
             Command::new(path::absolute(&self.program).unwrap_or(self.program.clone()));
-        command.current_dir(folder.path(""));
-        self.run_as(command)
+        command
+            .current_dir(folder.path(""))
+            .stdin(Stdio::null())
+            .stdout(stream()?)
+            .stderr(stream()?);
+        let result = self.run_as(command);
+        log.rewind().and_then(|()| log.read_to_end(messages)).map_err(unreadable)?;
+        result
     }
 
     fn run_as(&self, mut command: Command) -> Result<()> {

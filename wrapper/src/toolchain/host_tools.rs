@@ -1,5 +1,6 @@
 //! What `wrap` and `dlink` get of this machine.
 
+use super::step::is_lto2;
 use super::{Installed, host_linker, spirv};
 use crate::driver::host_tools::{Finish, HostLinker, HostTools, Image};
 use crate::flags::link::CodegenOptions;
@@ -72,6 +73,6 @@ impl HostTools for Installed {
 fn clang(options: &CodegenOptions) -> PathBuf {
     let variable = std::env::var_os("GPULD_LLVM").filter(|name| !name.is_empty());
     let named = options.llvm.clone().or(variable.map(PathBuf::from));
-    let is_clang = |program: &PathBuf| !program.to_string_lossy().contains("llvm-lto2");
+    let is_clang = |program: &PathBuf| !is_lto2(program);
     named.filter(is_clang).or_else(process::calling_clang).unwrap_or("clang".into())
 }

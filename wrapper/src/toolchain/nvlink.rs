@@ -1,8 +1,8 @@
 //! Has the user's nvlink optimize LTO IR, which nothing else can read.
 
-use crate::flags::link::Request;
-use crate::sys::process::{Scratch, Tool, real_program, real_program_in};
-use crate::sys::write_file;
+use super::session::{Caller, Session};
+use super::step::Step;
+use crate::sys::process::{real_program, real_program_in};
 use gpuld_formats::{FileKind, archive};
 use gpuld_linker::base::path::joined;
 use gpuld_linker::input::codegen::LtoProgram;
@@ -10,19 +10,21 @@ use gpuld_linker::{Code, Diagnostic, Result};
 use std::env;
 use std::path::PathBuf;
 
-pub fn optimize(program: LtoProgram, request: &Request) -> Result<Vec<u8>> {
-    let (options, scratch) = (&request.codegen, Scratch::new()?);
+pub fn optimize(program: LtoProgram, session: &Session) -> Result<Vec<u8>> {
+    let (request, options) = (&session.request, session.options());
     let first = program.files[0];
-    let Some(nvlink) = find(request) else {
+    let Some(nvlink) = find(session) else {
         let message = format!("{first} holds LTO IR, and there is no CUDA toolkit to optimize it");
         let help = "pass --cuda-path=DIR or put NVIDIA's nvlink on PATH, or compile without -dlto";
         return Err(Diagnostic::error(Code::Tool, message).file(first).help(help).into());
     };
     let nvvm = options.nvvm.clone().unwrap_or_else(|| nvlink.with_file_name("../nvvm"));
-    let mut tool = Tool::new("the LTO compiler", nvlink);
+    let nvvm = std::path::absolute(&nvvm).unwrap_or(nvvm);
+    let mut step =
+        Step { library_root: Some(nvvm.clone()), ..Step::new("the LTO compiler", nvlink) };
+    let tool = &mut step.tool;
     tool.args([&format!("-arch={}", program.target), "-dlto", "--emit-ptx", "-o", "output.ptx"]);
-    tool.arg(joined("-nvvmpath=", std::path::absolute(&nvvm).unwrap_or(nvvm)))
-        .args(&options.nvvm_options);
+    tool.arg(joined("-nvvmpath=", nvvm)).args(&options.nvvm_options);
     tool.args(program.is_partial.then_some("-r"));
     tool.args(program.has_other_users.then_some("--ignore-host-info"));
     let cuda = &request.options.cuda;
@@ -42,35 +44,37 @@ pub fn optimize(program: LtoProgram, request: &Request) -> Result<Vec<u8>> {
             FileKind::Bitcode => continue,
             _ => "ptx",
         };
-        let name = format!("{index}-{stem}.{extension}");
-        scratch.write(&name, &[file.bytes])?;
-        tool.arg(name);
+        step.input(format!("{index}-{stem}.{extension}"), file.bytes);
     }
+    let library;
     if let Some(runtime) = program.runtime.first() {
         let members = program
             .runtime
             .iter()
             .map(|file| (file.member.unwrap_or_default().into(), file.bytes.into()));
-        let library = runtime.blame(archive::write(members.collect()))?;
-        scratch.write("libcudadevrt.a", &library.slices())?;
-        tool.args(["-L.", "-lcudadevrt"]);
+        library = runtime.blame(archive::write(members.collect()))?.join();
+        step.inputs.push(("libcudadevrt.a".into(), &library));
+        step.tool.args(["-L.", "-lcudadevrt"]);
     }
-    tool.run_in(&scratch, options.verbose)?;
-    let ptx = scratch.output("output.ptx", &tool)?;
+    let ptx = session.run_for(&step, "output.ptx")?;
     if options.save_temps {
-        write_file(joined(request.output(), ".lto.s").as_ref(), &[&ptx])?;
+        session.save(".lto.s", &ptx)?;
     }
     Ok(ptx)
 }
 
 /// In the toolkit that the options name or that nvcc runs from, and else as ptxas is found.
-fn find(request: &Request) -> Option<PathBuf> {
+fn find(session: &Session) -> Option<PathBuf> {
+    let options = session.options();
     let in_toolkit = |toolkit: PathBuf| real_program_in(&toolkit.join("bin"), "nvlink");
-    let ptxas = request.codegen.ptxas.as_deref();
+    if session.caller == Caller::Library {
+        return in_toolkit(options.toolkit.clone()?);
+    }
+    let ptxas = options.ptxas.as_deref();
     let mut beside_ptxas = ptxas.into_iter().flat_map(|path| path.ancestors().take(2));
     let mut from_environment = ["CUDA_PATH", "CUDA_HOME"].into_iter().filter_map(env::var_os);
     (beside_ptxas.find_map(|folder| real_program_in(folder, "nvlink")))
-        .or_else(|| in_toolkit(request.codegen.toolkit.clone()?))
+        .or_else(|| in_toolkit(options.toolkit.clone()?))
         .or_else(|| real_program("nvlink"))
         .or_else(|| from_environment.find_map(|toolkit| in_toolkit(toolkit.into())))
 }

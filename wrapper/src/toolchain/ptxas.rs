@@ -1,15 +1,21 @@
 //! Compiles PTX with the user's own ptxas.
 
-use crate::flags::link::{CodegenOptions, Request};
-use crate::sys::process::{Scratch, Tool, find_program, is_executable, started_from};
+use super::session::Session;
+use super::step::Step;
+use crate::driver::NoTools;
+use crate::flags::link::CodegenOptions;
+use crate::sys::process::{find_program, is_executable, started_from};
 use gpuld_linker::input::codegen::Ptx;
-use gpuld_linker::{Code, Diagnostic, Result};
+use gpuld_linker::{Code, Codegen, Diagnostic, Result};
 use std::env;
 use std::path::PathBuf;
 
-pub fn assemble(ptx: Ptx, request: &Request) -> Result<Vec<u8>> {
+pub fn assemble(ptx: Ptx, session: &Session) -> Result<Vec<u8>> {
+    if !session.may_run(&session.options().ptxas) {
+        return NoTools.assemble_ptx(ptx);
+    }
     let Ptx { file, target, .. } = ptx;
-    let Some(program) = find(&request.codegen) else {
+    let Some(program) = find(session.options()) else {
         let message =
             format!("{file} has only PTX for {target}, and there is no ptxas to compile it");
         let help = format!(
@@ -17,10 +23,12 @@ pub fn assemble(ptx: Ptx, request: &Request) -> Result<Vec<u8>> {
         );
         return Err(Diagnostic::error(Code::Tool, message).file(file).help(help).into());
     };
-    run(program, ptx, request).map_err(|causes| {
+    run(program, ptx, session).map_err(|causes| {
         let message = format!("cannot compile the PTX of {file} for {target}");
         let error = Diagnostic::error(Code::Tool, message).file(file);
-        causes.into_iter().fold(error, |error, cause| error.note(cause.message)).into()
+        let lines =
+            causes.into_iter().flat_map(|cause| [vec![cause.message], cause.notes].concat());
+        lines.fold(error, Diagnostic::note).into()
     })
 }
 
@@ -38,14 +46,11 @@ fn find(options: &CodegenOptions) -> Option<PathBuf> {
         .find(|path| is_executable(path))
 }
 
-fn run(program: PathBuf, ptx: Ptx, request: &Request) -> Result<Vec<u8>> {
-    let scratch = Scratch::new()?;
-    // ptxas records its arguments in the cubin, so they must not name the temporary folder.
-    scratch.write("input.ptx", &[ptx.text])?;
+fn run(program: PathBuf, ptx: Ptx, session: &Session) -> Result<Vec<u8>> {
+    let (request, mut step) = (&session.request, Step::new("the PTX assembler", program));
     let recorded =
         ptx.options.split_whitespace().filter(|&word| word != "--compile-only" && word != "-c");
-    let mut tool = Tool::new("the PTX assembler", program);
-    tool.args(["-c", &format!("-arch={}", ptx.target)]).args(recorded);
+    let tool = step.tool.args(["-c", &format!("-arch={}", ptx.target)]).args(recorded);
     tool.args(&request.codegen.ptxas_options);
     // As under nvlink, a link for debugging compiles for debugging; but ptxas cannot do that and optimize.
     let mut words = ptx
@@ -54,7 +59,8 @@ fn run(program: PathBuf, ptx: Ptx, request: &Request) -> Result<Vec<u8>> {
         .chain(request.codegen.ptxas_options.iter().map(String::as_str));
     let debugs = request.options.cuda.debug
         && !words.any(|word| ["-g", "-O1", "-O2", "-O3"].contains(&word));
-    tool.args(debugs.then_some("-g")).args(["input.ptx", "-o", "output.cubin"]);
-    tool.run_in(&scratch, request.codegen.verbose)?;
-    scratch.output("output.cubin", &tool)
+    tool.args(debugs.then_some("-g"));
+    // ptxas records its arguments in the cubin, so these names must never change.
+    step.input("input.ptx", ptx.text).args(["-o", "output.cubin"]);
+    session.run_for(&step, "output.cubin")
 }

@@ -1,10 +1,12 @@
 //! How to generate code, as clang asks it of lld and of `clang-nvlink-wrapper`.
 
+use super::cache::{SIZE_EXAMPLE, size};
 use super::request::{CodegenOptions, Emit, Request};
 use super::row::{Action, Row, Value, done, flag, valued};
 use gpuld_linker::base::path::joined;
 use gpuld_linker::{Code, Diagnostic, Result};
 use std::ffi::OsStr;
+use std::num::NonZeroUsize;
 
 #[rustfmt::skip]
 pub const PROGRAMS: &[Row] = &[
@@ -41,24 +43,58 @@ pub const SETTINGS: &[Row] = &[
     flag("lto-CGO1", |r| r.codegen.codegen_level = Some(1)),
     flag("lto-CGO2", |r| r.codegen.codegen_level = Some(2)),
     flag("lto-CGO3", |r| r.codegen.codegen_level = Some(3)),
+    valued("lto-partitions", "N", partitions).help("Generate the bitcode's code in N parts, side by side"),
+    valued("thinlto-jobs", "N", thin_jobs),
+    valued("cache-dir", "DIR", |r, v| cache_folder(r, v, false)).help("Keep what compilers make in DIR, and reuse it"),
+    valued("cache-size", "SIZE", cache_size).help("The most that the cache may hold [default: 5g]"),
+    valued("thinlto-cache-dir", "DIR", |r, v| cache_folder(r, v, true)),
+    valued("thinlto-cache-policy", "RULES", cache_policy),
 
-    // Without effect: these steer how lld's own code generator spends its time.
-    valued("lto-partitions thinlto-jobs thinlto-cache-dir thinlto-cache-policy", "VALUE", |_, _| Ok(())),
+    // Without effect: these steer lld's own code generator.
     flag("no-fat-lto-objects lto-whole-program-visibility no-lto-legacy-pass-manager disable-verify \
           no-lto-whole-program-visibility no-lto-basic-block-address-map no-lto-unique-basic-block-section-names \
           lto-pgo-warn-mismatch no-lto-pgo-warn-mismatch no-lto-validate-all-vtables-have-type-infos", |_| {}),
 ];
 
-/// The starts of the values that only steer caches, threads and the compiler's own checks.
-const IDLE_PLUGIN_OPTIONS: [&str; 7] = [
-    "jobs=",
-    "lto-partitions=",
-    "cache-",
-    "thinlto",
-    "disable-verify",
-    "new-pass-manager",
-    "dwo_dir=",
-];
+/// The starts of the values that only steer the compiler's own checks, or repeat what the bitcode says.
+const IDLE_PLUGIN_OPTIONS: [&str; 4] =
+    ["thinlto", "disable-verify", "new-pass-manager", "dwo_dir="];
+
+fn partitions(request: &mut Request, value: Value) -> Result<()> {
+    // Each is a process.
+    const MOST: u64 = 1024;
+    request.codegen.partitions = value.number()?.min(MOST) as usize;
+    Ok(())
+}
+
+fn thin_jobs(request: &mut Request, value: Value) -> Result<()> {
+    let count = if value.raw == "all" { 0 } else { value.number()? };
+    request.codegen.thin_jobs = NonZeroUsize::new(count as usize);
+    Ok(())
+}
+
+/// An empty name turns the cache off.
+fn cache_folder(request: &mut Request, value: Value, is_as_in_lld: bool) -> Result<()> {
+    let cache = &mut request.codegen.cache;
+    (cache.folder, cache.is_as_in_lld) = (Some(value.path()), is_as_in_lld);
+    Ok(())
+}
+
+fn cache_size(request: &mut Request, value: Value) -> Result<()> {
+    request.codegen.cache.size = size(&value.text()?);
+    request.codegen.cache.size.map_or_else(|| value.invalid(SIZE_EXAMPLE), done)
+}
+
+fn cache_policy(request: &mut Request, value: Value) -> Result<()> {
+    for rule in value.text()?.split_terminator(':') {
+        if request.codegen.cache.apply_rule(rule).is_none() {
+            let message = format!("the cache rule '{rule}' is not known, and has no effect");
+            let help = "write rules as in cache_size_bytes=2g:prune_after=24h";
+            request.warnings.push(Diagnostic::warning(Code::Usage, message).help(help));
+        }
+    }
+    Ok(())
+}
 
 fn save_temps(request: &mut Request, value: Value) -> Result<()> {
     let stages = [
@@ -99,8 +135,18 @@ fn plugin_option(request: &mut Request, value: Value) -> Result<()> {
     let word = &value.text()?;
     // Most are other spellings of options of their own.
     let (name, argument) = word.split_once('=').unwrap_or((word, ""));
-    let name = if name == "opt-remarks-filter" { "opt-remarks-passes" } else { name };
-    let row = FILES.iter().find(|row| row.id().trim_start_matches("lto-") == name);
+    let id = match name {
+        "opt-remarks-filter" => "opt-remarks-passes",
+        "jobs" => "thinlto-jobs",
+        "cache-dir" => "thinlto-cache-dir",
+        "cache-policy" => "thinlto-cache-policy",
+        _ => name,
+    };
+    let is_setting = id.starts_with("thinlto-") || id == "lto-partitions";
+    let row = match is_setting {
+        true => SETTINGS.iter().find(|row| row.id() == id),
+        false => FILES.iter().find(|row| row.id().trim_start_matches("lto-") == id),
+    };
     let options = &mut request.codegen;
     if let Some(row) = row {
         match row.action {

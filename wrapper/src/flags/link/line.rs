@@ -34,19 +34,16 @@ impl Request {
 
     /// Applies the words of a caller for whom nothing may be printed, written or started.
     pub fn apply_in_memory(&mut self, words: &[OsString], files: &dyn Files) -> Result<()> {
-        let items = split(words, false)?;
-        for Spelling { group, name, .. } in items.iter().filter_map(|item| item.0) {
-            if let Some(effect) = group.side_effect {
-                let message = format!("{} {effect}, which the library never does", dashed(name));
-                let help =
-                    "drop the flag; the image, the map and the diagnostics are in the result";
-                return Err(Diagnostic::error(Code::Usage, message).help(help).into());
-            }
-        }
-        self.apply_items(items, files)
+        self.is_in_memory = true;
+        self.apply_items(split(words, false)?, files)
     }
 
     fn apply_items(&mut self, items: Vec<Item>, files: &dyn Files) -> Result<()> {
+        for Spelling { group, name, .. } in items.iter().filter_map(|item| item.0) {
+            if let Some(effect) = group.side_effect.filter(|_| self.is_in_memory) {
+                return Err(not_in_memory(name, effect).into());
+            }
+        }
         for (option, value) in items {
             let raw = os_str(value).to_owned();
             let Some(Spelling { group, row, name }) = option else {
@@ -65,6 +62,14 @@ impl Request {
         }
         Ok(())
     }
+}
+
+/// The library's error for an option that does more than shape the result.
+pub fn not_in_memory(name: &str, effect: &str) -> Diagnostic {
+    let message = format!("{} {effect}, which no flag of the library may do", dashed(name));
+    let help = "drop the flag: the result has the image, the map and the diagnostics, and the \
+                options' toolchain names compilers";
+    Diagnostic::error(Code::Usage, message).help(help)
 }
 
 fn split(words: &[OsString], is_nvlink: bool) -> Result<Vec<Item<'_>>> {
@@ -110,7 +115,8 @@ fn options_in(word: &[u8], is_nvlink: bool) -> Option<Vec<(Spelling, &[u8])>> {
 
 /// Whether a word asks for something that only gpuld can do, and `tool` cannot.
 pub fn own_option(tool: &str, word: &OsStr) -> bool {
-    const OF_NO_TOOL: &str = "no-repair llvm map-format T script default-script dT reproduce";
+    const OF_NO_TOOL: &str =
+        "no-repair llvm map-format T script default-script dT reproduce cache-dir cache-size";
     const OF_NVLINK_TOO: &str = "o output-file l library L library-path r relocatable-link m machine w \
         disable-warnings Werror warning-as-error v verbose v2 verbose2 V version help";
     const OF_THE_WRAPPER_TOO: &str = "relocatable u undefined whole-archive no-whole-archive z plugin plugin-opt \

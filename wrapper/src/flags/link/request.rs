@@ -1,10 +1,12 @@
 //! What a link is asked to do, whether a command line or a program asks.
 
+use super::cache::CacheOptions;
 use crate::flags::args::dashed;
 use gpuld_linker::input::Vendor;
 use gpuld_linker::{Code, Diagnostic, Extraction, Input, Options, Source};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, Clone, Default)]
@@ -24,6 +26,8 @@ pub struct Request {
     pub host_script: Option<String>,
     /// The line was written for nvlink itself, which reads some values differently.
     pub is_nvlink: bool,
+    /// The link is the library's, so no option may print, write a file or name a compiler.
+    pub is_in_memory: bool,
     /// What `--whole-archive` and `--start-lib` say of the inputs that come next.
     pub extraction: Extraction,
     pub(super) saved_extractions: Vec<Extraction>,
@@ -115,6 +119,11 @@ pub struct CodegenOptions {
     pub optimization: Option<u8>,
     /// `--lto-CGO`
     pub codegen_level: Option<u8>,
+    /// `--lto-partitions`; 0 is as 1.
+    pub partitions: usize,
+    /// `--thinlto-jobs`
+    pub thin_jobs: Option<NonZeroUsize>,
+    pub cache: CacheOptions,
     /// What would follow `-mllvm`.
     pub llvm_options: Vec<String>,
     /// `--ptxas-path`: the program, or its folder.

@@ -1,44 +1,42 @@
 //! The command line of a clang that stands in for `llvm-lto2`.
 
-use super::job::{INTERNALIZE, Job, ROLE, STAGES};
+use super::job::{INTERNALIZE, Job, ROLE};
 use crate::flags::link::Emit;
 use crate::offload::Target;
-use crate::sys::process::Tool;
+use crate::toolchain::step::{Files, Step};
 use gpuld_linker::Result;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-pub fn generate(program: &Path, job: &Job) -> Result<Vec<Vec<u8>>> {
-    job.scratch.write("roots.ll", &[roots(job).as_bytes()])?;
+pub fn generate(program: &Path, job: &Job) -> Result<Files> {
+    let (roots, mut files) = (roots(job), Files::new());
+    let mut step = command(program, job, &roots);
     // clang writes one file a run, and shows the module only before and after all its passes.
-    for (stage, ending) in STAGES.iter().filter(|(stage, _)| job.saves(stage)) {
-        let skip: &[_] = match *stage {
+    for (stage, ending) in job.saved_stages() {
+        let skip: &[_] = match stage {
             "preopt" => &["-Xclang", "-disable-llvm-passes"],
             "opt" | "precodegen" => &[],
             _ => continue,
         };
-        let mut tool = command(program, job);
-        tool.args(skip).args([
-            "-c",
-            "-emit-llvm",
-            "-o",
-            &format!("out{}", ending.replace('N', "0")),
-        ]);
-        tool.run_in(&job.scratch, job.options.verbose)?;
+        let (mut step, name) = (step.clone(), format!("out{}", ending.replace('N', "0")));
+        step.tool.args(skip).args(["-c", "-emit-llvm", "-o", &name]);
+        files.extend(job.session.run(&step)?);
     }
-    let mut tool = command(program, job);
-    match job.options.emit {
-        Some(Emit::Bitcode) => tool.args(["-c", "-emit-llvm"]),
-        None if !job.is_nvptx() => tool.arg("-c"),
-        _ => tool.arg("-S"),
+    let tool = match job.options.emit {
+        Some(Emit::Bitcode) => step.tool.args(["-c", "-emit-llvm"]),
+        None if !job.is_nvptx() => step.tool.arg("-c"),
+        _ => step.tool.arg("-S"),
     };
     tool.args(job.options.compiler_options.iter().map(|[_, for_clang]| for_clang));
-    job.run(tool.args(["-o", "out.0"]), "")
+    tool.args(["-o", "out.0"]);
+    files.extend(job.session.run(&step)?);
+    Ok(files)
 }
 
-fn command(program: &Path, job: &Job) -> Tool {
-    let (options, is_amdgpu) = (job.options, matches!(job.platform, Target::Amdgpu(_)));
-    let mut tool = Tool::new(ROLE, program);
+fn command<'s>(program: &Path, job: &Job<'s>, roots: &'s str) -> Step<'s> {
+    let (options, is_amdgpu) = (&job.options, matches!(job.platform, Target::Amdgpu(_)));
+    let mut step = Step::new(ROLE, program);
+    let tool = &mut step.tool;
     tool.args(["--no-default-config", "-Qunused-arguments", "-Wno-override-module", "-nogpulib"]);
     tool.args([
         format!("--target={}", job.modules[0].bitcode.triple),
@@ -55,11 +53,13 @@ fn command(program: &Path, job: &Job) -> Tool {
         tool.args(["-mllvm", &format!("-{INTERNALIZE}")]);
     }
     tool.args(options.llvm_options.iter().flat_map(|option| ["-mllvm", option]));
-    tool.args(["-x", "ir", "roots.ll"]);
-    for index in 0..job.modules.len() {
-        tool.args(["-Xclang", "-mlink-bitcode-file", "-Xclang", &format!("{index}.bc")]);
+    tool.args(["-x", "ir"]);
+    step.input("roots.ll", roots.as_bytes());
+    for (index, module) in job.modules.iter().enumerate() {
+        step.tool.args(["-Xclang", "-mlink-bitcode-file", "-Xclang"]);
+        step.input(format!("{index}.bc"), module.file.bytes);
     }
-    tool
+    step
 }
 
 /// A symbol for which clang would bind another module's reference to a definition that the link does

@@ -1,10 +1,10 @@
 //! Finds a compiler that is new enough for the bitcode.
 
 use crate::sys::process::{calling_clang, find_program, is_executable};
+use crate::toolchain::step::version_text;
 use gpuld_linker::input::codegen::Module;
 use gpuld_linker::{Code, Diagnostic, Result};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 /// The program that is `named` or in `GPULD_LLVM`; else the first that is new enough of the clang that
 /// started us, and `clang-N` and `clang` on the path, N being the version of the bitcode.
@@ -27,7 +27,7 @@ pub fn compiler(named: Option<&Path>, modules: &[Module]) -> Result<PathBuf> {
                 format!("is too old: version {version}")
             }
             Some((_, program)) if named.is_some() => return Ok(program),
-            Some((_, clang)) => return Ok(lto2_beside(&clang).unwrap_or(clang)),
+            Some((_, clang)) => return Ok(beside(&clang, "llvm-lto2").unwrap_or(clang)),
         };
         error = error.note(format!("{} {problem}", name.display()));
     }
@@ -35,16 +35,12 @@ pub fn compiler(named: Option<&Path>, modules: &[Module]) -> Result<PathBuf> {
     Err(error.help(help).into())
 }
 
-pub fn is_lto2(program: &Path) -> bool {
-    program.file_name().unwrap_or_default().to_string_lossy().contains("llvm-lto2")
-}
-
-pub fn lto2_beside(clang: &Path) -> Option<PathBuf> {
-    Some(clang.canonicalize().ok()?.with_file_name("llvm-lto2")).filter(|path| is_executable(path))
+/// Another program of the same LLVM.
+pub fn beside(program: &Path, name: &str) -> Option<PathBuf> {
+    Some(program.canonicalize().ok()?.with_file_name(name)).filter(|path| is_executable(path))
 }
 
 pub fn version(program: &Path) -> Option<u32> {
-    let subcommand = is_lto2(program).then_some("run");
-    let answer = Command::new(program).args(subcommand).arg("--version").output().ok()?;
-    str::from_utf8(&answer.stdout).ok()?.split_once("version ")?.1.split('.').next()?.parse().ok()
+    let answer = version_text(program)?;
+    str::from_utf8(&answer).ok()?.split_once("version ")?.1.split('.').next()?.parse().ok()
 }
