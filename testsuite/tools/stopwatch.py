@@ -16,6 +16,8 @@ ENVIRONMENT = references.environment()
 # The reference wrapper finds its tools on PATH, and fails on long temporary paths (see make-workload).
 ENVIRONMENT |= {"PATH": "{LLVM_BIN}:{CUDA_BIN}:{PATH}".format_map(ENVIRONMENT), "TMPDIR": "/tmp"}
 FEWEST_ROUNDS, MOST_ROUNDS = 3, 200
+# A job that takes this long runs once.
+SLOW_SECONDS = 4
 
 
 class Failed(Exception):
@@ -26,6 +28,8 @@ class Failed(Exception):
 class Job:
     folder: Path
     command: Command
+    # The exit status that it is meant to have.
+    status: int = 0
 
     def run(self) -> float:
         """The seconds that it took."""
@@ -39,15 +43,16 @@ class Job:
             start = time.perf_counter()
             _, status, usage = os.wait4(os.posix_spawn(words[0], words, ENVIRONMENT, file_actions=redirections), 0)
             seconds = time.perf_counter() - start
-            if status:
+            if os.waitstatus_to_exitcode(status) != self.status:
                 log.seek(0)
                 raise Failed(f"failed in {self.folder}: {shlex.join(words)}\n{log.read(2000).decode(errors='replace')}")
         return seconds, usage.ru_utime + usage.ru_stime
 
-    def peak_mib(self) -> float:
-        """The largest resident size of any of its processes. A child of ours would inherit Python's."""
-        Job(self.folder, ["/usr/bin/time", "--format=%M", "--output=peak.txt", *self.command]).run()
-        return int((self.folder / "peak.txt").read_text()) / 1024
+    def first_run(self) -> "Measurement":
+        """With the largest resident size of any of its processes. A child of ours would inherit Python's."""
+        timed: Command = ["/usr/bin/time", "--quiet", "--format=%M", "--output=peak.txt", *self.command]
+        seconds = Job(self.folder, timed, self.status).run()
+        return Measurement(1000 * seconds, int((self.folder / "peak.txt").read_text()) / 1024)
 
 
 @dataclass(frozen=True)
@@ -57,14 +62,22 @@ class Measurement:
 
 
 def measure(jobs: list[Job], seconds: float) -> list[Measurement]:
-    """The median time of each job. They take turns, so that a busy moment slows them all."""
-    peaks = [job.peak_mib() for job in jobs]  # This also warms the page cache.
-    rounds: list[list[float]] = []
+    """The median time of each job. They take turns, so that a busy moment slows them all.
+
+    The first run of each warms the page cache, and counts only for a slow job. So a slow job should not come first.
+    """
+    firsts = [job.first_run() for job in jobs]
+    times: list[list[float]] = [[] for _ in jobs]
+    quick = [(job, own) for job, own, first in zip(jobs, times, firsts, strict=True)
+             if first.milliseconds < 1000 * SLOW_SECONDS]
     deadline = time.monotonic() + seconds
-    while len(rounds) < FEWEST_ROUNDS or (len(rounds) < MOST_ROUNDS and time.monotonic() < deadline):
-        rounds.append([job.run() for job in jobs])
-    return [Measurement(1000 * statistics.median(times), peak)
-            for times, peak in zip(zip(*rounds, strict=True), peaks, strict=True)]
+    for number in range(MOST_ROUNDS):
+        if number >= FEWEST_ROUNDS and time.monotonic() > deadline:
+            break
+        for job, own in quick:
+            own.append(1000 * job.run())
+    return [Measurement(statistics.median(own or [first.milliseconds]), first.mib)
+            for own, first in zip(times, firsts, strict=True)]
 
 
 def least_times(jobs: list[Job], seconds: float) -> list[tuple[float, float]]:

@@ -69,6 +69,11 @@ SHAPES = {
     "pointers": Shape("".join(function(f"target{n}_{SELF}", f"x * {n + 2}") for n in TEN)
                       + f"__device__ int (*table_{SELF}[])(int) = {{{', '.join(f'target{n}_{SELF}' for n in TEN)}}};\n"
                       + calls_in_a_row(1, CHILDREN) + kernel(f"kernel_{SELF}", f"table_{SELF}[x](x)"), tree),
+    # Each unit defines 10 instances of a template, and its kernel calls one that nobody defines.
+    "missing": Shape("template <class T, int Unroll> __device__ NOINLINE int part(int x) { return x + Unroll; }\n"
+                     f"struct own_{SELF};\nextern template __device__ int part<own_{SELF}, 777>(int);\n"
+                     + "".join(f"template __device__ int part<own_{SELF}, {100 + n}>(int);\n" for n in TEN)
+                     + calls_in_a_row(1, CHILDREN) + kernel(f"kernel_{SELF}", f"part<own_{SELF}, 777>(x)"), tree),
     # Only the first unit is needed.
     "unneeded": Shape(calls_in_a_row(5, "x"), tree),
 }

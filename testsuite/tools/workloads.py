@@ -4,6 +4,7 @@ Each function returns a folder in which `inputs.txt` lists the files that the li
 """
 
 import hashlib
+import inspect
 import shutil
 import subprocess
 import sys
@@ -16,7 +17,8 @@ import references
 from workload_shapes import unit_tag
 
 LLVM_BIN = references.LLVM / "bin"
-GENERATORS = ["make-workload", "workload_shapes.py", "workloads.py", "gcc_amdgcn.py", "floor.c"]
+GENERATORS = ["make-workload", "workload_shapes.py", "gcc_amdgcn.py", "floor.c"]
+ET_REL = b"\x01\x00"
 
 
 def run(folder: Path, *command: str | Path) -> None:
@@ -24,7 +26,9 @@ def run(folder: Path, *command: str | Path) -> None:
 
 
 def cached(name: str, make: Callable[[Path], None]) -> Path:
-    version = hashlib.sha1(b"".join((references.TOOLS / file).read_bytes() for file in GENERATORS)).hexdigest()
+    """The folder that `make` fills. It is made again when the text of `make` or of a generator changes."""
+    sources = [inspect.getsource(make), *((references.TOOLS / file).read_text() for file in GENERATORS)]
+    version = hashlib.sha1("".join(sources).encode()).hexdigest()
     folder = references.CACHE / "workloads" / name
     receipt = folder / "receipt"
     if not receipt.exists() or receipt.read_text() != version:
@@ -53,7 +57,8 @@ def standard(kind: str, size: str, *options: str) -> Path:
 
 
 def of_size(kind: str, objects: int, *options: str) -> Path:
-    return standard(kind, "large", f"--objects={objects}", *options)
+    """A workload with long names and without a limit on its size."""
+    return standard(kind, "large", f"--objects={objects}", "--long-names", "--no-constants", *options)
 
 
 def archive(kind: str, members: int) -> Path:
@@ -85,6 +90,25 @@ def scripted(kind: str, objects: int) -> Path:
     return cached(f"{kind}-script-{objects}", make)
 
 
+def with_lists(kind: str, objects: int) -> Path:
+    """Beside the objects are files that have a line for each kernel or unit, and for AMDGPU `all.o`, their `ld -r`."""
+
+    def make(folder: Path) -> None:
+        make_workload(folder, kind, "large", f"--objects={objects}", "--long-names", "--no-constants")
+        tags = [unit_tag(number) for number in range(objects - 1)]
+        symbols = subprocess.check_output([LLVM_BIN / "llvm-nm", "-j", "--defined-only", "@inputs.txt"], cwd=folder, text=True)
+        kernels = [name for name in symbols.split() if name.startswith("_Z10collective") and "." not in name]
+        budgets = [*kernels, *(f'"collective<*unit_{tag}>"' for tag in tags)]
+        write_lines(folder / "budgets.ld", [f'ASSERT(KERNEL_REGISTERS({name}) <= 512, "over")' for name in budgets])
+        write_lines(folder / "used.txt", [f"-kernels-used=unit_{tag}" for tag in tags])
+        if kind == "amdgpu":
+            rules = [f"*(.text.*_{tag}*)" for tag in reversed(tags)]
+            write_lines(folder / "wildcards.ld", ["SECTIONS { .text : {", *rules, "*(.text .text.*) } }"])
+            run(folder, LLVM_BIN / "ld.lld", "-r", "@inputs.txt", "-o", "all.o")
+
+    return cached(f"{kind}-lists-{objects}", make)
+
+
 def huge_image() -> Path:
     """A host object that holds one HIP image with 200 MB of random constants."""
 
@@ -114,6 +138,59 @@ def gcc() -> Path:
         write_lines(folder / "inputs.txt", [f"{gcc_amdgcn.LIBRARIES}/lib{name}.a" for name in names])
 
     return cached("gcc", make)
+
+
+def nccl(arch: str, gpuld: Path) -> Path:
+    """The 127 relocatable cubins that the released library still holds."""
+
+    def make(folder: Path) -> None:
+        extract = [gpuld, "extract", "--arch", arch, references.NCCL / "lib/libnccl.so.2"]
+        names = subprocess.check_output(list(map(str, extract)), cwd=folder, text=True).split()
+        relocatable = [name for name in names if (folder / name).read_bytes()[16:18] == ET_REL]
+        for name in set(names) - set(relocatable):
+            (folder / name).unlink()
+        write_lines(folder / "inputs.txt", relocatable)
+
+    return cached(f"nccl-{arch}", make)
+
+
+def nccl_objects(arch: str, gpuld: Path) -> Path:
+    """Each of those cubins, compressed as in NCCL's build, in a copy of nvcc's object for an empty source."""
+
+    def make(folder: Path) -> None:
+        cubins, tools = nccl(arch, gpuld), references.cuda() / "bin"
+        (folder / "partNNN.cu").touch()
+        run(folder, tools / "nvcc", "-dc", f"-arch={arch}", "partNNN.cu")
+        template, objects = (folder / "partNNN.o").read_bytes(), []
+        for number, cubin in enumerate(inputs(cubins)):
+            name = f"part{number:03}"
+            objects.append(f"{name}.o")
+            (folder / objects[-1]).write_bytes(template.replace(b"partNNN", name.encode()))
+            run(folder, tools / "fatbinary", "-64", "--compress-all", "--device-c", "--cmdline=--compile-only",
+                f"--image3=kind=elf,sm={arch.removeprefix('sm_')},file={cubins / cubin}", "--create=fatbin")
+            run(folder, LLVM_BIN / "llvm-objcopy", "--update-section=__nv_relfatbin=fatbin", objects[-1])
+        write_lines(folder / "inputs.txt", objects)
+
+    return cached(f"nccl-objects-{arch}", make)
+
+
+def nvshmem(arch: str) -> Path:
+    """A small program, and the device library that it calls."""
+
+    def make(folder: Path) -> None:
+        run(folder, references.cuda() / "bin/nvcc", "-dc", f"-arch={arch}", f"-I{references.NVSHMEM / 'include'}",
+            references.CASES / "real-code/nvshmem.cu")
+        libraries = [references.NVSHMEM / "lib/libnvshmem_device.a", references.cuda() / "lib/libcudadevrt.a"]
+        write_lines(folder / "inputs.txt", ["nvshmem.o", *map(str, libraries)])
+
+    return cached(f"nvshmem-{arch}", make)
+
+
+def overlay(gpuld: Path) -> Path:
+    """The toolkit in which nvcc uses this gpuld."""
+    folder = references.CACHE / "workloads" / "overlay"
+    run(references.ROOT, gpuld, "shims", f"--cuda-overlay={references.cuda()}", folder)
+    return folder
 
 
 def floor() -> Path:
