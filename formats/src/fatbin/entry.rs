@@ -66,6 +66,12 @@ impl Kind {
     pub fn is_known(self) -> bool {
         [Self::PTX, Self::CUBIN, Self::LTO_IR, Self::RELOCATABLE_PTX, Self::TILE_IR].contains(&self)
     }
+
+    /// Whether every driver that can run an image of this version also reads zstd. The early
+    /// drivers for CUDA 12 do not, and cannot run PTX 9 or cubins of ABI 8 either.
+    pub fn implies_zstd(self, version: (u16, u16)) -> bool {
+        version >= if self == Self::CUBIN { (1, 8) } else { (9, 0) }
+    }
 }
 
 pub(super) const VARIANT_FLAGS: [(Variant, u64); 2] =

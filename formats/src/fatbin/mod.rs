@@ -10,7 +10,7 @@ mod ptx;
 mod write;
 
 pub use entry::{ALIGN, Entry, Kind, Shared, flags};
-pub use write::{Compression, Image, write, write_concatenated};
+pub use write::{Compression, Image, concatenate, join, write};
 
 use entry::EntryHeader;
 

@@ -1,11 +1,12 @@
 use super::entry::{ALIGN, Entry, EntryHeader, Kind, VARIANT_FLAGS, flags};
 use super::{Header, MAGIC, ptx};
-use crate::compress::{Method, compress};
+use crate::compress::{Effort, Method, read_exactly};
 use crate::cuda::{Arch, Variant};
 use crate::elf::Elf;
 use crate::record::Record;
 use crate::{Error, Parts, Result};
 use std::borrow::Cow;
+use std::io::Read;
 
 /// The first architecture whose entries repeat the cubin's attributes.
 const FIRST_SM_WITH_ATTRIBUTES: u16 = 100;
@@ -13,12 +14,31 @@ const FIRST_SM_WITH_ATTRIBUTES: u16 = 100;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Compression {
     Lz4,
-    Zstd { level: i32 },
+    Zstd(Effort),
 }
 
 impl Compression {
-    pub const BALANCED: Self = Self::Zstd { level: 3 };
-    pub const SMALLEST: Self = Self::Zstd { level: 19 };
+    pub const BALANCED: Self = Self::Zstd(Effort::Balance);
+
+    /// Compresses the `size` bytes of a payload, and makes `header` say so.
+    pub(super) fn apply(
+        self,
+        header: &mut EntryHeader,
+        mut payload: impl Read,
+        size: u64,
+        threads: usize,
+    ) -> Result<Vec<u8>> {
+        let (stream, flag) = match self {
+            Self::Lz4 => {
+                (lz4_flex::block::compress(&read_exactly(&mut payload, size, size)?), flags::LZ4)
+            }
+            Self::Zstd(effort) => (effort.compress(payload, size, threads)?, flags::ZSTD),
+        };
+        header.flags = header.flags & !(flags::LZ4 | flags::ZSTD) | flag;
+        header.compressed_size = narrow(stream.len())?;
+        header.expanded_size = size;
+        Ok(stream)
+    }
 }
 
 /// An entry to be written. The constructors give what `fatbinary -64 --compress=false` gives.
@@ -123,11 +143,14 @@ impl<'a> Image<'a> {
         })
     }
 
-    /// The method that the image's own toolkit takes by default. The early drivers for CUDA 12 cannot
-    /// read zstd, and cannot run PTX 9 or cubins of ABI 8 either.
+    /// The method that the image's own toolkit takes by default.
     pub fn usual_compression(&self) -> Compression {
-        let first_with_zstd = if self.kind == Kind::CUBIN { (1, 8) } else { (9, 0) };
-        if self.version < first_with_zstd { Compression::Lz4 } else { Compression::BALANCED }
+        if self.kind.implies_zstd(self.version) { Compression::BALANCED } else { Compression::Lz4 }
+    }
+
+    /// The size of the payload before compression.
+    pub fn size(&self) -> usize {
+        self.payload.len()
     }
 
     fn new(kind: Kind, arch: Arch, version: (u16, u16), payload: Cow<'a, [u8]>) -> Self {
@@ -163,17 +186,15 @@ impl<'a> Image<'a> {
         self.strings(&mut header).map(|strings| (header, strings))
     }
 
-    fn write(self) -> Result<Parts<'a>> {
+    /// The entry, ready for [`join`]. Its bytes do not depend on the number of threads.
+    pub fn write(self, threads: usize) -> Result<Parts<'a>> {
         let (mut header, strings) = self.head()?;
-        let payload = self.stored_payload(&mut header)?;
-        header.padded_size = (payload.len() as u64).next_multiple_of(ALIGN);
-
-        let mut parts = Parts::default();
-        parts.push_record(header);
-        parts.push(strings);
-        parts.push(payload);
-        parts.align(ALIGN);
-        Ok(parts)
+        let size = self.payload.len() as u64;
+        let payload = match self.compression {
+            Some(method) => method.apply(&mut header, &*self.payload, size, threads)?.into(),
+            None => self.payload,
+        };
+        Ok(lay_out(header, strings.into(), payload))
     }
 
     /// What follows the fixed header: the identifier, then the options record and the options.
@@ -202,33 +223,38 @@ impl<'a> Image<'a> {
         header.header_size = end(&strings)?;
         Ok(strings)
     }
-
-    fn stored_payload(self, header: &mut EntryHeader) -> Result<Cow<'a, [u8]>> {
-        let (method, level, flag) = match self.compression {
-            None => return Ok(self.payload),
-            Some(Compression::Lz4) => (Method::Lz4, None, flags::LZ4),
-            Some(Compression::Zstd { level }) => (Method::Zstd, Some(level), flags::ZSTD),
-        };
-        let stream = compress(method, &self.payload, level)
-            .map_err(|error| Error::malformed("fatbin image", error))?;
-        header.flags |= flag;
-        header.compressed_size = narrow(stream.len())?;
-        header.expanded_size = self.payload.len() as u64;
-        Ok(stream.into())
-    }
 }
 
-fn narrow(size: usize) -> Result<u32> {
+/// An entry of these three parts. `header` is given the payload's padded size.
+pub(super) fn lay_out<'a>(
+    mut header: EntryHeader,
+    strings: Cow<'a, [u8]>,
+    payload: Cow<'a, [u8]>,
+) -> Parts<'a> {
+    header.padded_size = (payload.len() as u64).next_multiple_of(ALIGN);
+    let padding = vec![0; header.padded_size as usize - payload.len()];
+    let mut parts = Parts::default();
+    parts.push_record(header);
+    parts.push(strings);
+    parts.push(payload);
+    parts.push(padding);
+    parts
+}
+
+pub(super) fn narrow(size: usize) -> Result<u32> {
     let what = "a part of a fatbin entry";
     size.try_into().map_err(|_| Error::TooLarge { what, size: size as u64, limit: u32::MAX.into() })
 }
 
-/// Lays out a fatbin. Cubins that are not compressed stay borrowed.
+/// Lays out a fatbin, one image after the other. Cubins that are not compressed stay borrowed.
 pub fn write<'a>(images: impl IntoIterator<Item = Image<'a>>) -> Result<Parts<'a>> {
+    images.into_iter().map(|image| image.write(1)).collect::<Result<Vec<_>>>().map(join)
+}
+
+/// The fatbin of entries that are already written.
+pub fn join<'a>(written: impl IntoIterator<Item = Parts<'a>>) -> Parts<'a> {
     let mut entries = Parts::default();
-    for image in images {
-        entries.append(image.write()?);
-    }
+    written.into_iter().for_each(|entry| entries.append(entry));
     let header_size = Header::size() as u16;
     let mut parts = Parts::default();
     parts.push_record(Header {
@@ -238,15 +264,15 @@ pub fn write<'a>(images: impl IntoIterator<Item = Image<'a>>) -> Result<Parts<'a
         entries_size: entries.size(),
     });
     parts.append(entries);
-    Ok(parts)
+    parts
 }
 
-/// As [`write()`], with like cubins compressed together, and PTX texts too. These follow the other
-/// entries. `compression` chooses their method, given the usual one.
-pub fn write_concatenated<'a>(
+/// Makes one image of like cubins, and one of the PTX texts, so that they are compressed together.
+/// These follow the other images. `compression` chooses their method, given the usual one.
+pub fn concatenate<'a>(
     images: Vec<Image<'a>>,
     compression: impl Fn(Compression) -> Compression,
-) -> Result<Parts<'a>> {
+) -> Result<Vec<Image<'a>>> {
     let group = |image: &Image| (image.kind, image.flags & flags::ATTRIBUTES);
     let all = Vec::from_iter(images.iter().map(group));
     let is_alone = |image: &Image| {
@@ -258,5 +284,5 @@ pub fn write_concatenated<'a>(
         let alike = rest.extract_if(.., |image| group(image) == first).collect();
         entries.push(Image::concatenated(alike, &compression)?);
     }
-    write(entries)
+    Ok(entries)
 }

@@ -12,6 +12,7 @@ use gpuld_linker::base::workers::Workers;
 use gpuld_linker::input::{InputFile, Vendor};
 use gpuld_linker::{Code, Diagnostic, Input, Result, Source};
 use indexmap::IndexSet;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 /// Where toolkits keep `libcudadevrt.a`.
@@ -49,7 +50,7 @@ pub fn dlink(options: &Options, environment: Environment) -> Report {
             environment.link(link, &Vec::from_iter(inputs))
         })?;
         let cubins = Vec::from_iter(archs.into_iter().zip(cubins));
-        finish(options, &cubins, &files, environment, warnings)
+        finish(options, &cubins, &files, threads, environment, warnings)
     })
 }
 
@@ -121,6 +122,7 @@ fn finish(
     options: &Options,
     cubins: &[(Arch, Linked)],
     files: &[InputFile],
+    threads: Option<NonZeroUsize>,
     Environment { deliver, .. }: Environment,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<()> {
@@ -134,7 +136,7 @@ fn finish(
     }
     let Packing { is_compressed, mode, is_concatenated } = options.packing(warnings);
     let (method, is_debug) = (mode.method(), options.device_debug);
-    let style = FatbinStyle { is_compressed, method, is_concatenated, is_debug };
+    let style = FatbinStyle { is_compressed, method, is_concatenated, is_debug, threads };
     let fatbin = dlink::fatbin(cubins.iter().map(|(arch, cubin)| (*arch, cubin.bytes())), style)?;
     if options.save_temps {
         for (arch, cubin) in cubins {

@@ -202,7 +202,7 @@ impl Options {
             }
         }
         let may_compress = !none && mode != Mode::None;
-        let is_compressed = may_compress && (all || mode == Mode::Size);
+        let is_compressed = may_compress && (all || mode.compresses_all());
         Packing { is_compressed, mode, is_concatenated: is_concatenated && may_compress }
     }
 

@@ -23,7 +23,7 @@ mod target;
 
 pub use explain::{uses_of_other_links, with_producer};
 pub use jobs::Job;
-pub use pack::{Compression, Container, cannot_pack, hip_bundle};
+pub use pack::{Compression, Container, cannot_pack, hip_bundle, write_fatbin};
 pub use plan::{Options, Plan};
 pub use register::pin;
 pub use seal::seal;

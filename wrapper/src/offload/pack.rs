@@ -5,7 +5,9 @@ use super::target::{Language, Target};
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::offload_binary::{self, ImageKind, OffloadKind};
 use gpuld_formats::{Error, Parts, bundle, fatbin};
+use gpuld_linker::base::workers::Workers;
 use gpuld_linker::{Code, Diagnostic, Errors, Result};
+use std::num::NonZeroUsize;
 
 /// The HIP runtime maps code objects from the file by pages.
 const BUNDLE_ALIGN: u64 = 4096;
@@ -35,9 +37,9 @@ impl<'a> Container<'a> {
                     Target::Nvptx(arch) => Some((arch?, cubin)),
                     _ => None,
                 });
-                let style =
-                    FatbinStyle { is_compressed: compression.is_some(), ..Default::default() };
-                fatbin(cubins, style)?
+                // By now the jobserver has its tokens back.
+                let (is_compressed, threads) = (compression.is_some(), Some(NonZeroUsize::MIN));
+                fatbin(cubins, FatbinStyle { is_compressed, threads, ..Default::default() })?
             }
             Language::Hip => {
                 let id = |job: &Job| {
@@ -99,6 +101,8 @@ pub struct FatbinStyle {
     pub is_concatenated: bool,
     /// Tells debuggers that the cubins have debug information.
     pub is_debug: bool,
+    /// For the compression; `None` means one for each core.
+    pub threads: Option<NonZeroUsize>,
 }
 
 /// Takes each cubin's architecture, since its header cannot tell `sm_100f` from `sm_100`.
@@ -114,11 +118,25 @@ pub fn fatbin<'a>(
         Ok(image)
     };
     let entries: gpuld_formats::Result<Vec<_>> = cubins.into_iter().map(entry).collect();
-    let write = |entries| match style.is_concatenated {
-        true => fatbin::write_concatenated(entries, method),
-        false => fatbin::write(entries),
-    };
-    entries.and_then(write).map_err(cannot_pack)
+    let mut entries = entries.map_err(cannot_pack)?;
+    if style.is_concatenated {
+        entries = fatbin::concatenate(entries, method).map_err(cannot_pack)?;
+    }
+    write_fatbin(entries, style.threads)
+}
+
+/// Compresses the images side by side. Threads that are left over share the work on large images.
+pub fn write_fatbin(images: Vec<fatbin::Image>, threads: Option<NonZeroUsize>) -> Result<Parts> {
+    let compressed = images.iter().filter(|image| image.compression.is_some());
+    let total_size: usize = compressed.map(fatbin::Image::size).sum();
+    let workers = Workers::new(threads);
+    workers.expect(total_size);
+    let entries = workers.map_owned(images, |image| {
+        let share = (workers.count() * image.size()).div_ceil(total_size.max(1));
+        image.write(share)
+    });
+    let entries: gpuld_formats::Result<Vec<_>> = entries.into_iter().collect();
+    entries.map(fatbin::join).map_err(cannot_pack)
 }
 
 /// No input is to blame when a container cannot hold its images.

@@ -1,6 +1,6 @@
 //! From the three spellings of the image option to the entries of a fatbin.
 
-use super::{Mode, Options};
+use super::Options;
 use crate::cli::containers::image_option::ImageOption;
 use crate::cli::containers::input_file;
 use crate::sys::Disk;
@@ -85,7 +85,7 @@ fn compression(
     size: usize,
     usual: Compression,
 ) -> Option<Compression> {
-    let all = options.compress_all || options.compress_mode == Mode::Size;
+    let all = options.compress_all || options.compress_mode.compresses_all();
     let is_wanted = match kind {
         Kind::CUBIN => all || options.debug || options.device_c || size > LARGE_CUBIN,
         Kind::PTX | Kind::TILE_IR => true,

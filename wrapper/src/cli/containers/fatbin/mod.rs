@@ -7,8 +7,8 @@ use super::image_option::ImageOption;
 use crate::cli::{Invocation, args};
 use crate::flags::args::expand_option_files;
 use crate::flags::compress_mode::Mode;
-use crate::offload::cannot_pack;
-use crate::sys::{Disk, write_through};
+use crate::offload::{cannot_pack, write_fatbin};
+use crate::sys::{Disk, jobs, write_through};
 use clap::ArgAction;
 use gpuld_formats::fatbin;
 use gpuld_linker::{Code, Diagnostic, Errors, Result};
@@ -112,18 +112,17 @@ pub fn run(invocation: Invocation) -> Result<()> {
     for object in &objects {
         entries.extend(images::relocatable_ptx(object, &disk)?);
     }
-    let fatbin = match options.concat {
-        false => fatbin::write(entries),
-        true if options.compresses() => fatbin::write_concatenated(entries, |usual| {
-            options.compress_mode.method().unwrap_or(usual)
-        }),
-        true => {
-            return Err(Diagnostic::error(Code::Usage, "--concat needs compression")
-                .help("drop one of the two options")
-                .into());
+    if options.concat {
+        if !options.compresses() {
+            let error = Diagnostic::error(Code::Usage, "--concat needs compression");
+            return Err(error.help("drop one of the two options").into());
         }
-    };
-    let fatbin = fatbin.map_err(cannot_pack)?;
+        let method = |usual| options.compress_mode.method().unwrap_or(usual);
+        entries = fatbin::concatenate(entries, method).map_err(cannot_pack)?;
+    }
+    let mut threads = None;
+    let _tokens = jobs::claim(&mut threads);
+    let fatbin = write_fatbin(entries, threads)?;
     if let Some(path) = &options.create {
         write_through(path, &fatbin.slices())?;
     }
