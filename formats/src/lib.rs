@@ -16,6 +16,7 @@ pub mod fatbin;
 pub mod host;
 mod kind;
 pub mod names;
+pub mod occupancy;
 pub mod offload_binary;
 mod parts;
 pub mod ptx;

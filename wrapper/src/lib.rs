@@ -7,6 +7,9 @@
 //! | [`fatbin`] | Cubins and PTX | A fat binary, as the CUDA driver reads it |
 //! | [`wrap`] | Host objects that clang has put device code in | The host object that registers that code, linked |
 //! | [`dlink`] | Host objects from `nvcc -dc` | The same for those |
+//! | [`inspect`] | Any files with device code | Their images and kernels, with sizes and resources |
+//! | [`check`] | Finished files, and a script with budgets | The assertions that fail, and the kernels that are over |
+//! | [`locate`] | A file, and addresses or symbols | Their sections, symbols and source lines |
 //!
 //! No function prints, exits or keeps state, and without a [`Toolchain`] none opens a file or starts a
 //! process. Any number of threads may call them at once. A call needs at most 256 KiB of the caller's
@@ -45,4 +48,5 @@ mod toolchain;
 pub use api::{
     Diagnostic, Error, Input, Map, Options, Output, Toolchain, bundle, dlink, fatbin, link, wrap,
 };
+pub use api::{Inspection, Locations, Verdict, ViewOptions, check, inspect, locate, view};
 pub use gpuld_linker::{Code, Severity};

@@ -153,10 +153,10 @@ impl Hardware {
         }
     }
 
-    /// The largest [`Self::total_vgprs`] with which all waves of a workgroup are resident at once.
-    pub fn vgpr_limit(self, launch: Launch) -> u32 {
-        let halved = if launch.lanes == 32 { 1 } else { 2 };
-        let (file, step) = match self.family {
+    /// The VGPRs that the waves of one SIMD share, and the step in which a wave gets them.
+    pub fn vgpr_file(self, lanes: u32) -> (u32, u32) {
+        let halved = if lanes == 32 { 1 } else { 2 };
+        match self.family {
             Family::Gfx125 => (1024, 16),
             _ if self.large_register_file => (1536 / halved, 24 / halved),
             Family::Gfx101 => (1024 / halved, 8 / halved),
@@ -165,10 +165,18 @@ impl Hardware {
             }
             _ if self.has_unified_registers() => (512, 8),
             _ => (256, 4),
-        };
+        }
+    }
+
+    /// The SIMDs over which a workgroup may spread.
+    pub fn simds(self, wgp_mode: bool) -> u32 {
         // A gfx13 descriptor does not say whether `-mcumode` was given, so the default is assumed.
-        let two_simds = (Family::Gfx101..=Family::Gfx12).contains(&self.family) && !launch.wgp_mode;
-        let simds = if two_simds { 2 } else { 4 };
+        if (Family::Gfx101..=Family::Gfx12).contains(&self.family) && !wgp_mode { 2 } else { 4 }
+    }
+
+    /// The largest [`Self::total_vgprs`] with which all waves of a workgroup are resident at once.
+    pub fn vgpr_limit(self, launch: Launch) -> u32 {
+        let ((file, step), simds) = (self.vgpr_file(launch.lanes), self.simds(launch.wgp_mode));
         let waves = launch.workgroup_size.clamp(1, 1024).div_ceil(launch.lanes).div_ceil(simds);
         (file / waves / step * step).min(self.total_vgprs(self.addressable()))
     }

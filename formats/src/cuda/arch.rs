@@ -64,6 +64,11 @@ impl Arch {
         Ok(Self { sm: sm as u16, variant })
     }
 
+    /// From sm_90 the system keeps this much at the start of each kernel's shared memory.
+    pub fn reserved_shared(self) -> u64 {
+        if self.sm >= 90 { 0x400 } else { 0 }
+    }
+
     /// Whether machine code for `self` may go into a link for `target`, under any toolkit.
     pub fn links_for(self, target: Self) -> bool {
         // CUDA 13 renamed sm_101 to sm_110.

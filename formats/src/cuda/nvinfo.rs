@@ -57,6 +57,7 @@ attributes! {
 }
 
 // Version 1 of `gpuld dump` shows the following by number, so `name` leaves them out.
+pub const ANNOTATIONS: u8 = 0x55;
 pub const CLUSTER_LAUNCH_CONTROL_USED: u8 = 0x62;
 pub const MIN_PER_CTA_MEMORY_SIZE: u8 = 0x64;
 pub const LANGUAGE: u8 = 0x66;

@@ -3,8 +3,12 @@
 use super::{SHT_INFO, STO_KERNEL, nvinfo};
 use crate::Result;
 use crate::elf::{Elf, Place};
+use crate::occupancy::BlockSize;
 use object::elf;
 use std::collections::HashMap;
+
+/// The kind of an annotation that `cuobjdump -elf` calls `SpillRefill`.
+const SPILL_OR_REFILL: u32 = 1;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Kernel<'a> {
@@ -18,6 +22,9 @@ pub struct Kernel<'a> {
     pub barriers: u32,
     /// The size of the parameters.
     pub parameters: u32,
+    pub block_size: BlockSize,
+    /// The instructions of its own that spill a register or refill one, if the compiler marked any.
+    pub spills: Option<u32>,
 }
 
 /// The kernels that a cubin defines, in symbol order.
@@ -54,6 +61,7 @@ pub fn kernels<'a>(cubin: &Elf<'a>) -> Result<Vec<Kernel<'a>>> {
 impl Kernel<'_> {
     fn note(&mut self, record: nvinfo::Record) {
         let number = record.number();
+        let threads = || record.words().fold(1, u32::saturating_mul);
         match record.attribute {
             nvinfo::REGCOUNT => self.registers = number,
             nvinfo::MIN_STACK_SIZE if number == u32::MAX => self.stack = None,
@@ -62,6 +70,16 @@ impl Kernel<'_> {
             }
             nvinfo::NUM_BARRIERS => self.barriers = number,
             nvinfo::CBANK_PARAM_SIZE => self.parameters = number,
+            nvinfo::REQNTID => self.block_size = BlockSize::Exactly(threads()),
+            nvinfo::MAX_THREADS if self.block_size == BlockSize::Any => {
+                self.block_size = BlockSize::AtMost(threads());
+            }
+            // Each annotation is a kind and an instruction's offset.
+            nvinfo::ANNOTATIONS => {
+                let kinds = record.words().step_by(2);
+                let marked = kinds.filter(|&kind| kind == SPILL_OR_REFILL).count() as u32;
+                self.spills = Some(self.spills.unwrap_or(0).saturating_add(marked));
+            }
             _ => {}
         }
     }

@@ -10,13 +10,11 @@ use crate::report::map::model::Kernel;
 use crate::resolve::{Global, Resolution};
 use crate::script::ast::{Expression, Statement};
 use crate::script::eval::align_up;
-use crate::script::eval::{Anchor, Failure, OutputId, Sizes, Value, evaluate};
+use crate::script::eval::{Anchor, Failure, MAX_ROUNDS, OutputId, Sizes, Value, evaluate};
 use crate::script::symbols::{ScriptSymbols, takes_effect};
 use crate::script::{Script, shown};
 use crate::{Code, Diagnostic, Errors, Result};
 use std::cell::OnceCell;
-
-const MAX_ROUNDS: usize = 30;
 
 /// What the back end tells the walk.
 pub struct Setting<'s, 'a> {

@@ -3,7 +3,7 @@
 use super::assign::Walk;
 use crate::report::budgets::Budgets;
 use crate::script::ast::{RegionProperty, SectionProperty};
-use crate::script::eval::{Anchor, Scope, Sizes, Value};
+use crate::script::eval::{Anchor, Scope, Sizes, Value, undefined_section};
 use crate::script::shown;
 use gpuld_formats::names::demangle;
 
@@ -37,13 +37,7 @@ impl Scope for Walk<'_, '_> {
     }
 
     fn section(&self, property: SectionProperty, name: &[u8]) -> Result<Value, String> {
-        let Some(id) = self.layout.find(name) else {
-            // A section that nothing went into may not exist, and its size is still 0.
-            let is_size = property == SectionProperty::Size;
-            return is_size
-                .then(|| Value::absolute(0))
-                .ok_or_else(|| format!("undefined section {}", shown(name)));
-        };
+        let Some(id) = self.layout.find(name) else { return undefined_section(property, name) };
         let section = &self.layout[id];
         Ok(match property {
             SectionProperty::Address => Value::anchored(section.address, Anchor::Section(id)),

@@ -53,6 +53,11 @@ impl<'a> Budgets<'a> {
         self.named.get(pattern).map_or(&[], Vec::as_slice)
     }
 
+    /// What the kernel with this index needs of a resource.
+    pub fn need(&self, kernel: usize, resource: &str) -> Option<u64> {
+        Some(self.kernels[kernel].resources.iter().find(|need| need.name == resource)?.value)
+    }
+
     /// The largest need among those kernels, and a line that says whose it is.
     pub fn largest(&self, resource: &str, pattern: &[u8]) -> Result<(u64, String), String> {
         let needs = self.matching(pattern).iter().rev().filter_map(|&number| {

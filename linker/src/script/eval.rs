@@ -4,6 +4,9 @@ use super::ast::{Expression, Operator, RegionProperty, SectionProperty, Span, Te
 use crate::Code;
 use object::elf::{self, SymbolType};
 
+/// How often a script is evaluated, at most, for its values to settle.
+pub const MAX_ROUNDS: usize = 30;
+
 /// An output section, by its index in the layout.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct OutputId(pub u32);
@@ -70,6 +73,14 @@ pub struct Sizes {
     pub headers: u64,
     pub max_page: u64,
     pub common_page: u64,
+}
+
+/// A section that nothing went into may not exist, and its size is still 0.
+pub fn undefined_section(property: SectionProperty, name: &[u8]) -> Result<Value, String> {
+    match property {
+        SectionProperty::Size => Ok(Value::absolute(0)),
+        _ => Err(format!("undefined section {}", super::shown(name))),
+    }
 }
 
 pub fn evaluate(expression: &Expression, scope: &dyn Scope) -> Result<Value, Failure> {

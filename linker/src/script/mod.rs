@@ -4,6 +4,7 @@
 //! only a syntax tree; [`crate::layout`] gives it meaning.
 
 pub mod ast;
+pub mod check;
 pub mod eval;
 mod model;
 mod parse;

@@ -3,7 +3,7 @@
 use super::ast::{self, Command, Expression, Name, SectionRule, Span, Statement, Term};
 use crate::{Code, Diagnostic};
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// A script's text. The files that it names are looked for beside `name`.
 #[derive(Debug, Clone)]
@@ -95,6 +95,12 @@ impl Script {
         self.regions.iter().position(|region| region.name == name).or_else(aliased)
     }
 
+    /// The file and the line, from 1, where `span` starts.
+    pub fn line(&self, span: Span) -> (&Path, usize) {
+        let Text { name, bytes } = &self.sources[span.source];
+        (name, memchr::memchr_iter(b'\n', &bytes[..span.start]).count() + 1)
+    }
+
     /// An error that shows the line, with carets under `span`.
     pub fn error(&self, span: Span, message: impl std::fmt::Display) -> Diagnostic {
         let Text { name, bytes } = &self.sources[span.source];
@@ -107,7 +113,7 @@ impl Script {
             span.end.min(line_end)..line_end,
         ]
         .map(|range| String::from_utf8_lossy(&bytes[range]));
-        let line_number = memchr::memchr_iter(b'\n', &bytes[..line_start]).count() + 1;
+        let (_, line_number) = self.line(span);
         let snippet = Snippet::source(format!("{before}{marked}{after} "))
             .line_start(line_number)
             .annotation(AnnotationKind::Primary.span(before.len()..before.len() + marked.len()));

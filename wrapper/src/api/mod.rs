@@ -1,22 +1,31 @@
 //! The library's interface. Its types are opaque, so that all behind them is free to change.
 
+mod check;
 mod diagnostic;
 mod dlink;
+mod inspect;
+mod locate;
 mod map;
 mod options;
 mod output;
 mod pack;
 mod stack;
 mod toolchain;
+pub mod view;
+mod view_options;
 mod wrap;
 
+pub use check::{Verdict, check};
 pub use diagnostic::{Diagnostic, Error};
 pub use dlink::dlink;
+pub use inspect::{Inspection, inspect};
+pub use locate::{Locations, locate};
 pub use map::Map;
 pub use options::Options;
 pub use output::Output;
 pub use pack::{bundle, fatbin};
 pub use toolchain::Toolchain;
+pub use view_options::ViewOptions;
 pub use wrap::wrap;
 
 use crate::driver;

@@ -73,7 +73,7 @@ impl Options {
     /// Makes `contents` the file called `name`, for the flags and scripts that name it: `-T`,
     /// `--version-script`, `-l`, `INCLUDE` and the like. They see no other files.
     pub fn file(mut self, name: impl AsRef<Path>, contents: impl Into<Vec<u8>>) -> Self {
-        self.files.0.insert(plain(name.as_ref()), Arc::new(contents.into()));
+        self.files.insert(name.as_ref(), contents.into());
         self
     }
 
@@ -104,6 +104,12 @@ impl Options {
 /// All the file system that a link sees.
 #[derive(Clone, Default)]
 pub(super) struct MemoryFiles(BTreeMap<PathBuf, Arc<Vec<u8>>>);
+
+impl MemoryFiles {
+    pub fn insert(&mut self, name: &Path, contents: Vec<u8>) {
+        self.0.insert(plain(name), Arc::new(contents));
+    }
+}
 
 impl Files for MemoryFiles {
     fn read(&self, path: &Path) -> io::Result<&[u8]> {

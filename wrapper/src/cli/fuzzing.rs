@@ -5,10 +5,14 @@ use super::containers::image_option::ImageOption;
 use super::{args, bundle, fatbin, package};
 use crate::driver::{self, NoTools};
 use crate::flags::link::Request;
+use crate::flags::view::{Choice, Inspect, Names};
 use crate::flags::{self, clang, dlink, wrap};
-use crate::inspect::images::{self, Choice};
-use crate::inspect::locate::{Maps, Process, Program};
-use crate::inspect::{Report, Scope, diff, dump};
+use crate::inspect::changes::Changes;
+use crate::inspect::check::{Budgets, Verdict};
+use crate::inspect::images::Reader;
+use crate::inspect::locate::{Maps, Process, Program, uri};
+use crate::inspect::report::Report;
+use crate::inspect::{Scope, diff, dump};
 use crate::offload::hostlink::line::{HostLine, partition};
 use crate::offload::hostlink::script::HostScript;
 use crate::sys::Disk;
@@ -19,7 +23,7 @@ use std::ffi::OsString;
 use std::hint::black_box;
 use std::io;
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Names and contents.
 pub type Files<'a> = [(&'a Path, &'a [u8])];
@@ -45,28 +49,56 @@ fn show<T>(result: Result<T>) -> Option<T> {
     result.map_err(|errors| black_box(errors.to_string())).ok()
 }
 
-/// `inspect`, `dump`, `diff` and `where`.
+const BUDGETS: &[u8] =
+    b"ASSERT(KERNEL_REGISTERS(*) + KERNEL_SHARED(*) < 16 && KERNEL_STACK(*) == 0, big)
+    ASSERT(SIZEOF(.text) < 256 && DEFINED(counter), long)";
+
+/// `inspect`, `dump`, `diff`, `check` and `where`.
 pub fn view(bytes: &[u8]) {
     let path = Path::new("input");
-    let disk = Disk::holding(&[(path, bytes)]);
+    let disk = Disk::holding(&[(path, bytes), (Path::new("budgets"), BUDGETS)]);
+    let reader = Reader::new(&disk, NonZeroUsize::new(1));
+    let open = || reader.open(path).map(|file| vec![file]);
     let mut queries = Vec::from(["0", "0x1600", ".text+8"].map(String::from));
-    if let Some(report) = show(Report::of(path, &disk)) {
-        black_box((report.to_string(), report.json()));
-        let kernels = report.images.iter().flat_map(|image| &image.kernels);
+    let options = Inspect { summary: true, ..Inspect::default() };
+    if let Some(report) = show(open().and_then(|files| Report::of(files, &options, &reader))) {
+        let (file, names) = (&report.files[0], Names::default());
+        let mut other = file.clone();
+        other.images.truncate(1);
+        let changes = Changes::between(file, &other, &names);
+        black_box((report.to_string(), report.html(), changes.to_string(), changes.markdown()));
+        let kernels = file.images.iter().flat_map(|image| &image.kernels);
         queries.extend(kernels.take(2).map(|kernel| format!("{}+0x30", kernel.name)));
     }
-    let Some(images) = show(images::require(path, &disk)) else { return };
-    show(dump::text(&images, Scope::default()));
-    if let [first, second, ..] = &images[..] {
+    let listing = show(open().and_then(|files| Report::of(files, &Inspect::default(), &reader)));
+    black_box(listing.map(|report| (report.to_string(), report.json())));
+    show(check_with(&["budgets".into()], &[path], &reader));
+    let Some(file) = show(reader.open(path).and_then(|file| file.required())) else { return };
+    show(dump::text(&file.images, Scope::default(), &reader.workers));
+    if let [first, second, ..] = &file.images[..] {
         let [first, second] = [first, second].map(std::slice::from_ref);
-        show(diff::text(first, second, Scope::default()));
+        show(diff::text(first, second, Scope::default(), &reader.workers));
     }
-    let Some(program) = show(Program::open(path, &Choice::default(), &disk)) else { return };
+    let Some(program) = show(Program::new(file, &Choice::default(), &reader)) else { return };
     for query in &queries {
         for answer in show(program.answer(query, &[])).into_iter().flatten() {
             black_box(answer.text(query));
         }
     }
+}
+
+/// `check`, with any script.
+pub fn check(script: &[u8], image: &[u8]) {
+    let disk = Disk::holding(&[(Path::new("image"), image), (Path::new("script"), script)]);
+    let reader = Reader::new(&disk, NonZeroUsize::new(1));
+    show(check_with(&["script".into()], &[Path::new("image")], &reader));
+}
+
+fn check_with(scripts: &[PathBuf], paths: &[&Path], reader: &Reader) -> Result<()> {
+    let budgets = Budgets::read(scripts, &[], reader)?;
+    let verdict = Verdict::of(reader.open_all(paths)?, &budgets, &Choice::default(), reader)?;
+    black_box((verdict.to_string(), verdict.json()));
+    Ok(())
 }
 
 /// `link`, with its map. Bitcode and PTX are errors.
@@ -151,8 +183,10 @@ fn bundle_line(words: Vec<OsString>, disk: &Disk) -> Result<()> {
 }
 
 fn maps(queries: &[OsString], disk: &Disk) -> Result<()> {
+    queries.iter().for_each(|name| drop(show(uri::open(Path::new(name), disk))));
+    let reader = Reader::new(disk, NonZeroUsize::new(1));
     let maps = Maps::read(Path::new("maps"), Path::new("root"), None, disk)?;
-    let process = Process::new(&maps, disk);
+    let process = Process::new(&maps, &reader);
     black_box(process.survey());
     queries.iter().try_for_each(|query| process.answer(&query.to_string_lossy()).map(drop))
 }

@@ -21,7 +21,7 @@ use gpuld_linker::{Code, Diagnostic, Errors, Result};
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
-use view::{diff, dump, extract, inspect, locate};
+use view::{check, diff, dump, extract, inspect, locate};
 
 const ABOUT: &str = "A GPU device linker and offload wrapper";
 const EXAMPLE: &str = "Example:\n  gpuld link -shared a.o b.o -o kernels.hsaco";
@@ -71,6 +71,8 @@ const COMMANDS: &[Command] = &[
               definition: dump::Args::command, summary: "Print a device file as canonical text" },
     Command { name: "diff", aliases: &[], run: diff::run,
               definition: diff::Args::command, summary: "Compare two device files by meaning" },
+    Command { name: "check", aliases: &[], run: check::run,
+              definition: check::Args::command, summary: "Apply a script's budgets to any finished file" },
     Command { name: "where", aliases: &[], run: locate::run,
               definition: locate::Args::command, summary: "Turn an address into a section, a symbol and a source line" },
     Command { name: "script", aliases: &[], run: script::run,

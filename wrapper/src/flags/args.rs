@@ -18,6 +18,17 @@ pub fn split(command: clap::Command, args: Vec<OsString>) -> clap::error::Result
     command.no_binary_name(true).args_override_self(true).try_get_matches_from(args)
 }
 
+/// The options of a command, for the library, which cannot print.
+pub trait InMemory: clap::Parser {
+    fn parse_in_memory(words: Vec<OsString>, files: &dyn Files) -> Result<Self> {
+        let command = Self::command().disable_help_flag(true);
+        let matches = split(command, expand_response_files(words, files)?);
+        Ok(matches.and_then(|matches| Self::from_arg_matches(&matches)).map_err(usage_error)?)
+    }
+}
+
+impl<T: clap::Parser> InMemory for T {}
+
 pub fn usage_error(error: clap::Error) -> Diagnostic {
     let text = error.to_string();
     let mut lines = text

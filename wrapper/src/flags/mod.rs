@@ -6,4 +6,5 @@ pub mod compress_mode;
 pub mod dlink;
 pub mod link;
 pub mod nvcc;
+pub mod view;
 pub mod wrap;

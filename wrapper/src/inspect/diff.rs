@@ -2,10 +2,12 @@
 
 use super::dump::{subjects, titled};
 use super::facts::{Hex, Scope, Subject};
-use super::images::Image;
+use super::images::{self, Image};
 use gpuld_linker::Result;
+use gpuld_linker::base::workers::Workers;
 use indexmap::IndexMap;
 use std::hash::Hash;
+use twox_hash::XxHash3_64;
 
 /// How many lines of each side are shown for one subject.
 const MAX_LINES: usize = 12;
@@ -13,21 +15,25 @@ const MAX_LINES: usize = 12;
 const ROW: usize = 16;
 
 /// Empty if the two hold the same. `-` marks what only the first has, `+` what only the second has.
-pub fn text(first: &[Image], second: &[Image], scope: Scope) -> Result<String> {
+pub fn text(first: &[Image], second: &[Image], scope: Scope, workers: &Workers) -> Result<String> {
     let scope = Scope { sorts_lists: !scope.order, ..scope };
-    let (first, second) = (titled(first)?, titled(second)?);
-    let mut text = String::new();
     // Two lone images are meant to be compared, even if they are for different targets.
-    if let ([(_, a)], [(_, b)]) = (&first[..], &second[..])
+    if let ([a], [b]) = (first, second)
         && a.format.is_elf()
         && a.format == b.format
     {
         return compare_images(a, b, scope);
     }
-    for (title, [a, b]) in pair_up(&first, &second, |(title, _)| title) {
+    // Most images of two builds are the same bytes, and need not be expanded a second time.
+    let digest = |_: &Image, bytes: &[u8]| Ok(XxHash3_64::oneshot(bytes));
+    let digests = [images::map(first, workers, digest)?, images::map(second, workers, digest)?];
+    let titles = [titled(first, workers)?, titled(second, workers)?];
+    let mut text = String::new();
+    for (title, [a, b]) in pair_up(&titles[0], &titles[1], |(title, _)| title) {
         text += &match (a.first(), b.first()) {
+            (Some((_, a)), Some((_, b))) if digests[0][*a] == digests[1][*b] => continue,
             (Some((_, a)), Some((_, b))) => {
-                let differences = compare_images(a, b, scope)?;
+                let differences = compare_images(&first[*a], &second[*b], scope)?;
                 let indented = differences.lines().map(|line| format!("  {line}\n"));
                 if differences.is_empty() {
                     differences
@@ -43,7 +49,7 @@ pub fn text(first: &[Image], second: &[Image], scope: Scope) -> Result<String> {
 }
 
 fn compare_images(first: &Image, second: &Image, scope: Scope) -> Result<String> {
-    let (first_bytes, second_bytes) = (first.bytes()?, second.bytes()?);
+    let (first_bytes, second_bytes) = (images::bytes(first)?, images::bytes(second)?);
     let (first, second) =
         (subjects(first, &first_bytes, scope)?, subjects(second, &second_bytes, scope)?);
     let mut text = String::new();

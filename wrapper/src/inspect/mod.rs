@@ -2,15 +2,17 @@
 //!
 //! [`images`] finds the images in a file. All else here works on what it found.
 
+pub mod changes;
+pub mod check;
 mod code_object;
 pub mod diff;
 pub mod dump;
 mod facts;
 pub mod images;
-mod kernels;
-mod listing;
+pub mod kernels;
 pub mod locate;
-mod report;
+pub mod report;
+mod signature;
+mod text;
 
 pub use facts::Scope;
-pub use report::Report;

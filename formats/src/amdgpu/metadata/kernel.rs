@@ -3,6 +3,7 @@
 use super::arguments::{self, Argument};
 use super::cursor::Cursor;
 use super::{WHAT, write_string};
+use crate::occupancy::BlockSize;
 use crate::{Error, Result};
 use rmp::encode::{self, ByteBuf};
 use std::ops::Range;
@@ -123,6 +124,30 @@ impl<'a> Kernel<'a> {
     pub fn get(&self, field: Field) -> Option<u32> {
         let slot = self.slots[field as usize];
         (slot.size > 0 || slot.changed).then_some(slot.value)
+    }
+
+    /// The VGPRs and the SGPRs that the compiler spilled in the kernel's own code.
+    pub fn spills(&self) -> [Option<u32>; 2] {
+        [".vgpr_spill_count", ".sgpr_spill_count"].map(|key| self.value(key)?.number(key).ok())
+    }
+
+    pub fn block_size(&self) -> BlockSize {
+        const KEY: &str = ".reqd_workgroup_size";
+        let required = self.value(KEY).and_then(|mut cursor| {
+            let axes = cursor.array(KEY).ok()?;
+            (0..axes).try_fold(1u32, |size, _| size.checked_mul(cursor.number(KEY).ok()?))
+        });
+        let largest = self.get(Field::MaxWorkgroupSize).map(BlockSize::AtMost);
+        required.filter(|&size| size > 0).map(BlockSize::Exactly).or(largest).unwrap_or_default()
+    }
+
+    /// A cursor at the value of a key that no link needs, and that so has no slot.
+    fn value(&self, key: &str) -> Option<Cursor<'a>> {
+        let mut cursor = Cursor::new(self.body);
+        while cursor.string("a key").ok()? != key.as_bytes() {
+            cursor.skip().ok()?;
+        }
+        Some(cursor)
     }
 
     /// The arguments as they were read, in the order of their offsets.

@@ -13,9 +13,6 @@ use gpuld_formats::cuda::note::{self, Toolkit};
 use gpuld_formats::cuda::nvinfo::compat;
 use gpuld_formats::cuda::{Arch, Variant};
 
-/// From sm_90 the system keeps the start of each kernel's shared memory.
-const RESERVED_SHARED: u64 = 0x400;
-
 /// The bit of `CAN_FASTPATH_FINALIZE` for each chip that takes another's objects.
 const FAST_PATHS: [(u16, u32); 2] = [(103, 0x08), (121, 0x40)];
 
@@ -127,7 +124,7 @@ impl<'a> Target<'a> {
     }
 
     pub fn reserved_shared(&self) -> u64 {
-        if self.arch.sm >= 90 { RESERVED_SHARED } else { 0 }
+        self.arch.reserved_shared()
     }
 
     /// The most static shared memory that a kernel may have.

@@ -4,7 +4,7 @@ use super::call::{Call, RegularFiles};
 use crate::cli::console;
 use crate::flags::link::Request;
 use crate::flags::{args::option_lookup, wrap};
-use crate::inspect::images::{self, Image};
+use crate::inspect::images::{Image, Reader};
 use crate::inspect::{Scope, diff};
 use crate::offload::hostlink::line::{HostLine, partition};
 use crate::sys::Disk;
@@ -99,13 +99,14 @@ impl Trial {
     }
 
     fn compare_images(&self, ours: &Self) -> Result<String> {
-        let disk = &Disk::default();
-        let first = images::find("the real tool's output".as_ref(), &self.image, disk)?;
-        let second = images::find("gpuld's output".as_ref(), &ours.image, disk)?;
+        let disk = Disk::default();
+        let reader = Reader::new(&disk, None);
+        let first = reader.search("the real tool's output".as_ref(), &self.image)?.images;
+        let second = reader.search("gpuld's output".as_ref(), &ours.image)?.images;
         // From sm_100 nvlink assigns the scoreboards anew, and either assignment is right.
         let arch = |image: &Image| image.target.parse::<Arch>().ok();
         let no_scoreboards = first.iter().filter_map(arch).any(|arch| arch.sm >= 100);
-        diff::text(&first, &second, Scope { no_scoreboards, ..Scope::default() })
+        diff::text(&first, &second, Scope { no_scoreboards, ..Scope::default() }, &reader.workers)
     }
 
     /// Shows what a successful run has said, and returns whether it was one.

@@ -1,6 +1,7 @@
-use super::options::ScopeOptions;
+use super::shared::ScopeOptions;
 use crate::cli::{Invocation, args, console};
-use crate::inspect::{dump, images};
+use crate::inspect::dump;
+use crate::inspect::images::Reader;
 use crate::sys::Disk;
 use gpuld_linker::Result;
 use std::path::PathBuf;
@@ -18,5 +19,7 @@ pub struct Args {
 pub fn run(invocation: Invocation) -> Result<()> {
     let disk = Disk::default();
     let Some(Args { file, scope }) = args::parse(invocation.args, &disk)? else { return Ok(()) };
-    console::print(dump::text(&images::require(&file, &disk)?, scope.get())?)
+    let reader = Reader::new(&disk, None);
+    let file = reader.open(&file)?.required()?;
+    console::print(dump::text(&file.images, scope.get(), &reader.workers)?)
 }

@@ -1,11 +1,12 @@
-use super::options::ChoiceOptions;
 use crate::cli::{Invocation, args, console};
-use crate::inspect::images::{self, Image};
+use crate::flags::view::Choice;
+use crate::inspect::images::{self, Image, Reader};
 use crate::sys::{Disk, write_file};
 use gpuld_linker::{Diagnostic, Result};
 use std::path::{Path, PathBuf};
+use twox_hash::XxHash3_64;
 
-/// How much of the input's name and of the target go into a file's name.
+/// How many bytes of the input's name and of the target go into a file's name.
 const MAX_PART: usize = 80;
 
 /// Write each device image of a file to a file of its own, and print the paths
@@ -21,7 +22,7 @@ pub struct Args {
     #[arg(short, long, value_name = "DIR", default_value = ".")]
     output: PathBuf,
     #[command(flatten)]
-    choice: ChoiceOptions,
+    choice: Choice,
 }
 
 pub fn run(invocation: Invocation) -> Result<()> {
@@ -29,30 +30,43 @@ pub fn run(invocation: Invocation) -> Result<()> {
     let Some(Args { file, output, choice }) = args::parse(invocation.args, &disk)? else {
         return Ok(());
     };
-    let images = choice.get().apply(&file, images::require(&file, &disk)?)?;
-    console::report(&images::warnings(&images));
+    let reader = Reader::new(&disk, None);
+    let mut files = [reader.open(&file)?.required()?];
+    images::choose(&mut files, &choice)?;
+    let images = &files[0].images;
+    console::report(&files[0].warnings());
     // Nothing is written unless every image can be expanded.
-    let contents = images.iter().map(Image::bytes).collect::<Result<Vec<_>>>()?;
+    images::map(images, &reader.workers, |_, _| Ok(()))?;
     std::fs::create_dir_all(&output).map_err(|error| Diagnostic::io("make", &output, error))?;
-    for (image, bytes) in images.iter().zip(contents) {
-        let path = output.join(file_name(&file, image));
-        write_file(&path, &[&bytes])?;
-        console::print([path.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
-    }
-    Ok(())
+    let stem = stem(&file);
+    let paths = images::map(images, &reader.workers, |image, bytes| {
+        let path = output.join(file_name(&stem, image));
+        write_file(&path, &[bytes])?;
+        Ok([path.as_os_str().as_encoded_bytes(), b"\n"].concat())
+    })?;
+    console::print(paths.concat())
 }
 
-/// Such as `app.1.gfx90a_xnack+.hsaco`. The index makes it unique, and no text from the input can
-/// make it a path.
-fn file_name(input: &Path, image: &Image) -> String {
-    let tame = |text: &str| -> String {
-        let is_tame = |&letter: &char| letter.is_ascii_alphanumeric() || "+-_".contains(letter);
-        text.chars()
-            .map(|letter| Some(letter).filter(is_tame).unwrap_or('_'))
-            .take(MAX_PART)
-            .collect()
-    };
-    let stem = tame(&input.file_stem().unwrap_or_default().to_string_lossy());
-    let parts = [&stem, &image.index.to_string(), &tame(&image.target), image.format.extension()];
+/// Such as `app.1.gfx90a_xnack+.hsaco`. The index makes it unique among the input's images.
+fn file_name(stem: &str, image: &Image) -> String {
+    let parts = [stem, &image.index.to_string(), &tame(&image.target), image.format.extension()];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(".")
+}
+
+/// The input's name without its extension. If taming it has lost something that may tell it from
+/// another name, a digest of the name follows.
+fn stem(input: &Path) -> String {
+    let whole = input.file_stem().unwrap_or_default();
+    let tamed = tame(&whole.to_string_lossy());
+    if whole.to_str().is_some_and(|whole| whole.replace('.', "_") == tamed) {
+        return tamed;
+    }
+    format!("{tamed}-{:08x}", XxHash3_64::oneshot(whole.as_encoded_bytes()) as u32)
+}
+
+/// Letters and digits of any script stay. No text can become a path or a terminal's command.
+fn tame(text: &str) -> String {
+    let is_tame = |&letter: &char| letter.is_alphanumeric() || "+-_".contains(letter);
+    let fitting = text.char_indices().take_while(|&(at, _)| at < MAX_PART);
+    fitting.map(|(_, letter)| Some(letter).filter(is_tame).unwrap_or('_')).collect()
 }

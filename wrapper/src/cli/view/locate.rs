@@ -1,8 +1,9 @@
 //! `gpuld where`.
 
-use super::options::ChoiceOptions;
 use crate::cli::{Invocation, args, console};
-use crate::inspect::locate::{Answer, Base, Maps, Process, Program, number};
+use crate::flags::view::{Locate, number};
+use crate::inspect::images::Reader;
+use crate::inspect::locate::{Answer, Maps, Process, Program, uri};
 use crate::sys::Disk;
 use gpuld_linker::base::text;
 use gpuld_linker::{Diagnostic, Errors, Result};
@@ -15,6 +16,7 @@ const USAGE: &str = "gpuld where [OPTIONS] FILE [PLACE]...
 const EXAMPLES: &str = "Examples:
   gpuld where kernels.hsaco 0x1e04
   gpuld where kernels.cubin saxpy+0x20
+  gpuld where 'file:///lib/libk.so#offset=0x2000&size=9040' 0x1e04
   gpuld where --pid 4242
   gpuld where --maps saved.maps my-copy/libapp.so 0x7f3a5c001000";
 
@@ -25,11 +27,8 @@ pub struct Args {
     /// A file, then places such as 0x1e04 or NAME+0x20; with none or -, standard input has them
     #[arg(value_name = "FILE, PLACE", required_unless_present_any = ["maps", "pid"])]
     words: Vec<OsString>,
-    /// Where the file or one of its symbols was loaded; in a cubin it places one section
-    #[arg(long, visible_alias = "load-base", value_name = "[SYMBOL=]ADDRESS")]
-    base: Vec<Base>,
     #[command(flatten)]
-    choice: ChoiceOptions,
+    options: Locate,
     /// Explain addresses, or else all mappings, by a copy of /proc/PID/maps
     #[arg(long, conflicts_with_all = ["pid", "base", "image", "arch"])]
     maps: Option<PathBuf>,
@@ -46,20 +45,23 @@ pub fn run(invocation: Invocation) -> Result<()> {
     let Some(args) = args::parse::<Args>(invocation.args, &disk)? else { return Ok(()) };
     let mut printer =
         Printer { json: args.json, pending: String::new(), errors: Errors::default() };
+    let reader = &Reader::new(&disk, args.options.threads.limit);
     let folder = args.pid.map(|pid| PathBuf::from(format!("/proc/{pid}")));
     match (&args.maps, folder) {
-        (Some(maps), _) => in_process(maps, Path::new("/"), &args.words, &mut printer, &disk)?,
+        (Some(maps), _) => in_process(maps, Path::new("/"), &args.words, &mut printer, reader)?,
         // The process may be in a container, with other files under the same paths.
         (_, Some(process)) => in_process(
             &process.join("maps"),
             &process.join("root"),
             &args.words,
             &mut printer,
-            &disk,
+            reader,
         )?,
         _ => {
-            let program = Program::open(Path::new(&args.words[0]), &args.choice.get(), &disk)?;
-            printer.answer_all(&args.words[1..], |query| program.answer(query, &args.base))?;
+            let Locate { base, choice, .. } = &args.options;
+            let (path, bytes) = uri::open(Path::new(&args.words[0]), &disk)?;
+            let program = Program::new(reader.search(&path, bytes)?, choice, reader)?;
+            printer.answer_all(&args.words[1..], |query| program.answer(query, base))?;
         }
     }
     printer.flush()?;
@@ -71,12 +73,12 @@ fn in_process(
     root: &Path,
     words: &[OsString],
     printer: &mut Printer,
-    disk: &Disk,
+    reader: &Reader,
 ) -> Result<()> {
     let is_file = |word: &&OsString| *word != "-" && word.to_str().and_then(number).is_none();
     let copy = words.first().filter(is_file).map(Path::new);
-    let maps = Maps::read(maps, root, copy, disk)?;
-    let process = Process::new(&maps, disk);
+    let maps = Maps::read(maps, root, copy, reader.files)?;
+    let process = Process::new(&maps, reader);
     let addresses = &words[usize::from(copy.is_some())..];
     if !addresses.is_empty() {
         return printer.answer_all(addresses, |query| process.answer(query));
@@ -104,21 +106,30 @@ impl Printer {
             queries.iter().for_each(|query| self.answer(&query.to_string_lossy(), &ask, false));
             return Ok(());
         }
-        let mut input = BufReader::new(std::io::stdin());
-        let mut line = Vec::new();
+        let mut input = BufReader::new(text::reader(std::io::stdin()));
         let failed = |error| Diagnostic::io("read", Path::new("standard input"), error);
-        while input.read_until(b'\n', &mut line).map_err(failed)? > 0 {
-            let text = String::from_utf8_lossy(&text::decode(&line)).into_owned();
-            for query in text.lines().map(str::trim).filter(|query| !query.is_empty()) {
+        let mut unread = Vec::new();
+        loop {
+            let arrived = input.fill_buf().map_err(failed)?;
+            let (length, last_break) = (arrived.len(), memchr::memrchr2(b'\n', b'\r', arrived));
+            let complete = if length == 0 {
+                unread.len()
+            } else {
+                last_break.map_or(0, |at| unread.len() + at)
+            };
+            unread.extend_from_slice(arrived);
+            input.consume(length);
+            let lines = String::from_utf8_lossy(&unread[..complete]);
+            for query in lines.split(['\n', '\r']).map(str::trim).filter(|query| !query.is_empty())
+            {
                 self.answer(query, &ask, true);
             }
-            line.clear();
+            unread.drain(..complete);
             // A program that sends one address at a time waits for each answer.
-            if !input.buffer().contains(&b'\n') {
-                self.flush()?;
+            if !self.flush()? || length == 0 {
+                return Ok(());
             }
         }
-        Ok(())
     }
 
     /// In a stream even a failure gets a line, so that answers stay in step with questions.
@@ -127,7 +138,7 @@ impl Printer {
             Ok(answers) => answers.iter().for_each(|answer| self.print(query, answer)),
             Err(errors) => {
                 if is_stream || self.json {
-                    self.print(query, &Answer::note(&errors.0[0].message));
+                    self.print(query, &Answer::failure(&errors));
                 }
                 self.errors.0.extend(errors);
             }
@@ -138,7 +149,8 @@ impl Printer {
         self.pending += &if self.json { answer.json(query) } else { answer.text(query) };
     }
 
-    fn flush(&mut self) -> Result<()> {
-        console::print(std::mem::take(&mut self.pending))
+    /// Returns whether there is still a reader.
+    fn flush(&mut self) -> Result<bool> {
+        console::print_more(std::mem::take(&mut self.pending))
     }
 }

@@ -1,187 +1,125 @@
 //! The device images of a file, and the user's choice among them.
 
+mod image;
+mod payload;
+mod read;
 mod search;
 
-use crate::offload::with_producer;
-use crate::sys::Disk;
-use gpuld_formats::{Error, FileKind, fatbin};
-use gpuld_linker::{Code, Diagnostic, Errors, Result};
-use serde::Serialize;
-use std::borrow::Cow;
-use std::ops::Range;
+pub use image::{Format, Image};
+pub use read::{bytes, map};
+
+use crate::flags::view::Choice;
+use gpuld_formats::embedded::Node;
+use gpuld_formats::{FileKind, wheel};
+use gpuld_linker::base::glob::Glob;
+use gpuld_linker::base::workers::Workers;
+use gpuld_linker::{Code, Diagnostic, Errors, Files, Result};
+use payload::{Context, Kept};
+use search::Search;
+use std::num::NonZeroUsize;
 use std::path::Path;
 
 /// How many images an error lists.
 const MAX_LISTED: usize = 16;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(into = "&str")]
-pub enum Format {
-    Amdgpu,
-    Cubin,
-    /// ELF for a CPU that serves as the device.
-    Elf,
-    Bitcode,
-    Ptx,
-    LtoIr,
-    TileIr,
-    Spirv,
-    Unknown,
+/// What one run of a viewer reads with. Its threads end when it is dropped.
+pub struct Reader<'f> {
+    pub files: &'f dyn Files,
+    pub workers: Workers,
+    kept: Kept,
 }
 
-impl Format {
-    pub fn name(self) -> &'static str {
-        ["amdgpu", "cubin", "elf", "bitcode", "ptx", "lto-ir", "tile-ir", "spirv", "unknown"]
-            [self as usize]
-    }
-
-    pub fn extension(self) -> &'static str {
-        ["hsaco", "cubin", "elf", "bc", "ptx", "ltoir", "tilebc", "spv", "bin"][self as usize]
-    }
-
-    pub fn is_elf(self) -> bool {
-        self <= Self::Elf
-    }
+/// A file and the images in it.
+pub struct File<'a> {
+    pub path: &'a Path,
+    pub bytes: &'a [u8],
+    /// In the order of the file.
+    pub images: Vec<Image<'a>>,
+    skipped: Vec<Diagnostic>,
 }
 
-impl From<Format> for &str {
-    fn from(format: Format) -> Self {
-        format.name()
-    }
-}
-
-pub struct Image<'a> {
-    /// Its place among the file's images, from 0.
-    pub index: usize,
-    pub format: Format,
-    /// Such as `gfx90a:xnack+` or `sm_80`; empty if nothing says.
-    pub target: String,
-    /// The archive members and sections that lead to the image, outermost first.
-    pub path: Vec<String>,
-    /// What its container calls it, such as a bundle entry's ID; empty if there is no container.
-    label: String,
-    /// Where the file holds it, or the compressed data that it is a part of.
-    pub stored: Option<Range<u64>>,
-    /// Whether the bytes at `stored` are other than the image's.
-    pub is_compressed: bool,
-    file: &'a Path,
-    /// The archive member or the file that holds it.
-    object: &'a [u8],
-    payload: Payload<'a>,
-}
-
-#[derive(Clone, Copy)]
-enum Payload<'a> {
-    Plain(&'a [u8]),
-    /// Expanded on demand, since a library may hold gigabytes of these.
-    Fatbin(fatbin::Entry<'a>),
-}
-
-impl<'a> Image<'a> {
-    pub fn bytes(&self) -> Result<Cow<'a, [u8]>> {
-        match self.payload {
-            Payload::Plain(bytes) => Ok(bytes.into()),
-            Payload::Fatbin(entry) => entry.contents().map_err(|error| self.blame(error)),
-        }
+impl<'f> Reader<'f> {
+    pub fn new(files: &'f dyn Files, threads: Option<NonZeroUsize>) -> Self {
+        Self { files, workers: Workers::new(threads), kept: Kept::default() }
     }
 
-    /// Whether the image is the whole file.
-    pub fn is_bare(&self) -> bool {
-        self.path.is_empty() && self.label.is_empty()
+    /// Keeps bytes that were made in memory for as long as the files'.
+    pub fn keep(&self, bytes: Vec<u8>) -> &[u8] {
+        self.kept.push_get(bytes)
     }
 
-    /// Such as `image 2: cubin sm_80 in a.o: __nv_relfatbin`.
-    pub fn describe(&self) -> String {
-        let Self { index, format, target, .. } = self;
-        let text = format!("image {index}: {} {target}", format.name()).trim_end().to_owned();
-        if self.path.is_empty() { text } else { format!("{text} in {}", self.path.join(": ")) }
+    pub fn open<'a>(&'a self, path: &'a Path) -> Result<File<'a>> {
+        self.search(path, self.files.open(path)?)
     }
 
-    /// A warning if its format is unknown, so that it can only be listed, copied and compared as bytes.
-    fn warning(&self) -> Option<Diagnostic> {
-        let kind = match self.payload {
-            _ if self.format != Format::Unknown => return None,
-            Payload::Fatbin(entry) => {
-                format!("is a fatbin entry of the unknown kind {:#x}", entry.kind.0)
+    pub fn open_all<'a>(&'a self, paths: &'a [impl AsRef<Path>]) -> Result<Vec<File<'a>>> {
+        Errors::gather(paths.iter().map(|path| self.open(path.as_ref())))
+    }
+
+    /// A file of an unknown format that holds no image is an error.
+    pub fn search<'a>(&'a self, path: &'a Path, bytes: &'a [u8]) -> Result<File<'a>> {
+        let mut search = Search::new(path, Some(self.files), &self.kept);
+        if wheel::is_wheel(bytes) {
+            search.visit_wheel(bytes)?;
+        } else {
+            search.visit(Node::file(bytes), Context::default())?;
+            if search.images.is_empty() && FileKind::of(bytes) == FileKind::Other {
+                return Err(refusal(path, ": the format is unknown, and no device code is in it"));
             }
-            Payload::Plain(_) => "has an unknown format".into(),
-        };
-        let message = format!("{}: {} {kind}", self.file.display(), self.describe());
-        let warning =
-            Diagnostic::warning(Code::Unsupported, message).note("it is taken as plain bytes");
-        Some(with_producer(warning, self.object))
-    }
-
-    /// An error in the image's contents.
-    pub fn blame(&self, error: Error) -> Errors {
-        let label = Some(self.label.clone()).filter(|label| !label.is_empty());
-        blame(self.file, &[&self.path, label.as_slice()].concat(), self.object, error)
-    }
-}
-
-fn blame(file: &Path, path: &[String], object: &[u8], error: Error) -> Errors {
-    let name = path.iter().fold(file.display().to_string(), |name, step| format!("{name}({step})"));
-    with_producer(Diagnostic::bad_input(name, error), object).into()
-}
-
-/// The images in the order of the file. A file of an unknown format that holds none is an error.
-pub fn find<'a>(file: &'a Path, whole: &'a [u8], disk: &'a Disk) -> Result<Vec<Image<'a>>> {
-    let images = search::run(file, whole, disk)?;
-    if images.is_empty() && FileKind::of(whole) == FileKind::Other {
-        let message =
-            format!("{}: the format is unknown, and no device code is in it", file.display());
-        return Err(Diagnostic::error(Code::BadInput, message).file(file.display()).into());
-    }
-    Ok(images)
-}
-
-/// As [`find`], for a command that has nothing to do without an image.
-pub fn require<'a>(file: &'a Path, disk: &'a Disk) -> Result<Vec<Image<'a>>> {
-    let images = find(file, disk.open(file)?, disk)?;
-    if images.is_empty() {
-        let message = format!("{} holds no device code", file.display());
-        return Err(Diagnostic::error(Code::BadInput, message).file(file.display()).into());
-    }
-    Ok(images)
-}
-
-/// A warning for the first image of an unknown format; a library may have thousands.
-pub fn warnings(images: &[Image]) -> Vec<Diagnostic> {
-    Vec::from_iter(images.iter().find_map(Image::warning))
-}
-
-/// Which of a file's images a command works on.
-#[derive(Default)]
-pub struct Choice {
-    /// An [`Image::index`].
-    pub image: Option<usize>,
-    /// A target, or a processor.
-    pub arch: Option<String>,
-}
-
-impl Choice {
-    pub fn is_made(&self) -> bool {
-        self.image.is_some() || self.arch.is_some()
-    }
-
-    pub fn apply<'a>(&self, file: &Path, images: Vec<Image<'a>>) -> Result<Vec<Image<'a>>> {
-        let (chosen, others): (Vec<_>, Vec<_>) =
-            images.into_iter().partition(|image| self.admits(image));
-        if chosen.is_empty() && self.is_made() {
-            let message = format!("{} has no such image", file.display());
-            let listed = others.iter().take(MAX_LISTED).map(Image::describe);
-            let error =
-                listed.fold(Diagnostic::error(Code::TargetMismatch, message), Diagnostic::note);
-            return Err(error.help("gpuld inspect lists the images").into());
         }
-        Ok(chosen)
+        Ok(File { path, bytes, images: search.images, skipped: search.warnings })
+    }
+}
+
+impl File<'_> {
+    /// For a command that has nothing to do without an image.
+    pub fn required(self) -> Result<Self> {
+        if self.images.is_empty() {
+            Err(refusal(self.path, " holds no device code"))
+        } else {
+            Ok(self)
+        }
     }
 
-    /// A processor stands for all its target IDs.
-    fn admits(&self, image: &Image) -> bool {
-        let is_for =
-            |arch: &str| image.target == arch || image.target.split(':').next() == Some(arch);
-        self.image.is_none_or(|index| index == image.index)
-            && self.arch.as_deref().is_none_or(is_for)
+    /// Of the images of an unknown format only the first is named; a library may have thousands.
+    pub fn warnings(&self) -> Vec<Diagnostic> {
+        self.skipped.iter().cloned().chain(self.images.iter().find_map(Image::warning)).collect()
     }
+}
+
+fn refusal(path: &Path, problem: &str) -> Errors {
+    let message = format!("{}{problem}", path.display());
+    Diagnostic::error(Code::BadInput, message).file(path.display()).into()
+}
+
+/// Removes the images that were not chosen. Each target that was named has to be in some file.
+pub fn choose(files: &mut [File], choice: &Choice) -> Result<()> {
+    let has_index = |image: &Image| choice.image.is_none_or(|index| index == image.index);
+    let patterns = Vec::from_iter(choice.arch.iter().map(|arch| Glob::new(arch.as_bytes())));
+    // A processor stands for all its target IDs.
+    let is_for = |image: &Image, pattern: &Glob| {
+        let processor = image.target.split(':').next().unwrap_or_default();
+        pattern.matches(image.target.as_bytes()) || pattern.matches(processor.as_bytes())
+    };
+    let all = || files.iter().flat_map(|file| &file.images);
+    let is_missing = |pattern| !all().any(|image| has_index(image) && is_for(image, pattern));
+    let missing =
+        patterns.iter().position(is_missing).map(|at| format!(" for {}", choice.arch[at]));
+    if missing.is_some() || (choice.image.is_some() && !all().any(has_index)) {
+        let subject = match &*files {
+            [file] => format!("{} has", file.path.display()),
+            _ => "the files have".into(),
+        };
+        let message = format!("{subject} no such image{}", missing.unwrap_or_default());
+        let listed = all().take(MAX_LISTED).map(Image::describe);
+        let error = listed.fold(Diagnostic::error(Code::TargetMismatch, message), Diagnostic::note);
+        return Err(error.help("gpuld inspect --summary lists the targets").into());
+    }
+    for file in files {
+        file.images.retain(|image| {
+            has_index(image)
+                && (patterns.is_empty() || patterns.iter().any(|pattern| is_for(image, pattern)))
+        });
+    }
+    Ok(())
 }

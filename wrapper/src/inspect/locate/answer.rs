@@ -1,18 +1,21 @@
 //! What is at a place, as text and as JSON.
 
 use crate::inspect::images::Image;
+use crate::inspect::text::json_line;
+use gpuld_linker::Errors;
 use gpuld_linker::base::text::Escaped;
 use serde::Serialize;
 use std::fmt;
 
-/// Rises when a field of the JSON goes or changes its meaning.
-const VERSION: u32 = 1;
-
-#[derive(Default, Serialize)]
+/// What is at one place.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
 pub struct Answer {
     /// The file or device that a process has mapped there.
     pub mapping: Option<String>,
+    /// The image, unless the place is in host code or the image is the whole file.
     pub image: Option<ImageName>,
+    /// The section, the symbol and the source line.
     #[serde(flatten)]
     pub place: Place,
     /// Why no more can be said.
@@ -21,66 +24,88 @@ pub struct Answer {
     pub embedded: Option<Box<Answer>>,
 }
 
-#[derive(Serialize)]
+/// One of a file's images.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
 pub struct ImageName {
-    index: usize,
-    target: String,
+    /// Its place among the file's images, from 0.
+    pub index: usize,
+    /// Such as `gfx90a:xnack+` or `sm_80`.
+    pub target: String,
     #[serde(skip)]
     description: String,
 }
 
 impl ImageName {
-    pub fn of(image: &Image) -> Self {
+    pub(crate) fn of(image: &Image) -> Self {
         Self { index: image.index, target: image.target.clone(), description: image.describe() }
     }
 }
 
-#[derive(Default, Serialize)]
+/// A place in an ELF file.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
 pub struct Place {
     /// As the file has it, without a load base. Objects and cubins have none.
     pub address: Option<u64>,
+    /// The section that holds it.
     pub section: Option<Offset>,
+    /// The smallest symbol that covers it.
     pub symbol: Option<Offset>,
     /// The innermost inlined function first. A variable has one frame, for its definition.
     pub frames: Vec<Frame>,
 }
 
-#[derive(Serialize)]
+/// A distance from the start of a section or a symbol.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
 pub struct Offset {
+    /// As the file spells it.
     pub name: String,
+    /// A symbol's name as people read it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub demangled: Option<String>,
+    /// In bytes.
     pub offset: u64,
 }
 
-#[derive(Serialize)]
+/// A function and a position in its source.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
 pub struct Frame {
+    /// Demangled.
     pub function: Option<String>,
+    /// The source file, as the compiler named it.
     pub file: Option<String>,
+    /// 0 if the compiler gave none.
     pub line: u32,
+    /// 0 if the compiler gave none.
     pub column: u32,
 }
 
 impl Answer {
-    pub fn note(note: impl Into<String>) -> Self {
+    pub(crate) fn note(note: impl Into<String>) -> Self {
         Self { note: Some(note.into()), ..Self::default() }
     }
 
-    pub fn text(&self, query: &str) -> String {
+    /// Stands for a question that has no answer.
+    pub(crate) fn failure(errors: &Errors) -> Self {
+        Self::note(&errors.0[0].message)
+    }
+
+    pub(crate) fn text(&self, query: &str) -> String {
         format!("{}: {self}", Escaped::text(query))
     }
 
     /// One line.
-    pub fn json(&self, query: &str) -> String {
+    pub(crate) fn json(&self, query: &str) -> String {
         #[derive(Serialize)]
         struct Line<'a> {
-            version: u32,
             query: &'a str,
             #[serde(flatten)]
             answer: &'a Answer,
         }
-        let line = Line { version: VERSION, query, answer: self };
-        serde_json::to_string(&line).expect("every key is a string") + "\n"
+        json_line(Line { query, answer: self })
     }
 }
 

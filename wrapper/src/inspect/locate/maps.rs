@@ -1,10 +1,10 @@
 //! The text of `/proc/PID/maps`, and the files that it names.
 
-use crate::sys::{Disk, file_id};
+use crate::sys::file_id;
 use foldhash::{HashMap, HashSet};
 use gpuld_linker::base::path::os_str;
 use gpuld_linker::base::text;
-use gpuld_linker::{Code, Diagnostic, Result};
+use gpuld_linker::{Code, Diagnostic, Files, Result};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -53,7 +53,7 @@ pub struct Maps {
 
 impl Maps {
     /// A mapped file is taken from `copy` if that has its name, and otherwise from under `root`.
-    pub fn read(path: &Path, root: &Path, copy: Option<&Path>, disk: &Disk) -> Result<Self> {
+    pub fn read(path: &Path, root: &Path, copy: Option<&Path>, disk: &dyn Files) -> Result<Self> {
         let mappings = parse(&text::decode(disk.open(path)?)).map_err(|line| {
             let message =
                 format!("{}:{line}: this is not a line of /proc/PID/maps", path.display());

@@ -4,15 +4,17 @@
 //! or both. A [`Process`] knows which programs lie where in memory.
 
 mod answer;
+mod catalog;
 mod maps;
 mod process;
 mod program;
 mod query;
+mod ranges;
 mod region;
 mod symbolizer;
+pub mod uri;
 
-pub use answer::Answer;
+pub use answer::{Answer, Frame, ImageName, Offset, Place};
 pub use maps::Maps;
 pub use process::Process;
 pub use program::Program;
-pub use query::{Base, number};

@@ -4,10 +4,10 @@
 use super::answer::{Answer, ImageName, Offset};
 use super::maps::Maps;
 use super::program::Program;
-use super::query::number;
+use super::ranges::Ranges;
 use super::region::{self, Region};
-use crate::inspect::images::Choice;
-use crate::sys::Disk;
+use crate::flags::view::{Choice, number};
+use crate::inspect::images::Reader;
 use foldhash::HashMap;
 use gpuld_formats::FileKind;
 use gpuld_linker::{Code, Diagnostic, Errors, Result};
@@ -17,15 +17,19 @@ use std::path::Path;
 pub struct Process<'a> {
     maps: &'a Maps,
     regions: Vec<Region<'a>>,
+    /// The positions of the regions. There is one for each mapping.
+    by_address: Ranges<usize>,
     /// By mapped path: the file, or what to say in its place.
     programs: HashMap<&'a Path, std::result::Result<Program<'a>, String>>,
 }
 
 impl<'a> Process<'a> {
-    pub fn new(maps: &'a Maps, disk: &'a Disk) -> Self {
+    pub fn new(maps: &'a Maps, reader: &'a Reader<'a>) -> Self {
         let programs =
-            maps.files.iter().map(|(mapped, path)| (&**mapped, open(path, disk))).collect();
-        let mut process = Self { maps, regions: Vec::new(), programs };
+            maps.files.iter().map(|(mapped, path)| (&**mapped, open(path, reader))).collect();
+        let by_address =
+            Ranges::new(maps.mappings.iter().map(|mapping| mapping.range.clone()).zip(0..));
+        let mut process = Self { maps, regions: Vec::new(), by_address, programs };
         let segments =
             |file: &Path| process.program(Some(file))?.host.as_ref()?.file.segments().ok();
         process.regions = region::of(&maps.mappings, segments);
@@ -36,8 +40,7 @@ impl<'a> Process<'a> {
         let error = |problem| Diagnostic::error(Code::Usage, format!("{text} {problem}"));
         let address = number(text)
             .ok_or_else(|| error("is not an address").help("write one as 0x7f001000"))?;
-        let Some(region) =
-            self.regions.iter().find(|region| region.mapping.range.contains(&address))
+        let Some(region) = self.by_address.containing(address).first().map(|&at| &self.regions[at])
         else {
             let note = "if it is a device address, only the driver knows what it holds";
             return Err(error("is in no mapping of the process").note(note).into());
@@ -98,17 +101,19 @@ impl<'a> Process<'a> {
     }
 }
 
-fn open<'a>(path: &'a Path, disk: &'a Disk) -> std::result::Result<Program<'a>, String> {
+fn open<'a>(path: &'a Path, reader: &'a Reader<'a>) -> std::result::Result<Program<'a>, String> {
     // Opening a device could have effects, and reading one need not end.
     if !path.is_file() {
         return Err("not examined: there is no such file here".into());
     }
     let not_examined = |errors: Errors| format!("not examined: {}", errors.0[0].message);
+    let bytes = reader.files.open(path).map_err(not_examined)?;
     // Data sets are mapped too, and can be far too large to search.
-    if FileKind::of(disk.open(path).map_err(not_examined)?) == FileKind::Other {
+    if FileKind::of(bytes) == FileKind::Other {
         return Err("mapped as data".into());
     }
-    Program::open(path, &Choice::default(), disk).map_err(not_examined)
+    let file = reader.search(path, bytes);
+    file.and_then(|file| Program::new(file, &Choice::default(), reader)).map_err(not_examined)
 }
 
 fn at_address(program: &Program, region: &Region, address: u64) -> Result<Option<Answer>> {
@@ -141,7 +146,9 @@ fn contents(program: &Program, region: &Region) -> Vec<(Range<u64>, Answer)> {
 
 /// The images at `addresses`, which hold the file from `offset` on.
 fn images(program: &Program, addresses: Range<u64>, offset: u64) -> Vec<(Range<u64>, Answer)> {
-    let parts = program.images.iter().filter_map(|image| {
+    let shown = offset..offset.saturating_add(addresses.end - addresses.start);
+    let parts = program.by_offset.overlapping(shown).into_iter().filter_map(|at| {
+        let image = &program.images[at];
         let (part, _) = region::window(&addresses, offset, image.stored.clone()?)?;
         let note = image.is_compressed.then(|| "compressed".into());
         Some((part, Answer { image: Some(ImageName::of(image)), note, ..Answer::default() }))

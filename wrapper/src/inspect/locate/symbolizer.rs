@@ -1,7 +1,9 @@
 //! The sections, symbols and source lines of one ELF file.
 
 use super::answer::{Frame, Offset, Place};
+use super::ranges::Ranges;
 use crate::inspect::code_object::best_symbols;
+use crate::inspect::signature::without_parameters;
 use foldhash::HashMap;
 use gpuld_formats::dwarf::{Position, SourceMap};
 use gpuld_formats::elf::{self as view, Elf, Section, Symbol};
@@ -29,7 +31,11 @@ pub struct Symbolizer<'a> {
     /// By start. Of those that start together, the best name for the place is the last.
     extents: Vec<Extent<'a>>,
     by_name: OnceCell<HashMap<String, Vec<Spot>>>,
+    /// The sections' indices, by where the file holds them.
+    by_offset: OnceCell<Ranges<u32>>,
     source: OnceCell<Option<SourceMap>>,
+    /// The one section of code, if there is just one.
+    only_code: Option<Section<'a>>,
 }
 
 impl<'a> Symbolizer<'a> {
@@ -53,7 +59,10 @@ impl<'a> Symbolizer<'a> {
             reach = reach.max(extent.end);
             extent.reach = reach;
         }
-        Ok(Self { file, loaded, extents, by_name: OnceCell::new(), source: OnceCell::new() })
+        let mut code = loaded.iter().filter(|section| section.has(elf::SHF_EXECINSTR));
+        let only_code = code.next().filter(|_| code.next().is_none()).copied();
+        let (by_name, by_offset, source) = Default::default();
+        Ok(Self { file, loaded, extents, by_name, by_offset, source, only_code })
     }
 
     /// Objects and cubins leave every section at 0, for the linker or the driver to place.
@@ -67,11 +76,33 @@ impl<'a> Symbolizer<'a> {
         self.within((section.index(), address - section.address()))
     }
 
+    /// An address as the file has it. Without addresses, it can only be an offset in the one function
+    /// or the one section of code.
+    pub fn at_unplaced(&self, address: u64) -> Option<Spot> {
+        if self.has_addresses() {
+            return self.at_address(address);
+        }
+        self.within((self.only_code?.index(), address))
+    }
+
+    /// From here on [`Self::at_unplaced`] finds nothing.
+    pub fn end_of_addresses(&self) -> u64 {
+        if !self.has_addresses() {
+            return self.only_code.map_or(0, |section| section.size());
+        }
+        let ends =
+            self.loaded.iter().map(|section| section.address().saturating_add(section.size()));
+        ends.max().unwrap_or(0)
+    }
+
     pub fn at_file_offset(&self, offset: u64) -> Option<Spot> {
-        self.file.sections().find_map(|section| {
-            let inside = offset.checked_sub(section.file_offset())?;
-            (inside < section.data().len() as u64).then_some((section.index(), inside))
-        })
+        let stored = |section: Section| {
+            let start = section.file_offset();
+            (start..start.saturating_add(section.data().len() as u64), section.index())
+        };
+        let sections = self.by_offset.get_or_init(|| Ranges::new(self.file.sections().map(stored)));
+        let index = *sections.containing(offset).first()?;
+        Some((index, offset - self.file.section(index).file_offset()))
     }
 
     /// The spot `distance` bytes on. Where there are addresses, that may be in another section.
@@ -91,17 +122,22 @@ impl<'a> Symbolizer<'a> {
         self.by_name.get_or_init(|| self.index_names()).get(name).map_or(&[], Vec::as_slice)
     }
 
-    fn index_names(&self) -> HashMap<String, Vec<Spot>> {
-        let mut index = HashMap::<_, Vec<_>>::default();
+    /// Each name that [`Self::named`] knows. One may come several times in a row.
+    pub fn names(&self) -> impl Iterator<Item = (String, Spot)> {
         let sections = self.loaded.iter().map(|section| (section.name(), (section.index(), 0)));
         let symbols = self.extents.iter().map(|extent| (extent.symbol.name(), extent.start));
-        for (name, spot) in symbols.chain(sections) {
+        symbols.chain(sections).flat_map(|(name, spot)| {
             let full = demangle(name);
             let short = without_parameters(&full).to_owned();
-            for name in [String::from_utf8_lossy(name).into_owned(), full, short] {
-                let spots = index.entry(name).or_default();
-                spots.extend((spots.last() != Some(&spot)).then_some(spot));
-            }
+            [String::from_utf8_lossy(name).into_owned(), full, short].map(|name| (name, spot))
+        })
+    }
+
+    fn index_names(&self) -> HashMap<String, Vec<Spot>> {
+        let mut index = HashMap::<_, Vec<_>>::default();
+        for (name, spot) in self.names() {
+            let spots = index.entry(name).or_default();
+            spots.extend((spots.last() != Some(&spot)).then_some(spot));
         }
         index
     }
@@ -170,36 +206,4 @@ fn extent<'a>(file: &Elf, symbol: Symbol<'a>) -> Option<Extent<'a>> {
     let start = symbol.value().checked_sub(section.address())?;
     let end = (index, start.saturating_add(symbol.size()));
     Some(Extent { start: (index, start), end, reach: end, symbol })
-}
-
-/// `ns::f<int>` of `void ns::f<int>(int*) const`.
-fn without_parameters(signature: &str) -> &str {
-    let Some(close) = signature.rfind(')').filter(|_| !signature.ends_with(".kd")) else {
-        return signature;
-    };
-    let (mut depth, mut end) = (0, None);
-    for (at, character) in signature[..=close].char_indices().rev() {
-        match (character, end) {
-            (')' | '>', _) => depth += 1,
-            ('(', None) if depth == 1 => (depth, end) = (0, Some(at)),
-            ('(' | '<', _) => depth -= 1,
-            (' ', Some(end)) if depth == 0 => return &signature[at + 1..end],
-            _ => {}
-        }
-    }
-    // What follows a scope, as in `f()::counter`, is a variable and has no parameters.
-    end.filter(|_| !signature[close..].contains("::")).map_or(signature, |end| &signature[..end])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::without_parameters;
-
-    #[test]
-    fn shortens_functions_only() {
-        assert_eq!(without_parameters("void ns::f<int, 2>(int (*)(char)) const"), "ns::f<int, 2>");
-        assert_eq!(without_parameters("run(int*)"), "run");
-        assert_eq!(without_parameters("run(int*)::slot"), "run(int*)::slot");
-        assert_eq!(without_parameters("run(int*).kd"), "run(int*).kd");
-    }
 }

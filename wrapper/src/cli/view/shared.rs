@@ -1,23 +1,8 @@
-//! The options that several viewers share.
+//! What several viewers share.
 
+use crate::cli::console;
 use crate::inspect::Scope;
-use crate::inspect::images::Choice;
-
-#[derive(clap::Args)]
-pub struct ChoiceOptions {
-    /// Only the image with this number in the list of `gpuld inspect`
-    #[arg(long, value_name = "N")]
-    image: Option<usize>,
-    /// Only the images for this target, such as gfx90a or sm_80
-    #[arg(long, value_name = "TARGET")]
-    arch: Option<String>,
-}
-
-impl ChoiceOptions {
-    pub fn get(&self) -> Choice {
-        Choice { image: self.image, arch: self.arch.clone() }
-    }
-}
+use gpuld_linker::Result;
 
 #[derive(clap::Args)]
 pub struct ScopeOptions {
@@ -36,5 +21,17 @@ impl ScopeOptions {
     pub fn get(&self) -> Scope {
         let Self { order, no_scoreboards, no_mercury } = *self;
         Scope { order, no_scoreboards, no_mercury, sorts_lists: false }
+    }
+}
+
+/// Ends as diff(1) does: with 0 if all is well, with 1 if something was found, and with 2 on trouble.
+pub fn conclude(is_well: Result<bool>) -> Result<()> {
+    match is_well {
+        Ok(true) => Ok(()),
+        Ok(false) => std::process::exit(1),
+        Err(errors) => {
+            console::report(&errors.0);
+            std::process::exit(2)
+        }
     }
 }

@@ -1,115 +1,118 @@
-//! All that `gpuld inspect` tells. The text and the page are views of it, and the JSON is it.
+//! All that there is to tell about one file. The text and the page are views of it, and the JSON is it.
 
-use super::code_object;
-use super::images::{self, Format, Image};
-use super::kernels::{self, Kernel};
-use crate::sys::Disk;
+use crate::inspect::code_object;
+use crate::inspect::images::{self, File, Format, Image};
+use crate::inspect::kernels::{self, Kernel};
 use gpuld_formats::elf::{Elf, Place, Section};
 use gpuld_formats::names::demangle;
-use gpuld_formats::ptx;
-use gpuld_formats::{bitcode, cuda};
+use gpuld_formats::{bitcode, cuda, ptx};
+use gpuld_linker::Result;
 use gpuld_linker::base::workers::Workers;
-use gpuld_linker::{Diagnostic, Result};
 use indexmap::{IndexMap, IndexSet};
 use object::elf;
 use serde::Serialize;
 use std::cmp::Reverse;
-use std::path::Path;
 
-/// Rises when a field of the JSON goes or changes its meaning, not when one is added.
-const VERSION: u32 = 1;
-
-#[derive(Serialize)]
-pub struct Report {
-    version: u32,
+/// The device code in one file.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct FileReport {
+    /// The name under which the file was given.
     pub file: String,
+    /// Bytes in the whole file.
     pub size: u64,
+    /// In the order of the file.
     pub images: Vec<ImageReport>,
+    /// The most wasteful first.
     pub duplicates: Vec<Duplicate>,
-    #[serde(skip)]
-    pub warnings: Vec<Diagnostic>,
 }
 
-#[derive(Serialize)]
+/// One device image.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
 pub struct ImageReport {
+    /// Its place among all the file's images, from 0.
     pub index: usize,
+    /// The kind of code.
     pub format: Format,
+    /// Such as `gfx90a:xnack+` or `sm_80`; empty if nothing says.
     pub target: String,
     /// Whether a loader can take it as it is.
     pub linked: bool,
+    /// The members and sections around it, outermost first.
     pub path: Vec<String>,
+    /// Where the file holds it, or the compressed data that it is a part of.
     pub offset: Option<u64>,
+    /// Whether its container has compressed it.
     pub compressed: bool,
+    /// Bytes once expanded.
     pub size: u64,
+    /// Bytes in the file. Images that are compressed together share theirs by size.
+    pub stored_size: u64,
+    /// What `size` is made of.
     pub sizes: Sizes,
+    /// The largest first, unless another order was asked for.
     pub kernels: Vec<Kernel>,
-    /// Other functions, and the variables that take space in the image.
+    /// Other functions, and the variables that take space in the image; the largest first.
     pub symbols: Vec<Symbol>,
 }
 
-/// They add up to the image's size.
-#[derive(Default, Serialize)]
+/// The parts of an image, in bytes. They add up to its size.
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+#[non_exhaustive]
 pub struct Sizes {
+    /// Instructions.
     pub code: u64,
+    /// Constants and initial values.
     pub data: u64,
+    /// Debug information.
     pub debug: u64,
+    /// Tables, metadata and all else.
     pub other: u64,
 }
 
-#[derive(Serialize)]
+/// A function that is no kernel, or a variable.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
 pub struct Symbol {
-    name: String,
-    demangled: String,
-    kind: &'static str,
-    size: u64,
+    /// As the image spells it.
+    pub name: String,
+    /// As people read it.
+    pub demangled: String,
+    /// `function` or `variable`.
+    pub kind: &'static str,
+    /// In bytes.
+    pub size: u64,
 }
 
 /// A kernel that occurs more than once for one target.
-#[derive(Serialize)]
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
 pub struct Duplicate {
-    name: String,
+    /// As the images spell it.
+    pub name: String,
+    /// As people read it.
     pub demangled: String,
+    /// The target of those images.
     pub target: String,
-    /// One index for each occurrence.
+    /// One [`ImageReport::index`] for each occurrence.
     pub images: Vec<usize>,
     /// The bytes of code in all images but the one with the largest copy.
     pub redundant_size: u64,
+    /// Their share of those images' stored sizes.
+    pub redundant_stored_size: u64,
 }
 
-impl Report {
-    pub fn of(file: &Path, disk: &Disk) -> Result<Self> {
-        let bytes = disk.open(file)?;
-        let images = images::find(file, bytes, disk)?;
-        let warnings = images::warnings(&images);
-        let workers = Workers::new(None);
-        let stored = images.iter().flat_map(|image| &image.stored);
-        workers.expect(stored.map(|range| (range.end - range.start) as usize).sum());
-        let reports = workers.map(&images, ImageReport::of);
-        let images = reports.into_iter().collect::<Result<Vec<_>>>()?;
-        let (file, size) = (file.to_string_lossy().into(), bytes.len() as u64);
-        Ok(Self { version: VERSION, file, size, duplicates: duplicates(&images), images, warnings })
-    }
-
-    pub fn json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("every key is a string") + "\n"
-    }
-
-    /// One page that needs nothing else: the report, and a script that draws it.
-    pub fn html(&self) -> String {
-        let data = serde_json::to_string(self).expect("every key is a string");
-        // Only `<` can end a script element, and JSON has it only in strings.
-        let data = data.replace('<', "\\u003c");
-        let script = concat!(include_str!("page/treemap.js"), include_str!("page/page.js"));
-        let page =
-            include_str!("page/page.html").replace("/* style */", include_str!("page/page.css"));
-        let page = page.replace("/* script */", script);
-        page.replacen("/* report */", &data, 1)
+impl FileReport {
+    pub(crate) fn of(file: &File, workers: &Workers) -> Result<Self> {
+        let images = images::map(&file.images, workers, ImageReport::of)?;
+        let (size, file) = (file.bytes.len() as u64, file.path.to_string_lossy().into());
+        Ok(Self { file, size, duplicates: duplicates(&images), images })
     }
 }
 
 impl ImageReport {
-    pub fn of(image: &Image) -> Result<Self> {
-        let bytes = image.bytes()?;
+    pub(crate) fn of(image: &Image, bytes: &[u8]) -> Result<Self> {
         let mut report = Self {
             index: image.index,
             format: image.format,
@@ -119,15 +122,28 @@ impl ImageReport {
             offset: image.stored.as_ref().map(|range| range.start),
             compressed: image.is_compressed,
             size: bytes.len() as u64,
+            stored_size: image.stored_size,
             sizes: Sizes::default(),
             kernels: Vec::new(),
             symbols: Vec::new(),
         };
-        report.read(&bytes).map_err(|error| image.blame(error))?;
+        report.read(bytes).map_err(|error| image.blame(error))?;
         let Sizes { code, data, debug, .. } = report.sizes;
         report.sizes.other = report.size.saturating_sub(code + data + debug);
         report.kernels.sort_by(|a, b| (b.code_size, &a.name).cmp(&(a.code_size, &b.name)));
         Ok(report)
+    }
+
+    /// The share of the stored size that falls to so many bytes of the expanded image.
+    pub(crate) fn stored_share(&self, size: u64) -> u64 {
+        let share = u128::from(size.min(self.size)) * u128::from(self.stored_size);
+        (share / u128::from(self.size.max(1))) as u64
+    }
+
+    /// Such as `cubin`, `relocatable cubin` or `ptx`.
+    pub(crate) fn kind(&self) -> String {
+        let is_relocatable = self.format.is_elf() && !self.linked;
+        format!("{}{}", if is_relocatable { "relocatable " } else { "" }, self.format.name())
     }
 
     fn read(&mut self, bytes: &[u8]) -> gpuld_formats::Result<()> {
@@ -142,12 +158,8 @@ impl ImageReport {
     }
 
     fn read_elf(&mut self, file: &Elf) -> gpuld_formats::Result<()> {
-        self.linked = file.header().e_type != elf::ET_REL;
-        self.kernels = match self.format {
-            Format::Amdgpu => kernels::of_code_object(file)?,
-            Format::Cubin => kernels::of_cubin(file)?,
-            _ => kernels::of_host_device(file)?,
-        };
+        self.linked = kernels::is_linked(file);
+        self.kernels = kernels::of_elf(self.format, file)?;
         // Mercury sections are a second encoding, and some share their bytes with the first.
         for section in file.sections().filter(|section| !section.has(cuda::SHF_MERCURY)) {
             let total = match section.has(elf::SHF_ALLOC) {
@@ -209,29 +221,39 @@ fn symbols(file: &Elf, kernels: &[Kernel]) -> gpuld_formats::Result<Vec<Symbol>>
 
 /// Most wasteful first. The same kernel for another target, or as PTX beside a cubin, is intended.
 fn duplicates(images: &[ImageReport]) -> Vec<Duplicate> {
-    let mut copies = IndexMap::<_, Vec<(usize, &Kernel)>, foldhash::fast::RandomState>::default();
+    let mut copies = IndexMap::<_, Vec<_>, foldhash::fast::RandomState>::default();
     for image in images {
         for kernel in &image.kernels {
             let key = (&kernel.name, &image.target, image.format);
-            copies.entry(key).or_default().push((image.index, kernel));
+            copies.entry(key).or_default().push((image, kernel));
         }
     }
-    let duplicate =
-        |((name, target, _), copies): ((&String, &String, _), Vec<(usize, &Kernel)>)| {
-            let images: Vec<_> = copies
-                .iter()
-                .flat_map(|&(index, kernel)| vec![index; 1 + kernel.repeats])
-                .collect();
-            let sizes = || copies.iter().filter_map(|(_, kernel)| kernel.code_size);
-            (images.len() > 1).then(|| Duplicate {
-                name: name.clone(),
-                demangled: copies[0].1.demangled.clone(),
-                target: target.clone(),
-                redundant_size: sizes().fold(0, u64::saturating_add) - sizes().max().unwrap_or(0),
-                images,
-            })
-        };
-    let mut duplicates: Vec<_> = copies.into_iter().filter_map(duplicate).collect();
+    let mut duplicates: Vec<_> = copies.values().filter_map(|copies| duplicate(copies)).collect();
     duplicates.sort_by_key(|duplicate| Reverse(duplicate.redundant_size));
     duplicates
+}
+
+fn duplicate(copies: &[(&ImageReport, &Kernel)]) -> Option<Duplicate> {
+    let (image, kernel) = copies[0];
+    if copies.len() == 1 && kernel.repeats == 0 {
+        return None;
+    }
+    let size = |kernel: &Kernel| kernel.code_size.unwrap_or(0);
+    let mut redundant = copies.to_vec();
+    redundant.sort_by_key(|(image, kernel)| (size(kernel), image.linked));
+    redundant.pop();
+    let occurrences =
+        copies.iter().flat_map(|(image, kernel)| vec![image.index; 1 + kernel.repeats]);
+    let stored = redundant.iter().map(|(image, kernel)| image.stored_share(size(kernel)));
+    Some(Duplicate {
+        name: kernel.name.clone(),
+        demangled: kernel.demangled.clone(),
+        target: image.target.clone(),
+        images: occurrences.collect(),
+        redundant_size: redundant
+            .iter()
+            .map(|(_, kernel)| size(kernel))
+            .fold(0, u64::saturating_add),
+        redundant_stored_size: stored.sum(),
+    })
 }

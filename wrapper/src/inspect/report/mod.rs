@@ -1,0 +1,138 @@
+//! `gpuld inspect`: what is in some files, as a listing, a summary, JSON or a page.
+
+mod file;
+mod listing;
+mod page;
+mod summary;
+
+pub use file::{Duplicate, FileReport, ImageReport, Sizes, Symbol};
+
+use super::images::{self, File, Reader};
+use super::kernels::Kernel;
+use super::text;
+use crate::flags::view::{Inspect, Names, Sort};
+use gpuld_linker::{Diagnostic, Errors, Result};
+use serde::Serialize;
+use std::cmp::Reverse;
+use std::fmt;
+use summary::Summary;
+
+#[derive(Debug, Clone)]
+pub struct Report {
+    /// With only the images, kernels and symbols that the options ask for.
+    pub files: Vec<FileReport>,
+    view: View,
+    pub warnings: Vec<Diagnostic>,
+}
+
+#[derive(Debug, Clone)]
+enum View {
+    /// Each image with its kernels.
+    Images,
+    /// One table of the kernels of all images.
+    Kernels(Sort),
+    Summary(Summary),
+}
+
+impl Report {
+    pub fn of(mut files: Vec<File>, options: &Inspect, reader: &Reader) -> Result<Self> {
+        images::choose(&mut files, &options.choice)?;
+        let warnings = files.iter().flat_map(File::warnings).collect();
+        let mut reports =
+            Errors::gather(files.iter().map(|file| FileReport::of(file, &reader.workers)))?;
+        if options.names.is_given() {
+            reports.iter_mut().for_each(|report| keep_named(report, &options.names));
+        }
+        for image in reports.iter_mut().flat_map(|report| &mut report.images) {
+            image.kernels.sort_by_key(|kernel| rank(kernel, options.sort));
+        }
+        let view = match (options.summary, options.top) {
+            (true, rows) => View::Summary(Summary::of(&reports, rows)),
+            (false, Some(count)) => {
+                keep_first(&mut reports, options.sort, count.get());
+                View::Kernels(options.sort)
+            }
+            (false, None) if options.names.is_given() => View::Kernels(options.sort),
+            (false, None) => View::Images,
+        };
+        Ok(Self { files: reports, view, warnings })
+    }
+
+    pub fn json(&self) -> String {
+        #[derive(Serialize)]
+        struct Several<'r> {
+            files: Vec<text::Versioned<&'r FileReport>>,
+        }
+        match (&self.view, &self.files[..]) {
+            (View::Summary(summary), _) => text::json(summary),
+            (_, [file]) => text::json(file),
+            (_, files) => {
+                text::json(Several { files: files.iter().map(text::versioned).collect() })
+            }
+        }
+    }
+
+    /// One page that needs nothing else.
+    pub fn html(&self) -> String {
+        page::html(&self.files)
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.view {
+            View::Images => listing::images(f, &self.files),
+            View::Kernels(sort) => listing::kernels(f, &self.files, |kernel| rank(kernel, *sort)),
+            View::Summary(summary) => summary.fmt(f),
+        }
+    }
+}
+
+/// The kernel that deserves a look most has the lowest rank. Among equals that is the largest.
+fn rank(kernel: &Kernel, sort: Sort) -> Reverse<(Option<u64>, Option<u64>)> {
+    let figure = match sort {
+        Sort::Code => kernel.code_size,
+        Sort::Registers => kernel.registers.map(u64::from),
+        Sort::Stack => kernel.stack.or(kernel.dynamic_stack.then_some(u32::MAX)).map(u64::from),
+        Sort::Shared => kernel.shared,
+        Sort::Spills => (kernel.spills)
+            .map(|spills| u64::from(spills) << 32 | u64::from(kernel.sgpr_spills.unwrap_or(0))),
+        Sort::Occupancy => (kernel.occupancy)
+            .map(|most| u64::from(1000 - 1000 * most.waves.min(most.max_waves) / most.max_waves)),
+    };
+    Reverse((figure, kernel.code_size))
+}
+
+fn keep_named(report: &mut FileReport, names: &Names) {
+    report.images.retain_mut(|image| {
+        image.kernels.retain(|kernel| names.admit(&kernel.name, &kernel.demangled));
+        image.symbols.retain(|symbol| names.admit(&symbol.name, &symbol.demangled));
+        !image.kernels.is_empty() || !image.symbols.is_empty()
+    });
+    report.duplicates.retain(|duplicate| names.admit(&duplicate.name, &duplicate.demangled));
+}
+
+/// Keeps the first `count` kernels of all the files, and their images. Each image's are in order.
+fn keep_first(reports: &mut [FileReport], sort: Sort, count: usize) {
+    let images = reports.iter().flat_map(|report| &report.images).enumerate();
+    let mut ranked: Vec<_> = images
+        .flat_map(|(at, image)| image.kernels.iter().map(move |kernel| (rank(kernel, sort), at)))
+        .collect();
+    ranked.sort_unstable();
+    let mut kept = foldhash::HashMap::<usize, usize>::default();
+    ranked.iter().take(count).for_each(|&(_, at)| *kept.entry(at).or_default() += 1);
+    for (at, image) in reports.iter_mut().flat_map(|report| &mut report.images).enumerate() {
+        image.kernels.truncate(kept.get(&at).copied().unwrap_or(0));
+        image.symbols.clear();
+    }
+    for report in reports {
+        report.images.retain(|image| !image.kernels.is_empty());
+        let kernels = report.images.iter().flat_map(|image| {
+            image.kernels.iter().map(move |kernel| (&kernel.name, &image.target))
+        });
+        let kernels = foldhash::HashSet::from_iter(kernels);
+        report
+            .duplicates
+            .retain(|duplicate| kernels.contains(&(&duplicate.name, &duplicate.target)));
+    }
+}

@@ -1,0 +1,215 @@
+//! Where the bytes of some files go, on one screen.
+
+use super::file::{FileReport, ImageReport};
+use crate::inspect::signature::template;
+use crate::inspect::text::{Table, count, plain, shortened, size};
+use foldhash::{HashMap, HashSet};
+use serde::Serialize;
+use std::cmp::Reverse;
+use std::fmt;
+use std::num::NonZeroUsize;
+
+/// The most rows that the text has for each table. With the headings they fit in 60 lines.
+const TARGET_ROWS: usize = 15;
+const KIND_ROWS: usize = 4;
+const FILE_ROWS: usize = 4;
+const TEMPLATE_ROWS: usize = 10;
+const DUPLICATE_ROWS: usize = 4;
+const LONGEST_NAME: usize = 64;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Summary {
+    #[serde(skip)]
+    title: String,
+    #[serde(skip)]
+    rows: Option<NonZeroUsize>,
+    /// Of all the files.
+    file_size: u64,
+    total: Group,
+    /// The kernels in linked images, and how many of them spill.
+    #[serde(skip)]
+    spilling: (usize, usize),
+    by_target: Vec<Group>,
+    by_kind: Vec<Group>,
+    /// By file, or by member of an archive or a wheel.
+    by_file: Vec<Group>,
+    /// Of kernels and other functions.
+    templates: Vec<Group>,
+    /// The redundant copies of kernels, by template.
+    duplicates: Vec<Group>,
+}
+
+/// Some images, or some functions in them.
+#[derive(Debug, Clone, Default, Serialize)]
+struct Group {
+    name: String,
+    /// In the table by target, which has a row for each kind of image.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<String>,
+    stored_size: u64,
+    size: u64,
+    count: usize,
+    /// The kernels in the images, or the different names among the functions.
+    kernels: usize,
+}
+
+impl Group {
+    fn of_image(name: String, image: &ImageReport) -> Self {
+        let ImageReport { stored_size, size, .. } = *image;
+        Self { name, kind: None, stored_size, size, count: 1, kernels: image.kernels.len() }
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.stored_size = self.stored_size.saturating_add(other.stored_size);
+        self.size = self.size.saturating_add(other.size);
+        self.count += other.count;
+        self.kernels += other.kernels;
+    }
+
+    fn sum(name: String, groups: &[Self]) -> Self {
+        let mut sum = Self { name, ..Self::default() };
+        groups.iter().for_each(|group| sum.add(group));
+        sum
+    }
+}
+
+/// Adds up the groups of one name and kind. The largest as stored comes first.
+fn merged(groups: impl Iterator<Item = Group>) -> Vec<Group> {
+    let mut sums = HashMap::<_, Group>::default();
+    for group in groups {
+        let key = (group.name.clone(), group.kind.clone());
+        sums.entry(key).and_modify(|sum| sum.add(&group)).or_insert(group);
+    }
+    let mut sums = Vec::from_iter(sums.into_values());
+    sums.sort_by_cached_key(|sum| (Reverse(sum.stored_size), sum.name.clone(), sum.kind.clone()));
+    sums
+}
+
+impl Summary {
+    pub fn of(files: &[FileReport], rows: Option<NonZeroUsize>) -> Self {
+        let images = || files.iter().flat_map(|file| &file.images);
+        let by_kind = merged(images().map(|image| Group::of_image(image.kind(), image)));
+        let of_target = |image: &ImageReport| Group {
+            kind: Some(image.kind()),
+            ..Group::of_image(image.target.clone(), image)
+        };
+        let holders = files.iter().flat_map(|file| {
+            let group = move |image| Group::of_image(holder(file, image, files.len() > 1), image);
+            file.images.iter().map(group)
+        });
+        let linked = || images().filter(|image| image.linked).flat_map(|image| &image.kernels);
+        let spilling = linked().filter(|kernel| kernel.spills.max(kernel.sgpr_spills) > Some(0));
+        Self {
+            title: match files {
+                [file] => plain(&file.file),
+                _ => count(files.len(), "file"),
+            },
+            rows,
+            file_size: files.iter().map(|file| file.size).sum(),
+            total: Group::sum("total".into(), &by_kind),
+            spilling: (linked().count(), spilling.count()),
+            by_target: merged(images().map(of_target)),
+            by_kind,
+            by_file: merged(holders),
+            templates: templates(images()),
+            duplicates: duplicates(files),
+        }
+    }
+
+    /// The first rows, and one for the rest.
+    fn table(&self, heading: [&str; 3], groups: &[Group], rows: usize) -> Table {
+        let rows = self.rows.map_or(rows - 1, NonZeroUsize::get);
+        let is_cut = groups.len() > rows + usize::from(self.rows.is_none());
+        let (shown, rest) = groups.split_at(if is_cut { rows } else { groups.len() });
+        let rest = is_cut.then(|| Group::sum(format!("({} more)", rest.len()), rest));
+        let row = |group: &Group| {
+            let share = 100.0 * group.stored_size as f64 / self.total.stored_size.max(1) as f64;
+            let name = shortened(&plain(&group.name), LONGEST_NAME);
+            let kind = group.kind.iter().map(|kind| format!(" {kind}"));
+            vec![
+                size(group.stored_size),
+                format!("{share:.1}%"),
+                size(group.size),
+                group.count.to_string(),
+                group.kernels.to_string(),
+                [name].into_iter().chain(kind).collect(),
+            ]
+        };
+        let heading = ["stored", "share", "expanded"].into_iter().chain(heading);
+        Table::new(heading, shown.iter().chain(&rest).map(row))
+    }
+}
+
+/// The file or the member that an image lies in. The last step of its path is a section, if it
+/// starts like one.
+fn holder(file: &FileReport, image: &ImageReport, names_files: bool) -> String {
+    let is_section = |step: &&String| step.starts_with('.') || step.starts_with("__nv_");
+    let members = image.path.split_last().filter(|(last, _)| is_section(last));
+    let members = members.map_or(&image.path[..], |(_, members)| members).iter().cloned();
+    let file = (names_files || members.len() == 0).then(|| file.file.clone());
+    Vec::from_iter(file.into_iter().chain(members)).join(": ")
+}
+
+fn templates<'r>(images: impl Iterator<Item = &'r ImageReport>) -> Vec<Group> {
+    let mut instances = HashMap::<&str, Group>::default();
+    for image in images {
+        let kernels =
+            image.kernels.iter().filter_map(|kernel| Some((&kernel.demangled, kernel.code_size?)));
+        let functions = image.symbols.iter().filter(|symbol| symbol.kind == "function");
+        for (name, size) in kernels.chain(functions.map(|symbol| (&symbol.demangled, symbol.size)))
+        {
+            let first = || Group { name: template(name), kernels: 1, ..Group::default() };
+            let copy =
+                Group { stored_size: image.stored_share(size), size, count: 1, ..Group::default() };
+            instances.entry(name).or_insert_with(first).add(&copy);
+        }
+    }
+    merged(instances.into_values())
+}
+
+fn duplicates(files: &[FileReport]) -> Vec<Group> {
+    let mut seen = HashSet::default();
+    merged(files.iter().flat_map(|file| &file.duplicates).map(|duplicate| Group {
+        name: template(&duplicate.demangled),
+        kind: None,
+        stored_size: duplicate.redundant_stored_size,
+        size: duplicate.redundant_size,
+        count: duplicate.images.len() - 1,
+        kernels: seen.insert(&duplicate.name).into(),
+    }))
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { title, total, spilling: (kernels, spilling), .. } = self;
+        if total.count == 0 {
+            return writeln!(f, "{title}: no device code");
+        }
+        let [file, stored, expanded] = [self.file_size, total.stored_size, total.size].map(size);
+        writeln!(
+            f,
+            "{title}: {file}, with {stored} of device code as stored and {expanded} expanded"
+        )?;
+        let (images, kernels) = (count(total.count, "image"), count(*kernels, "kernel"));
+        writeln!(f, "{images}; {kernels} in the linked ones, {spilling} with spills")?;
+        // A table of one row would only repeat the total.
+        let tables = [
+            (["images", "kernels", "target and kind"], &self.by_target, TARGET_ROWS, 1),
+            (["images", "kernels", "kind"], &self.by_kind, KIND_ROWS, 2),
+            (["images", "kernels", "file"], &self.by_file, FILE_ROWS, 2),
+            (["copies", "instances", "code by template"], &self.templates, TEMPLATE_ROWS, 1),
+            (
+                ["copies", "kernels", "duplicates: more than once for a target"],
+                &self.duplicates,
+                DUPLICATE_ROWS,
+                1,
+            ),
+        ];
+        for (heading, groups, rows, least) in tables {
+            if groups.len() >= least {
+                write!(f, "\n{}", self.table(heading, groups, rows))?;
+            }
+        }
+        Ok(())
+    }
+}
