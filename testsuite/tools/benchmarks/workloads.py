@@ -14,10 +14,10 @@ from random import Random
 
 import gcc_amdgcn
 import references
-from workload_shapes import unit_tag
+from benchmarks.shapes import unit_tag
 
 LLVM_BIN = references.LLVM / "bin"
-GENERATORS = ["make-workload", "workload_shapes.py", "gcc_amdgcn.py", "floor.c"]
+GENERATORS = ["make-workload", "benchmarks/shapes.py", "gcc_amdgcn.py", "benchmarks/floor.c"]
 ET_REL = b"\x01\x00"
 
 
@@ -195,5 +195,5 @@ def overlay(gpuld: Path) -> Path:
 
 def floor() -> Path:
     """The program of floor.c."""
-    source = references.TOOLS / "floor.c"
+    source = references.TOOLS / "benchmarks/floor.c"
     return cached("floor", lambda folder: run(folder, "cc", "-O2", "-static", source, "-o", "floor")) / "floor"

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import cubin_compare
 import references
-import workloads
+from benchmarks import workloads
 from cases import Command
-from stopwatch import Failed, Job, least_times, measure
+from benchmarks.stopwatch import Failed, Job, least_times, measure
 
 LLVM_BIN = references.LLVM / "bin"
 EM_AMDGPU = 224

@@ -1,0 +1,1 @@
+"""The inputs, the stopwatch and the kinds of row of scripts/benchmark."""
