@@ -1,7 +1,9 @@
 //! `ar` archives, ordinary and thin.
 
+mod replace;
 mod write;
 
+pub use replace::replace;
 pub use write::write;
 
 use crate::{Error, Result};

@@ -22,6 +22,7 @@ mod parts;
 pub mod ptx;
 mod record;
 pub mod reloc;
+pub mod splice;
 pub mod wheel;
 
 pub use error::{Error, Result};

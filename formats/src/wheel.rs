@@ -46,6 +46,12 @@ pub struct Replacement {
     hash: String,
 }
 
+impl Replacement {
+    pub fn stored_size(&self) -> u64 {
+        self.file.compressed_size()
+    }
+}
+
 impl<'a> Wheel<'a> {
     /// Reads the directory. No member is expanded.
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {

@@ -42,6 +42,7 @@ mod driver;
 mod flags;
 mod inspect;
 mod offload;
+mod slim;
 mod sys;
 mod toolchain;
 
@@ -49,4 +50,5 @@ pub use api::{
     Diagnostic, Error, Input, Map, Options, Output, Toolchain, bundle, dlink, fatbin, link, wrap,
 };
 pub use api::{Inspection, Locations, Verdict, ViewOptions, check, inspect, locate, view};
+pub use api::{SlimOptions, Slimmed, slim};
 pub use gpuld_linker::{Code, Severity};

@@ -4,11 +4,12 @@
 //! bundle's MD5. Version 1 has only the expanded size, version 2 (LLVM 19) puts the total size before
 //! it, and version 3 (LLVM 22) widens both from 32 to 64 bits.
 
-use crate::compress::{Method, decompress};
+use crate::compress::{self, Effort, Method, decompress};
 use crate::record::Record;
 use crate::{Error, Parts, Result};
 use md5::{Digest, Md5};
 use std::borrow::Cow;
+use std::collections::VecDeque;
 use std::io::{self, Write};
 
 pub const MAGIC: &[u8] = b"CCOB";
@@ -32,6 +33,7 @@ impl Default for Compression {
 }
 
 struct Header {
+    version: u16,
     method: Method,
     total_size: Option<u64>,
     expanded_size: u64,
@@ -59,7 +61,7 @@ impl Header {
         if total_size.is_some_and(|total| total < size) {
             return Err(Error::malformed(WHAT, "it is smaller than its own header"));
         }
-        Ok(Self { method, total_size, expanded_size, hash: wide(size - 8)?, size })
+        Ok(Self { version, method, total_size, expanded_size, hash: wide(size - 8)?, size })
     }
 
     fn stream<'a>(&self, bytes: &'a [u8]) -> Result<&'a [u8]> {
@@ -114,22 +116,95 @@ pub fn expand(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
 
 /// Compresses a bundle, whether binary or text.
 pub fn compress(bundle: &Parts, how: Compression) -> Result<Parts<'static>> {
-    let header_size = header_size(how.version)?;
+    let stream = zstd_stream(bundle, how.level).map_err(|error| Error::of_io(WHAT, error))?;
+    with_header(bundle, stream, how.version, ZSTD)
+}
+
+/// How a bundle is compressed. A runtime that reads one bundle reads another that is packed alike.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Packing {
+    version: u16,
+    pub method: Method,
+    pub expanded_size: u64,
+}
+
+/// The HIP runtime takes a bundle's size from where version 2 has it.
+impl Default for Packing {
+    fn default() -> Self {
+        Self { version: 2, method: Method::Zstd, expanded_size: 0 }
+    }
+}
+
+impl Packing {
+    /// `None` unless `bytes` start with a compressed bundle.
+    pub fn of(bytes: &[u8]) -> Result<Option<Self>> {
+        let read = || {
+            let Header { version, method, expanded_size, .. } = Header::read(bytes)?;
+            Ok(Self { version, method, expanded_size })
+        };
+        bytes.starts_with(MAGIC).then(read).transpose()
+    }
+
+    pub fn with_zstd(self) -> Self {
+        Self { method: Method::Zstd, ..self }
+    }
+
+    pub fn header_size(&self) -> u64 {
+        header_size(self.version).expect("the version has been checked")
+    }
+
+    /// The result does not depend on the number of threads.
+    pub fn compress(
+        &self,
+        bundle: &Parts,
+        effort: Effort,
+        threads: usize,
+    ) -> Result<Parts<'static>> {
+        let slices = bundle.slices();
+        let (stream, method) = if self.method == Method::Zstd {
+            (effort.compress(PieceReader(slices.into()), bundle.size(), threads)?, ZSTD)
+        } else {
+            let stream = compress::compress(Method::Zlib, &slices.concat(), Some(9));
+            (stream.map_err(|error| Error::of_io(WHAT, error))?, ZLIB)
+        };
+        with_header(bundle, stream, self.version, method)
+    }
+}
+
+/// Reads slices, none of them empty, one after the other.
+struct PieceReader<'a>(VecDeque<&'a [u8]>);
+
+impl io::Read for PieceReader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Some(piece) = self.0.front_mut() else { return Ok(0) };
+        let size = piece.read(buffer)?;
+        if piece.is_empty() {
+            self.0.pop_front();
+        }
+        Ok(size)
+    }
+}
+
+fn with_header(
+    bundle: &Parts,
+    stream: Vec<u8>,
+    version: u16,
+    method: u16,
+) -> Result<Parts<'static>> {
     let narrow = |size: u64| {
         let what = "a bundle to be compressed in a version before 3";
         let too_large = Error::TooLarge { what, size, limit: u32::MAX.into() };
         u32::try_from(size).map(u32::to_le_bytes).map_err(|_| too_large)
     };
-    let stream = zstd_stream(bundle, how.level).map_err(|error| Error::malformed(WHAT, error))?;
-    let total_size = header_size + stream.len() as u64;
-    let sizes = match how.version {
+    let total_size = header_size(version)? + stream.len() as u64;
+    let sizes = match version {
         1 => narrow(bundle.size())?.to_vec(),
         2 => [narrow(total_size)?, narrow(bundle.size())?].concat(),
         _ => [total_size.to_le_bytes(), bundle.size().to_le_bytes()].concat(),
     };
     let hash = hash(&bundle.slices()).to_le_bytes();
     let mut parts = Parts::default();
-    parts.push([MAGIC, &how.version.to_le_bytes(), &ZSTD.to_le_bytes(), &sizes, &hash].concat());
+    parts.push([MAGIC, &version.to_le_bytes(), &method.to_le_bytes(), &sizes, &hash].concat());
     parts.push(stream);
     Ok(parts)
 }

@@ -10,12 +10,13 @@ mod id;
 pub mod sections;
 pub mod text;
 
-pub use compressed::{Compression, MAGIC as COMPRESSED_MAGIC, compress, expand};
+pub use compressed::{Compression, MAGIC as COMPRESSED_MAGIC, Packing, compress, expand};
 pub use id::EntryId;
 
 use crate::record::{Record, split_run};
 use crate::{Error, Parts, Result};
 use scroll::{IOread, IOwrite, SizeWith};
+use std::borrow::Cow;
 
 pub const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 
@@ -56,19 +57,24 @@ pub fn measure(bytes: &[u8]) -> Result<u64> {
 
 /// Lays out an uncompressed bundle of IDs and images. Each image starts at a multiple of `align`.
 pub fn write<'a>(entries: &[(impl AsRef<str>, &'a [u8])], align: u64) -> Parts<'a> {
+    write_owned(entries.iter().map(|(id, image)| (id.as_ref(), Cow::from(*image))).collect(), align)
+}
+
+/// As [`write()`], for images that may have been made for it.
+pub fn write_owned<'a>(entries: Vec<(&str, Cow<'a, [u8]>)>, align: u64) -> Parts<'a> {
     let align = align.max(1);
     let mut table = [MAGIC, &(entries.len() as u64).to_le_bytes()].concat();
-    let rows: u64 = entries.iter().map(|(id, _)| Row::size() + id.as_ref().len() as u64).sum();
+    let rows: u64 = entries.iter().map(|(id, _)| Row::size() + id.len() as u64).sum();
     let mut end = table.len() as u64 + rows;
-    for (id, image) in entries {
+    for (id, image) in &entries {
         let (offset, size) = (end.next_multiple_of(align), image.len() as u64);
-        table.extend(Row { offset, size, id_size: id.as_ref().len() as u64 }.to_bytes());
-        table.extend(id.as_ref().as_bytes());
+        table.extend(Row { offset, size, id_size: id.len() as u64 }.to_bytes());
+        table.extend(id.as_bytes());
         end = offset + size;
     }
     let mut parts = Parts::default();
     parts.push(table);
-    for &(_, image) in entries {
+    for (_, image) in entries {
         parts.align(align);
         parts.push(image);
     }

@@ -74,7 +74,7 @@ pub fn are_equal(mut first: impl Read, mut second: impl Read) -> Result<bool> {
 }
 
 /// All that a decoder gives for `stored_size` bytes of input, which must be `size` bytes.
-pub(crate) fn read_exactly(decoder: &mut dyn Read, size: u64, stored_size: u64) -> Result<Vec<u8>> {
+pub fn read_exactly(decoder: &mut dyn Read, size: u64, stored_size: u64) -> Result<Vec<u8>> {
     let mut output = reserve(size, stored_size)?;
     decoder.take(size + 1).read_to_end(&mut output).map_err(|error| Error::of_io(WHAT, error))?;
     check_size(output, size)

@@ -3,6 +3,7 @@
 //! No section changes its index, so symbols, relocations and groups stay as they are.
 
 use super::Elf;
+use super::shrink::MAX_FILE_ALIGN;
 use crate::{Error, Parts, Result};
 use object::elf::{self, FileHeader64, SectionFlags, SectionHeader64};
 use object::read::elf::FileHeader as _;
@@ -10,8 +11,6 @@ use object::{LittleEndian as LE, pod};
 use std::borrow::Cow;
 
 const WHAT: &str = "host object";
-/// A section's place in an object file needs no more alignment than a page, whatever its address needs.
-const MAX_FILE_ALIGN: u64 = 4096;
 
 pub struct Editor<'a> {
     pub header: FileHeader64<LE>,

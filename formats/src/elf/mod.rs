@@ -4,9 +4,11 @@
 //! nothing, so the phases of a link need no error path for a damaged header.
 
 pub mod edit;
+pub mod loaded;
 mod note;
 mod relocation;
 mod section;
+pub mod shrink;
 mod symbol;
 
 pub use note::{Note, notes};

@@ -100,6 +100,11 @@ impl<'a> Section<'a> {
         self.raw.sh_size.get(LE)
     }
 
+    /// Where `data` lies in the file.
+    pub fn file_range(&self) -> std::ops::Range<u64> {
+        self.file_offset()..self.file_offset() + self.data().len() as u64
+    }
+
     #[inline]
     pub fn link(&self) -> u32 {
         self.raw.sh_link.get(LE)

@@ -13,6 +13,7 @@ mod producer;
 mod scan;
 
 pub use producer::producer;
+pub use scan::{candidates, measure};
 
 use crate::elf::{Elf, Section};
 use crate::record::split_run;
@@ -30,6 +31,12 @@ pub const MAX_NODES: usize = 1 << 20;
 pub fn too_large() -> Error {
     let problem = format!("it nests over {MAX_DEPTH} deep or has over {MAX_NODES} parts");
     Error::malformed("container", problem)
+}
+
+/// The containers and images that follow each other in a section. Host linkers put zeros between
+/// them, and sometimes before them.
+pub fn split(bytes: &[u8]) -> Result<Vec<&[u8]>> {
+    split_run(bytes, measure)
 }
 
 /// Stores bytes that had to be decoded, for as long as the file's own.
@@ -216,9 +223,8 @@ impl<'a> Node<'a> {
         found.map(|bytes| self.child(Part::Candidate, bytes)).collect()
     }
 
-    /// Host linkers put zeros between the containers of a section, and sometimes before them.
     fn containers(&self) -> Result<Vec<Self>> {
-        let containers = split_run(self.bytes, scan::measure)?.into_iter();
+        let containers = split(self.bytes)?.into_iter();
         let node = |bytes| match FileKind::of(bytes) {
             FileKind::AmdgpuElf | FileKind::Cubin => self.child(Part::File, bytes),
             _ => self.child(Part::Container, bytes),

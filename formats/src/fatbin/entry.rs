@@ -102,6 +102,7 @@ impl EntryHeader {
             stored: payload,
             size: self.padded_size,
             shared: None,
+            head,
         };
         // Taken for plain, such a payload would pass for a damaged image.
         if self.compressed_size != 0 && entry.compression().is_none() {
@@ -140,6 +141,8 @@ pub struct Entry<'a> {
     pub size: u64,
     /// Set if `stored` holds other entries' payloads too.
     pub shared: Option<Shared>,
+    /// Its header and the strings after it; empty if it is not from a fatbin.
+    pub head: &'a [u8],
 }
 
 /// Where a payload lies in a stream that several entries share, once that is expanded.
@@ -178,4 +181,10 @@ impl<'a> Entry<'a> {
         image.truncate(start + end(&image[start..][..self.size as usize]));
         Ok(if self.shared.is_some() { image.split_off(start) } else { image }.into())
     }
+}
+
+/// A size for one of the header's 32-bit fields.
+pub(super) fn narrow(size: usize) -> Result<u32> {
+    let what = "a part of a fatbin entry";
+    size.try_into().map_err(|_| Error::TooLarge { what, size: size as u64, limit: u32::MAX.into() })
 }

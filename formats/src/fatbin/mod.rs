@@ -7,12 +7,12 @@
 mod concat;
 mod entry;
 mod ptx;
+mod stored;
 mod write;
 
 pub use entry::{ALIGN, Entry, Kind, Shared, flags};
+pub use stored::Stored;
 pub use write::{Compression, Image, concatenate, join, write};
-
-use entry::EntryHeader;
 
 use crate::record::{Record, split_run};
 use crate::{Error, Result};
@@ -59,24 +59,20 @@ fn header(bytes: &[u8]) -> Result<Header> {
 }
 
 fn read_fatbin(bytes: &[u8]) -> Result<Fatbin<'_>> {
-    const ENTRY: &str = "a fatbin entry";
-    let mut entries = Vec::new();
+    Ok(Fatbin {
+        bytes,
+        entries: stored(bytes)?.into_iter().flat_map(|part| part.entries).collect(),
+    })
+}
+
+/// The parts of one fatbin, as they are stored.
+pub fn stored(bytes: &[u8]) -> Result<Vec<Stored<'_>>> {
+    let mut parts = Vec::new();
     let mut at = u64::from(header(bytes)?.header_size);
     while at < bytes.len() as u64 {
-        let header = EntryHeader::read(bytes, at, ENTRY)?;
-        let header_size = u64::from(header.header_size);
-        if header_size < EntryHeader::size() {
-            return Err(Error::malformed(WHAT, format!("the entry at {at:#x} has a short header")));
-        }
-        let head = Error::slice(bytes, at, header_size, ENTRY)?;
-        let payload = Error::slice(bytes, at + header_size, header.padded_size, ENTRY)?;
-        match header.entry(head, payload)? {
-            outer @ Entry { kind: Kind::CONCATENATED, .. } => {
-                entries.extend(concat::read(outer, head)?)
-            }
-            entry => entries.push(entry),
-        }
-        at += header_size + header.padded_size;
+        let part = Stored::read(bytes, at)?;
+        at += part.bytes.len() as u64;
+        parts.push(part);
     }
-    Ok(Fatbin { bytes, entries })
+    Ok(parts)
 }

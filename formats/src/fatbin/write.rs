@@ -1,4 +1,5 @@
-use super::entry::{ALIGN, Entry, EntryHeader, Kind, VARIANT_FLAGS, flags};
+use super::concat::Concatenation;
+use super::entry::{ALIGN, Entry, EntryHeader, Kind, VARIANT_FLAGS, flags, narrow};
 use super::{Header, MAGIC, ptx};
 use crate::compress::{Effort, Method, read_exactly};
 use crate::cuda::{Arch, Variant};
@@ -105,18 +106,14 @@ impl<'a> Image<'a> {
         images: Vec<Self>,
         compression: impl Fn(Compression) -> Compression,
     ) -> Result<Self> {
-        let (mut headers, mut payloads) = (Vec::new(), Vec::new());
+        let mut inner = Concatenation::default();
         for image in &images {
-            let (mut header, strings) = image.head()?;
-            header.header_size = narrow(payloads.len())?;
-            header.padded_size = (image.payload.len() as u64).next_multiple_of(ALIGN);
-            payloads.extend_from_slice(&image.payload);
-            payloads.resize(payloads.len().next_multiple_of(ALIGN as usize), 0);
-            headers.extend(header.to_bytes().into_iter().chain(strings));
+            let (header, strings) = image.head()?;
+            inner.add(header, &strings, &image.payload)?;
         }
-        let counts = [narrow(images.len())?, narrow(8 + headers.len())?].map(u32::to_le_bytes);
+        let (inner_headers, payloads) = inner.finish()?;
         Ok(Self {
-            inner_headers: [counts.concat(), headers].concat(),
+            inner_headers,
             flags: images[0].flags & (flags::BITS_64 | flags::LINUX_HOST | flags::DEBUG),
             compression: Some(compression(images[0].usual_compression())),
             ..Self::new(
@@ -239,11 +236,6 @@ pub(super) fn lay_out<'a>(
     parts.push(payload);
     parts.push(padding);
     parts
-}
-
-pub(super) fn narrow(size: usize) -> Result<u32> {
-    let what = "a part of a fatbin entry";
-    size.try_into().map_err(|_| Error::TooLarge { what, size: size as u64, limit: u32::MAX.into() })
 }
 
 /// Lays out a fatbin, one image after the other. Cubins that are not compressed stay borrowed.

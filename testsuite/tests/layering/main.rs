@@ -16,12 +16,13 @@ const LAYERS: &[(&str, &str, &[&str])] = &[
     ("gpuld_linker", "amdgpu cuda", &[SHARED, "options"]),
     ("gpuld_linker", "options", &[SHARED, "amdgpu cuda"]),
     ("gpuld", "sys flags offload", &[]),
-    ("gpuld", "inspect", &["sys flags offload"]),
-    ("gpuld", "driver", &["flags offload"]),
+    ("gpuld", "slim", &["flags"]),
+    ("gpuld", "inspect", &["sys flags offload slim"]),
+    ("gpuld", "driver", &["flags offload slim"]),
     // It implements the driver's traits.
     ("gpuld", "toolchain", &["sys flags offload driver"]),
-    ("gpuld", "api", &["flags offload driver inspect toolchain"]),
-    ("gpuld", "cli", &["sys flags offload driver inspect toolchain api"]),
+    ("gpuld", "api", &["flags offload slim driver inspect toolchain"]),
+    ("gpuld", "cli", &["sys flags offload slim driver inspect toolchain api"]),
     ("gpuld", "main", &["cli"]),
 ];
 

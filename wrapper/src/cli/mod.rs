@@ -10,6 +10,7 @@ mod link;
 mod offload;
 mod script;
 mod shims;
+mod slim;
 mod stand_in;
 mod view;
 
@@ -59,6 +60,8 @@ const COMMANDS: &[Command] = &[
               definition: fatbin::Options::command, summary: "Make a CUDA fat binary" },
     Command { name: "package", aliases: &["llvm-offload-binary", "clang-offload-packager"], run: package::run,
               definition: package::Options::command, summary: "Make and open offload binaries" },
+    Command { name: "slim", aliases: &[], run: slim::run,
+              definition: slim::Args::command, summary: "Make a library, program, archive or wheel shorter" },
     Command { name: "shims", aliases: &[], run: shims::run,
               definition: shims::Options::command, summary: "Fill a folder with links under the replaced tools' names, for clang -B" },
     Command { name: "flags", aliases: &[], run: compile_flags::run,

@@ -7,6 +7,7 @@ pub mod dlink;
 pub mod host_tools;
 pub mod link;
 pub mod side_files;
+pub mod slim;
 pub mod targets;
 mod toolchain;
 pub mod wrap;

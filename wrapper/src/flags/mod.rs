@@ -6,5 +6,6 @@ pub mod compress_mode;
 pub mod dlink;
 pub mod link;
 pub mod nvcc;
+pub mod slim;
 pub mod view;
 pub mod wrap;

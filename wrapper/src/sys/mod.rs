@@ -15,5 +15,5 @@ mod temporary;
 
 pub use disk::Disk;
 pub use old_output::file_id;
-pub use output::{OutputFile, free_space, symlink, write_file, write_through};
+pub use output::{OutputFile, free_space, symlink, write_file, write_like, write_through};
 pub use pages::Pages;

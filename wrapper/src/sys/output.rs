@@ -6,6 +6,7 @@ use gpuld_linker::{Diagnostic, Output, Release, Result};
 use memmap2::MmapMut;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 /// Below this size, one `write` is cheaper than setting up and tearing down a mapping.
@@ -130,6 +131,13 @@ pub fn write_file(path: &Path, parts: &[&[u8]]) -> Result<()> {
 /// As [`write_file`], but a symbolic link stays, and the file that it leads to is replaced.
 pub fn write_through(path: &Path, parts: &[&[u8]]) -> Result<()> {
     write_file(&behind_links(path)?, parts)
+}
+
+/// As [`write_through`], with the permissions of `model` as far as the umask allows them.
+pub fn write_like(path: &Path, parts: &[&[u8]], model: &Path) -> Result<()> {
+    let model = fs::metadata(model).ok().filter(fs::Metadata::is_file);
+    let mode = model.map_or(0o666, |model| model.permissions().mode() & 0o777);
+    OutputFile { mode, ..OutputFile::new(&behind_links(path)?) }.write(parts)
 }
 
 /// Where `path` leads. There need be no file there yet.

@@ -152,6 +152,7 @@ pub fn entry(kind: Kind, arch: Arch, stored: &[u8]) -> Entry<'_> {
         stored,
         size: stored.len() as u64,
         shared: None,
+        head: &[],
     }
 }
 
