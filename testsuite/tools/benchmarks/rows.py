@@ -178,6 +178,34 @@ class InProcess:
 
 
 @dataclass(frozen=True)
+class Relink:
+    """A ThinLTO link that fills the cache, and the next one, after one file has changed. Each is the least of two."""
+
+    HEADINGS = ("Peer", "Peer's first, ms", "Peer's next, ms", "gpuld's first, ms", "gpuld's next, ms", "Times faster than the first")
+
+    name: str
+    workload: Callable[[], Path]
+    # Without its inputs.
+    link: Link
+
+    def prepare(self) -> None:
+        self.workload()
+
+    def cells(self, gpuld: Path, _seconds: float) -> list[str]:
+        folder, link = self.workload(), self.link
+
+        def both(tool: Command, output: str) -> list[float]:
+            shutil.rmtree(folder / "cache", ignore_errors=True)
+            command = [*link.command(tool, output), "--thinlto-cache-dir=cache"]
+            return [1000 * Job(folder, [*command, inputs]).run() for inputs in ("@inputs.txt", "@changed.txt")]
+
+        rounds = [both([link.peer], "peer.out") + both([*link.tool(gpuld), *link.parity_flags], "gpuld.out") for _ in range(2)]
+        Job(folder, [references.TOOLS / "hsaco-diff", "peer.out", "gpuld.out"]).run()
+        *_, first, later = times = [min(column) for column in zip(*rounds, strict=True)]
+        return [link.peer.name, *map(figure, times), figure(first / later)]
+
+
+@dataclass(frozen=True)
 class Change:
     """A row's link by two builds of gpuld; a row about growth at its larger size. Each time is the least of the runs."""
 
@@ -198,4 +226,4 @@ class Change:
         return [figure(old_wall), figure(new_wall), f"{new_wall / old_wall:.2f}", figure(old), figure(new), f"{new / old:.2f}"]
 
 
-Row = Comparison | Growth | InProcess | Change
+Row = Comparison | Growth | InProcess | Relink | Change

@@ -197,3 +197,26 @@ def floor() -> Path:
     """The program of floor.c."""
     source = references.TOOLS / "benchmarks/floor.c"
     return cached("floor", lambda folder: run(folder, "cc", "-O2", "-static", source, "-o", "floor")) / "floor"
+
+
+def bitcode(lto: str) -> Path:
+    """32 files of 8 kernels, which call a function of the next file. `changed.o` is the first file after an edit."""
+
+    def make(folder: Path) -> None:
+        units = [(f"{unit}.o", unit, 1) for unit in range(32)]
+        for name, unit, constant in [*units, ("changed.o", 0, 2)]:
+            callee = f"step{(unit + 1) % len(units)}"
+            kernels = [f"""
+                __attribute__((amdgpu_kernel)) void relax{unit}_{number}(float *cells, int rounds) {{
+                  float *row = cells + 64 * __builtin_amdgcn_workitem_id_x();
+                  while (rounds--)
+                    _Pragma("unroll") for (int i = 1; i < 9; i++)
+                      row[i] = {callee}(row[i - 1] + {constant}) / (row[i + 1] + {number} + i);
+                }}""" for number in range(8)]
+            write_lines(folder / "unit.c", [f"float {callee}(float);", f"float step{unit}(float x) {{ return x * x + {unit}; }}", *kernels])
+            run(folder, LLVM_BIN / "clang", "--target=amdgcn-amd-amdhsa", "-mcpu=gfx90a", "-nogpulib", "-O2", f"-flto={lto}",
+                "-c", "unit.c", "-o", name)
+        write_lines(folder / "inputs.txt", [name for name, _, _ in units])
+        write_lines(folder / "changed.txt", ["changed.o", *inputs(folder)[1:]])
+
+    return cached(f"bitcode-{lto}", make)
