@@ -1,14 +1,19 @@
-/* Calls every function of gpuld.h, in a folder with the bundled example and host.o. It prints
+/* Calls every function of gpuld.h, in a folder with the bundled example host.o, nvcc.o,
+ * libhip.so and the stand-in for ptxas. It prints
  * nothing unless a check fails, and leaves its results for the test to compare. */
 
+#define _POSIX_C_SOURCE 200809L
+
 #include <assert.h>
+#include <dirent.h>
 #include <gpuld.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { THREADS = 16, ROUNDS = 5, MOST_BYTES = 1 << 16 };
+enum { THREADS = 16, ROUNDS = 5, MOST_BYTES = 4 << 20, STACK = 256 << 10 };
 
 static gpuld_options *options;
 /* By vendor. */
@@ -17,7 +22,7 @@ static gpuld_result *images[2];
 
 static gpuld_input load(const char *name) {
   FILE *file = fopen(name, "rb");
-  void *data = malloc(MOST_BYTES);
+  void *data = calloc(MOST_BYTES, 1);
   assert(file && data);
   gpuld_input input = {name, data, fread(data, 1, MOST_BYTES, file)};
   assert(feof(file) && fclose(file) == 0);
@@ -49,6 +54,67 @@ static void makes_each_kind_of_file(void) {
   gpuld_result_free(save("saxpy.hipfb", gpuld_bundle(&hsaco, 1, options)));
   gpuld_result_free(save("saxpy.fatbin", gpuld_fatbin(&cubin, 1, options)));
   gpuld_result_free(save("device.o", gpuld_wrap(&host, 1, options)));
+  const char *arch = "-arch=sm_86";
+  gpuld_input nvcc = load("nvcc.o");
+  gpuld_options_add_dlink_flags(options, &arch, 1);
+  gpuld_result_free(save("dlink.o", gpuld_dlink(&nvcc, 1, options)));
+}
+
+static void reports(gpuld_result *result, bool passed, const char *part) {
+  assert(gpuld_result_ok(result) && gpuld_result_passed(result) == passed && !gpuld_result_data(result));
+  assert(strstr(gpuld_result_text(result), part) && strstr(gpuld_result_json(result), part));
+  gpuld_result_free(result);
+}
+
+static void views_a_file(void) {
+  gpuld_input cubin = load("saxpy.cubin");
+  gpuld_result *inspection = gpuld_inspect(&cubin, 1, NULL);
+  assert(strstr(gpuld_result_html(inspection), "<html"));
+  reports(inspection, true, "sm_80");
+
+  const char *places[] = {"saxpy+0x20", "nowhere", NULL};
+  reports(gpuld_locate(&cubin, places, 1, NULL), true, ".text.saxpy");
+  reports(gpuld_locate(&cubin, places, 2, NULL), false, "nowhere");
+  fails(gpuld_locate(&cubin, places, 3, NULL), "usage", "NULL");
+  fails(gpuld_locate(NULL, places, 1, NULL), "usage", "NULL");
+
+  const char budget[] = "ASSERT(KERNEL_REGISTERS(*) <= 4, \"over budget\")", *script = "-Tbudget.ld";
+  gpuld_view_options *view = gpuld_view_options_new();
+  gpuld_view_options_add_flags(view, &script, 1);
+  gpuld_view_options_add_file(view, "budget.ld", budget, strlen(budget));
+  reports(gpuld_check(&cubin, 1, view), false, "over budget");
+  gpuld_view_options_free(view);
+}
+
+/* Linux lists a thread for a moment after it has been joined. */
+static void assert_threads(int expected) {
+  for (int tries = 0, count = -1; count != expected; tries++) {
+    assert(tries < 100000);
+    DIR *folder = opendir("/proc/self/task");
+    for (count = -2; readdir(folder);)
+      count++;
+    closedir(folder);
+  }
+}
+
+static void leaves_no_thread_and_no_handler(void) {
+  const char *threads = "--threads=4";
+  gpuld_input inputs[] = {objects[1][0], load("scale.ptx")};
+  inputs[0].size = MOST_BYTES; /* Padding makes it worth threads. */
+  gpuld_options *compiling = gpuld_options_new();
+  gpuld_options_add_flags(compiling, &threads, 1);
+  fails(gpuld_link(inputs, 2, compiling), "tool", "no compiler");
+  gpuld_options_set_toolchain(compiling, NULL, NULL, "./ptxas");
+  gpuld_result_free(save("from-ptx.cubin", gpuld_link(inputs, 2, compiling)));
+  gpuld_options_free(compiling);
+
+  assert_threads(2);
+  const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGXFSZ, SIGBUS, SIGCHLD};
+  for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) {
+    struct sigaction action;
+    assert(sigaction(signals[i], NULL, &action) == 0);
+    assert(action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN);
+  }
 }
 
 static void *link_again(void *unused) {
@@ -115,7 +181,7 @@ static void mistakes_are_diagnostics(void) {
   gpuld_result_free(NULL);
 }
 
-int main(void) {
+static void *check_all(void *unused) {
   assert(strchr(gpuld_version(), '.'));
   objects[0][0] = load("kernel.o"), objects[0][1] = load("scale.o");
   objects[1][0] = load("kernel.cubin"), objects[1][1] = load("scale.cubin");
@@ -127,9 +193,19 @@ int main(void) {
   gpuld_options_set_compress(options, true);
 
   makes_each_kind_of_file();
+  views_a_file();
+  leaves_no_thread_and_no_handler();
   threads_agree();
   a_warning_comes_with_the_image();
   an_error_has_its_parts();
   mistakes_are_diagnostics();
-  return 0;
+  return unused;
+}
+
+int main(void) {
+  pthread_attr_t small;
+  pthread_t thread;
+  assert(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, STACK) == 0);
+  assert(pthread_create(&thread, &small, check_all, NULL) == 0);
+  return pthread_join(thread, NULL);
 }

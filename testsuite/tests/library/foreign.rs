@@ -1,4 +1,4 @@
-//! The three examples, and the C interface.
+//! The examples in Rust and C, and the C interface. The conformance suite has Python's.
 
 use super::*;
 use gpuld_testsuite::Outcome;
@@ -48,37 +48,34 @@ fn the_c_example_links_both_vendors() {
 }
 
 #[test]
-fn the_python_example_links_both_vendors() {
-    if Command::new("python3").arg("--version").output().is_err() {
-        assert!(std::env::var_os("CI").is_none(), "python3 is missing");
-        return eprintln!("skipped: python3 is missing");
-    }
-    let sandbox = saxpy();
-    check_example(&sandbox, || sandbox.command(wrapper_path("examples/link.py")));
-}
-
-#[test]
 fn the_c_interface_gives_what_rust_gives_and_prints_nothing() {
-    let sandbox = saxpy();
-    let host = Sandbox::copy_of("offload/recorded/hip");
-    sandbox.write("host.o", host.read("lib_used.o"));
+    let sandbox = toolchain::Project::new().0;
+    for (name, origin) in [
+        ("host.o", "offload/recorded/hip/lib_used.o"),
+        ("nvcc.o", "offload/recorded/nvcc/lib_used.o"),
+        ("libhip.so", "first-release/recorded/libhip.so"),
+    ] {
+        sandbox.write(name, std::fs::read(case_path(origin)).unwrap());
+    }
     compile(&sandbox, case_path("library/interface.c"), "-l:libgpuld.so");
     let outcome = run(sandbox.command(sandbox.path("program")), "").exits_with(0);
     assert_eq!((&*outcome.stdout, &*outcome.stderr), ("", ""));
 
     let options = Options::new().file("answer.ld", "the_answer = 42;").map(true).compress(true);
-    let options = options.flags(["-T", "answer.ld"]).unwrap();
-    let steps: [(Operation, _, _); 5] = [
+    let options = options.flags(["-T", "answer.ld"]).unwrap().dlink_flags(["-arch=sm_86"]).unwrap();
+    let steps: [(Operation, _, _); 6] = [
         (gpuld::link, AMDGPU, "saxpy.hsaco"),
         (gpuld::link, NVIDIA, "saxpy.cubin"),
         (gpuld::bundle, "saxpy.hsaco", "saxpy.hipfb"),
         (gpuld::fatbin, "saxpy.cubin", "saxpy.fatbin"),
         (gpuld::wrap, "host.o", "device.o"),
+        (gpuld::dlink, "nvcc.o", "dlink.o"),
     ];
     for (operation, inputs, file) in steps {
         let expected = call(operation, &sandbox, inputs, &options).unwrap();
         assert_eq!(sandbox.read(file), expected.bytes(), "{file}");
     }
+    assert_eq!(sandbox.read("from-ptx.cubin"), command_output(&sandbox, &format!("link {NVIDIA}")));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The library, from Rust, C and Python. What it makes is compared with the executable's output,
+//! The library, from Rust and C. What it makes is compared with the executable's output,
 //! which the other tests compare with the reference tools'.
 
 mod dlink;

@@ -7,11 +7,13 @@
 #![allow(clippy::missing_safety_doc)]
 
 mod options;
+mod report;
 mod result;
 
-use gpuld::{Input, Output};
-use options::Options;
+use gpuld::{Input, ViewOptions};
+use options::{Options, or_default};
 use result::{Failure, Outcome};
+use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
@@ -24,51 +26,66 @@ pub struct RawInput {
     size: usize,
 }
 
-type Operation = fn(&[Input], &gpuld::Options) -> Result<Output, gpuld::Error>;
-
 #[unsafe(no_mangle)]
 pub extern "C" fn gpuld_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }
 
+/// The calls that take a list of inputs.
 macro_rules! export {
-    ($($name:ident = $operation:path;)*) => {$(
+    ($($name:ident = $operation:path, $options:ty;)*) => {$(
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $name(
             inputs: *const RawInput,
             count: usize,
-            options: Option<&Options>,
+            options: Option<&Options<$options>>,
         ) -> Box<Outcome> {
-            let made = guarded(|| unsafe { call($operation, inputs, count, options) }.map(Outcome::from));
-            Box::new(made.unwrap_or_else(Outcome::from))
+            unsafe { call(inputs, count, |inputs| Ok($operation(inputs, &*or_default(options)?)?)) }
         }
     )*};
 }
 
 export! {
-    gpuld_link = gpuld::link;
-    gpuld_bundle = gpuld::bundle;
-    gpuld_fatbin = gpuld::fatbin;
-    gpuld_wrap = gpuld::wrap;
+    gpuld_link = gpuld::link, gpuld::Options;
+    gpuld_bundle = gpuld::bundle, gpuld::Options;
+    gpuld_fatbin = gpuld::fatbin, gpuld::Options;
+    gpuld_wrap = gpuld::wrap, gpuld::Options;
+    gpuld_dlink = gpuld::dlink, gpuld::Options;
+    gpuld_inspect = gpuld::inspect, ViewOptions;
+    gpuld_check = gpuld::check, ViewOptions;
 }
 
-unsafe fn call(
-    operation: Operation,
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuld_locate(
+    input: *const RawInput,
+    places: *const *const c_char,
+    count: usize,
+    options: Option<&Options<ViewOptions>>,
+) -> Box<Outcome> {
+    let locate = |inputs: &[Input]| {
+        let places = unsafe { array(places, count, "the array of places") }?.iter();
+        let places = places.map(|&place| unsafe { text(place, "a place") });
+        let places = places.collect::<Result<Vec<_>, _>>()?;
+        Ok(gpuld::locate(inputs[0], &places, &*or_default(options)?)?)
+    };
+    unsafe { call(input, 1, locate) }
+}
+
+unsafe fn call<T: Into<Outcome>>(
     inputs: *const RawInput,
     count: usize,
-    options: Option<&Options>,
-) -> Result<Output, Failure> {
-    let mut files = Vec::new();
-    for input in unsafe { array(inputs, count, "the array of inputs") }? {
-        let name = unsafe { string(input.name, "an input's name") }?.to_string_lossy();
-        files.push((name, unsafe { array(input.data, input.size, "an input's data") }?));
-    }
-    let inputs: Vec<_> = files.iter().map(|(name, bytes)| Input::new(name, bytes)).collect();
-    let made = match options {
-        Some(options) => operation(&inputs, options.get()?),
-        None => operation(&inputs, &gpuld::Options::new()),
-    };
-    made.map_err(Failure::Refused)
+    operation: impl FnOnce(&[Input]) -> Result<T, Failure>,
+) -> Box<Outcome> {
+    let made = guarded(|| {
+        let mut files = Vec::new();
+        for input in unsafe { array(inputs, count, "the array of inputs") }? {
+            let name = unsafe { text(input.name, "an input's name") }?;
+            files.push((name, unsafe { array(input.data, input.size, "an input's data") }?));
+        }
+        let inputs: Vec<_> = files.iter().map(|(name, bytes)| Input::new(name, bytes)).collect();
+        Ok(operation(&inputs)?.into())
+    });
+    Box::new(made.unwrap_or_else(Outcome::from))
 }
 
 /// Turns a panic into a failure.
@@ -98,6 +115,10 @@ unsafe fn array<'a, T>(
 
 unsafe fn string<'a>(start: *const c_char, what: &'static str) -> Result<&'a CStr, Failure> {
     if start.is_null() { Err(Failure::Null(what)) } else { Ok(unsafe { CStr::from_ptr(start) }) }
+}
+
+unsafe fn text<'a>(start: *const c_char, what: &'static str) -> Result<Cow<'a, str>, Failure> {
+    Ok(unsafe { string(start, what) }?.to_string_lossy())
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
-//! `gpuld_result`: everything that a call gives back, converted for C at once so that reading it
-//! cannot fail and needs no lock.
+//! `gpuld_result`: everything that a call gives back, converted for C.
 
-use gpuld::{Code, Map, Output, Severity};
-use std::ffi::{CString, c_char, c_int};
+use crate::report::{Form, Report, c_string};
+use gpuld::{Code, Inspection, Locations, Map, Output, Severity, Verdict};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr;
 
 const GPULD_WARNING: c_int = 1;
@@ -14,6 +14,12 @@ pub enum Failure {
     /// What the caller gave a null pointer for.
     Null(&'static str),
     Panic(String),
+}
+
+impl From<gpuld::Error> for Failure {
+    fn from(error: gpuld::Error) -> Self {
+        Self::Refused(error)
+    }
 }
 
 /// `gpuld_diagnostic`
@@ -32,7 +38,11 @@ pub struct Diagnostic {
 
 #[derive(Default)]
 pub struct Outcome {
+    is_ok: bool,
+    /// The call has succeeded, and its command would exit with an error all the same.
+    has_findings: bool,
     bytes: Option<Vec<u8>>,
+    report: Option<Report>,
     map_text: Option<CString>,
     map_json: Option<CString>,
     diagnostics: Vec<Diagnostic>,
@@ -44,7 +54,34 @@ pub struct Outcome {
 impl From<Output> for Outcome {
     fn from(output: Output) -> Self {
         let outcome = Self::new(output.diagnostics(), output.map());
-        Self { bytes: Some(output.into_bytes()), ..outcome }
+        Self { is_ok: true, bytes: Some(output.into_bytes()), ..outcome }
+    }
+}
+
+impl From<Inspection> for Outcome {
+    fn from(inspection: Inspection) -> Self {
+        Self::new(inspection.diagnostics(), None).with_report(move |form| match form {
+            Form::Text => Some(inspection.to_string()),
+            Form::Json => Some(inspection.to_json()),
+            Form::Html => Some(inspection.to_html()),
+        })
+    }
+}
+
+impl From<Verdict> for Outcome {
+    fn from(verdict: Verdict) -> Self {
+        let outcome = Self::new(verdict.diagnostics(), None);
+        Self { has_findings: !verdict.passed(), ..outcome }
+            .with_report(move |form| form.text_or_json(&verdict, Verdict::to_json))
+    }
+}
+
+impl From<Locations> for Outcome {
+    fn from(locations: Locations) -> Self {
+        let outcome = Self::new(locations.diagnostics(), None);
+        let has_findings = outcome.diagnostics.iter().any(|found| found.severity == GPULD_ERROR);
+        Self { has_findings, ..outcome }
+            .with_report(move |form| form.text_or_json(&locations, Locations::to_json))
     }
 }
 
@@ -72,6 +109,11 @@ impl Outcome {
         outcome.diagnostics =
             diagnostics.iter().map(|diagnostic| outcome.convert(diagnostic)).collect();
         outcome
+    }
+
+    /// Makes it the outcome of a call that has succeeded.
+    fn with_report(self, render: impl Fn(Form) -> Option<String> + Send + Sync + 'static) -> Self {
+        Self { is_ok: true, report: Some(Report::new(render)), ..self }
     }
 
     fn convert(&mut self, from: &gpuld::Diagnostic) -> Diagnostic {
@@ -107,14 +149,14 @@ impl Outcome {
     }
 }
 
-/// A damaged input can bring a NUL into a message, where it would hide the rest.
-fn c_string(text: &str) -> CString {
-    CString::new(text.replace('\0', "\u{fffd}")).unwrap_or_default()
+#[unsafe(no_mangle)]
+pub extern "C" fn gpuld_result_ok(result: Option<&Outcome>) -> bool {
+    result.is_some_and(|result| result.is_ok)
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn gpuld_result_ok(result: Option<&Outcome>) -> bool {
-    result.is_some_and(|result| result.bytes.is_some())
+pub extern "C" fn gpuld_result_passed(result: Option<&Outcome>) -> bool {
+    result.is_some_and(|result| result.is_ok && !result.has_findings)
 }
 
 #[unsafe(no_mangle)]
@@ -135,6 +177,25 @@ pub extern "C" fn gpuld_result_map_text(result: Option<&Outcome>) -> *const c_ch
 #[unsafe(no_mangle)]
 pub extern "C" fn gpuld_result_map_json(result: Option<&Outcome>) -> *const c_char {
     result.and_then(|result| result.map_json.as_ref()).map_or(ptr::null(), |text| text.as_ptr())
+}
+
+fn report(result: Option<&Outcome>, form: Form) -> *const c_char {
+    result.and_then(|result| result.report.as_ref()?.get(form)).map_or(ptr::null(), CStr::as_ptr)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn gpuld_result_text(result: Option<&Outcome>) -> *const c_char {
+    report(result, Form::Text)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn gpuld_result_json(result: Option<&Outcome>) -> *const c_char {
+    report(result, Form::Json)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn gpuld_result_html(result: Option<&Outcome>) -> *const c_char {
+    report(result, Form::Html)
 }
 
 #[unsafe(no_mangle)]
