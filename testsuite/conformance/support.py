@@ -12,6 +12,12 @@ import cases
 import pytest
 import references
 
+BUILD_SECONDS = 3000
+# For the installs, which share their dependencies' builds. Optimising would take most of the time, and the release
+# archive's test covers it.
+UNOPTIMISED_INSTALL = {"CARGO_TARGET_DIR": references.TARGET / "install", "CARGO_PROFILE_RELEASE_OPT_LEVEL": "0",
+                       "CARGO_PROFILE_RELEASE_LTO": "off"}
+
 
 def require(tool):
     """The path of a file, or of a program on PATH. Without it the test is skipped; in CI it fails."""
@@ -52,7 +58,11 @@ def hsa_load(file, *arguments):
 
 
 def shell_blocks(page, heading=None):
-    """The `sh` blocks of a Markdown page, or of the part under one heading and its subheadings."""
+    return code_blocks("sh", page, heading)
+
+
+def code_blocks(wanted, page, heading=None):
+    """The blocks in one language of a Markdown page, or of the part under one heading and its subheadings."""
     blocks, depth = [], None
     pieces = re.finditer(r"^```(\w*)\n(.*?)^```$|^(#+) ([^\n]*)$", (references.ROOT / page).read_text(), re.M | re.S)
     for language, code, hashes, title in (piece.groups() for piece in pieces):
@@ -60,7 +70,7 @@ def shell_blocks(page, heading=None):
             depth = len(hashes)
         elif hashes and depth and len(hashes) <= depth:
             depth = None
-        elif language == "sh" and (heading is None or depth):
+        elif language == wanted and (heading is None or depth):
             blocks.append(code)
-    assert blocks, f"{page} has no sh block under {heading!r}"
+    assert blocks, f"{page} has no {wanted} block under {heading!r}"
     return blocks

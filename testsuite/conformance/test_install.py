@@ -9,9 +9,8 @@ import tarfile
 
 import pytest
 import references
-from support import hsa_load, require, run, shell_blocks
+from support import BUILD_SECONDS, UNOPTIMISED_INSTALL, hsa_load, require, run, shell_blocks
 
-BUILD_SECONDS = 3000
 EXAMPLE = references.ROOT / "wrapper/examples/saxpy"
 LINKS = {"saxpy.hsaco": ["kernel.o", "scale.o"], "saxpy.cubin": ["kernel.cubin", "scale.cubin"]}
 PAGE = "docs/install.md"
@@ -44,13 +43,10 @@ def test_the_example_equals_the_references_and_loads(gpuld, example, llvm, cuda1
 
 @pytest.mark.parametrize("heading", ["From git", "From packages"])
 def test_cargo_installs_it(heading, gpuld, example, tmp_path):
-    """The manual's commands as written, on the last commit. The two share their dependencies' builds."""
+    """The manual's commands as written, on the last commit."""
     checkout, root = tmp_path / "checkout", tmp_path / "installed"
     run("git", "clone", "--quiet", references.ROOT, checkout)
-    variables = {"URL": checkout.as_uri(), "CARGO_INSTALL_ROOT": root,
-                 "CARGO_TARGET_DIR": references.TARGET / "install",
-                 # Optimising would take most of the time, and the release archive's test covers it.
-                 "CARGO_PROFILE_RELEASE_OPT_LEVEL": "0", "CARGO_PROFILE_RELEASE_LTO": "off"}
+    variables = {"URL": checkout.as_uri(), "CARGO_INSTALL_ROOT": root, **UNOPTIMISED_INSTALL}
     run("bash", "-euxc", shell_blocks(PAGE, heading)[0], cwd=checkout, env=variables, timeout=BUILD_SECONDS)
     shutil.rmtree(checkout)
     assert os.listdir(root / "bin") == ["gpuld"]

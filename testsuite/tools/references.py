@@ -18,6 +18,7 @@ CLANG_23 = HOME / "clang-23"
 CUDA_CLASSIC = HOME / "cuda-classic"
 ROCM = HOME / "rocm"
 HIP_SDK = HOME / "hip-sdk"
+CUPY = HOME / "cupy"
 NCCL = HOME / "nccl"
 NVSHMEM = HOME / "nvshmem"
 
