@@ -75,6 +75,15 @@ impl fmt::Display for Escaped<'_> {
     }
 }
 
+/// Such as `980 B` or `61.3 MB`. A megabyte is a million bytes.
+pub fn size(bytes: u64) -> String {
+    let units = [(1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
+    match units.into_iter().find(|&(unit, _)| bytes as f64 >= unit) {
+        Some((unit, name)) => format!("{:.1} {name}", bytes as f64 / unit),
+        None => format!("{bytes} B"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::{Escaped, decode};

@@ -1,5 +1,7 @@
 //! What the viewers' outputs have in common: tables, numbers, names and JSON.
 
+pub use gpuld_linker::base::text::size;
+
 use super::kernels::Kernel;
 use gpuld_linker::base::text::Escaped;
 use serde::Serialize;
@@ -102,15 +104,6 @@ pub fn shortened(name: &str, limit: usize) -> String {
 
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// Such as `980 B` or `61.3 MB`. A megabyte is a million bytes.
-pub fn size(bytes: u64) -> String {
-    let units = [(1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
-    match units.into_iter().find(|&(unit, _)| bytes as f64 >= unit) {
-        Some((unit, name)) => format!("{:.1} {name}", bytes as f64 / unit),
-        None => format!("{bytes} B"),
-    }
 }
 
 pub fn number(value: Option<impl ToString>) -> String {

@@ -21,6 +21,7 @@ use gpuld_formats::elf::Elf;
 use gpuld_formats::embedded::Node;
 use gpuld_formats::wheel::{self, Wheel};
 use gpuld_formats::{Error, FileKind, archive};
+use gpuld_linker::base::text;
 use gpuld_linker::base::workers::Workers;
 use gpuld_linker::{Code, Diagnostic, Errors, Result};
 use host::Region;
@@ -258,7 +259,7 @@ fn slim_host(bytes: &[u8], run: Run, notes: &mut Notes) -> run::Result<Option<Ve
         host.regions.iter().map(|region| region.range.end - region.range.start).sum();
     (run.advance)((bytes.len() as u64).saturating_sub(device_size));
     if let size @ 1.. = host::size_in_data(&host) {
-        let size = savings::size(size as i64);
+        let size = text::size(size);
         notes.warn(format!("{size} of device code in ordinary data are left in place"));
     }
     let roles = Roles::of(&host, run)?;

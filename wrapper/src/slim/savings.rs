@@ -1,5 +1,6 @@
 //! How many bytes were saved, by cause.
 
+use gpuld_linker::base::text::{Escaped, size};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -120,34 +121,27 @@ impl Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let file = gpuld_linker::base::text::Escaped::text(&self.file);
+        let file = Escaped::text(&self.file);
         if self.savings.total() == 0 && self.before == self.after {
-            return writeln!(f, "{file}: {}, with nothing to save", size(self.before as i64));
+            return writeln!(f, "{file}: {}, with nothing to save", size(self.before));
         }
         let change = |before: u64, after: u64| {
             let percent = 100.0 * (1.0 - after as f64 / before.max(1) as f64);
-            format!("{} -> {} ({percent:.1}% less)", size(before as i64), size(after as i64))
+            format!("{} -> {} ({percent:.1}% less)", size(before), size(after))
         };
         writeln!(f, "{file}: {}", change(self.before, self.after))?;
         if let Some([before, after]) = self.installed {
             writeln!(f, "installed: {}", change(before, after))?;
         }
         for (cause, bytes) in self.savings.rows() {
-            writeln!(f, "{:>11}  {}", size(bytes as i64), cause.describe())?;
+            writeln!(f, "{:>11}  {}", size(bytes), cause.describe())?;
         }
         match self.padding() {
             0 => Ok(()),
-            bytes @ 1.. => writeln!(f, "{:>11}  padding", size(bytes)),
-            bytes => writeln!(f, "{:>11}  left in the file as padding", size(bytes)),
+            bytes @ 1.. => writeln!(f, "{:>11}  padding", size(bytes.unsigned_abs())),
+            bytes => {
+                writeln!(f, "{:>11}  left as padding", format!("-{}", size(bytes.unsigned_abs())))
+            }
         }
-    }
-}
-
-/// A megabyte is a million bytes.
-pub(super) fn size(bytes: i64) -> String {
-    match bytes.unsigned_abs() {
-        ..1_000 => format!("{bytes} B"),
-        1_000..1_000_000 => format!("{:.1} kB", bytes as f64 / 1e3),
-        _ => format!("{:.1} MB", bytes as f64 / 1e6),
     }
 }

@@ -6,10 +6,10 @@
 use super::references::Host;
 use super::room::{ALIGN, Room};
 use crate::slim::run::{Notes, Result};
-use crate::slim::savings::size;
 use gpuld_formats::Parts;
 use gpuld_formats::elf::loaded::Loaded;
 use gpuld_formats::elf::shrink::{SEGMENT_HEADER_SIZE, Shrinker, overlap, segment_range};
+use gpuld_linker::base::text::size;
 use object::elf;
 use object::write::elf::ProgramHeader;
 use std::ops::Range;
@@ -62,7 +62,7 @@ pub fn cut<'a>(
         zero(shrinker, hole.range);
     }
     if stuck != 0 {
-        let stuck = size(stuck as i64);
+        let stuck = size(stuck);
         notes
             .warn(format!("{stuck} stay in the file as zeros, since its segments cannot be split"));
     }
