@@ -80,3 +80,32 @@ fn dlink_pins_once_the_last_module_has_registered() {
     assert!(log.contains("end 0\ncudaHostRegister ") && log.contains(" 5000 0\n"), "{log}");
     assert!(log.lines().nth_back(1).unwrap().starts_with("cudaHostUnregister"), "{log}");
 }
+
+#[test]
+fn a_read_only_section_is_registered_as_such() {
+    let project = pinning("pinned");
+    project.hip("table", "__attribute__((section(\"tables\"))) const char table[64] = {1};", &[]);
+    let log = project.run("--pin=tables a.o table.o pin.o");
+    assert!(log.contains(" 64 8\n"), "{log}");
+    project.hip("more", "__attribute__((section(\"tables\"))) char more[64] = {1};", &[]);
+    let log = project.run("--pin=tables a.o table.o more.o pin.o");
+    assert!(log.contains(" 128 0\n"), "{log}");
+}
+
+#[test]
+fn a_program_can_choose_the_moment() {
+    const MAIN: &str = r#"__attribute__((section("pinned"))) char buffer[5000];
+        int gpuld_pin_sections(void);
+        int main(void) { for (int call = 0; call < 2; call++) puts("call"), printf("%d\n", gpuld_pin_sections()); }"#;
+    let project = Project::recorded("nvcc");
+    project.hip("a", MAIN, &[]);
+    project.hip("full", "int mlock() { return -1; }", &[]);
+    for tool in ["dlink", "wrap --emit-object"] {
+        let link = format!("gpuld {tool} --pin=pinned --pin-on-call a.o -o device.o");
+        let log = project.sh(&format!("{link}; cc device.o a.o pin.c full.o; ./a.out")).succeeds();
+        let words = Vec::from_iter(log.lines().filter_map(|line| line.split(' ').next()));
+        assert_eq!(words, ["call", "cudaHostRegister", "0", "call", "0", "cudaHostUnregister"]);
+        let refused = project.sh("PIN_STATUS=1 ./a.out").exits_with(0);
+        assert!(refused.stdout.ends_with("1\ncall\n1\n"), "{refused:?}");
+    }
+}

@@ -24,11 +24,11 @@ class Check(NamedTuple):
 
 
 PROGRAMS = ["reference", "overlay", "dlink", "compressed", "shared-runtime", "archive", "pinned", "twins",
-            "by-address-overlay", "by-address-dlink", "clang-wrap", "clang-sealed", "clang-dlink"]
+            "pinned-on-call", "by-address-overlay", "by-address-dlink", "clang-wrap", "clang-sealed", "clang-dlink"]
 CHECKS = [
     *(Check(name, [f"./{name}"]) for name in PROGRAMS),
     Check("plugins", ["./load", "./one.so", "./two.so"]),
-    Check("across", ["./across"], r"^3 6 9 4 $"),
+    *(Check(name, [f"./{name}"], r"^3 6 9 4 $") for name in ("across", "across-overlay", "across-clang")),
     Check("sanitizer", ["compute-sanitizer", "./fault-lineinfo"], r"callee\.cu:3"),
     Check("debugger", ["cuda-gdb", "-batch", "-ex", "set breakpoint pending on", "-ex", "break callee.cu:3",
                        "-ex", "run", "-ex", "backtrace", "./fault-debug"], r"in run.*main\.cu:3"),

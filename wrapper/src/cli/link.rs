@@ -4,6 +4,7 @@ use super::{Invocation, console};
 use crate::driver::link::{self, Linked};
 use crate::driver::side_files::{self, SideFile};
 use crate::flags::link::{Request, command};
+use crate::offload::dlink::Registered;
 use crate::sys::{Disk, OutputFile, jobs, process, write_through};
 use crate::toolchain::Installed;
 use gpuld_formats::cuda::note::Toolkit;
@@ -50,8 +51,9 @@ fn link_to_file(request: &Request, disk: &Disk) -> Result<()> {
     let mut held = Vec::new();
     let mut named = request.output.as_deref().filter(|path| !path.is_symlink()).map(output_file);
     let output = named.as_mut().map_or(&mut held as _, |file| file as _);
-    let Linked { mut report, side_files } =
-        link::link(request, &request.inputs, disk, &Installed, output);
+    let (waiting, inputs) = link::with_libraries(request, disk)?;
+    let Linked { mut report, side_files } = link::link(request, &inputs, disk, &Installed, output);
+    report.diagnostics.extend(waiting.warnings);
     report.diagnostics.extend(console::deliver(&side_files).err().into_iter().flatten());
     if let Some(arch) = request.options.cuda.arch.filter(|_| request.reports.is_one_of_several) {
         report
@@ -71,7 +73,9 @@ fn link_to_file(request: &Request, disk: &Disk) -> Result<()> {
         console::trace(side_files::statistics(&map).as_bytes());
     }
     if let Some(file) = &request.reports.registration_file {
-        write_through(file, &[side_files::registration_list(&report.cuda.modules)?.as_bytes()])?;
+        let registered =
+            Registered { modules: &report.cuda.modules, libraries: &waiting.registration };
+        write_through(file, &[registered.stub_source()?.as_bytes()])?;
     }
     if let Some(file) = &request.reports.dependency_file {
         write_through(file, &[&side_files::dependency_rule(path, &disk.paths())])?;

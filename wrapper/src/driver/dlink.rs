@@ -1,16 +1,18 @@
 //! nvcc's device link in one step, with the host object written directly.
 
+use super::link::grade;
 use super::targets::{Environment, Linked, Report, Schedule, words_for};
 use crate::flags::dlink::{Options, Packing};
 use crate::flags::link::Request;
-use crate::offload::dlink::{self, FatbinStyle};
+use crate::offload::across::nvcc::Waiting;
+use crate::offload::dlink::{self, FatbinStyle, Registered};
 use crate::offload::{Host, Target, pin};
 use foldhash::HashMap;
 use gpuld_formats::cuda::Arch;
 use gpuld_linker::base::path::{joined, os_str};
 use gpuld_linker::base::workers::Workers;
 use gpuld_linker::input::{InputFile, Vendor};
-use gpuld_linker::{Code, Diagnostic, Input, Result, Source};
+use gpuld_linker::{Code, Diagnostic, Errors, Input, Result, Severity, Source};
 use indexmap::IndexSet;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -26,16 +28,24 @@ pub fn dlink(options: &Options, environment: Environment) -> Report {
         let _tokens = environment.toolchain.claim_threads(&mut threads);
         let mut common = first_request(options);
         add_inputs(&mut common, options);
-        let (inputs, workers) = (&common.inputs, &Workers::new(threads));
+        let searched = [common.inputs.clone(), Vec::from_iter(device_runtime(options))].concat();
+        let waiting = &Waiting::find(&searched, &common.options, environment.files)?;
+        let (inputs, workers) = (&waiting.inputs(&common.inputs), &Workers::new(threads));
         let files = gpuld_linker::load(inputs, &common.options, environment.files, workers)?.files;
         warnings.extend(files.iter().find_map(dlink::from_new_driver));
         let mut archs = Vec::from_iter(options.architectures()?);
         archs.extend(options.link.options.cuda.arch.filter(|_| archs.is_empty()));
         if archs.is_empty() {
-            archs.extend(dlink::architectures(&files)?);
+            archs.extend(dlink::architectures(&files, |file| waiting.has(file))?);
         }
-        let links =
-            archs.iter().map(|&arch| prepare(options, arch, environment)).collect::<Result<_>>()?;
+        let links = archs.iter().map(|&arch| prepare(options, arch, waiting, environment));
+        let links: Vec<_> = links.collect::<Result<_>>()?;
+        let mut of_libraries = waiting.warnings.clone();
+        links.first().inspect(|(_, link)| grade(&link.reports, &mut of_libraries));
+        if of_libraries.iter().any(|said| said.severity == Severity::Error) {
+            return Err(Errors(of_libraries));
+        }
+        warnings.extend(of_libraries);
         if options.dry_run {
             return Ok(());
         }
@@ -46,11 +56,12 @@ pub fn dlink(options: &Options, environment: Environment) -> Report {
         let bytes = files.iter().map(|file| file.bytes.len()).sum();
         let schedule = Schedule { at_once: None, threads, bytes };
         let cubins = schedule.link_all(links, warnings, |_, link| {
-            let inputs = link.inputs.iter().map(|input| reuse(input, &opened));
+            let inputs =
+                waiting.inputs(&link.inputs).into_iter().map(|input| reuse(input, &opened));
             environment.link(link, &Vec::from_iter(inputs))
         })?;
         let cubins = Vec::from_iter(archs.into_iter().zip(cubins));
-        finish(options, &cubins, &files, threads, environment, warnings)
+        finish(options, &cubins, &files, waiting, threads, environment, warnings)
     })
 }
 
@@ -74,15 +85,23 @@ fn add_inputs(link: &mut Request, options: &Options) {
     options.files.iter().for_each(|path| link.add(Source::Path(path.clone())));
 }
 
+/// It is linked only if it is found and something refers to it.
+fn device_runtime(options: &Options) -> Option<Input<'static>> {
+    let is_wanted = options.cudadevrt.as_deref() != Some("none");
+    is_wanted.then(|| Source::Library("cudadevrt".into()).into())
+}
+
 /// The link that nvcc would ask of nvlink, in nvcc's order, and after that gpuld's own options.
-fn prepare(options: &Options, arch: Arch, environment: Environment) -> Result<(Target, Request)> {
+fn prepare(
+    options: &Options,
+    arch: Arch,
+    waiting: &Waiting,
+    environment: Environment,
+) -> Result<(Target, Request)> {
     let target = Target::Nvptx(Some(arch));
     let configure = |mut link: Request| {
         add_inputs(&mut link, options);
-        // It is linked only if it is found and something refers to it.
-        if options.cudadevrt.as_deref() != Some("none") {
-            link.add(Source::Library("cudadevrt".into()));
-        }
+        link.inputs.extend(device_runtime(options));
         words_for(target, &options.script)
             .for_each(|script| link.add(Source::Script(script.into())));
         if let Some(map) = words_for(target, &options.map).last() {
@@ -102,7 +121,7 @@ fn prepare(options: &Options, arch: Arch, environment: Environment) -> Result<(T
         (options.nvlink_words(), Vec::from_iter(words_for(target, &options.device_linker)));
     if options.dry_run {
         let link = configure(Request::default());
-        environment.show(&link, &link.inputs, &[&first[..], &last].concat());
+        environment.show(&link, &waiting.inputs(&link.inputs), &[&first[..], &last].concat());
     }
     let mut link = first_request(options);
     link.apply(first, environment.files)?;
@@ -111,10 +130,10 @@ fn prepare(options: &Options, arch: Arch, environment: Environment) -> Result<(T
     Ok((target, link))
 }
 
-fn reuse<'a>(input: &Input<'a>, opened: &HashMap<&Path, &'a [u8]>) -> Input<'a> {
-    let Source::Path(path) = &input.source else { return input.clone() };
-    let Some(&bytes) = opened.get(&**path) else { return input.clone() };
-    Input { source: Source::Bytes { name: path.display().to_string(), bytes }, ..*input }
+fn reuse<'a>(input: Input<'a>, opened: &HashMap<&Path, &'a [u8]>) -> Input<'a> {
+    let Source::Path(path) = &input.source else { return input };
+    let Some(&bytes) = opened.get(&**path) else { return input };
+    Input { source: Source::Bytes { name: path.display().to_string(), bytes }, ..input }
 }
 
 /// Packs the cubins, and delivers the object that registers them.
@@ -122,6 +141,7 @@ fn finish(
     options: &Options,
     cubins: &[(Arch, Linked)],
     files: &[InputFile],
+    waiting: &Waiting,
     threads: Option<NonZeroUsize>,
     Environment { deliver, .. }: Environment,
     warnings: &mut Vec<Diagnostic>,
@@ -149,7 +169,9 @@ fn finish(
     }
     let modules: IndexSet<_> = cubins.iter().flat_map(|(_, cubin)| cubin.modules.clone()).collect();
     let pinned = pin::sections(&options.pin, dlink::PIN_ALIGN, files, warnings)?;
-    let object = dlink::object(fatbin, &Vec::from_iter(modules), &pinned, host(options, files)?)?;
+    let registered =
+        Registered { modules: &Vec::from_iter(modules), libraries: &waiting.registration };
+    let object = registered.object(fatbin, &pinned, options.pin_on_call, host(options, files)?)?;
     deliver(&options.output(), &object.contents.slices())
 }
 

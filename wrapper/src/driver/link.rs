@@ -3,6 +3,7 @@
 use super::side_files::{self, SideFile};
 use super::toolchain::Toolchain;
 use crate::flags::link::{Reports, Request};
+use crate::offload::across::nvcc::Waiting;
 use gpuld_linker::base::output::reserve;
 use gpuld_linker::base::workers::Workers;
 use gpuld_linker::input::codegen::Arena;
@@ -10,6 +11,7 @@ use gpuld_linker::input::{InputFile, Vendor};
 use gpuld_linker::resolve::bitcode::{Compilation, Openness};
 use gpuld_linker::resolve::{self, Rules};
 use gpuld_linker::{Code, Diagnostic, Files, Input, Output, Report, Result, Severity};
+use std::borrow::Cow;
 
 pub struct Linked {
     pub report: Report,
@@ -44,6 +46,21 @@ pub fn link(
     report.diagnostics.splice(..0, request.idle_options(report.vendor));
     grade(&request.reports, &mut report.diagnostics);
     Linked { side_files: side_files::of_link(request, &report), report }
+}
+
+/// The request's inputs. In a link for nvcc's registration stub, those include the modules of the
+/// shared libraries that wait for a device link.
+pub fn with_libraries<'a>(
+    request: &'a Request,
+    files: &'a dyn Files,
+) -> Result<(Waiting<'a>, Cow<'a, [Input<'a>]>)> {
+    if request.reports.registration_file.is_none() || request.options.relocatable {
+        return Ok((Waiting::default(), Cow::Borrowed(&request.inputs)));
+    }
+    let mut waiting = Waiting::find(&request.inputs, &request.options, files)?;
+    grade(&request.reports, &mut waiting.warnings);
+    let inputs = waiting.inputs(&request.inputs);
+    Ok((waiting, inputs.into()))
 }
 
 /// Drops warnings or makes errors of them, as asked.

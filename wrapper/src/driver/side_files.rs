@@ -2,11 +2,11 @@
 
 use crate::flags::link::{MapFormat, Request};
 use gpuld_formats::names::demangle;
+use gpuld_linker::Report;
 use gpuld_linker::base::path::joined;
 use gpuld_linker::base::text::Escaped;
 use gpuld_linker::base::workers::Span;
 use gpuld_linker::report::map::{Map, Resource};
-use gpuld_linker::{Code, Diagnostic, Report, Result};
 use std::path::{Path, PathBuf};
 
 pub struct SideFile {
@@ -57,24 +57,6 @@ pub fn add_target(path: &mut PathBuf, target: impl ToString) {
         let extension = path.extension().map(|extension| joined(".", extension));
         path.set_extension(joined(target.to_string(), extension.unwrap_or_default()));
     }
-}
-
-/// The list of modules that nvcc compiles into its registration stub.
-pub fn registration_list(modules: &[String]) -> Result<String> {
-    let mut text = format!("#define NUM_PRELINKED_OBJECTS {}\n", modules.len());
-    for id in modules {
-        // The file is compiled as C.
-        if !id
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"_$".contains(&byte) || !byte.is_ascii())
-        {
-            let message = format!("the module id {id:?} is not an identifier");
-            let error = Diagnostic::error(Code::BadInput, message);
-            return Err(error.help("a host object is damaged; build it again").into());
-        }
-        text += &format!("DEFINE_REGISTER_FUNC({id})\n");
-    }
-    Ok(text)
 }
 
 /// What `nvcc --resource-usage` shows of a link.

@@ -21,7 +21,7 @@ use std::path::PathBuf;
     after_help = "Example:\n  gpuld dlink -arch=sm_80 a.o b.o -o dlink.o && c++ a.o b.o dlink.o -lcudart"
 )]
 pub struct Options {
-    /// Objects from nvcc -dc, archives, cubins and fatbins
+    /// Objects from nvcc -dc, archives, shared libraries, cubins and fatbins
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// The file to write [default: a_dlink.o]
@@ -39,7 +39,7 @@ pub struct Options {
     /// Link for the sm_ values of arch=...,code=...
     #[arg(long, alias = "generate-code", value_name = "SPEC")]
     gencode: Vec<String>,
-    /// Link libNAME.a from the library paths
+    /// Link libNAME.a from the library paths, or a libNAME.so that has had no device link
     #[arg(short, long, value_name = "NAME", value_delimiter = ',')]
     pub library: Vec<OsString>,
     /// Add a library path
@@ -63,6 +63,9 @@ pub struct Options {
     /// Page-lock this host section while the program runs
     #[arg(long, value_name = "SECTION")]
     pub pin: Vec<String>,
+    /// Pin when the program calls gpuld_pin_sections(), and not at start-up
+    #[arg(long, requires = "pin")]
+    pub pin_on_call: bool,
     /// The toolkit that has libcudadevrt and ptxas, if they are needed
     #[arg(long, value_name = "DIR")]
     pub cuda_path: Option<PathBuf>,

@@ -24,6 +24,9 @@ pub struct Options {
     /// Write the bundle or fatbin to the output, and run no host link
     #[arg(long)]
     pub emit_fatbin_only: bool,
+    /// Leave a shared library's device code for the program's device link
+    #[arg(long, conflicts_with_all = ["emit_fatbin_only", "override_image"])]
+    pub no_device_link: bool,
     /// An argument of gpuld link, for all targets or for one triple or processor
     #[arg(long, alias = "linker-arg", value_name = "[TARGET=]ARG", allow_hyphen_values = true)]
     pub device_linker: Vec<OsString>,
@@ -39,6 +42,9 @@ pub struct Options {
     /// Page-lock this host section while the program runs
     #[arg(long, value_name = "SECTION")]
     pub pin: Vec<String>,
+    /// Pin when the program calls gpuld_pin_sections(), and not at start-up
+    #[arg(long, requires = "pin")]
+    pub pin_on_call: bool,
     /// Compress the bundle or the cubins
     #[arg(long)]
     pub compress: bool,

@@ -1,10 +1,14 @@
 //! The object that `nvcc -dlink` makes, from cubins that are already linked.
 
+use super::across::identifier;
 use super::emit::{self, Object};
+use super::hostlink::symbols::is_shared_library;
 use super::register::fatbin::Runtime;
+use super::register::library_modules::LibraryModules;
 use super::register::program::{Program, Section};
 use super::register::{modules, pin};
 use super::target::Host;
+use foldhash::HashSet;
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::Elf;
 use gpuld_formats::embedded::{Holds, Node, Part};
@@ -18,10 +22,16 @@ pub use super::pack::{FatbinStyle, fatbin};
 /// The object's place in the host link is unknown, so padding could end up amid a pinned section.
 pub const PIN_ALIGN: u64 = 1;
 
-/// The architectures for which the plain objects have relocatable code, or else the archives.
-pub fn architectures(files: &[InputFile]) -> Result<BTreeSet<Arch>> {
-    let of = |on_demand: bool| {
-        let files = files.iter().filter(|file| file.on_demand == on_demand);
+/// The architectures for which the plain objects have relocatable code, or else the archives and the
+/// modules of shared libraries.
+pub fn architectures(
+    files: &[InputFile],
+    is_from_library: impl Fn(&InputFile) -> bool,
+) -> Result<BTreeSet<Arch>> {
+    let of = |libraries: bool| {
+        let files =
+            files.iter().filter(|file| (file.on_demand || is_from_library(file)) == libraries);
+        let files = files.filter(|file| !is_shared_library(file));
         let archs = Errors::gather(files.map(|file| file.blame(architectures_of(file))))?;
         Ok(BTreeSet::from_iter(archs.concat()))
     };
@@ -54,21 +64,58 @@ pub fn from_new_driver(file: &InputFile) -> Option<Diagnostic> {
     )
 }
 
-/// `modules` are the IDs of those that were linked, and `pinned` the host sections to page-lock.
-pub fn object<'a>(
-    fatbin: Parts<'a>,
-    modules: &[String],
-    pinned: &[Section],
-    host: Host,
-) -> Result<Object<'a>> {
-    let mut program = Program::default();
-    let mut pins = Vec::from_iter(
-        pinned.iter().map(|section| pin::pin(&mut program, section, &[Runtime::Cuda])),
-    );
-    // Pinning starts the runtime, which should know the program's device code by then.
-    if modules.is_empty() && !pins.is_empty() {
-        program.constructor("pin", std::mem::take(&mut pins));
+/// What the object has to register.
+pub struct Registered<'r> {
+    /// The IDs of the modules that the linker found in the program's own inputs.
+    pub modules: &'r [String],
+    pub libraries: &'r LibraryModules<'r>,
+}
+
+impl Registered<'_> {
+    fn only_in_program(&self) -> Vec<&str> {
+        let shared = HashSet::from_iter(self.libraries.ids());
+        self.modules.iter().map(String::as_str).filter(|id| !shared.contains(id)).collect()
     }
-    modules::register(&mut program, fatbin, modules, pins);
-    emit::write(program, host)
+
+    /// `pinned` are the host sections to page-lock.
+    pub fn object<'a>(
+        &self,
+        fatbin: Parts<'a>,
+        pinned: &[Section],
+        pins_on_call: bool,
+        host: Host,
+    ) -> Result<Object<'a>> {
+        let (mut program, own) = (Program::default(), self.only_in_program());
+        let mut pins = pin::pin_all(&mut program, pinned, &[Runtime::Cuda], pins_on_call);
+        // Pinning starts the runtime, which should know the program's device code by then.
+        if own.is_empty() && self.libraries.modules.is_empty() && !pins.is_empty() {
+            program.constructor("pin", std::mem::take(&mut pins));
+        }
+        modules::register(&mut program, fatbin, &own, self.libraries, pins);
+        emit::write(program, host)
+    }
+
+    /// The text that nvcc compiles into its own registration stub, in place of that object.
+    pub fn stub_source(&self) -> Result<String> {
+        let (own, shared) = (self.only_in_program(), &self.libraries.modules);
+        let mut text = format!("#define NUM_PRELINKED_OBJECTS {}\n", own.len() + shared.len());
+        for id in own {
+            if identifier(id.as_bytes()).is_none() {
+                let message = format!("the module id {id:?} is not an identifier");
+                let error = Diagnostic::error(Code::BadInput, message);
+                return Err(error.help("a host object is damaged; build it again").into());
+            }
+            text += &format!("DEFINE_REGISTER_FUNC({id})\n");
+        }
+        if !shared.is_empty() {
+            text += &emit::source(&modules::for_stub(self.libraries));
+            text += &format!(
+                "__attribute__((used, visibility(\"hidden\"))) \
+                 void {}(void (*callback)(void **), const __fatBinC_Wrapper_t *descriptor) {{\n\
+                 __cudaRegisterLinkedBinary(descriptor, callback, 0);\n}}\n",
+                modules::RECORD
+            );
+        }
+        Ok(text)
+    }
 }

@@ -135,7 +135,8 @@ fn name_definers(error: Diagnostic, files: &[InputFile]) -> Diagnostic {
     };
     error.note(note).help(
         "one device link cannot refer to another; \
-         link the object or static library that defines it (for HIP and CUDA, compiled with -fgpu-rdc)",
+         link the object or static library that defines it (for HIP and CUDA, compiled with -fgpu-rdc), \
+         or link the shared library with -Wl,--no-device-link",
     )
 }
 

@@ -19,6 +19,8 @@ pub struct Carrier<'f, 'a> {
     pub file: &'f InputFile<'a>,
     /// Whether the host link includes it. If not, only device code can ask for its images.
     pub is_taken: bool,
+    /// Known to hold several sources' images, though `file` cannot show it.
+    pub is_merged: bool,
     pub images: Vec<Image<'a>>,
 }
 
@@ -193,9 +195,10 @@ impl<'a> Carrier<'_, 'a> {
         chosen
     }
 
-    fn has_several_sources(&self) -> bool {
+    pub fn has_several_sources(&self) -> bool {
         let symbols = Elf::parse(self.file.bytes).and_then(|file| file.symbols(elf::SHT_SYMTAB));
-        symbols.unwrap_or_default().iter().filter(|symbol| symbol.kind() == elf::STT_FILE).count()
-            > 1
+        let mut sources =
+            symbols.unwrap_or_default().iter().filter(|symbol| symbol.kind() == elf::STT_FILE);
+        self.is_merged || sources.nth(1).is_some()
     }
 }

@@ -5,9 +5,10 @@
 //! 3. [`Plan::object`] packs the images and writes the registration object.
 //!
 //! [`hostlink`] understands the host link that these steps are a part of. `register` describes the
-//! registration code once, and `emit` compiles it for each host. Nothing here starts a program,
-//! writes or prints.
+//! registration code once, and `emit` compiles it for each host. [`across`] adds the device code of
+//! shared libraries. Nothing here starts a program, writes or prints.
 
+pub mod across;
 pub mod dlink;
 mod emit;
 mod explain;

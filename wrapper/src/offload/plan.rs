@@ -1,13 +1,15 @@
 //! Everything that is known before the device links run, and what is made of their results.
 
+use super::across::clang::{self, Waiting};
 use super::emit::{self, Object};
 use super::explain;
 use super::hostlink::check::check;
 use super::hostlink::members::{Family, HostInputs};
 use super::jobs::{Job, jobs};
 use super::pack::{Compression, Container};
-use super::register::fatbin::{self, Runtime};
-use super::register::program::{Program, Section};
+use super::register::fatbin::{Fatbin, Runtime};
+use super::register::library_tables::{self, Libraries};
+use super::register::program::{Program, Section, Symbol};
 use super::register::{openmp, pin};
 use super::scan::entry_symbols;
 use super::survey::{Arena, Survey};
@@ -38,8 +40,11 @@ pub struct Options {
     pub collects_garbage: bool,
     /// The caller has containers of its own.
     pub skips_device_links: bool,
+    /// The output is a shared library of this name, whose device code waits for the program's link.
+    pub waits_as: Option<String>,
     /// Host sections to page-lock.
     pub pin: Vec<String>,
+    pub pins_on_call: bool,
     pub compression: Option<Compression>,
 }
 
@@ -51,6 +56,8 @@ pub struct Plan<'a> {
     pub inputs: &'a HostInputs<'a>,
     options: &'a Options,
     survey: Survey<'a>,
+    waiting: &'a Waiting<'a>,
+    arena: &'a Arena,
     /// For each file with a table, the symbols by which the registration object keeps its entries alive.
     roots: Vec<Vec<&'a [u8]>>,
     pinned: Vec<Section>,
@@ -59,12 +66,14 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     pub fn new(
         inputs: &'a HostInputs<'a>,
+        waiting: &'a Waiting<'a>,
         options: &'a Options,
         arena: &'a Arena,
         workers: &Workers,
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<Self> {
         let mut survey = Survey::of(inputs, arena, workers)?;
+        waiting.add_to(&mut survey.carriers)?;
         let carriers = if options.skips_device_links { &[] } else { &survey.carriers[..] };
         let jobs = jobs(carriers, &options.requested)?;
         warnings.extend(survey.warnings.drain(..).chain(jobs.iter().filter_map(explain::left_out)));
@@ -73,7 +82,7 @@ impl<'a> Plan<'a> {
         let pinned = pin::sections(&options.pin, PIN_ALIGN, &inputs.files, warnings)?;
         let seal = options.relocatable.then(|| survey.fingerprint()).flatten();
         let host = survey.host.or(options.host);
-        Ok(Self { jobs, host, seal, inputs, options, survey, roots, pinned })
+        Ok(Self { jobs, host, seal, inputs, options, survey, waiting, arena, roots, pinned })
     }
 
     /// Adds what the wrapper knows to the errors of a failed job.
@@ -113,26 +122,22 @@ impl<'a> Plan<'a> {
     /// The registration object for these containers.
     pub fn object(&self, containers: Vec<Container<'a>>) -> Result<Object<'a>> {
         let mut program = Program { roots: self.roots.concat(), ..Program::default() };
-        let Self { survey, seal, .. } = self;
-        for Container { language, contents, images } in containers {
-            let runtime = if language == Language::Hip { Runtime::Hip } else { Runtime::Cuda };
-            if language == Language::OpenMp {
-                openmp::register(&mut program, contents, &images, survey.openmp_table()?, *seal);
-            } else {
-                fatbin::register(
-                    &mut program,
-                    runtime,
-                    contents,
-                    &survey.tables_of(language),
-                    *seal,
-                );
-            }
+        self.register(&mut program, containers)?;
+        if let Some(name) = self.options.waits_as.as_ref().filter(|_| !self.jobs.is_empty()) {
+            let unlinked = clang::pack(&self.survey.carriers, &self.jobs, self.arena)?;
+            library_tables::offer(
+                &mut program,
+                unlinked.code,
+                name,
+                unlinked.digest,
+                &self.survey.tables,
+            );
         }
-        if !self.pinned.is_empty() {
-            let runtimes = self.pinning_runtimes();
-            let pin = |section| pin::pin(&mut program, section, &runtimes);
-            let steps = self.pinned.iter().map(pin).collect();
-            program.constructor("pin", steps);
+        let runtimes = self.pinning_runtimes();
+        let pinning =
+            pin::pin_all(&mut program, &self.pinned, &runtimes, self.options.pins_on_call);
+        if !pinning.is_empty() {
+            program.constructor("pin", pinning);
         }
         let host = self.host.ok_or_else(|| {
             Diagnostic::error(Code::Unsupported, "the host is neither x86-64 nor AArch64")
@@ -142,12 +147,50 @@ impl<'a> Plan<'a> {
         emit::write(program, host)
     }
 
+    fn register(&self, program: &mut Program<'a>, containers: Vec<Container<'a>>) -> Result<()> {
+        let Self { survey, seal, .. } = self;
+        let libraries = Libraries::new(program, &self.waiting.libraries);
+        let (mut registration, mut at_exit) = (Vec::new(), Vec::new());
+        for Container { language, contents, images } in containers {
+            let runtime = match language {
+                Language::OpenMp => {
+                    openmp::register(program, contents, &images, survey.openmp_table()?, *seal);
+                    continue;
+                }
+                Language::Cuda => Runtime::Cuda,
+                Language::Hip => Runtime::Hip,
+            };
+            let fatbin = Fatbin::embed(program, runtime, contents, None);
+            let mut entries =
+                Vec::from_iter(libraries.iter().flat_map(|them| them.entries(&fatbin)));
+            for table in survey.tables_of(language) {
+                let bounds = table.bounds(program, *seal).each_ref().map(Symbol::address);
+                entries.extend(fatbin.register_table(table, bounds));
+            }
+            registration.extend(fatbin.register(entries));
+            at_exit.push(fatbin.unregister_at_exit(program));
+        }
+        if let Some(libraries) = libraries {
+            registration = vec![libraries.once(program, registration)];
+        }
+        // A library may have had the registration done, but only now is the exit handler sure to run
+        // before the runtime's own.
+        if !registration.is_empty() {
+            program.constructor("register", [registration, at_exit].concat());
+        }
+        Ok(())
+    }
+
     /// The host linker's options for what the registration object cannot ask of it by itself.
     pub fn host_options(&self, object: &Object) -> Result<Vec<OsString>> {
         let (family, mut options) = (self.inputs.family, Vec::new());
         // Nothing else can keep a table whose entries have no global symbols.
         if self.roots.iter().any(Vec::is_empty) && family == Family::Lld {
             options.extend(["-z".into(), "nostart-stop-gc".into()]);
+        }
+        // They do not read dependencies, and so do not see what those ask of the program.
+        if self.waiting.has_dependency && matches!(family, Family::Lld | Family::Mold) {
+            options.push(format!("--export-dynamic-symbol={}", library_tables::ANY_PROGRAM).into());
         }
         if family == Family::Mold || self.host == Some(Host::Aarch64) {
             let mut address = FAR_ADDRESS;

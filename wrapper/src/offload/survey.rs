@@ -33,7 +33,7 @@ pub struct Survey<'a> {
     pub table_owners: Vec<&'a InputFile<'a>>,
     /// Those that have device code from clang's old driver.
     bundled: Vec<&'a InputFile<'a>>,
-    tables: BTreeSet<Table>,
+    pub tables: BTreeSet<Table>,
     /// The tables of the files with OpenMP code, each with one such file.
     openmp_tables: BTreeMap<Table, &'a InputFile<'a>>,
 }
@@ -72,7 +72,7 @@ impl<'a> Survey<'a> {
                             survey.warnings.push(warning);
                         }
                     }
-                    let carrier = Carrier { file, is_taken, images };
+                    let carrier = Carrier { file, is_taken, is_merged: false, images };
                     survey.carriers.extend((!carrier.images.is_empty()).then_some(carrier));
                 }
             }

@@ -18,13 +18,16 @@ use std::path::{Path, PathBuf};
 type Threads = Option<NonZeroUsize>;
 
 impl Run<'_> {
-    /// The image of each job, or none in a dry run.
+    /// The image of each job, or none in a dry run and under `--no-device-link`.
     pub fn link_devices(
         &self,
         threads: Threads,
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<Vec<Linked>> {
         let (jobs, options) = (&self.plan.jobs, &self.request.options);
+        if options.no_device_link {
+            return Ok(Vec::new());
+        }
         let mut links = Vec::from_iter(jobs.iter().map(|job| (job.target, self.for_target(job))));
         let words = jobs.iter().zip(&mut links).map(|(job, (_, link))| self.configure(job, link));
         let words: Vec<_> = words.collect::<Result<_>>()?;

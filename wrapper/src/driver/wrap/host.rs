@@ -24,6 +24,7 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         let containers = match &options.override_image[..] {
+            [] if options.no_device_link => Vec::new(),
             [] => plan.containers(&Vec::from_iter(images.iter().map(Linked::bytes)))?,
             given => given.iter().map(|word| self.ready_made(word)).collect::<Result<_>>()?,
         };

@@ -9,6 +9,7 @@ pub use request::Request;
 use super::host_tools::HostLinker;
 use super::targets::{Environment, Report};
 use crate::offload::Plan;
+use crate::offload::across::clang::Waiting;
 use crate::offload::hostlink::members::Family;
 use crate::offload::hostlink::search::open_inputs;
 use gpuld_linker::base::workers::Workers;
@@ -28,8 +29,10 @@ pub fn wrap(request: &Request, environment: Environment) -> Report {
         let folders = &|| toolchain.default_folders(&linker);
         let mut inputs = open_inputs(line, family, folders, settings.host, files, workers)?;
         inputs.files.extend(request.objects.iter().cloned());
+        let waiting = request.takes_libraries().then(|| Waiting::find(&inputs.files, line, files));
+        let waiting = &waiting.transpose()?.unwrap_or_default();
         let arena = &Default::default();
-        let plan = &Plan::new(&inputs, settings, arena, workers, warnings)?;
+        let plan = &Plan::new(&inputs, waiting, settings, arena, workers, warnings)?;
         let run = Run { request, environment, linker, plan };
         let images = run.link_devices(threads, warnings)?;
         // The host linker may have a use for them.

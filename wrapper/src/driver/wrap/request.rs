@@ -32,7 +32,16 @@ impl Request<'_> {
             let help = "run the relocatable link through gpuld wrap, which seals its output";
             return usage("--emit-object cannot be used with -r", help);
         }
+        if options.no_device_link && (line.relocatable || self.runs_linker() && !line.shared) {
+            let help = "add -shared; a program has the device link of its libraries";
+            return usage("--no-device-link is for a shared library", help);
+        }
         Ok(())
+    }
+
+    /// Whether the device link takes the code of shared libraries that wait for one.
+    pub(super) fn takes_libraries(&self) -> bool {
+        !self.options.no_device_link && !self.line.relocatable
     }
 
     pub fn runs_linker(&self) -> bool {
@@ -47,13 +56,16 @@ impl Request<'_> {
     pub(super) fn settings(&self) -> offload::Options {
         let Self { options, line, compression, .. } = self;
         let requested = options.should_extract.iter().filter_map(|arch| Target::from_arch(arch));
+        let name = line.output.file_name().unwrap_or_default();
         offload::Options {
             host: options.host_triple.as_deref().and_then(Host::from_triple),
             requested: requested.collect(),
             relocatable: line.relocatable,
             collects_garbage: line.gc_sections || options.emit_object,
             skips_device_links: !options.override_image.is_empty(),
+            waits_as: options.no_device_link.then(|| name.to_string_lossy().into_owned()),
             pin: options.pin.clone(),
+            pins_on_call: options.pin_on_call,
             compression: *compression,
         }
     }

@@ -19,6 +19,7 @@ pub const ABI: Abi = Abi {
     variables: [19, 20, 21],
     scratch: [9, 10],
     pointer: elf::R_AARCH64_ABS64,
+    distance: elf::R_AARCH64_PREL64,
     protections: (
         elf::GNU_PROPERTY_AARCH64_FEATURE_1_AND,
         elf::GNU_PROPERTY_AARCH64_FEATURE_1_BTI
@@ -53,12 +54,14 @@ const ADRP: u32 = 0x9000_0000;
 const B_COND: u32 = 0x5400_0000;
 const BL: u32 = 0x9400_0000;
 const BLR: u32 = 0xd63f_0000;
+const EXTR: u32 = 0x93c0_0000;
 const LDR: u32 = 0xf940_0000;
 const LDR_HALF: u32 = 0x7940_0000;
 const LDR_WORD: u32 = 0xb940_0000;
 const MOVK_HIGH: u32 = 0xf2a0_0000;
 const MOVN: u32 = 0x9280_0000;
 const MOVZ: u32 = 0xd280_0000;
+const MUL: u32 = 0x9b00_7c00;
 const ORR: u32 = 0xaa00_0000;
 const STR: u32 = 0xf900_0000;
 const SUB: u32 = 0xcb00_0000;
@@ -104,6 +107,14 @@ fn encode<'p>(instruction: Instruction<'p>, code: &mut Code<'p>) {
             put(code, &constant(TEMPORARY, number));
             put(code, &[binary(ADD, to, to, TEMPORARY)]);
         }
+        Instruction::Multiply(to, number) => {
+            put(code, &constant(TEMPORARY, number));
+            put(code, &[binary(MUL, to, to, TEMPORARY)]);
+        }
+        Instruction::RotateRight(to, bits) => {
+            put(code, &[binary(EXTR, to, to, to) | u32::from(bits) << 10]);
+        }
+        Instruction::Sum { to, value } => put(code, &[binary(ADD, to, to, value)]),
         Instruction::Subtract { from, value } => put(code, &[binary(SUB, from, from, value)]),
         Instruction::Call(symbol) => relocated(symbol, elf::R_AARCH64_CALL26, BL),
         Instruction::CallRegister(function) => put(code, &[binary(BLR, 0, function, 0)]),

@@ -17,6 +17,8 @@ pub struct Abi {
     pub scratch: [Register; 2],
     /// The relocation of a 64-bit address in data.
     pub pointer: RelocationType,
+    /// The relocation of a 64-bit distance in data.
+    pub distance: RelocationType,
     /// The control-flow protections that the code keeps to. A linker turns one off for the whole
     /// program if a single object does not claim it.
     pub protections: (GnuPropertyType, u32),
@@ -50,6 +52,12 @@ pub enum Instruction<'p> {
         count: u8,
     },
     Add(Register, i32),
+    Multiply(Register, i32),
+    RotateRight(Register, u8),
+    Sum {
+        to: Register,
+        value: Register,
+    },
     Subtract {
         from: Register,
         value: Register,
@@ -123,7 +131,14 @@ impl<'p> Compiler<'_, 'p> {
     fn step(&mut self, step: &'p Step) {
         let Abi { variables, scratch, result: from, .. } = *self.abi;
         match step {
-            Step::Set(variable, value) => self.value(variables[*variable as usize], value),
+            // The value may use the variable more than once.
+            Step::Set(variable, value) => {
+                self.value(scratch[0], value);
+                self.emit(Instruction::Copy {
+                    to: variables[*variable as usize],
+                    from: scratch[0],
+                });
+            }
             Step::Store { at, value } => {
                 self.value(scratch[0], at);
                 self.value(scratch[1], value);
@@ -146,6 +161,10 @@ impl<'p> Compiler<'_, 'p> {
                 self.aim(skip, self.code.bytes.len());
             }
             Step::Return => _ = self.emit(Instruction::Return),
+            Step::ReturnWith(value) => {
+                self.value(from, value);
+                self.emit(Instruction::Return);
+            }
         }
     }
 
@@ -194,6 +213,11 @@ impl<'p> Compiler<'_, 'p> {
                 (Some(whole), Instruction::Bits { of: to, lowest, count })
             }
             Value::Plus(base, number) => (Some(base), Instruction::Add(to, *number)),
+            Value::Times(base, number) => (Some(base), Instruction::Multiply(to, *number)),
+            Value::Rotated(base, bits) => (Some(base), Instruction::RotateRight(to, *bits)),
+            Value::Sum(base, other) => {
+                (Some(base), Instruction::Sum { to, value: variables[*other as usize] })
+            }
             Value::Minus(base, other) => {
                 (Some(base), Instruction::Subtract { from: to, value: variables[*other as usize] })
             }

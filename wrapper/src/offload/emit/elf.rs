@@ -12,7 +12,7 @@ use object::write::{self, SectionId, SymbolId, SymbolSection};
 use object::{LittleEndian as LE, SectionFlags, SectionKind, SymbolKind, SymbolScope};
 
 /// Host code reaches 2 GiB. Payloads that would take half of that are kept out of its way.
-const LARGE_PAYLOADS: u64 = 1 << 30;
+pub const LARGE_PAYLOADS: u64 = 1 << 30;
 const SHF_X86_64_LARGE: elf::SectionFlags = elf::SectionFlags(0x1000_0000);
 /// The first priority that is not the C library's, so that user constructors can launch kernels.
 const CONSTRUCTORS: &str = ".init_array.101";
@@ -150,17 +150,17 @@ impl Writer {
     }
 
     fn item(&mut self, section: SectionId, item: &Item) -> write::Result<()> {
-        match item {
+        let (symbol, kind, addend) = match item {
             Item::Bytes(bytes) => {
                 self.object.append_section_data(section, bytes, 1);
-                Ok(())
+                return Ok(());
             }
-            Item::Pointer(symbol, addend) => {
-                let offset = self.object.append_section_data(section, &[0; 8], 1);
-                let symbol = self.symbol(symbol.name.as_bytes(), symbol.scope);
-                self.relocate(section, offset, symbol, self.abi.pointer, *addend as i64)
-            }
-        }
+            Item::Pointer(symbol, addend) => (symbol, self.abi.pointer, *addend as i64),
+            Item::Distance(symbol) => (symbol, self.abi.distance, 0),
+        };
+        let offset = self.object.append_section_data(section, &[0; 8], 1);
+        let symbol = self.symbol(symbol.name.as_bytes(), symbol.scope);
+        self.relocate(section, offset, symbol, kind, addend)
     }
 
     fn section(&mut self, section: &Section) -> SectionId {
@@ -183,7 +183,7 @@ impl Writer {
                 kind: SymbolKind::Unknown,
                 scope: match scope {
                     Scope::Local => SymbolScope::Compilation,
-                    Scope::Linker => SymbolScope::Linkage,
+                    Scope::Hidden | Scope::Linker => SymbolScope::Linkage,
                     _ => SymbolScope::Dynamic,
                 },
                 weak: scope == Scope::Optional,

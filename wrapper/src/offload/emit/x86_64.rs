@@ -19,6 +19,7 @@ pub const ABI: Abi = Abi {
     variables: [RBX, 14, 15],
     scratch: [10, 11],
     pointer: elf::R_X86_64_64,
+    distance: elf::R_X86_64_PC64,
     protections: (
         elf::GNU_PROPERTY_X86_FEATURE_1_AND,
         elf::GNU_PROPERTY_X86_FEATURE_1_IBT | elf::GNU_PROPERTY_X86_FEATURE_1_SHSTK,
@@ -85,6 +86,12 @@ fn encode<'p>(instruction: Instruction<'p>, code: &mut Code<'p>) {
             immediate(out, 0xc1, 4, of, &[64 - lowest - count]); // shl
             immediate(out, 0xc1, 5, of, &[64 - count]); // shr
         }
+        Instruction::Multiply(to, number) => {
+            wide(out, &[0x69], to, Direct(to));
+            out.extend(number.to_le_bytes());
+        }
+        Instruction::RotateRight(to, bits) => immediate(out, 0xc1, 1, to, &[bits]),
+        Instruction::Sum { to, value } => wide(out, &[0x03], to, Direct(value)),
         Instruction::Subtract { from, value } => wide(out, &[0x2b], from, Direct(value)),
         Instruction::Call(symbol) => {
             out.extend(NO_VECTOR_ARGUMENTS);

@@ -73,6 +73,8 @@ pub struct HostLine {
     pub output: PathBuf,
     pub sysroot: PathBuf,
     pub library_paths: Vec<PathBuf>,
+    /// The lists of `-rpath` and `-rpath-link`.
+    pub run_paths: Vec<Vec<u8>>,
     pub required: Vec<Vec<u8>>,
     pub required_patterns: Vec<Vec<u8>>,
     pub entry: Option<Vec<u8>>,
@@ -165,8 +167,10 @@ impl HostLine {
             b"sysroot" => self.sysroot = path(value),
             b"m" => share("-m"),
             b"flavor" => share("-flavor"),
-            b"rpath" => share("-rpath"),
-            b"rpath-link" => share("-rpath-link"),
+            b"rpath" | b"rpath-link" => {
+                share(if name == b"rpath" { "-rpath" } else { "-rpath-link" });
+                self.run_paths.push(value.into());
+            }
             b"u" | b"undefined" | b"require-defined" => self.required.push(value.into()),
             b"undefined-glob" => self.required_patterns.push(value.into()),
             b"e" | b"entry" => self.entry = Some(value.into()),

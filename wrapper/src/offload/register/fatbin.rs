@@ -74,31 +74,37 @@ impl Fatbin {
         }
     }
 
+    pub fn runtime(&self) -> Runtime {
+        self.runtime
+    }
+
     pub fn handle(&self) -> Value {
         self.handle.contents()
     }
 
     /// The steps that register the fat binary, with `contents` registering what it holds.
-    pub fn register(&self, program: &mut Program, contents: Vec<Step>) -> Vec<Step> {
-        let prefix = self.runtime.prefix();
-        let open = Scope::Imported.symbol(format!("__{prefix}RegisterFatBinary"));
+    pub fn register(&self, contents: Vec<Step>) -> Vec<Step> {
+        let open = Scope::Imported.symbol(format!("__{}RegisterFatBinary", self.runtime.prefix()));
         let mut steps = vec![
             open.address().call_into(Variable::A, [self.descriptor.address()]),
-            Step::Store { at: self.handle.address(), value: Variable::A.get() },
+            self.handle.set(Variable::A.get()),
         ];
         steps.extend(contents);
         if self.runtime == Runtime::Cuda {
             steps.push(call("__cudaRegisterFatBinaryEnd", [self.handle()]));
         }
-        let close = call(format!("__{prefix}UnregisterFatBinary"), [self.handle()]);
-        steps.push(program.at_exit(&format!("{prefix}.unregister"), vec![close]));
         steps
     }
 
-    /// The loop that registers each entry of a table.
-    fn register_table(&self, program: &mut Program, table: Table, seal: Option<u64>) -> [Step; 2] {
+    pub fn unregister_at_exit(&self, program: &mut Program) -> Step {
+        let prefix = self.runtime.prefix();
+        let close = call(format!("__{prefix}UnregisterFatBinary"), [self.handle()]);
+        program.at_exit(&format!("{prefix}.unregister"), vec![close])
+    }
+
+    /// The loop that registers each entry of a table. It changes only variable A.
+    pub fn register_table(&self, table: Table, [start, stop]: [Value; 2]) -> [Step; 2] {
         let cursor = Variable::A;
-        let [start, stop] = table.bounds(program, seal);
         let entry = table.entry(cursor);
         let steps = self.register_entry(&entry);
         let mut body = match &entry.language {
@@ -111,10 +117,7 @@ impl Fatbin {
             }
         };
         body.push(Step::Set(cursor, cursor.get().plus(table.entry_size())));
-        [
-            Step::Set(cursor, start.address()),
-            Step::While(cursor.get().differs_from(stop.address()), body),
-        ]
+        [Step::Set(cursor, start), Step::While(cursor.get().differs_from(stop), body)]
     }
 
     fn register_entry(&self, entry: &Entry) -> Vec<Step> {
@@ -152,19 +155,4 @@ impl Fatbin {
             Step::If(size.clone().differs_from(NULL), kinds.into_iter().map(by_kind).collect()),
         ]
     }
-}
-
-/// Adds a fat binary and the constructor that registers it with the entries of `tables`.
-pub fn register<'a>(
-    program: &mut Program<'a>,
-    runtime: Runtime,
-    contents: Parts<'a>,
-    tables: &[Table],
-    seal: Option<u64>,
-) {
-    let fatbin = Fatbin::embed(program, runtime, contents, None);
-    let entries =
-        tables.iter().flat_map(|&table| fatbin.register_table(program, table, seal)).collect();
-    let steps = fatbin.register(program, entries);
-    program.constructor(&format!("{}.register", runtime.prefix()), steps);
 }

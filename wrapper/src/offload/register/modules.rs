@@ -5,39 +5,55 @@
 //! calls registers the linked fat binary and runs all the callbacks.
 
 use super::fatbin::{Fatbin, Runtime};
-use super::program::{
-    Function, Item, NULL, Program, Scope, Section, Step, Symbol, Variable, Width, local,
-};
+use super::library_modules::{self, LibraryModules};
+use super::program::{Item, NULL, Program, Scope, Section, Step, Symbol, Variable, Width, local};
 use gpuld_formats::Parts;
+use gpuld_formats::embedded::nvcc;
+
+/// See [`for_stub`].
+pub const RECORD: &str = "gpuld_record_module";
 
 const CALLBACK: Variable = Variable::A;
 /// The descriptor of a module's own, unlinked fat binary.
 const DESCRIPTOR: Variable = Variable::B;
 
-/// Adds the fat binary and a function for each of `modules`. `then` runs after the registration.
+/// Adds the fat binary and a function for each module. `modules` are the IDs of those that only the
+/// program has. `then` runs after the registration.
 pub fn register<'a>(
     program: &mut Program<'a>,
     contents: Parts<'a>,
-    modules: &[String],
+    modules: &[&str],
+    libraries: &LibraryModules,
     then: Vec<Step>,
 ) {
+    let count = modules.len() + libraries.modules.len();
     // Nothing would ever call the registration, so the program need not have a runtime.
-    if modules.is_empty() {
+    if count == 0 {
         Fatbin::embed(program, Runtime::Cuda, contents, None);
         return;
     }
-    let record = record_module(program, contents, modules.len(), then);
+    let record = record_module(program, contents, count, then);
     for module in modules {
         // Referring to the descriptor also draws the module out of an archive, so its call will come.
-        let descriptor = Scope::Imported.symbol(format!("__fatbinwrap{module}"));
-        program.functions.push(Function {
-            symbol: Scope::Exported.symbol(format!("__cudaRegisterLinkedBinary{module}")),
-            parameters: vec![CALLBACK],
-            body: vec![record.address().call([CALLBACK.get(), descriptor.address()])],
-        });
+        let descriptor = Scope::Imported.symbol(nvcc::descriptor_name(module));
+        let body = vec![record.address().call([CALLBACK.get(), descriptor.address()])];
+        program.function_of(Scope::Exported.symbol(nvcc::function_name(module)), &[CALLBACK], body);
     }
-    // A later device link skips the modules that are marked like this.
-    let marks = modules.iter().map(|module| Item::text(&format!("def {module}"))).collect();
+    library_modules::register(program, libraries, &record);
+    mark_as_linked(program, modules.iter().copied().chain(libraries.ids()));
+}
+
+/// The part that nvcc's own stub lacks. [`RECORD`] has to pass a callback and a descriptor to that stub.
+pub fn for_stub(libraries: &LibraryModules) -> Program<'static> {
+    let mut program = Program::default();
+    library_modules::register(&mut program, libraries, &Scope::Imported.symbol(RECORD));
+    mark_as_linked(&mut program, libraries.ids());
+    program
+}
+
+/// A later device link skips the modules that are marked like this.
+fn mark_as_linked<'m>(program: &mut Program, modules: impl Iterator<Item = &'m str>) {
+    let marks = modules.map(|module| Item::text(&format!("def {module}"))).collect();
     program.define("cuda.modules", Section::read_only("__nv_module_id", 1), marks);
 }
 
@@ -61,16 +77,14 @@ fn record_module<'a>(
         Step::Set(cursor, lists.address().plus(to_callbacks)),
         Step::While(callback().differs_from(NULL), run_one),
     ];
-    let finish = [fatbin.register(program, run_all), then].concat();
+    let finish =
+        [fatbin.register(run_all), vec![fatbin.unregister_at_exit(program)], then].concat();
     let body = vec![
         Step::If(next.contents().equals(full.clone()), vec![Step::Return]),
         Step::Store { at: next.contents(), value: DESCRIPTOR.get().load(8, Width::Bytes8) },
         Step::Store { at: next.contents().plus(to_callbacks), value: CALLBACK.get() },
-        Step::Store { at: next.address(), value: next.contents().plus(8) },
+        next.set(next.contents().plus(8)),
         Step::If(next.contents().equals(full), finish),
     ];
-    let symbol = local("cuda.record");
-    let parameters = vec![CALLBACK, DESCRIPTOR];
-    program.functions.push(Function { symbol: symbol.clone(), parameters, body });
-    symbol
+    program.function_of(local("cuda.record"), &[CALLBACK, DESCRIPTOR], body)
 }

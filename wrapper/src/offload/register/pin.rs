@@ -1,11 +1,11 @@
-//! Page-locks host sections from start-up to exit.
+//! Page-locks host sections from start-up, or from a call of the program's, to exit.
 //!
 //! A section is pinned as one range, so its variables share pages. The range is exact: if it took
 //! in part of a neighbour, the runtime would refuse to copy that neighbour.
 
 use super::fatbin::Runtime;
 use super::program::{
-    Item, NULL, Program, Scope, Section, Step, Symbol, Value, Variable, Width, call,
+    Item, NULL, Program, Scope, Section, Step, Symbol, Value, Variable, Width, call, print,
 };
 use crate::offload::hostlink::symbols::is_shared_library;
 use gpuld_formats::{FileKind, elf::Elf};
@@ -16,6 +16,12 @@ use std::collections::BTreeSet;
 
 /// Output sections that take in every section whose name extends theirs.
 const MERGED: [&str; 4] = [".bss", ".data", ".rodata", ".text"];
+
+/// What the program calls if it chooses the moment.
+const ON_CALL: &str = "gpuld_pin_sections";
+/// `cudaHostRegisterReadOnly` and `hipHostRegisterReadOnly`. Without it, a runtime maps the pages for
+/// writing, which fails for a read-only section.
+const READ_ONLY: i32 = 0x08;
 
 const START: Variable = Variable::A;
 const SIZE: Variable = Variable::B;
@@ -68,7 +74,9 @@ fn section(
         let found = Elf::parse(file.bytes).ok()?.section_by_name(name.as_bytes())?;
         Some((found.kind(), found.flags()))
     };
-    match files.iter().filter(|file| !is_shared_library(file)).find_map(find) {
+    // The output section is writable if any of its parts is.
+    let parts = files.iter().filter(|file| !is_shared_library(file)).filter_map(find);
+    match parts.reduce(|(kind, flags), (_, more)| (kind, flags | more)) {
         Some((_, flags)) if flags & (SHF_ALLOC | SHF_TLS) != SHF_ALLOC => {
             refuse("it is thread-local or not loaded")
         }
@@ -85,15 +93,44 @@ fn section(
     }
 }
 
-/// Returns the step that pins `section`, through the first of `runtimes` that the program has.
-pub fn pin(program: &mut Program, section: &Section, runtimes: &[Runtime]) -> Step {
+/// Returns the steps that pin `sections` at start-up, each through the first of `runtimes` that the
+/// program has. With `is_on_call` there are none, and the program gets a function instead.
+pub fn pin_all(
+    program: &mut Program,
+    sections: &[Section],
+    runtimes: &[Runtime],
+    is_on_call: bool,
+) -> Vec<Step> {
+    let pins =
+        Vec::from_iter(sections.iter().map(|section| pin(program, section, runtimes).address()));
+    if !is_on_call {
+        return pins.into_iter().map(|pin| pin.call([])).collect();
+    }
+    let [is_done, failures] =
+        ["pin-done", "pin-failures"].map(|name| program.variable(name, Item::nulls(1)));
+    let mut steps = vec![is_done.set(Value::Number(1))];
+    for pin in pins {
+        steps.extend([pin.call_into(STATUS, []), failures.set(failures.contents().sum(STATUS))]);
+    }
+    let body = vec![
+        Step::If(is_done.contents().equals(NULL), steps),
+        Step::ReturnWith(failures.contents()),
+    ];
+    program.function_of(Scope::Hidden.symbol(ON_CALL), &[], body);
+    Vec::new()
+}
+
+/// Adds a function that pins one section, and returns 1 if it cannot.
+fn pin(program: &mut Program, section: &Section, runtimes: &[Runtime]) -> Symbol {
     program.markers.push(section.clone());
     let pin = Pin::new(program, &section.name);
+    let flags = if section.flags & SHF_WRITE == SHF_WRITE { 0 } else { READ_ONLY };
     let mut body = pin.measure();
-    body.push(Step::If(SIZE.get().equals(NULL), vec![Step::Return]));
-    body.extend(runtimes.iter().map(|&runtime| pin.through_runtime(program, runtime)));
+    body.push(Step::If(SIZE.get().equals(NULL), vec![Step::ReturnWith(NULL)]));
+    body.extend(runtimes.iter().map(|&runtime| pin.through_runtime(program, runtime, flags)));
     body.extend(pin.through_kernel(program));
-    program.function(&format!("pin.{}", section.name), body).address().call([])
+    body.push(Step::ReturnWith(Value::Number(1)));
+    program.function(&format!("pin.{}", section.name), body)
 }
 
 struct Pin<'s> {
@@ -119,7 +156,7 @@ impl<'s> Pin<'s> {
         vec![Step::Set(START, self.extent.contents()), Step::Set(SIZE, size)]
     }
 
-    fn through_runtime(&self, program: &mut Program, runtime: Runtime) -> Step {
+    fn through_runtime(&self, program: &mut Program, runtime: Runtime, flags: i32) -> Step {
         let prefix = runtime.prefix();
         let [lock, unlock, clear_error] = ["HostRegister", "HostUnregister", "GetLastError"]
             .map(|name| Scope::Optional.symbol(format!("{prefix}{name}")).address());
@@ -128,7 +165,7 @@ impl<'s> Pin<'s> {
         };
         let release = if_present(unlock, vec![self.extent.contents()]);
         let steps = vec![
-            lock.clone().call_into(STATUS, [START.get(), SIZE.get(), NULL]),
+            lock.clone().call_into(STATUS, [START.get(), SIZE.get(), Value::Number(flags)]),
             self.finish_if_locked(program, prefix, release),
             self.warn(program, &format!("{prefix}HostRegister returned %d; trying mlock")),
             // Otherwise the program's first check of the runtime's error would find this one.
@@ -149,13 +186,15 @@ impl<'s> Pin<'s> {
     fn finish_if_locked(&self, program: &mut Program, way: &str, release: Step) -> Step {
         let body = [self.measure(), vec![release]].concat();
         let at_exit = program.at_exit(&format!("unpin.{way}.{}", self.section), body);
-        Step::If(STATUS.get().bits(0, 32).equals(NULL), vec![at_exit, Step::Return])
+        Step::If(STATUS.get().bits(0, 32).equals(NULL), vec![at_exit, Step::ReturnWith(NULL)])
     }
 
     fn warn(&self, program: &mut Program, reason: &str) -> Step {
-        let format = format!("gpuld: warning: cannot pin section %s: {reason}\n");
-        let standard_error = Value::Number(2);
-        let (format, section) = (program.string(&format), program.string(self.section));
-        call("dprintf", [standard_error, format, section, STATUS.get()])
+        let section = program.string(self.section);
+        print(
+            program,
+            &format!("warning: cannot pin section %s: {reason}"),
+            &[section, STATUS.get()],
+        )
     }
 }

@@ -30,6 +30,8 @@ pub enum Scope {
     Local,
     /// Defined here for other objects. A second copy in another shared library does not replace it.
     Exported,
+    /// Defined here for the other objects of this executable or shared library alone.
+    Hidden,
     /// Defined by the host linker, for this executable or shared library alone.
     Linker,
     Imported,
@@ -51,6 +53,10 @@ impl Symbol {
     /// The pointer that is stored at the symbol.
     pub fn contents(&self) -> Value {
         self.address().load(0, Width::Bytes8)
+    }
+
+    pub fn set(&self, value: Value) -> Step {
+        Step::Store { at: self.address(), value }
     }
 }
 
@@ -86,11 +92,52 @@ pub enum Step {
     If(Test, Vec<Step>),
     While(Test, Vec<Step>),
     Return,
+    ReturnWith(Value),
 }
 
 /// Calls an imported function and drops its result.
 pub fn call(function: impl Into<String>, arguments: impl Into<Vec<Value>>) -> Step {
     Scope::Imported.symbol(function).address().call(arguments)
+}
+
+/// Prints a line on standard error. `format` is printf's.
+pub fn print(program: &mut Program, format: &str, arguments: &[Value]) -> Step {
+    let (standard_error, format) =
+        (Value::Number(2), program.string(&format!("gpuld: {format}\n")));
+    call("dprintf", [&[standard_error, format], arguments].concat())
+}
+
+/// Ends the process as the dynamic loader does when a library is amiss.
+pub fn fail(program: &mut Program, format: &str, arguments: &[Value]) -> Vec<Step> {
+    vec![
+        print(program, &format!("error: {format}"), arguments),
+        call("_exit", [Value::Number(127)]),
+    ]
+}
+
+/// A step that does nothing, but makes `--as-needed` keep the libraries that define `anchors`. It
+/// refers to them by calls, which the loader looks up only if it has to bind everything at once.
+pub fn keep_libraries<'s>(
+    program: &mut Program,
+    anchors: impl Iterator<Item = &'s String>,
+) -> Step {
+    let never = program.variable("never", Item::nulls(1)).contents().differs_from(NULL);
+    Step::If(never, anchors.map(|anchor| call(anchor, [])).collect())
+}
+
+/// Runs `body` with `cursor` at each of the `count` records of `size` bytes that start at `first`.
+pub fn for_each(
+    cursor: Variable,
+    first: &Symbol,
+    [count, size]: [usize; 2],
+    body: Vec<Step>,
+) -> Vec<Step> {
+    let end = first.address().plus((count * size) as i32);
+    let advance = Step::Set(cursor, cursor.get().plus(size as i32));
+    vec![
+        Step::Set(cursor, first.address()),
+        Step::While(cursor.get().differs_from(end), [body, vec![advance]].concat()),
+    ]
 }
 
 #[derive(Clone)]
@@ -112,6 +159,10 @@ pub enum Value {
     /// The lowest bit and the number of bits.
     Bits(Box<Value>, u8, u8),
     Plus(Box<Value>, i32),
+    Times(Box<Value>, i32),
+    /// To the right, by this many bits.
+    Rotated(Box<Value>, u8),
+    Sum(Box<Value>, Variable),
     Minus(Box<Value>, Variable),
 }
 
@@ -128,6 +179,15 @@ impl Variable {
     pub fn get(self) -> Value {
         Value::Variable(self)
     }
+
+    /// The 64 bits at an offset from the address in the variable.
+    pub fn field(self, offset: u8) -> Value {
+        self.get().load(offset, Width::Bytes8)
+    }
+
+    pub fn set_field(self, offset: u8, value: Value) -> Step {
+        Step::Store { at: self.get().plus(offset.into()), value }
+    }
 }
 
 impl Value {
@@ -141,6 +201,18 @@ impl Value {
 
     pub fn plus(self, number: i32) -> Self {
         Self::Plus(self.into(), number)
+    }
+
+    pub fn times(self, number: i32) -> Self {
+        Self::Times(self.into(), number)
+    }
+
+    pub fn rotated(self, bits: u8) -> Self {
+        Self::Rotated(self.into(), bits)
+    }
+
+    pub fn sum(self, variable: Variable) -> Self {
+        Self::Sum(self.into(), variable)
     }
 
     pub fn minus(self, variable: Variable) -> Self {
@@ -192,10 +264,16 @@ pub enum Item {
     Bytes(Vec<u8>),
     /// The address of a symbol plus an offset.
     Pointer(Symbol, u64),
+    /// From the item to a symbol of the same file, in 64 bits. The loader need not write to it.
+    Distance(Symbol),
 }
 
 impl Item {
     pub fn word(value: u32) -> Self {
+        Self::Bytes(value.to_le_bytes().into())
+    }
+
+    pub fn long(value: u64) -> Self {
         Self::Bytes(value.to_le_bytes().into())
     }
 
@@ -218,8 +296,20 @@ pub struct Payload<'a> {
 impl<'a> Program<'a> {
     /// Adds a local function without parameters.
     pub fn function(&mut self, name: &str, body: Vec<Step>) -> Symbol {
-        let symbol = local(name);
-        self.functions.push(Function { symbol: symbol.clone(), parameters: Vec::new(), body });
+        self.function_of(local(name), &[], body)
+    }
+
+    pub fn function_of(
+        &mut self,
+        symbol: Symbol,
+        parameters: &[Variable],
+        body: Vec<Step>,
+    ) -> Symbol {
+        self.functions.push(Function {
+            symbol: symbol.clone(),
+            parameters: parameters.into(),
+            body,
+        });
         symbol
     }
 
@@ -247,15 +337,24 @@ impl<'a> Program<'a> {
         self.define(name, Section::writable(".data"), vec![initial])
     }
 
-    pub fn string(&mut self, text: &str) -> Value {
+    pub fn text(&mut self, text: &str) -> Symbol {
         let name = format!("string{}", self.data.len());
-        self.define(&name, Section::read_only(".rodata", 1), vec![Item::text(text)]).address()
+        self.define(&name, Section::read_only(".rodata", 1), vec![Item::text(text)])
+    }
+
+    pub fn string(&mut self, text: &str) -> Value {
+        self.text(text).address()
     }
 
     pub fn payload(&mut self, name: &str, section: Section, contents: Parts<'a>) -> Symbol {
         self.payloads.push(Payload { symbol: local(name), section, contents });
         local(name)
     }
+}
+
+/// The address at which this executable or shared library starts.
+pub fn file_start() -> Symbol {
+    Scope::Linker.symbol("__ehdr_start")
 }
 
 pub fn local(name: &str) -> Symbol {
