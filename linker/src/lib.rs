@@ -19,7 +19,7 @@ pub use base::diagnostics::{Code, Diagnostic, Errors, Result, Severity};
 pub use base::output::{Output, Release};
 pub use input::codegen::Codegen;
 pub use input::{Extraction, Files, Input, Source};
-pub use options::Options;
+pub use options::{Icf, Options};
 pub use report::Report;
 pub use report::explain::Explain;
 

@@ -17,6 +17,11 @@ pub struct Options {
     pub undefined: Vec<String>,
     /// `NAME=EXPRESSION` assignments (`--defsym`).
     pub definitions: Vec<String>,
+    /// Remove what nothing can reach (`--gc-sections`). A cubin loses such functions in any case.
+    pub gc_sections: bool,
+    pub icf: Icf,
+    /// Symbols that are not folded (`--keep-unique`).
+    pub keep_unique: Vec<String>,
     /// Give exactly the reference linker's result, even where that is wrong (`--no-repair`).
     pub no_repair: bool,
     /// The most threads to use; by default, as many as there are cores.
@@ -24,4 +29,14 @@ pub struct Options {
     pub explain: Explain,
     pub amdgpu: amdgpu::Options,
     pub cuda: cuda::Options,
+}
+
+/// Identical code folding (`--icf`).
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Icf {
+    #[default]
+    None,
+    /// Only what has no address that the program could compare.
+    Safe,
+    All,
 }

@@ -22,6 +22,8 @@ pub struct Object<'a> {
     pub linked_ids: Vec<&'a [u8]>,
     /// Patterns of the kernels that the host code names; `None` if its compiler does not say.
     pub kernels: Option<Vec<&'a [u8]>>,
+    /// Patterns of the variables that the host code names, if its compiler lists the kernels.
+    pub variables: Vec<&'a [u8]>,
 }
 
 pub struct Module<'a> {
@@ -46,6 +48,9 @@ impl<'a> Object<'a> {
         // Kernels with external and with internal linkage. The first section is there even if empty.
         let kernels = || strings(file, b".nvHRKE").chain(strings(file, b".nvHRKI")).collect();
         object.kernels = file.section_by_name(b".nvHRKE").map(|_| kernels());
+        // Likewise for `__device__` and for `__constant__` variables.
+        let lists = [b".nvHRDE", b".nvHRDI", b".nvHRCE", b".nvHRCI"];
+        object.variables = lists.into_iter().flat_map(|name| strings(name)).collect();
         Ok(object)
     }
 }

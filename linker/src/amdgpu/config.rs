@@ -1,10 +1,10 @@
 //! The options of one link, checked, with their defaults worked out.
 
 use super::{
-    DynamicOptions, ExportOptions, Icf, Kind, Paging, SectionOptions, SegmentOptions, SymbolOptions,
+    DynamicOptions, ExportOptions, Kind, Paging, SectionOptions, SegmentOptions, SymbolOptions,
 };
 use crate::script::Script;
-use crate::{Code, Diagnostic, Explain, Result};
+use crate::{Code, Diagnostic, Explain, Icf, Result};
 
 const PAGE_SIZE: u64 = 0x1000;
 const STATIC_IMAGE_BASE: u64 = 0x10000;
@@ -12,6 +12,9 @@ const STATIC_IMAGE_BASE: u64 = 0x10000;
 pub struct Config<'a> {
     pub script: &'a Script,
     pub undefined: &'a [String],
+    pub gc_sections: bool,
+    pub icf: Icf,
+    pub keep_unique: &'a [String],
     pub explain: &'a Explain,
     pub symbols: &'a SymbolOptions,
     pub exports: &'a ExportOptions,
@@ -33,7 +36,7 @@ impl<'a> Config<'a> {
         let conflicts = [
             (relocatable && *kind == Kind::Shared, "-r and -shared"),
             (relocatable && *kind == Kind::Pie, "-r and -pie"),
-            (relocatable && sections.icf != Icf::None, "-r and --icf"),
+            (relocatable && options.icf != Icf::None, "-r and --icf"),
             (relocatable && exports.export_dynamic, "-r and --export-dynamic"),
             (
                 !relocatable && symbols.strip && sections.emit_relocations,
@@ -53,6 +56,9 @@ impl<'a> Config<'a> {
         Ok(Self {
             script,
             undefined: &options.undefined,
+            gc_sections: options.gc_sections,
+            icf: options.icf,
+            keep_unique: &options.keep_unique,
             explain: &options.explain,
             symbols,
             exports,

@@ -83,12 +83,8 @@ pub enum Symbolic {
 
 #[derive(Debug, Clone, Default)]
 pub struct SectionOptions {
-    pub gc: bool,
     /// `-z nostart-stop-gc`: a reference to `__start_x` keeps the sections named `x`.
     pub start_stop_keeps: bool,
-    pub icf: Icf,
-    pub print_icf: bool,
-    pub keep_unique: Vec<String>,
     pub ignore_data_address_equality: bool,
     pub merging: Merging,
     pub strip_debug: bool,
@@ -107,14 +103,6 @@ pub struct SectionOptions {
     pub sort: Option<Sort>,
     pub symbol_order: Option<Text>,
     pub quiet_symbol_order: bool,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Icf {
-    #[default]
-    None,
-    Safe,
-    All,
 }
 
 /// `-O0`, `-O1` and `-O2`.

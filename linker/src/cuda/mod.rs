@@ -77,15 +77,9 @@ pub(crate) fn link(
     script_limits::check(script, &placement, &program)?;
     let bounds =
         constructors::bounds(&mut program.resolution, |name| repairs && placement.holds_data(name));
-    let analysis = Analysis::new(
-        program,
-        arch,
-        &selection.hints,
-        &placement.retention,
-        options,
-        workers,
-        report,
-    )?;
+    placement.retain_for(script.roots(&symbols), &bounds);
+    let (hints, retained) = (&selection.hints, &placement.retained);
+    let analysis = Analysis::new(program, arch, hints, retained, options, workers, report)?;
 
     // Where it all goes.
     let mut definitions = Definitions { script, symbols, arrays, bounds };

@@ -13,9 +13,13 @@ pub struct Options {
     pub preserve_relocs: bool,
     /// If there are any, only kernels whose names contain one of these are kept.
     pub kernels_used: Vec<String>,
-    /// No variable is ever removed. Given alone, this makes nvlink drop every kernel, which only
-    /// `--no-repair` repeats.
+    /// Variables whose names contain one of these are not collected. Given alone, this makes nvlink
+    /// drop every kernel, which only `--no-repair` repeats.
     pub variables_used: Vec<String>,
+    /// Collect also the variables that the host registers or could look up, unless it is known to use them.
+    pub gc_variables: bool,
+    /// The inputs were taken from host objects that may use any of their named variables.
+    pub has_unseen_host_code: bool,
     /// Keep the kernels that the host objects say they never launch.
     pub ignore_host_info: bool,
     /// Link libcudadevrt even if nothing refers to it.

@@ -5,22 +5,34 @@
 
 use crate::input::object::SectionId;
 
+/// What is collected. That is a section, except in a cubin's data.
+pub trait Collected: Copy + Eq {
+    /// A number from 0, without gaps.
+    fn index(self) -> usize;
+}
+
+impl Collected for SectionId {
+    fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Mark {
+enum Mark<N> {
     Dead,
     /// An index into the reasons.
     Root(u32),
-    ReachedFrom(SectionId),
+    ReachedFrom(N),
 }
 
-pub struct Live {
-    marks: Vec<Mark>,
+pub struct Live<N = SectionId> {
+    marks: Vec<Mark<N>>,
     reasons: Vec<&'static str>,
     /// Sections that are marked and whose edges have not been followed yet.
-    pending: std::collections::VecDeque<SectionId>,
+    pending: std::collections::VecDeque<N>,
 }
 
-impl Live {
+impl<N: Collected> Live<N> {
     /// Nothing is live yet.
     pub fn new(section_count: usize) -> Self {
         Self {
@@ -31,7 +43,7 @@ impl Live {
     }
 
     /// Makes a section live, and all that it reaches. `reason` completes "it is live because it ...".
-    pub fn root(&mut self, section: SectionId, reason: &'static str) {
+    pub fn root(&mut self, section: N, reason: &'static str) {
         if !self.contains(section) {
             self.keep(section, reason);
             self.pending.push_back(section);
@@ -39,7 +51,7 @@ impl Live {
     }
 
     /// Makes a section live without following its edges, as debug information is.
-    pub fn keep(&mut self, section: SectionId, reason: &'static str) {
+    pub fn keep(&mut self, section: N, reason: &'static str) {
         if self.reasons.last() != Some(&reason) {
             self.reasons.push(reason);
         }
@@ -48,14 +60,14 @@ impl Live {
 
     /// Follows edges from the roots, breadth first so that explanations are short. `edges` calls
     /// [`reach`](Self::reach) for each edge of the section that it is given.
-    pub fn propagate(&mut self, mut edges: impl FnMut(SectionId, &mut Self)) {
+    pub fn propagate(&mut self, mut edges: impl FnMut(N, &mut Self)) {
         while let Some(section) = self.pending.pop_front() {
             edges(section, self);
         }
     }
 
     #[inline]
-    pub fn reach(&mut self, from: SectionId, to: SectionId) {
+    pub fn reach(&mut self, from: N, to: N) {
         if !self.contains(to) {
             self.marks[to.index()] = Mark::ReachedFrom(from);
             self.pending.push_back(to);
@@ -63,17 +75,17 @@ impl Live {
     }
 
     /// Takes a section out again, as `/DISCARD/` does.
-    pub fn remove(&mut self, section: SectionId) {
+    pub fn remove(&mut self, section: N) {
         self.marks[section.index()] = Mark::Dead;
     }
 
     #[inline]
-    pub fn contains(&self, section: SectionId) -> bool {
+    pub fn contains(&self, section: N) -> bool {
         self.marks[section.index()] != Mark::Dead
     }
 
     /// The sections from `section` back to a root, and why that one is a root.
-    pub fn explain(&self, section: SectionId) -> (Vec<SectionId>, &'static str) {
+    pub fn explain(&self, section: N) -> (Vec<N>, &'static str) {
         let mut chain = vec![section];
         loop {
             match self.marks[chain[chain.len() - 1].index()] {

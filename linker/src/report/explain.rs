@@ -3,7 +3,7 @@
 use crate::Report;
 use crate::base::glob::{Glob, GlobIndex};
 use crate::graph::gc::Live;
-use crate::input::object::{FileId, SectionId};
+use crate::input::object::{FileId, SectionId, SymbolRef};
 use crate::resolve::{Location, Resolution, own_location};
 use gpuld_formats::elf::{Place, Section};
 use gpuld_formats::names::demangle;
@@ -18,6 +18,7 @@ pub struct Explain {
     pub why_live: Vec<String>,
     pub why_extract: bool,
     pub gc_sections: bool,
+    pub icf_sections: bool,
     pub trace_symbols: Vec<String>,
     /// What the compiler makes of the bitcode, in place of an image.
     pub generated_code: bool,
@@ -57,11 +58,34 @@ pub fn symbols(resolution: &Resolution, explain: &Explain, report: &mut Report) 
     }
 }
 
+/// What collection has decided for a symbol.
+pub enum Fate {
+    Dead,
+    /// `referrers` lead back to a root, and `reason` says why that is one.
+    Live {
+        referrers: Vec<String>,
+        reason: &'static str,
+    },
+}
+
+impl Fate {
+    fn tell(self, name: &str, place: &str, lines: &mut Vec<String>) {
+        let Self::Live { referrers, reason } = self else {
+            return lines.push(format!("dead symbol: {name} in {place}"));
+        };
+        lines.push(format!("live symbol: {name} in {place}"));
+        lines.extend(referrers.iter().map(|referrer| format!("  referenced by {referrer}")));
+        lines.push(format!("  which {reason}"));
+    }
+}
+
 /// What is known after collection. `is_collectable` picks the sections worth listing when dead.
+/// `own_fate` answers for the symbols that do not share the fate of their section.
 pub fn liveness(
     resolution: &Resolution,
     live: &Live,
     is_collectable: impl Fn(Section) -> bool,
+    own_fate: impl Fn(SymbolRef) -> Option<Fate>,
     explain: &Explain,
     report: &mut Report,
 ) {
@@ -76,12 +100,17 @@ pub fn liveness(
         }
     }
     if !explain.why_live.is_empty() {
-        report.explanations.extend(why_live(resolution, live, &explain.why_live));
+        report.explanations.extend(why_live(resolution, live, own_fate, &explain.why_live));
     }
 }
 
 /// The answers for each pattern in turn.
-fn why_live(resolution: &Resolution, live: &Live, patterns: &[String]) -> Vec<String> {
+fn why_live(
+    resolution: &Resolution,
+    live: &Live,
+    own_fate: impl Fn(SymbolRef) -> Option<Fate>,
+    patterns: &[String],
+) -> Vec<String> {
     let globs = Vec::from_iter(patterns.iter().map(|pattern| Glob::new(pattern.as_bytes())));
     let index = GlobIndex::new(globs.iter().enumerate());
     let mut chains =
@@ -101,7 +130,11 @@ fn why_live(resolution: &Resolution, live: &Live, patterns: &[String]) -> Vec<St
                     matching.extend(globs[id].matches(spelling).then_some(id))
                 });
             }
-            matching.into_iter().for_each(|id| chains.explain(&name, section, &mut answers[id]));
+            for id in matching {
+                let fate = own_fate(SymbolRef { file: object.id, index: symbol.index() });
+                let fate = fate.unwrap_or_else(|| chains.fate(section));
+                fate.tell(&name, &section_name(resolution, section), &mut answers[id]);
+            }
         }
     }
     for (pattern, lines) in patterns.iter().zip(&mut answers).filter(|(_, lines)| lines.is_empty())
@@ -121,22 +154,19 @@ struct Chains<'r, 'a> {
 }
 
 impl Chains<'_, '_> {
-    fn explain(&mut self, name: &str, section: SectionId, lines: &mut Vec<String>) {
-        let place = section_name(self.resolution, section);
+    fn fate(&mut self, section: SectionId) -> Fate {
         if !self.live.contains(section) {
-            return lines.push(format!("dead symbol: {name} in {place}"));
+            return Fate::Dead;
         }
         let (chain, reason) = self.live.explain(section);
-        lines.push(format!("live symbol: {name} in {place}"));
-        for &referrer in &chain[1..] {
+        let describe = |&referrer: &SectionId| {
             if !self.steps.contains_key(&referrer) {
-                let place = section_name(self.resolution, referrer);
-                let step = format!("  referenced by {}{place}", self.first_contents(referrer));
+                let step = self.first_contents(referrer) + &section_name(self.resolution, referrer);
                 self.steps.insert(referrer, step);
             }
-            lines.push(self.steps[&referrer].clone());
-        }
-        lines.push(format!("  which {reason}"));
+            self.steps[&referrer].clone()
+        };
+        Fate::Live { referrers: chain[1..].iter().map(describe).collect(), reason }
     }
 
     /// The first few functions and variables of a section, as the start of a phrase.
@@ -158,7 +188,13 @@ impl Chains<'_, '_> {
     }
 }
 
-fn section_name(resolution: &Resolution, id: SectionId) -> String {
+/// The line of `--print-icf-sections` for a section that has been folded into `kept`.
+pub fn folded(resolution: &Resolution, section: SectionId, kept: SectionId) -> String {
+    let [section, kept] = [section, kept].map(|id| section_name(resolution, id));
+    format!("removing identical section {section}, a copy of {kept}")
+}
+
+pub fn section_name(resolution: &Resolution, id: SectionId) -> String {
     let (object, section) = resolution.section(id);
     format!("{}:({})", object.file, String::from_utf8_lossy(section.name()))
 }

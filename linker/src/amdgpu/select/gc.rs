@@ -60,7 +60,7 @@ pub fn collect(
 ) -> Kept {
     let _span = workers.span("collect");
     let mut live = Live::new(kinds.len());
-    if !config.sections.gc {
+    if !config.gc_sections {
         let contents =
             kinds.iter().zip((0..).map(SectionId)).filter(|(kind, _)| **kind != Kind::Dropped);
         contents.for_each(|(_, id)| {

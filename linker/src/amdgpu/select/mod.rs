@@ -46,6 +46,6 @@ pub fn select<'a>(
     let kinds = classify::classify(&resolution, config, workers)?;
     let kept = gc::collect(&resolution, kinds, &rules, &exports, &definitions, config, workers);
     let is_content = |section: Section| classify::is_content(section, config);
-    explain::liveness(&resolution, &kept.live, is_content, config.explain, report);
+    explain::liveness(&resolution, &kept.live, is_content, |_| None, config.explain, report);
     Ok(Selected { header, resolution, definitions, exports, rules, kept })
 }

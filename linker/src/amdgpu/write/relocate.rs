@@ -1,6 +1,6 @@
 //! Applies relocations to the bytes of the output.
 
-use crate::amdgpu::Icf;
+use crate::Icf;
 use crate::amdgpu::place::action::{Action, Failure, Problem, decide};
 use crate::amdgpu::place::placed::Placed;
 use crate::amdgpu::place::scan::{GotSlot, Needs};
@@ -181,7 +181,7 @@ impl<'r, 'a> Relocator<'r, 'a> {
             value = start.map(|start| start.number.wrapping_add_signed(addend));
         }
         // Line tables keep a folded function's lines, so that a breakpoint can still be set there.
-        if image.config.sections.icf != Icf::None
+        if image.config.icf != Icf::None
             && let Location::Section { section, .. } = image.resolution.locate(object, symbol)
             && matches!(image.fate(section), Fate::Folded(_))
             && tombstone.is_some()

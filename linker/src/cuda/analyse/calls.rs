@@ -1,7 +1,6 @@
 //! The objects' call graphs, united. An indirect call may reach every address-taken function of
 //! its prototype.
 
-use crate::cuda::program::roles::{Role, Space};
 use crate::cuda::program::{FunctionId, PerSymbol, Program};
 use crate::cuda::symbol_kinds::WeakCopy;
 use crate::graph::callgraph::{CallGraph, Node};
@@ -14,14 +13,14 @@ use indexmap::IndexSet;
 /// A prototype's position in [`Calls::prototypes`].
 pub type PrototypeId = u32;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Subject {
     Function(SymbolRef),
     Prototype(PrototypeId),
 }
 
 /// An entry of `.nv.callgraph`, with its symbols resolved.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Entry {
     pub part: Part,
     pub from: SymbolRef,
@@ -81,6 +80,28 @@ impl<'a> Calls<'a> {
         self.graph = CallGraph::new(program.functions.len() + self.prototypes.len(), &edges);
     }
 
+    /// Takes back that a function's address is taken, if nothing that stays holds that address.
+    pub fn forget_addresses(&mut self, program: &Program, is_held: impl Fn(FunctionId) -> bool) {
+        self.entries.retain(|entry| {
+            entry.part != Part::AddressTaken || program.function_at(entry.from).is_none_or(&is_held)
+        });
+        self.connect(program);
+    }
+
+    /// Makes each call of a function, and each use of its address, one of `survivor`'s answer.
+    pub fn redirect(&mut self, program: &Program, survivor: impl Fn(SymbolRef) -> SymbolRef) {
+        let mut seen = foldhash::HashSet::default();
+        self.entries.retain_mut(|entry| {
+            match (entry.part, &mut entry.to) {
+                (Part::AddressTaken, _) => entry.from = survivor(entry.from),
+                (_, Subject::Function(callee)) => *callee = survivor(*callee),
+                (_, Subject::Prototype(_)) => {}
+            }
+            seen.insert(*entry)
+        });
+        self.connect(program);
+    }
+
     /// Counts the overlooked addresses that a variable holds. nvlink does so only for kernels.
     fn recall_overlooked(&mut self, program: &Program, repairs: bool) {
         if self.overlooked.is_empty() {
@@ -88,10 +109,7 @@ impl<'a> Calls<'a> {
         }
         let mut is_held = program.per_symbol(false);
         for (object, unit) in program.objects() {
-            let data = (0..).zip(&unit.roles).filter(|(_, role)| {
-                matches!(role, Role::Merged(Space::Global | Space::Constant(_)))
-            });
-            let pointers = data.flat_map(|(section, _)| object.relocations(section));
+            let pointers = unit.data_sections().flat_map(|section| object.relocations(section));
             pointers.for_each(|pointer| {
                 is_held[program.resolution.winner(object, pointer.symbol)] = true
             });

@@ -1,15 +1,12 @@
-//! Which functions stay. Data is never collected, since the host may look any variable up by name.
+//! Which functions stay. Every link collects them, as nvlink does.
 
 use super::calls::Calls;
-use crate::cuda::program::roles::{Part, Role};
+use crate::Options;
+use crate::cuda::program::roles::Role;
 use crate::cuda::program::{FunctionId, Program};
-use crate::cuda::select::hints::Launches;
+use crate::cuda::select::names::Names;
 use crate::graph::gc::Live;
-
-use crate::report::explain;
-use crate::{Options, Report};
-use gpuld_formats::elf::Section;
-use object::elf;
+use crate::input::object::SectionId;
 
 pub struct Alive {
     /// By function.
@@ -48,20 +45,32 @@ pub enum Retention {
     Discard,
 }
 
-/// Finds the functions that stay. `retention` has an entry for each function.
+/// What a script says is to stay.
+#[derive(Default)]
+pub struct Retained<'a> {
+    /// By function.
+    pub functions: Vec<Retention>,
+    /// The sections of data that keep all their variables, where they are.
+    pub sections: foldhash::HashSet<SectionId>,
+    /// The names that it reads.
+    pub symbols: Vec<&'a [u8]>,
+}
+
+/// Finds the functions that stay, and what keeps the code of each. `retention` has an entry for each function.
 pub fn collect(
     program: &Program,
     calls: &Calls,
-    launches: Option<&Launches>,
+    launches: Option<&Names>,
     retention: &[Retention],
     options: &Options,
-    report: &mut Report,
-) -> Alive {
+) -> (Alive, Live) {
     let stays = |live: &Live| {
         program.function_ids().map(|id| live.contains(program.code(id))).collect::<Vec<_>>()
     };
-    let mut live =
-        mark(program, calls, retention, roots(program, calls, launches, retention, options));
+    let launched = calls.address_taken(program).filter(|&id| program.function(id).is_kernel);
+    let roots = roots(program, launches, retention, options)
+        .chain(launched.map(|id| (id, "is a kernel whose address is taken")));
+    let mut live = mark(program, calls, retention, roots);
     let reached = stays(&live);
     // No kernel calls these, so nvlink keeps the address valid and removes what they would call.
     for id in calls.address_taken(program) {
@@ -70,16 +79,13 @@ pub fn collect(
         }
     }
     let functions = stays(&live);
-    if options.explain.gc_sections || !options.explain.why_live.is_empty() {
-        explain_liveness(program, live, options, report);
-    }
     let is_live_kernel =
         |&id: &FunctionId| functions[id as usize] && program.function(id).is_kernel;
     let mut kernels: Vec<_> = program.function_ids().filter(is_live_kernel).collect();
     kernels.sort_by_cached_key(|&id| program.first_mention(program.symbol_of(id)));
     let mut positions = vec![None; functions.len()];
     (0..).zip(&kernels).for_each(|(position, &kernel)| positions[kernel as usize] = Some(position));
-    Alive { functions, reached, kernels, positions, keeps_all: keeps_all(options) }
+    (Alive { functions, reached, kernels, positions, keeps_all: keeps_all(options) }, live)
 }
 
 fn keeps_all(options: &Options) -> bool {
@@ -121,11 +127,10 @@ fn mark(
     live
 }
 
-/// The functions that stay even if nothing calls them, each with the reason.
-fn roots<'p>(
+/// The functions that stay even if no device code names them, each with the reason.
+pub fn roots<'p>(
     program: &'p Program,
-    calls: &'p Calls,
-    launches: Option<&'p Launches>,
+    launches: Option<&'p Names>,
     retention: &'p [Retention],
     options: &'p Options,
 ) -> impl Iterator<Item = (FunctionId, &'static str)> {
@@ -139,31 +144,7 @@ fn roots<'p>(
         }
         None => Some("is a kernel"),
     };
-    let launched = calls.address_taken(program).filter(|&id| program.function(id).is_kernel);
-    let named = move |name: &String| program.function_at(program.find(name.as_bytes())?);
-    let required = options.undefined.iter().filter_map(named);
+    let required = program.functions_named(&options.undefined);
     (program.function_ids().filter_map(move |id| Some((id, own_reason(id)?))))
-        .chain(launched.map(|id| (id, "is a kernel whose address is taken")))
         .chain(required.map(|id| (id, "is named by -u")))
-}
-
-fn explain_liveness(program: &Program, mut live: Live, options: &Options, report: &mut Report) {
-    for (object, unit) in program.objects() {
-        for ((id, _), role) in object.sections().zip(&unit.roles) {
-            match *role {
-                Role::Merged(_) | Role::SharedPool => {
-                    live.keep(id, "is data, and a cubin link removes none")
-                }
-                Role::Own(number, Part::Shared) => {
-                    let code = program.code(program.function_id(object.id, number));
-                    if live.contains(code) {
-                        live.reach(code, id);
-                    }
-                }
-                _ => {}
-            }
-        }
-    }
-    let is_code = |section: Section| section.has(elf::SHF_EXECINSTR);
-    explain::liveness(&program.resolution, &live, is_code, &options.explain, report);
 }

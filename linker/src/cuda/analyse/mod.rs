@@ -2,7 +2,10 @@
 
 pub mod calls;
 pub mod check;
+pub mod data;
 pub mod dynamic_arrays;
+mod explain;
+pub mod fold;
 pub mod live;
 pub mod replaced;
 pub mod resources;
@@ -17,9 +20,11 @@ use crate::input::object::SymbolRef;
 use crate::resolve::Location;
 use crate::{Errors, Report, Result};
 use calls::Calls;
+use data::{Cuts, DataGraph};
 use dynamic_arrays::Alignments;
+use fold::Folds;
 use gpuld_formats::cuda::Arch;
-use live::{Alive, Retention};
+use live::{Alive, Retained};
 use resources::Resources;
 use target::Target;
 
@@ -28,6 +33,8 @@ pub struct Analysis<'a> {
     pub target: Target<'a>,
     pub calls: Calls<'a>,
     pub alive: Alive,
+    pub folds: Folds,
+    pub cuts: Cuts,
     pub resources: Resources,
     /// Empty under `--no-repair`.
     pub dynamic_alignments: Alignments,
@@ -43,19 +50,35 @@ impl<'a> Analysis<'a> {
         program: Program<'a>,
         arch: Arch,
         hints: &Hints,
-        retention: &[Retention],
+        retained: &Retained,
         options: &'a crate::Options,
         workers: &Workers,
         report: &mut Report,
     ) -> Result<Self> {
         let _span = workers.span("analyse");
         let target = Target::new(&program, arch, options)?;
-        let calls = Calls::unite(&program, target.is_cuda_13(), !options.no_repair);
-        let (agreement, alive) = workers.join(
+        let mut calls = Calls::unite(&program, target.is_cuda_13(), !options.no_repair);
+        let data = options
+            .gc_sections
+            .then(|| DataGraph::new(&program, &calls, hints, retained, options, workers));
+        let (launches, retention) = (hints.launches.as_ref(), &retained.functions);
+        if let Some(data) = &data {
+            data.forget_unheld_addresses(
+                &mut calls,
+                live::roots(&program, launches, retention, options),
+            );
+        }
+        let (agreement, collected) = workers.join(
             || check::agreement(&program, &calls),
-            || live::collect(&program, &calls, hints.launches.as_ref(), retention, options, report),
+            || live::collect(&program, &calls, launches, retention, options),
         );
         agreement?;
+        let (mut alive, live_code) = collected;
+        let live_data = data.map(|data| data.collect(&alive));
+        explain::liveness(&program, live_code, live_data.as_ref(), &options.explain, report);
+        let cuts = live_data.map_or_else(Cuts::default, |data| data.cuts());
+        let folds =
+            fold::fold(&program, &mut calls, &mut alive, retention, options, workers, report);
         target.check_retargeting(&program, &alive)?;
         let (imported, resources) = workers.join(
             || check::undefined(&program, &calls, &alive, options.relocatable),
@@ -71,6 +94,8 @@ impl<'a> Analysis<'a> {
             target,
             calls,
             alive,
+            folds,
+            cuts,
             resources,
             imported: imported?,
             replaced: Default::default(),

@@ -57,10 +57,10 @@ fn symbols<'a>(analysis: &Analysis<'a>, placement: &Placement) -> Vec<Located<'a
     let locate = |symbol: SymbolRef| {
         let entry = program.symbol(symbol);
         let (content, offset) = match (program.home(symbol), entry.place()) {
-            (Some(Role::Merged(space)), Place::Section(index)) => (
-                Content::Section(program.object(symbol.file).section_id(index), space),
-                entry.value(),
-            ),
+            (Some(Role::Merged(space)), Place::Section(index)) => {
+                let section = program.object(symbol.file).section_id(index);
+                (Content::Section(section, space), analysis.cuts.moved(section, entry.value())?)
+            }
             (Some(Role::Own(function, Part::Code)), _) => (Content::Code(function), entry.value()),
             (_, Place::Common) => (Content::Common(symbol), 0),
             _ => (Content::SharedVariable(symbol), 0),

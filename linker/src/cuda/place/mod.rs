@@ -14,8 +14,8 @@ pub mod sort;
 
 use crate::base::workers::Workers;
 use crate::cuda::analyse::Analysis;
+use crate::cuda::program::FunctionId;
 use crate::cuda::program::roles::{Part, Role, Space, View};
-use crate::cuda::program::{FunctionId, Program};
 use crate::cuda::symbol_kinds::{Reserved, is_dynamic_shared, reserved};
 use crate::input::extract::GlobalId;
 use crate::input::object::SymbolRef;
@@ -81,14 +81,14 @@ impl<'a> Memory<'a> {
         workers: &Workers,
     ) -> (Self, Errors) {
         let _span = workers.span("lay out");
-        let Analysis { program, alive, target, .. } = analysis;
-        placement.remove_dead(program, alive);
+        let Analysis { program, target, .. } = analysis;
+        placement.remove_dead(analysis);
         for (piece, content) in placement.layout.pieces.iter_mut().zip(&placement.contents) {
             if let Content::Section(id, Space::Debug) = content {
                 piece.size = pruned.get(id).map_or(piece.size, |kept| kept.bytes.len() as u64);
             }
         }
-        let mut assigned = assign(program, placement, definitions, &[]);
+        let mut assigned = assign(analysis, placement, definitions, &[]);
         let mut memory = match target.relocatable {
             true => Self::default(),
             false => Self::per_kernel(analysis, placement, workers),
@@ -98,7 +98,7 @@ impl<'a> Memory<'a> {
             add_kernel_sections(analysis, &memory, &mut placement.layout);
             let kernels =
                 definitions.script.has_budgets().then(|| kernels::kernels(analysis, &memory));
-            assigned = assign(program, placement, definitions, &kernels.unwrap_or_default());
+            assigned = assign(analysis, placement, definitions, &kernels.unwrap_or_default());
         }
         memory.merged = MergedSections::gather(program, placement, &definitions.arrays);
         memory.merged.define_symbols(program, placement, &definitions.symbols, &definitions.bounds);
@@ -126,17 +126,17 @@ impl<'a> Memory<'a> {
         Self { merged: MergedSections::default(), shared, literals, images }
     }
 
-    /// The place of a symbol that its object defines in a merged section.
+    /// The place of a symbol that its object defines in a merged section, unless it is removed.
     pub fn merged_offset(
         &self,
-        program: &Program,
+        Analysis { program, cuts, .. }: &Analysis,
         view: View,
         symbol: SymbolRef,
     ) -> Option<MergedOffset> {
         let Place::Section(index) = program.symbol(symbol).place() else { return None };
         let section = program.object(symbol.file).section_id(index);
         let place = *self.merged.piece_offsets.get(&section)?;
-        let value = program.symbol_in(view, symbol).value();
+        let value = cuts.moved(section, program.symbol_in(view, symbol).value())?;
         let offset = place.offset.map(|offset| offset.wrapping_add(value));
         Some(MergedOffset { offset, ..place })
     }
@@ -172,7 +172,7 @@ impl<'a> Memory<'a> {
             (Some(&SymbolValue::Shared(offset)), _) => Address::Shared(offset),
             (Some(&SymbolValue::Absolute(number)), _) => Address::Number(number),
             (_, Some(Role::Merged(_))) => {
-                self.merged_offset(program, view, symbol).map_or(Address::Removed, in_merged)
+                self.merged_offset(analysis, view, symbol).map_or(Address::Removed, in_merged)
             }
             (_, Some(Role::Own(owner, _))) if !alive.contains(owner) => Address::Removed,
             (_, Some(Role::Table | Role::Own(_, Part::Info))) => Address::Removed,
@@ -233,7 +233,7 @@ impl<'a> Memory<'a> {
 }
 
 fn assign<'a>(
-    program: &Program<'a>,
+    Analysis { program, cuts, .. }: &Analysis<'a>,
     placement: &mut Placement<'a>,
     definitions: &mut Definitions<'a>,
     kernels: &[crate::report::map::Kernel],
@@ -250,7 +250,7 @@ fn assign<'a>(
         };
         match (global.location, global.symbol.and_then(|symbol| program.home(symbol))) {
             (Location::Section { section, offset }, Some(Role::Merged(space))) => {
-                in_piece(Content::Section(section, space), offset)
+                in_piece(Content::Section(section, space), cuts.moved(section, offset)?)
             }
             (Location::Section { .. }, _) => in_piece(Content::SharedVariable(global.symbol?), 0),
             (Location::Common { .. }, _) => in_piece(Content::Common(global.symbol?), 0),

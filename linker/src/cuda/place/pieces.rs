@@ -3,9 +3,10 @@
 //! The driver knows a cubin's sections by their names, so a script's sections do not appear in the
 //! file. Each is a stretch of one address space, and each address space is one [`Container`].
 
-use super::constructors::Array;
+use super::constructors::{Array, Bound};
 use crate::base::workers::Workers;
-use crate::cuda::analyse::live::{Alive, Retention};
+use crate::cuda::analyse::Analysis;
+use crate::cuda::analyse::live::{Retained, Retention};
 use crate::cuda::program::roles::{Part, Role, Space};
 use crate::cuda::program::scan::{Unit, Variable};
 use crate::cuda::program::{FunctionId, Program};
@@ -54,8 +55,7 @@ pub struct Placement<'a> {
     pub contents: Vec<Content>,
     /// By [`crate::layout::OutputSection::space`].
     pub containers: IndexSet<Container<'a>>,
-    /// By function.
-    pub retention: Vec<Retention>,
+    pub retained: Retained<'a>,
 }
 
 /// What the pieces are made from, besides the objects.
@@ -92,9 +92,10 @@ impl<'a> Placement<'a> {
                 placed.layout.adopt(id, Home::Shared(name.into()));
             }
         }
-        let retention = vec![Retention::IfReachable; program.functions.len()];
+        let functions = vec![Retention::IfReachable; program.functions.len()];
+        let retained = Retained { functions, ..Retained::default() };
         let mut placement =
-            Self { layout: placed.layout, contents, containers: IndexSet::new(), retention };
+            Self { layout: placed.layout, contents, containers: IndexSet::new(), retained };
         placement.apply_keep_and_discard(&rules, &placed.discarded, sources.script)?;
         placement.insert(sources.script)?;
         placement.find_containers(sources.script)?;
@@ -112,16 +113,36 @@ impl<'a> Placement<'a> {
     /// Whether there is a section of this name that a pointer can point into.
     pub fn holds_data(&self, name: &[u8]) -> bool {
         match self.layout.find(name).and_then(|id| self.container(id)) {
-            Some(Container::Section(space, _)) => {
-                matches!(space, Space::Global | Space::Constant(_))
-            }
+            Some(Container::Section(space, _)) => space.is_data(),
             other => matches!(other, Some(Container::Shared(_))),
         }
     }
 
-    /// Takes out the functions that do not stay, and the shared variables of such kernels.
-    pub fn remove_dead(&mut self, program: &Program, alive: &Alive) {
+    /// Keeps the symbols that a script reads. A section with assignments or with symbols for its bounds
+    /// may be read by offset, so no variable is taken out of it either.
+    pub fn retain_for(&mut self, symbols: Vec<&'a [u8]>, bounds: &[Bound]) {
+        self.retained.symbols = symbols;
+        let is_read_by_offset = |section: &&OutputSection| {
+            section.rule.is_some_and(|rule| rule.statements().next().is_some())
+                || bounds.iter().any(|bound| *bound.section == *section.name)
+        };
+        let sections = self.layout.sections.iter().filter(is_read_by_offset);
+        for piece in sections.flat_map(OutputSection::pieces) {
+            if let Content::Section(id, _) = self.contents[piece.0 as usize] {
+                self.retained.sections.insert(id);
+            }
+        }
+    }
+
+    /// Takes out the functions and variables that do not stay, and the shared variables of such kernels.
+    pub fn remove_dead(&mut self, Analysis { program, alive, cuts, .. }: &Analysis) {
+        for (piece, content) in self.layout.pieces.iter_mut().zip(&self.contents) {
+            if let Content::Section(id, _) = content {
+                piece.size = cuts.of(*id).map_or(piece.size, |cut| cut.size());
+            }
+        }
         let is_dead = |content| match content {
+            Content::Section(id, _) => cuts.of(id).is_some_and(|cut| cut.size() == 0),
             Content::Code(function) => !alive.contains(function),
             Content::SharedVariable(symbol) => {
                 matches!(program.home(symbol), Some(Role::Own(kernel, _)) if !alive.contains(kernel))
@@ -141,14 +162,19 @@ impl<'a> Placement<'a> {
         for (piece, content) in
             self.layout.pieces.iter().zip(&self.contents).filter(|_| rules.has_keep())
         {
-            if let (&Content::Code(function), true) = (content, rules.keeps(piece)) {
-                self.retention[function as usize] = Retention::Keep;
+            match *content {
+                _ if !rules.keeps(piece) => {}
+                Content::Code(function) => {
+                    self.retained.functions[function as usize] = Retention::Keep
+                }
+                Content::Section(id, _) => _ = self.retained.sections.insert(id),
+                _ => {}
             }
         }
         for &id in discarded {
             match (self.contents[id.0 as usize], script.sections().find(|rule| rule.is_discard())) {
                 (Content::Code(function), _) => {
-                    self.retention[function as usize] = Retention::Discard
+                    self.retained.functions[function as usize] = Retention::Discard
                 }
                 (Content::SharedVariable(_), Some(rule)) => {
                     let message = format!("cannot discard {}", shown(self.layout[id].name));

@@ -13,7 +13,7 @@ use crate::resolve::{Location, Resolution};
 use crate::{Errors, Report, Result, Severity};
 use gpuld_formats::cuda::note::Toolkit;
 use gpuld_formats::cuda::nvinfo::Record;
-use gpuld_formats::elf::{Place, Section, Symbol};
+use gpuld_formats::elf::{Place, Relocation, Section, Symbol};
 use gpuld_formats::names::demangle;
 use roles::{Function, Part, Role, View};
 use scan::Unit;
@@ -153,6 +153,12 @@ impl<'a> Program<'a> {
         self.section_in(view, file, index).map_or(&[], |section| section.data())
     }
 
+    /// The relocations of a section, and then those of its Mercury twin.
+    pub fn all_relocations(&self, file: FileId, section: u32) -> impl Iterator<Item = Relocation> {
+        let twins = self.unit(file).mercury.as_ref().map(|mercury| mercury.relocations(section));
+        self.object(file).relocations(section).chain(twins.unwrap_or_default().iter())
+    }
+
     /// A section's role. A function is given by its [`FunctionId`], not by its number in the object.
     #[inline]
     pub fn role(&self, file: FileId, section: u32) -> Role {
@@ -199,6 +205,11 @@ impl<'a> Program<'a> {
     /// The symbol that resolution chose for a global name.
     pub fn find(&self, name: &[u8]) -> Option<SymbolRef> {
         self.resolution.global(self.resolution.find(name)?).symbol
+    }
+
+    /// The functions that resolution chose for these names, if any.
+    pub fn functions_named(&self, names: &[String]) -> impl Iterator<Item = FunctionId> {
+        names.iter().filter_map(|name| self.function_at(self.find(name.as_bytes())?))
     }
 
     /// Where a symbol's name first occurs. nvlink's orders follow this, not the definitions.

@@ -39,6 +39,11 @@ pub enum Space {
 }
 
 impl Space {
+    /// Whether it holds variables whose initial values may point to functions and to each other.
+    pub fn is_data(self) -> bool {
+        matches!(self, Self::Global | Self::Constant(_))
+    }
+
     /// What a variable in this space has in its `st_other`.
     pub fn symbol_bits(self) -> u8 {
         match self {

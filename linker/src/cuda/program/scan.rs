@@ -69,6 +69,12 @@ impl<'a> Unit<'a> {
         Some(function)
     }
 
+    /// The indices of the sections of global and constant variables.
+    pub fn data_sections(&self) -> impl Iterator<Item = u32> {
+        let is_data = |role| matches!(role, Role::Merged(space) if space.is_data());
+        (0..).zip(&self.roles).filter_map(move |(index, &role)| is_data(role).then_some(index))
+    }
+
     fn add_function(&mut self, object: &Object<'a>, code: Section) -> Result<()> {
         // Before sm_90 the top byte holds the register count.
         let symbol = object.symbols.try_get(code.info() & 0xff_ffff)?;

@@ -1,5 +1,6 @@
 //! What relocation has decided: the values to store, and the relocations to list in the output.
 
+use crate::cuda::analyse::data::Cut;
 use crate::cuda::program::roles::View;
 use crate::input::object::FileId;
 use gpuld_formats::reloc::Field;
@@ -43,6 +44,20 @@ pub struct Fixups {
 }
 
 impl Fixups {
+    /// Closes the lists of a section. If it has lost variables, their offsets move with the rest.
+    pub fn end_section(&mut self, cut: Option<&Cut>) {
+        let [patches, listed] =
+            self.ends.last().map_or([0; 2], |ends| ends.map(|end| end as usize));
+        if let Some(cut) = cut {
+            let of_patches = self.patches[patches..].iter_mut().map(|patch| &mut patch.offset);
+            let of_listed = self.listed[listed..].iter_mut().map(|listed| &mut listed.offset);
+            for offset in of_patches.chain(of_listed) {
+                *offset = cut.moved(u64::from(*offset)).map_or(*offset, |moved| moved as u32);
+            }
+        }
+        self.ends.push([self.patches.len() as u32, self.listed.len() as u32]);
+    }
+
     fn range(&self, section: u32, list: usize) -> Range<usize> {
         let end = |section: usize| self.ends.get(section).map_or(0, |ends| ends[list] as usize);
         end((section as usize).wrapping_sub(1))..end(section as usize)

@@ -191,10 +191,12 @@ impl Planner<'_, '_> {
             } else {
                 Vec::new()
             };
+            let cuts = &self.analysis.cuts;
             let is_wanted = |relocation: &Relocation| {
-                losers
-                    .get(losers.partition_point(|loser| loser.end <= relocation.offset))
-                    .is_none_or(|loser| !loser.contains(&relocation.offset))
+                let loser =
+                    losers.get(losers.partition_point(|loser| loser.end <= relocation.offset));
+                loser.is_none_or(|loser| !loser.contains(&relocation.offset))
+                    && cuts.moved(id, relocation.offset).is_some()
             };
             match (self.view, &program.unit(self.object.id).mercury, self.pruned.get(&id)) {
                 (View::Mercury, Some(mercury), _) if function.is_some() => {
@@ -211,7 +213,7 @@ impl Planner<'_, '_> {
                 _ => self.all(id, &site, self.object.relocations(index).filter(is_wanted)),
             }
         }
-        self.fixups.ends.push([self.fixups.patches.len() as u32, self.fixups.listed.len() as u32]);
+        self.fixups.end_section(self.analysis.cuts.of(id));
     }
 
     /// The places of the weak variables that keep their room in this section but are not used, in order.
@@ -247,12 +249,15 @@ impl Planner<'_, '_> {
         }
     }
 
-    fn target(&self, relocation: Relocation) -> SymbolRef {
-        self.analysis.program.winner(SymbolRef { file: self.object.id, index: relocation.symbol })
+    /// To debug information a folded function is a removed one, since the code that stays has its own.
+    fn target(&self, site: &Site, relocation: Relocation) -> SymbolRef {
+        let Analysis { program, folds, .. } = self.analysis;
+        let winner = program.winner(SymbolRef { file: self.object.id, index: relocation.symbol });
+        if site.debug_name.is_some() { winner } else { folds.survivor(program, winner) }
     }
 
     fn address(&self, view: View, site: &Site, relocation: Relocation) -> Address {
-        self.memory.address(self.analysis, view, self.target(relocation), site.function)
+        self.memory.address(self.analysis, view, self.target(site, relocation), site.function)
     }
 
     fn one(&mut self, site: &Site, mut relocation: Relocation) -> std::result::Result<(), Problem> {
@@ -327,7 +332,7 @@ impl Planner<'_, '_> {
     /// `--no-repair`, wherever nvlink has overlooked that its address is taken.
     fn may_dangle(&self, site: &Site, relocation: Relocation) -> bool {
         let Analysis { program, alive, target, .. } = self.analysis;
-        let symbol = program.symbol(self.target(relocation));
+        let symbol = program.symbol(self.target(site, relocation));
         let cannot_run = site.function.is_some_and(|function| !alive.reached[function as usize]);
         symbol.kind() == object::elf::STT_FUNC
             && (cannot_run || (target.no_repair && symbol.is_weak()))
@@ -359,15 +364,14 @@ impl Planner<'_, '_> {
             .map_or_else(|| field.read(site.bytes, relocation.offset), Ok)
             .map_err(Problem::Field)?;
         self.patch(site, relocation.offset, field, addend.wrapping_add_unsigned(target))?;
-        let symbol = self.target(relocation);
+        let symbol = self.target(site, relocation);
         if self.analysis.options.preserve_relocs
             && self.view == View::Native
             && outlives_layout(self.analysis, symbol)
         {
-            let shift =
-                self.memory.merged_offset(&self.analysis.program, self.view, symbol).filter(|_| {
-                    self.object.symbols.get(relocation.symbol).kind() == object::elf::STT_SECTION
-                });
+            let shift = self.memory.merged_offset(self.analysis, self.view, symbol).filter(|_| {
+                self.object.symbols.get(relocation.symbol).kind() == object::elf::STT_SECTION
+            });
             let addend = relocation
                 .addend
                 .unwrap_or(0)

@@ -1,67 +1,53 @@
-//! What the files around the cubins tell about the program: the kernels that the host code launches,
-//! and the alignments that the PTX declares.
+//! What the files around the cubins tell about the program: the kernels and variables that the host
+//! code uses, and the alignments that the PTX declares.
 
 use super::modules::{Contents, Module};
-use crate::Result;
-use crate::base::glob::Glob;
+use super::names::Names;
 use crate::cuda::options::Options;
 use crate::cuda::symbol_kinds::is_dynamic_shared;
+use crate::{Code, Diagnostic, Report, Result};
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::{Elf, Place};
 use gpuld_formats::fatbin::Kind;
 use gpuld_formats::ptx;
 use object::elf;
-use std::collections::BTreeSet;
 
 /// What the files around the cubins tell about the program.
 pub struct Hints {
     /// `None` if every kernel may be launched.
-    pub launches: Option<Launches>,
+    pub launches: Option<Names>,
+    /// `None` if the host may use every variable that it registers or can look up.
+    pub used_variables: Option<Names>,
     pub dynamic_arrays: Vec<Declaration>,
 }
 
-/// The kernels that the host can launch.
-#[derive(Default)]
-pub struct Launches {
-    /// By the literal start of the pattern, so that a name is not tried against them all.
-    patterns: foldhash::HashMap<Vec<u8>, Vec<Glob>>,
-    prefix_lengths: BTreeSet<usize>,
-}
-
-impl Launches {
-    /// In a pattern, `*` stands for any text.
-    pub fn new<P: AsRef<[u8]>>(patterns: impl IntoIterator<Item = P>) -> Self {
-        let mut launches = Self::default();
-        for glob in patterns.into_iter().map(|pattern| Glob::new(pattern.as_ref())) {
-            launches.prefix_lengths.insert(glob.prefix().len());
-            launches.patterns.entry(glob.prefix().to_vec()).or_default().push(glob);
-        }
-        launches
-    }
-
-    /// The kernels whose names contain any of `parts`.
-    pub fn containing(parts: &[String]) -> Self {
-        Self::new(parts.iter().map(|part| format!("*{part}*")))
-    }
-
-    pub fn include(&self, kernel: &[u8]) -> bool {
-        let lengths = self.prefix_lengths.range(..=kernel.len());
-        lengths
-            .filter_map(|&length| self.patterns.get(&kernel[..length]))
-            .flatten()
-            .any(|glob| glob.matches(kernel))
-    }
-}
-
 /// As under nvlink, kernels are removed only if every input lists its launches, and some list has one.
-pub fn launches(contents: &Contents, options: &Options, no_repair: bool) -> Option<Launches> {
+pub fn launches(contents: &Contents, options: &Options, no_repair: bool) -> Option<Names> {
     if !options.kernels_used.is_empty() || (no_repair && !options.variables_used.is_empty()) {
-        return Some(Launches::containing(&options.kernels_used));
+        return Some(Names::containing(&options.kernels_used));
     }
     let keeps_all =
         options.ignore_host_info || contents.has_unlisted_launches || contents.launched.is_empty();
-    (!keeps_all)
-        .then(|| Launches::new(contents.launched.iter().chain(&contents.launched_by_runtime)))
+    (!keeps_all).then(|| Names::new(contents.launched.iter().chain(&contents.launched_by_runtime)))
+}
+
+/// What `--gc-variables` can rely on. Only nvcc lists the variables that a file's own host code uses.
+pub fn used_variables(
+    contents: &Contents,
+    options: &Options,
+    report: &mut Report,
+) -> Option<Names> {
+    if !options.gc_variables {
+        return None;
+    }
+    let unseen = options.has_unseen_host_code.then_some("an object from clang");
+    let Some(file) = contents.user_of_any_variable.as_deref().or(unseen) else {
+        return Some(Names::new(&contents.used_variables));
+    };
+    let message = "--gc-variables removes no more than --gc-sections in this link";
+    let note = format!("{file} does not list the device variables that its host code uses");
+    report.warn(Diagnostic::warning(Code::Usage, message).note(note));
+    None
 }
 
 /// The name of an array in PTX, and its alignment.

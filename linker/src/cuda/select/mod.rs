@@ -4,6 +4,7 @@ pub mod forms;
 pub mod hints;
 mod lto;
 pub mod modules;
+pub mod names;
 pub mod resolve;
 pub mod runtime;
 
@@ -54,6 +55,7 @@ pub fn select<'a>(
         None => modules.iter().map(|module| Some(module.file.bytes.into())).collect(),
     };
     let launches = hints::launches(&contents, options, all_options.no_repair);
+    let used_variables = hints::used_variables(&contents, options, report);
     let modules = contents.modules;
     let dynamic_arrays = match arch.filter(|_| !all_options.no_repair) {
         Some(arch) => {
@@ -68,7 +70,7 @@ pub fn select<'a>(
         cubins: Vec::with_capacity(modules.len()),
         arch,
         modules: optimized_ids.into_iter().map(|id| (id, None)).collect(),
-        hints: Hints { launches, dynamic_arrays },
+        hints: Hints { launches, used_variables, dynamic_arrays },
     };
     for (module, image) in modules.into_iter().zip(images) {
         let bytes = image.map(|image| match image {

@@ -11,7 +11,7 @@ use crate::input::InputFile;
 use crate::{Code, Diagnostic, Errors, Options, Report, Result};
 use gpuld_formats::bitcode::{self, Bitcode};
 use gpuld_formats::cuda::Arch;
-use gpuld_formats::elf::Elf;
+use gpuld_formats::elf::{Elf, Place};
 use gpuld_formats::embedded::{Holds, nvcc};
 use gpuld_formats::fatbin::{self, Entry, Kind};
 use gpuld_formats::{FileKind, offload_binary, ptx};
@@ -43,6 +43,10 @@ pub struct Contents<'a> {
     pub launched_by_runtime: Vec<&'a [u8]>,
     /// Some object, such as one of plain C++, may use kernels without listing them.
     pub has_unlisted_launches: bool,
+    /// Under `--gc-variables`: patterns of the variables that the host code names, and the first
+    /// file whose host code may use any.
+    pub used_variables: Vec<&'a [u8]>,
+    pub user_of_any_variable: Option<String>,
 }
 
 /// The modules of all the files, each once, in nvlink's order.
@@ -60,6 +64,8 @@ pub fn gather<'a>(
         all.launched.extend(contents.launched);
         all.launched_by_runtime.extend(contents.launched_by_runtime);
         all.has_unlisted_launches |= contents.has_unlisted_launches;
+        all.used_variables.extend(contents.used_variables);
+        all.user_of_any_variable = all.user_of_any_variable.or(contents.user_of_any_variable);
     }
     let linked_ids: foldhash::HashSet<_> = all.linked_ids.iter().collect();
     let mut first_copies = foldhash::HashMap::default();
@@ -106,6 +112,7 @@ fn open<'a>(file: InputFile<'a>, options: &Options) -> Result<Contents<'a>> {
         _ if is_plain_host_bitcode(&file) => {
             return Ok(Contents {
                 has_unlisted_launches: !options.no_repair,
+                user_of_any_variable: Some(file.to_string()),
                 ..Contents::default()
             });
         }
@@ -158,7 +165,7 @@ pub fn entry(kind: Kind, arch: Arch, stored: &[u8]) -> Entry<'_> {
 
 fn open_host_object<'a>(file: InputFile<'a>, options: &Options) -> Result<Contents<'a>> {
     let object = file.blame(Elf::parse(file.bytes))?;
-    let nvcc::Object { modules: nvcc_modules, linked_ids, kernels } =
+    let nvcc::Object { modules: nvcc_modules, linked_ids, kernels, variables } =
         file.blame(nvcc::Object::read(&object))?;
     let (is_runtime, is_object) = (is_device_runtime(&file), object.header().e_type == elf::ET_REL);
     let file = InputFile { on_demand: is_runtime && !options.cuda.keep_system_libraries, ..file };
@@ -180,7 +187,17 @@ fn open_host_object<'a>(file: InputFile<'a>, options: &Options) -> Result<Conten
     // A shared library can launch only the kernels of its own device link.
     let has_unlisted_launches =
         (kernels.is_none() || has_clang_modules) && (is_object || file.member.is_some());
-    let contents = Contents { modules, linked_ids, has_unlisted_launches, ..Contents::default() };
+    let mut contents =
+        Contents { modules, linked_ids, has_unlisted_launches, ..Contents::default() };
+    if options.cuda.gc_variables {
+        if !contents.modules.is_empty() && (kernels.is_none() || has_clang_modules) {
+            contents.user_of_any_variable = Some(file.to_string());
+        }
+        // Plain C++ names a device variable by the host's stand-in for it, which has the same name.
+        let symbols = file.blame(object.symbols(elf::SHT_SYMTAB))?;
+        let undefined = symbols.iter().filter(|symbol| symbol.place() == Place::Undefined);
+        contents.used_variables = undefined.map(|symbol| symbol.name()).chain(variables).collect();
+    }
     Ok(match kernels.filter(|_| is_object).unwrap_or_default() {
         kernels if is_runtime => Contents { launched_by_runtime: kernels, ..contents },
         kernels => Contents { launched: kernels, ..contents },
@@ -204,7 +221,7 @@ fn clang_entries<'a>(object: &Elf<'a>) -> gpuld_formats::Result<Vec<Entry<'a>>> 
     Ok(entries)
 }
 
-fn is_device_runtime(file: &InputFile) -> bool {
+pub fn is_device_runtime(file: &InputFile) -> bool {
     let name = file.path.file_name().unwrap_or_default();
     file.member.is_some() && name.to_string_lossy().contains("cudadevrt")
 }

@@ -257,7 +257,8 @@ fn load_segment<'h>(
             file_end = section.sh_offset;
             zeroed = zeroed.next_multiple_of(section.sh_addralign) + section.sh_size;
         } else {
-            file_end = section.sh_offset + section.sh_size;
+            // A section that shares the bytes of an earlier one does not end the segment.
+            file_end = file_end.max(section.sh_offset + section.sh_size);
         }
     }
     Some(segment(flags, start, file_end - start, file_end - start + zeroed))

@@ -3,6 +3,7 @@
 //! The sections are sized first and then filled in parallel, each from its own slice.
 
 mod compat;
+mod copies;
 mod entries;
 mod headers;
 mod order;
@@ -60,7 +61,10 @@ pub fn write(linked: &Linked, workers: &Workers, output: &mut dyn Output) -> Res
         || single_tables(&tables, &prototypes, &compat, workers),
         || workers.map(&outline.sections, |section| measure(&tables, section)),
     );
-    let writer = Writer { tables, singles };
+    let mut writer = Writer { tables, singles, originals: Default::default() };
+    if linked.analysis.folds.shares_kernels {
+        writer.originals = copies::find(&writer, &headers, workers);
+    }
     let section_table = writer.assign_offsets(&mut headers)?;
     let segment_table = section_table + (headers.len() as u64 + 1) * HEADER_SIZE;
     let segments = if target.relocatable {
@@ -147,6 +151,8 @@ fn single_tables<'t>(
 struct Writer<'t, 'l, 'a> {
     tables: Tables<'t, 'l, 'a>,
     singles: Vec<Single<'t>>,
+    /// By the position of a section that has no bytes of its own: that of the earlier one whose it shares.
+    originals: foldhash::HashMap<usize, usize>,
 }
 
 impl Writer<'_, '_, '_> {
@@ -208,6 +214,10 @@ impl Writer<'_, '_, '_> {
             if self.is_alias(section) {
                 let native = outline.section_index(linked, section.key.native());
                 headers[position].sh_offset = headers[native as usize - 1].sh_offset;
+                continue;
+            }
+            if let Some(&original) = self.originals.get(&position) {
+                headers[position].sh_offset = headers[original].sh_offset;
                 continue;
             }
             let header = &mut headers[position];
@@ -284,9 +294,12 @@ impl Writer<'_, '_, '_> {
     ) {
         let (mut batches, mut start) = (Vec::new(), 0);
         let entries = &self.tables.outline.sections;
-        for (entries, headers) in entries.chunks(BATCH).zip(sections.chunks(BATCH)) {
-            let stored = entries.iter().zip(headers).map(|(entry, header)| {
-                (entry.section, header.sh_offset, self.stored_size(entry.section, header))
+        for first in (0..entries.len()).step_by(BATCH) {
+            let positions = first..entries.len().min(first + BATCH);
+            let own = positions.filter(|position| !self.originals.contains_key(position));
+            let stored = own.map(|position| {
+                let (section, header) = (entries[position].section, &sections[position]);
+                (section, header.sh_offset, self.stored_size(section, header))
             });
             let stored = stored.filter(|&(.., size)| size != 0);
             let end = stored.clone().next_back().map_or(start, |(_, offset, size)| offset + size);
@@ -298,13 +311,18 @@ impl Writer<'_, '_, '_> {
             let mut scratch = Vec::new();
             for (section, offset, size) in stored {
                 let out = &mut bytes[(offset - start) as usize..][..size as usize];
-                match self.generated(section, &mut scratch) {
-                    Some(generated) => out.copy_from_slice(generated),
-                    None => self.write_pieces(section, out),
-                }
+                self.write_section(section, out, &mut scratch);
             }
             release(bytes);
         });
+    }
+
+    /// `out` has the section's size, and holds zeroes.
+    fn write_section(&self, section: CubinSection, out: &mut [u8], scratch: &mut Vec<u8>) {
+        match self.generated(section, scratch) {
+            Some(generated) => out.copy_from_slice(generated),
+            None => self.write_pieces(section, out),
+        }
     }
 
     fn write_pieces(&self, CubinSection { key, view, .. }: CubinSection, out: &mut [u8]) {
@@ -324,8 +342,12 @@ impl Writer<'_, '_, '_> {
             if bytes.is_empty() {
                 continue;
             }
-            let out = &mut out[piece.offset as usize..][..bytes.len()];
-            out.copy_from_slice(bytes);
+            let out = &mut out[piece.offset as usize..];
+            let input = linked.analysis.program.object(piece.file).section_id(piece.section);
+            match linked.analysis.cuts.of(input) {
+                Some(cut) => cut.copy(bytes, out),
+                None => out[..bytes.len()].copy_from_slice(bytes),
+            }
             for patch in linked.fixups.of(view, piece.file).patches_of(piece.section) {
                 let written = patch.field.write(out, patch.offset.into(), patch.value);
                 debug_assert!(written.is_ok(), "patches are checked when they are planned");

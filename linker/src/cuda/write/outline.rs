@@ -4,6 +4,7 @@ use super::entries;
 use super::order::{self, Event};
 use super::sections::{CubinSection, Key, Linked, Table, is_made_local};
 use crate::base::workers::Workers;
+use crate::cuda::analyse::Analysis;
 use crate::cuda::program::PerSymbol;
 use crate::cuda::program::roles::{Part, Space, View};
 use crate::cuda::relocate::fixups::RelocationTable::{Rel, Rela};
@@ -23,7 +24,7 @@ pub enum OutputSymbol {
 }
 
 /// The kinds of section, in the order of the file. Within a kind the order is that of creation.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Class {
     Names,
     Debug,
@@ -297,10 +298,12 @@ impl Outline {
         }
     }
 
-    /// The output's index for any object's symbol; 0 if it is not kept.
+    /// The output's index for any object's symbol, or for the one that it is folded into; 0 if
+    /// neither is kept.
     #[inline]
     pub fn symbol_index(&self, linked: &Linked, symbol: SymbolRef) -> u32 {
-        let winner = linked.analysis.program.winner(symbol);
+        let Analysis { program, folds, .. } = linked.analysis;
+        let winner = folds.survivor(program, program.winner(symbol));
         match self.symbol_indices[winner] {
             0 => self.section_symbol_index(linked, winner).unwrap_or(0),
             index => index,

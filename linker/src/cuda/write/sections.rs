@@ -324,7 +324,9 @@ pub fn is_kept(linked: &Linked, symbol: SymbolRef) -> bool {
             alive.contains(program.chosen_copy(kernel))
         }
         Some(Role::Own(owner, _)) => alive.contains(owner),
-        Some(Role::Merged(_)) => memory.merged_offset(program, View::Native, symbol).is_some(),
+        Some(Role::Merged(_)) => {
+            memory.merged_offset(linked.analysis, View::Native, symbol).is_some()
+        }
         Some(home) => home == Role::SharedPool,
         None if options.debug && is_dynamic_shared(entry) => return true,
         None => {

@@ -149,10 +149,12 @@ impl Writer<'_, '_, '_> {
         let constant_size = memory.constant_size(self.linked.analysis, symbol);
         let (place, value) = match (memory.merged.moved.get(&symbol), program.home(symbol)) {
             (Some(&at), _) => self.place_and_value(at),
-            (_, Some(Role::Merged(_))) => match memory.merged_offset(program, self.view, symbol) {
-                Some(place) => self.place_and_value(SymbolValue::In(place)),
-                None => (Place::Undefined, 0),
-            },
+            (_, Some(Role::Merged(_))) => {
+                match memory.merged_offset(self.linked.analysis, self.view, symbol) {
+                    Some(place) => self.place_and_value(SymbolValue::In(place)),
+                    None => (Place::Undefined, 0),
+                }
+            }
             (_, Some(Role::SharedPool | Role::Own(_, Part::Shared))) if !target.relocatable => {
                 self.shared_variable(symbol)
             }

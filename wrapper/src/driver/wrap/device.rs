@@ -92,7 +92,10 @@ impl Run<'_> {
                 linker.amdgpu.kind = Kind::Shared;
                 linker.amdgpu.symbols.report_undefined.get_or_insert(true);
             }
-            Target::Nvptx(arch) => (linker.vendor, linker.cuda.arch) = (Some(Vendor::Cuda), arch),
+            Target::Nvptx(arch) => {
+                (linker.vendor, linker.cuda.arch) = (Some(Vendor::Cuda), arch);
+                linker.cuda.has_unseen_host_code = true;
+            }
             Target::Spirv => {}
             Target::Host(host) => codegen.host = Some(host.to_string()),
         }

@@ -5,7 +5,7 @@ use super::row::{Row, Value, done, flag, valued};
 use gpuld_linker::amdgpu::Kind;
 use gpuld_linker::base::path::os_str;
 use gpuld_linker::input::Vendor;
-use gpuld_linker::{Extraction, Result, Source};
+use gpuld_linker::{Extraction, Icf, Result, Source};
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 
@@ -21,11 +21,17 @@ pub const LINK: &[Row] = &[
     valued("m machine", "MACHINE", machine),
     valued("threads", "N", threads),
     flag("no-threads", |r| r.options.threads = Some(NonZeroUsize::MIN)),
-    // A cubin link does these three in any case.
+    // A cubin link does these two in any case.
     flag("shared Bshareable", |r| r.options.amdgpu.kind = Kind::Shared).help("AMDGPU: write a loadable code object"),
     flag("no-undefined", |r| r.options.amdgpu.symbols.report_undefined = Some(true))
         .help("AMDGPU: leave no symbol for the loader to find"),
-    flag("gc-sections", |r| r.options.amdgpu.sections.gc = true).help("AMDGPU: remove unreachable sections"),
+
+    flag("gc-sections", |r| r.options.gc_sections = true).help("Remove the code and data that nothing can reach"),
+    flag("no-gc-sections", |r| r.options.gc_sections = false),
+    valued("icf", "MODE", |r, v| {
+        v.choice(&[("none", Icf::None), ("safe", Icf::Safe), ("all", Icf::All)]).map(|mode| r.options.icf = mode)
+    }).help("Fold identical code: none, safe or all"),
+    valued("keep-unique", "SYMBOL", |r, v| v.text().map(|text| r.options.keep_unique.push(text))),
     flag("no-repair", |r| r.options.no_repair = true).help("Give lld's or nvlink's result, even where it is wrong"),
 
     flag("whole-archive", |r| r.extraction = Extraction::Always),
@@ -35,6 +41,7 @@ pub const LINK: &[Row] = &[
     flag("pop-state", |r| r.extraction = r.saved_extractions.pop().unwrap_or_default()),
 
     flag("no-print-gc-sections", |r| r.options.explain.gc_sections = false),
+    flag("no-print-icf-sections", |r| r.options.explain.icf_sections = false),
     flag("fatal-warnings warning-as-error Werror", |r| r.reports.fatal_warnings = true),
     flag("no-fatal-warnings", |r| r.reports.fatal_warnings = false),
     flag("w no-warnings disable-warnings", |r| r.reports.no_warnings = true),
@@ -64,6 +71,7 @@ pub const PRINTING: &[Row] = &[
         .help("Print what keeps the matching symbols"),
     valued("why-extract", "[FILE]", why_extract).help("List why each archive member is linked"),
     valued("print-gc-sections", "[FILE]", |r, v| v.choice(&[("", true), ("-", true)]).map(|on| r.options.explain.gc_sections = on)).help("List the sections that are removed"),
+    flag("print-icf-sections", |r| r.options.explain.icf_sections = true),
     valued("y trace-symbol", "SYMBOL", |r, v| v.text().map(|text| r.options.explain.trace_symbols.push(text)))
         .help("List the files that mention SYMBOL"),
     flag("V version", |r| r.shows_version = true),

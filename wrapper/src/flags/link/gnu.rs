@@ -4,7 +4,7 @@ use super::keywords::{self, unreadable_relocations};
 use super::request::Request;
 use super::row::{Row, Value, done, flag, valued};
 use gpuld_formats::compress::Method;
-use gpuld_linker::amdgpu::{BuildId, Discard, Icf, Kind, Merging, Paging, Symbolic};
+use gpuld_linker::amdgpu::{BuildId, Discard, Kind, Merging, Paging, Symbolic};
 use gpuld_linker::resolve::Wrap;
 use gpuld_linker::script::{Text, ast::Sort};
 use gpuld_linker::{Result, Severity};
@@ -54,12 +54,6 @@ pub const LINK: &[Row] = &[
     flag("Bno-symbolic", |r| r.options.amdgpu.exports.symbolic = Symbolic::None),
 
     // Sections.
-    flag("no-gc-sections", |r| r.options.amdgpu.sections.gc = false),
-    valued("icf", "MODE", |r, v| {
-        v.choice(&[("none", Icf::None), ("safe", Icf::Safe), ("all", Icf::All)]).map(|mode| r.options.amdgpu.sections.icf = mode)
-    }),
-    flag("no-print-icf-sections", |r| r.options.amdgpu.sections.print_icf = false),
-    valued("keep-unique", "SYMBOL", |r, v| v.text().map(|text| r.options.amdgpu.sections.keep_unique.push(text))),
     flag("ignore-data-address-equality", |r| r.options.amdgpu.sections.ignore_data_address_equality = true),
     valued("O", "LEVEL", |r, v| {
         v.number().map(|number| r.options.amdgpu.sections.merging = [Merging::None, Merging::Equal, Merging::Tails][number.min(2) as usize])
@@ -115,11 +109,6 @@ pub const LINK: &[Row] = &[
     flag("apply-dynamic-relocs", |r| r.options.amdgpu.dynamic.store_addends = true),
     flag("no-apply-dynamic-relocs", |r| r.options.amdgpu.dynamic.store_addends = false),
     valued("pack-dyn-relocs", "FORMAT", |_, v| if v.raw == "none" { Ok(()) } else { unreadable_relocations("--pack-dyn-relocs") }),
-];
-
-#[rustfmt::skip]
-pub const PRINTING: &[Row] = &[
-    flag("print-icf-sections", |r| r.options.amdgpu.sections.print_icf = true),
 ];
 
 /// These are about shared libraries, groups (which lld's archive rule makes needless), other targets

@@ -115,8 +115,7 @@ fn options_in(word: &[u8], is_nvlink: bool) -> Option<Vec<(Spelling, &[u8])>> {
 
 /// Whether a word asks for something that only gpuld can do, and `tool` cannot.
 pub fn own_option(tool: &str, word: &OsStr) -> bool {
-    const OF_NO_TOOL: &str =
-        "no-repair llvm map-format T script default-script dT reproduce cache-dir cache-size";
+    const OF_NO_TOOL: &str = "no-repair llvm map-format T script default-script dT reproduce cache-dir cache-size gc-variables";
     const OF_NVLINK_TOO: &str = "o output-file l library L library-path r relocatable-link m machine w \
         disable-warnings Werror warning-as-error v verbose v2 verbose2 V version help";
     const OF_THE_WRAPPER_TOO: &str = "relocatable u undefined whole-archive no-whole-archive z plugin plugin-opt \
@@ -127,7 +126,8 @@ pub fn own_option(tool: &str, word: &OsStr) -> bool {
     [".json", ".ld", ".lds"].iter().any(|ending| word.ends_with(ending.as_bytes()))
         || options.into_iter().flatten().any(|(Spelling { name, group, .. }, _)| {
             let is_in = |names: &str| names.split(' ').any(|known| known == name);
-            let is_nvlinks = group.vendor == Some(Vendor::Cuda) || is_in(OF_NVLINK_TOO);
+            let is_nvlinks =
+                (group.vendor == Some(Vendor::Cuda) && !is_in(OF_NO_TOOL)) || is_in(OF_NVLINK_TOO);
             match tool {
                 "nvlink" => !is_nvlinks,
                 "clang-nvlink-wrapper" => !is_nvlinks && !is_in(OF_THE_WRAPPER_TOO),

@@ -14,6 +14,8 @@ pub const LINK: &[Row] = &[
     valued("kernels-used", "NAME,...", |r, v| words(&v).map(|list| r.options.cuda.kernels_used.extend(list)))
         .help("Keep only the kernels whose names contain a NAME"),
     valued("variables-used", "NAME,...", |r, v| words(&v).map(|list| r.options.cuda.variables_used.extend(list))),
+    flag("gc-variables", |r| (r.options.gc_sections, r.options.cuda.gc_variables) = (true, true))
+        .help("As --gc-sections, and the host looks up no variable that it does not name"),
     flag("use-host-info", |r| r.options.cuda.ignore_host_info = false),
     flag("ignore-host-info", |r| r.options.cuda.ignore_host_info = true),
     flag("keep-system-libraries", |r| r.options.cuda.keep_system_libraries = true),

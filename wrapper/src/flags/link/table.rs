@@ -23,7 +23,6 @@ const GROUPS: &[Group] = &[
     Group { rows: common::FILES,      vendor: None,         side_effect: WRITES },
     Group { rows: common::PRINTING,   vendor: None,         side_effect: PRINTS },
     Group { rows: gnu::LINK,          vendor: Some(Amdgpu), side_effect: None },
-    Group { rows: gnu::PRINTING,      vendor: Some(Amdgpu), side_effect: PRINTS },
     Group { rows: gnu::IGNORED,       vendor: None,         side_effect: None },
     Group { rows: nvlink::LINK,       vendor: Some(Cuda),   side_effect: None },
     Group { rows: nvlink::FILES,      vendor: Some(Cuda),   side_effect: WRITES },

@@ -6,8 +6,6 @@
 
 use super::contents::Contents;
 use super::places::Fate;
-use crate::Report;
-use crate::amdgpu::Icf;
 use crate::amdgpu::relocations::{Reference, relocations};
 use crate::amdgpu::select::classify::SHT_LLVM_ADDRSIG;
 use crate::amdgpu::select::markers::is_c_identifier;
@@ -15,8 +13,9 @@ use crate::graph::partition;
 use crate::input::extract::GlobalId;
 use crate::input::object::{Object, SectionId, SymbolRef};
 use crate::layout::{Origin, PieceId};
+use crate::report::explain;
 use crate::resolve::Location;
-use crate::script::shown;
+use crate::{Icf, Report};
 use object::elf;
 
 /// What a relocation leads to, as far as it is known before folding.
@@ -31,7 +30,7 @@ enum Target {
 }
 
 pub fn fold(image: &mut Contents, report: &mut Report) {
-    if image.config.sections.icf == Icf::None {
+    if image.config.icf == Icf::None {
         return;
     }
     let _span = image.workers.span("fold");
@@ -70,13 +69,8 @@ pub fn fold(image: &mut Contents, report: &mut Report) {
         sections.layout[kept].align = sections.layout[kept].align.max(sections.layout[piece].align);
         sections.places.fates[id.index()] = Fate::Folded(kept);
         folded.push(piece);
-        if image.config.sections.print_icf {
-            let [this, that] = [id, kept_id]
-                .map(|id| image.resolution.section(id))
-                .map(|(object, section)| format!("{}:({})", object.file, shown(section.name())));
-            report
-                .explanations
-                .push(format!("removing identical section {this}, a copy of {that}"));
+        if image.config.explain.icf_sections {
+            report.explanations.push(explain::folded(&image.resolution, id, kept_id));
         }
     }
     if !folded.is_empty() {
@@ -164,11 +158,11 @@ fn significant_sections(image: &Contents) -> Vec<bool> {
         if let Location::Section { section, .. } = location {
             let is_data = !resolution.section(section).1.has(elf::SHF_EXECINSTR);
             significant[section.index()] |= always
-                || options.icf == Icf::Safe
+                || image.config.icf == Icf::Safe
                 || (is_data && !options.ignore_data_address_equality);
         }
     };
-    for id in options.keep_unique.iter().filter_map(|name| resolution.find(name.as_bytes())) {
+    for id in image.config.keep_unique.iter().filter_map(|name| resolution.find(name.as_bytes())) {
         mark(resolution.global(id).location, true);
     }
     for id in resolution.global_ids().filter(|&id| image.exports.is_exported(resolution, id)) {

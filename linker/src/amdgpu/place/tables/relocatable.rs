@@ -237,7 +237,7 @@ fn references<'i, 'a>(
         });
         // lld's collection does not reach the relocations of `.eh_frame`.
         let is_eh_frame = image.sections.synthetic(piece) == Some(Synthetic::Table(Table::EhFrame))
-            && !image.config.sections.gc;
+            && !image.config.gc_sections;
         let combined = image.eh_frame.relocations.iter().take_while(move |_| is_eh_frame);
         own.chain(
             combined.map(|&(section, reference)| (image.resolution.section(section).0, reference)),
