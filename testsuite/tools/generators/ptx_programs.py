@@ -5,6 +5,7 @@ function pointers, weak copies that differ, variables in every address space, sw
 """
 
 import random
+import re
 import struct
 from dataclasses import dataclass, field
 
@@ -51,7 +52,8 @@ class Program:
 
 
 class Generator:
-    def __init__(self, seed: int, sm: int):
+    def __init__(self, seed: int, sm: int, has_twins: bool):
+        self.twins = random.Random(f"twins {seed}") if has_twins else None
         self.regenerated = sm >= 100
         self.random = rng = random.Random(seed)
         self.features = {feature for feature in FEATURES if rng.random() < 0.6}
@@ -108,10 +110,17 @@ class Generator:
         lines = [".version 8.0", f".target sm_{self.extra.choice(self.virtual_sms)}", ".address_size 64", f'.file 1 "unit{file}.cu"']
         lines += [text for name, text in DRIVER_FUNCTIONS.items() if name in words]
         lines += [f".extern .shared .align {align} .b8 {name}[];" for name, align in self.dynamic.items() if name in words]
-        lines += [f"{it.linkage if file in it.homes else '.extern'} {it.signature()};"
-                  for it in functions + self.kernels if it.name in words]
-        lines += [self.variable(it, file) for it in variables if file in it.homes or it.name in words]
-        return "\n".join(lines + tables + bodies) + "\n"
+        declarations = [f"{it.linkage if file in it.homes else '.extern'} {it.signature()};"
+                        for it in functions + self.kernels if it.name in words]
+        lines += declarations + [self.variable(it, file) for it in variables if file in it.homes or it.name in words]
+        return "\n".join(lines + tables + bodies + self.twins_of(declarations + tables + bodies)) + "\n"
+
+    def twins_of(self, parts: list[str]) -> list[str]:
+        """Functions and tables again under other names, with the same variables. A few differ in one instruction."""
+        if not self.twins:
+            return []
+        renamed = [re.sub(r"(?<![.\w])([fk]|table|kernel)\d+\b", r"\g<0>twin", part) for part in parts]
+        return [part.replace("\nret;", "\nmembar.gl; ret;") if self.twins.random() < 0.1 else part for part in renamed]
 
     def address_of(self, kernels: list[str]) -> str:
         self.takes_a_kernel = True
@@ -213,8 +222,8 @@ class Generator:
         return f"{{ {text} .param .{result} q; call (q), {target}, {arguments}; ld.param.b32 %r0, [q]; }}"
 
 
-def program(seed: int, sm: int) -> Program:
+def program(seed: int, sm: int, has_twins: bool = False) -> Program:
     """A program for the chip `sm`. It leaves out what docs/cuda.md says that gpuld links differently: dynamic arrays
     of different alignments; a kernel's address under -g or --kernels-used; and, from sm_100, -g, double arithmetic,
     switch tables in weak copies that differ, and PTX for chips before sm_70."""
-    return Generator(seed, sm).program()
+    return Generator(seed, sm, has_twins).program()
