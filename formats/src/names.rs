@@ -45,7 +45,8 @@ impl fmt::Write for Bounded {
 /// Of `$KERNEL$NAME`, a kernel's own copy of a function, or of `__nv_static_LENGTH_MODULE_NAME`.
 fn without_prefix(name: &str) -> Option<&str> {
     if let Some(rest) = name.strip_prefix('$') {
-        return Some(rest.split_once('$')?.1);
+        // Strings are numbered, as in `$str$1`.
+        return Some(rest.split_once('$')?.1).filter(|name| name.parse::<u64>().is_err());
     }
     let (length, rest) = name.strip_prefix("__nv_static_")?.split_once('_')?;
     rest.get(length.parse().ok()?..)?.strip_prefix('_')
@@ -59,6 +60,7 @@ mod tests {
     fn drops_the_prefixes_of_nvcc() {
         assert_eq!(demangle(b"$_Z1kPi$_Z1fi"), "f(int)");
         assert_eq!(demangle(b"__nv_static_5__a_cu__Z1fi"), "f(int)");
+        assert_eq!(demangle(b"$str$1"), "$str$1");
         assert_eq!(demangle(b"__nv_static_99_f"), "__nv_static_99_f");
     }
 

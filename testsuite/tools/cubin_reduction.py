@@ -1,6 +1,6 @@
 """Check that a cubin from --icf or --gc-sections does what the plain link of the same inputs does.
 
-The two are walked side by side, from each kernel and each variable that the smaller one has kept, along the
+The two are walked side by side, from each function and each variable that the smaller one has kept, along the
 relocations. Whatever is reached has to have the same bytes, but for the offsets that have moved.
 """
 
@@ -38,10 +38,10 @@ class Image:
             self.calls[part] |= {(self.symbols[first], self.symbols[second] if part == CALLS else second)} if first else set()
 
     def named(self) -> dict[str, Any]:
-        """The kernels and the variables, except those whose name recurs."""
+        """The functions and the variables, except those whose name recurs."""
         groups = defaultdict(list)
         for symbol in self.symbols:
-            if is_defined(symbol) and (symbol.info & 15 == STT_OBJECT or symbol.other & STO_KERNEL):
+            if is_defined(symbol) and symbol.info & 15 in (STT_OBJECT, STT_FUNC):
                 groups[symbol.name].append(symbol)
         return {name: symbol for name, (symbol, *others) in groups.items() if not others}
 
@@ -88,7 +88,8 @@ def differs_by_moves(old: bytes, new: bytes, moves: set[int] | None) -> bool:
 def problems(plain_path: Path, reduced_path: Path, is_collected: bool, keeps_addresses: bool) -> list[str]:
     plain, reduced = Image(plain_path), Image(reduced_path)
     old, new = plain.named(), reduced.named()
-    found = [f"{name} is missing" for name in old.keys() - new.keys() if not is_collected]
+    found = [f"{name} is missing" for name in old.keys() - new.keys()
+             if not is_collected and (old[name].info & 15 == STT_OBJECT or old[name].other & STO_KERNEL)]
     constants = [name for name in new.keys() & old.keys() if new[name].section.name == ".nv.constant3"]
     sizes = [image.sections[".nv.constant3"].size if ".nv.constant3" in image.sections else -1 for image in (plain, reduced)]
     moves = {new[name].value - old[name].value for name in constants} | {sizes[1] - sizes[0], 2**32 + sizes[1] - sizes[0]}

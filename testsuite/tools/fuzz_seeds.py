@@ -63,7 +63,8 @@ def whole_links(vendor: str, *variations: str) -> Iterator[bytes]:
 
 
 def cuda_links() -> Iterator[bytes]:
-    yield from whole_links("cuda", "-r", "-g", EXPLAINING, "--no-repair", "--preserve-relocs")
+    yield from whole_links("cuda", "-r", "-g", EXPLAINING, "--no-repair", "--preserve-relocs",
+                           "--icf=all --gc-sections", "--icf=safe --gc-variables")
     line = "-arch=sm_80 main.o util.o lib_used.o"
     yield folder(line, named_files(line, CASES / "offload/recorded/nvcc"))
 

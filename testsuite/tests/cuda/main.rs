@@ -2,6 +2,7 @@
 //! `parity.rs` compares the rest with nvlink's recorded output.
 
 mod inputs;
+mod reductions;
 mod unknown;
 
 use gpuld_formats::elf::{Elf, Place, Relocation, Relocations, Symbol};

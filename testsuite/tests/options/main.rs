@@ -24,7 +24,7 @@ fn write_program(sandbox: &Sandbox, name: &str, text: &str) {
 fn the_other_vendors_options_get_a_warning() {
     let warnings = |sandbox: &Sandbox, line: String| sandbox.gpuld(&line).exits_with(0).stderr;
     let (amdgpu, nvidia) = (amdgpu(), nvidia());
-    for option in ["--icf=all", "--wrap=f", "--strip-all", "--build-id", "-z now", "-pie"] {
+    for option in ["--wrap=f", "--strip-all", "--build-id", "-z now", "-pie"] {
         let text = warnings(&nvidia, format!("link kernel.cubin scale.cubin {option}"));
         let name = option.split(['=', ' ']).next().unwrap();
         assert!(text.contains(&format!("{name} has no effect in an NVIDIA link")), "{text}");
@@ -34,7 +34,7 @@ fn the_other_vendors_options_get_a_warning() {
         let name = option.split('=').next().unwrap();
         assert!(text.contains(&format!("{name} has no effect in an AMDGPU link")), "{text}");
     }
-    let fulfilled = "link kernel.cubin scale.cubin -shared --no-undefined --gc-sections";
+    let fulfilled = "link kernel.cubin scale.cubin -shared --no-undefined --gc-sections --icf=all";
     assert_eq!(warnings(&nvidia, fulfilled.into()), "");
     nvidia.gpuld("link kernel.cubin scale.cubin -s --fatal-warnings").fails_with(&["-s has no"]);
 }

@@ -17,17 +17,20 @@ class Check(NamedTuple):
     threads: int = 1
     dynamic_shared: int = 0
     script: str = ""
+    # Further options for gpuld's link.
+    options: tuple[str, ...] = ()
     # Kernels without parameters that run before `run`.
     before: tuple[str, ...] = ()
-    # nvlink builds no constructor arrays, so there its result is not the expected one.
+    # nvlink builds no constructor arrays and folds nothing, so there its result is not the expected one.
     nvlink_agrees: bool = True
 
     @property
     def name(self) -> str:
-        return self.case + ("-scripted" if self.script else "")
+        return self.case + ("-scripted" if self.script else "") + "".join(self.options)
 
 
 DATA, MIRRORED = [3, 30, 7, 2, 5, ord("l"), 9, 20], [4 * (31 - thread) for thread in range(32)]
+REDUCED = [22, 22, 24, 3, 12, 12, 7]
 CHECKS = [
     Check("barriers-registers", list(range(1, 65)), threads=64),
     Check("calls", [22, 101, 202, 13]),
@@ -43,6 +46,10 @@ CHECKS = [
     Check("lineinfo", [19]),
     Check("math-switch", [14, 4, 3, 99]),
     Check("recursion", [55, 1]),
+    Check("reductions", [*REDUCED, 1], options=("--icf=safe",)),
+    Check("reductions", [*REDUCED, 0], options=("--icf=all",), nvlink_agrees=False),
+    Check("reductions", [*REDUCED, 1], options=("--gc-sections",)),
+    Check("reductions", [*REDUCED, 1], options=("--gc-variables",)),
     Check("shared-memory", MIRRORED, threads=32, dynamic_shared=128),
     Check("shared-memory", MIRRORED, threads=32, dynamic_shared=128, script="pinned.ld"),
     Check("virtual-calls", [25, 4, 12, 3]),
@@ -59,7 +66,7 @@ def prepare(folder: Path, arch: str, gpuld: Path) -> None:
         case = cases.Case(references.CASES / "cuda" / check.case)
         arguments = [*tools.live_flags, *case.links(tools)[0].arguments, "--suppress-stack-size-warning", "-o"]
         script = ["-T", case.folder / check.script] if check.script else []
-        linkers: dict[str, list[Any]] = {"nvlink": [*tools.linker], "gpuld": [gpuld, "link", *script]}
+        linkers: dict[str, list[Any]] = {"nvlink": [*tools.linker], "gpuld": [gpuld, "link", *script, *check.options]}
         for name, linker in linkers.items():
             output = folder / f"{check.name}.{name}.cubin"
             subprocess.run([*linker, *arguments, output], cwd=case.inputs(tools), check=True)

@@ -24,6 +24,7 @@ class Check(NamedTuple):
 
 
 PROGRAMS = ["reference", "overlay", "dlink", "compressed", "shared-runtime", "archive", "pinned", "twins",
+            "twins-folded", "twins-collected",
             "pinned-on-call", "by-address-overlay", "by-address-dlink", "clang-wrap", "clang-sealed", "clang-dlink"]
 CHECKS = [
     *(Check(name, [f"./{name}"]) for name in PROGRAMS),

@@ -39,6 +39,7 @@ LINKS = {
     "nvlink": "nvlink 0.cubin 1.cubin 2.cubin 3.cubin",
     "gpuld": "gpuld 0.cubin 1.cubin 2.cubin 3.cubin",
     "script": "gpuld -T layout.ld 0.cubin 1.cubin 2.cubin 3.cubin",
+    "reduced": "gpuld --icf=all --gc-variables 0.cubin 1.cubin 2.cubin 3.cubin",
     "staged": "gpuld 3.cubin staged.cubin",
     "staged-then-nvlink": "nvlink 3.cubin staged.cubin",
 }
