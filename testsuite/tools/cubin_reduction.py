@@ -137,6 +137,24 @@ def problems(plain_path: Path, reduced_path: Path, is_collected: bool, keeps_add
     return found + table_problems(reduced)
 
 
+def stale_offsets(listing_path: Path, reduced_path: Path) -> list[str]:
+    """The instructions that have not followed their constant. The listing is a plain link with --preserve-relocs."""
+    listing, reduced = Image(listing_path), Image(reduced_path)
+    old, new, found = listing.named(), reduced.named(), []
+    for table in listing.cubin.sections:
+        name = table.name.removeprefix(".nv.resolvedrela.text.")
+        if name == table.name or name not in old.keys() & new.keys():
+            continue
+        for offset, _, index, _ in struct.iter_unpack("<QIIq", table.data):
+            constant = listing.symbols[index]
+            if old.get(constant.name) is constant and constant.section.name == ".nv.constant3":
+                before, after = (struct.unpack_from("<Q", contents(symbols[name]), offset)[0] for symbols in (old, new))
+                move = new[constant.name].value - constant.value
+                if not any(after - before == move << shift for shift in range(18, 41)):
+                    found.append(f"{name}+{offset:#x} has a stale offset of {constant.name}")
+    return found
+
+
 def table_problems(image: Image) -> list[str]:
     """Relocations without a symbol, and pointers that the Mercury image has elsewhere than the machine code."""
     found = []

@@ -10,10 +10,10 @@ from support import run
 HOST_USES = """
 __device__ int unused, used, by_plain_code;
 __constant__ int used_constant, unused_constant[4];
-static __device__ int used_static, unused_static;
+static __device__ int used_static, idle_static;
 namespace space { __device__ int used_inner; namespace { __constant__ int used_anonymous; } }
 template <class T> __device__ T used_template;
-__device__ int never_called(int x) { static __device__ int unregistered[9]; return unregistered[x]++ + unused_static; }
+__device__ int never_called(int x) { static __device__ int unregistered[9]; return unregistered[x]++ + idle_static; }
 __global__ void run() {}
 void copy(int *from) {
   run<<<1, 1>>>();
@@ -28,7 +28,7 @@ USED = {"used", "used_constant", "used_static", "used_inner", "used_anonymous", 
 def variables(cubin):
     """Those of HOST_USES that the cubin defines, by their names in the source."""
     names = " ".join(cubin_reduction.Image(cubin).named())
-    return set(re.findall(r"(?:un)?used(?:_[a-z]+)?|by_plain_code|unregistered", names.replace("__static__", " ")))
+    return set(re.findall(r"(?:un)?used(?:_[a-z]+)?|idle_static|by_plain_code|unregistered", names.replace("__static__", " ")))
 
 
 def test_random_programs(gpuld, cuda13, cuda12):
@@ -46,7 +46,7 @@ def test_what_nvcc_registers_stays_and_what_its_host_code_uses_stays_in_any_case
         run(gpuld, "dlink", "-arch=sm_80", "--cubin", "-Xnvlink", option, "a.o", *files, "-o", "out", cwd=tmp_path)
         return variables(tmp_path / "out")
 
-    registered = USED | {"unused", "unused_constant", "unused_static", "by_plain_code"}
+    registered = USED | {"unused", "unused_constant", "idle_static", "by_plain_code"}
     assert kept("--no-gc-sections") == registered | {"unregistered"}
     assert kept("--gc-sections") == registered
     assert kept("--gc-variables") == USED
@@ -56,7 +56,7 @@ def test_what_nvcc_registers_stays_and_what_its_host_code_uses_stays_in_any_case
 @pytest.mark.parametrize("driver", ["--offload-new-driver", "--no-offload-new-driver"])
 def test_what_clang_registers_stays(driver, gpuld, llvm, cuda_classic, tmp_path):
     (tmp_path / "a.cu").write_text(HOST_USES)
-    run(llvm / "clang", f"--cuda-path={cuda_classic}", "--offload-arch=sm_80", "-w", "-O1", "-fgpu-rdc", driver, "-c", "a.cu",
+    run(llvm / "bin/clang", f"--cuda-path={cuda_classic}", "--offload-arch=sm_80", "-w", "-O1", "-fgpu-rdc", driver, "-c", "a.cu",
         cwd=tmp_path)
     command = ["wrap", "--emit-object"] if driver == "--offload-new-driver" else ["dlink", "-arch=sm_80"]
     said = run(gpuld, *command, "--device-linker=--gc-variables", "a.o", "-o", "out.o", cwd=tmp_path).stderr
@@ -86,7 +86,9 @@ def test_the_check_finds_a_wrong_fold_and_a_stale_offset(gpuld, cuda13, tmp_path
     run(cuda13 / "bin/nvdisasm", reduced)
     assert cubin_reduction.problems(plain, reduced, is_collected=True, keeps_addresses=False) == []
     assert "several addresses" in str(cubin_reduction.problems(plain, reduced, is_collected=True, keeps_addresses=True))
+    run(gpuld, "link", "a.cubin", "b.cubin", "--preserve-relocs", "-o", tmp_path / "listing", cwd=inputs)
+    assert cubin_reduction.stale_offsets(tmp_path / "listing", reduced) == []
     old, new = (cubin_reduction.Image(path).sections[".text._Z11read_tablesi"].data for path in (plain, reduced))
     assert old != new
     reduced.write_bytes(reduced.read_bytes().replace(new, old))
-    assert "other bytes" in str(cubin_reduction.problems(plain, reduced, is_collected=True, keeps_addresses=False))
+    assert "stale offset" in str(cubin_reduction.stale_offsets(tmp_path / "listing", reduced))

@@ -14,7 +14,7 @@ __device__ Step steps[2] = {add, other_add};
 
 __device__ int only_in_dead_table(int x) { return x - 9; }
 __device__ int never_called(int x) {
-  static __constant__ double dead_constants[8] = {1, 2, 3, 4, 5, 6, 7, 8};
+  static __constant__ long long dead_constants[8] = {1, 2, 3, 4, 5, 6, 7, 8};
   static Step dead_table[2] = {only_in_dead_table, add};
   static int dead_zeroes[100];
   printf("dead text");
