@@ -50,7 +50,7 @@ impl<'a> Object<'a> {
         object.kernels = file.section_by_name(b".nvHRKE").map(|_| kernels());
         // Likewise for `__device__` and for `__constant__` variables.
         let lists = [b".nvHRDE", b".nvHRDI", b".nvHRCE", b".nvHRCI"];
-        object.variables = lists.into_iter().flat_map(|name| strings(name)).collect();
+        object.variables = lists.into_iter().flat_map(|name| strings(file, name)).collect();
         Ok(object)
     }
 }
