@@ -18,6 +18,8 @@ const COMMANDS: &[&str] = &[
     "extract hip.o -o images",
     "dump a.o",
     "diff a.cubin a.cubin",
+    "diff --resources --markdown a.cubin a.cubin",
+    "check -T budgets.ld a.hsaco",
     "where a.hsaco scale",
 ];
 
@@ -35,6 +37,7 @@ fn sandbox() -> Sandbox {
         let padding = vec![0; if name.starts_with('b') { 0 } else { 2 << 20 }];
         sandbox.write(name, [fs::read(case_path(source)).unwrap(), padding].concat());
     }
+    sandbox.write("budgets.ld", "ASSERT(KERNEL_REGISTERS(*) < 256, registers)");
     sandbox.gpuld("link -shared a.o b.o -o a.hsaco").succeeds();
     sandbox
 }

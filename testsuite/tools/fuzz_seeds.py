@@ -84,7 +84,8 @@ def scripted_links() -> Iterator[tuple[str, Files, Files]]:
 
 
 def script_objects() -> bytes:
-    return folder("", {name: data for _, _, objects in scripted_links() for name, data in objects.items()})
+    finished = {f"finished/{path.name}": path.read_bytes() for path in CASES.glob("inspect/built/kernels.[ch]*")}
+    return folder("", finished | {name: data for _, _, objects in scripted_links() for name, data in objects.items()})
 
 
 def command_lines() -> Iterator[bytes]:

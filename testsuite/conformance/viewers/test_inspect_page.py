@@ -16,11 +16,11 @@ VISITOR = """<script>
 const all = (selector) => [...document.querySelectorAll(selector)];
 const look = () => ({
   title: document.title,
-  trail: all("#trail button").map((it) => it.textContent),
-  labels: all(".tile div:first-of-type").map((it) => it.textContent),
-  areas: all(".tile").map((it) => [it.className, parseFloat(it.style.width) * parseFloat(it.style.height)]),
-  rows: all("#kernels tbody tr").map((row) => [...row.children].map((it) => it.textContent)),
-  headings: all("h2").map((it) => it.textContent),
+  trail: all("#trail button").map((node) => node.textContent),
+  labels: all(".tile div:first-of-type").map((node) => node.textContent),
+  areas: all(".tile").map((tile) => [tile.className, parseFloat(tile.style.width) * parseFloat(tile.style.height)]),
+  rows: all("#kernels tbody tr").map((row) => [...row.children].map((node) => node.textContent)),
+  headings: all("h2").map((node) => node.textContent),
   tip: document.getElementById("tip").textContent,
   intruders: all("img, #map b, table b, h1 b").length,
   requests: performance.getEntriesByType("resource").length,
@@ -29,6 +29,11 @@ const type = (text) => {
   document.getElementById("search").value = text;
   document.getElementById("search").dispatchEvent(new Event("input"));
 };
+const choose = (id, value) => {
+  document.getElementById(id).value = value;
+  document.getElementById(id).dispatchEvent(new Event("change"));
+};
+const click = (label) => all(".tile").find((tile) => tile.querySelector("div")?.textContent === label).click();
 const seen = [look()];
 STEPS
 document.body.replaceChildren(Object.assign(document.createElement("pre"), { textContent: JSON.stringify(seen) }));
@@ -69,16 +74,33 @@ def test_markup_in_names_stays_text(gpuld, llvm, tmp_path):
     assert large / small == pytest.approx(4, rel=0.01)
 
 
-def test_ten_thousand_kernels(gpuld, llvm, tmp_path):
-    sizes = {f"kernel_{index}": 64 + 4 * (index * 7919 % 500) for index in range(KERNELS)}
-    images = [code_object(llvm, tmp_path / "many", sizes), code_object(llvm, tmp_path / "again", {"kernel_7": 400_000}),
-              code_object(llvm, tmp_path / "other", {"kernel_7": 900_000}, "gfx90a")]
+def test_ten_thousand_kernels_are_grouped_by_namespace_and_template(gpuld, llvm, tmp_path):
+    templates = ["3lib4scan", "3lib4sort", "3lib6detail6reduce", "5other4fill"]
+    sizes = {f"_ZN{templates[index % 4]}ILi{index}EEEvv": 64 + 4 * (index * 7919 % 500) for index in range(KERNELS)}
+    first = next(iter(sizes))
+    images = [code_object(llvm, tmp_path / "many", sizes), code_object(llvm, tmp_path / "again", {first: 400_000}),
+              code_object(llvm, tmp_path / "other", {first: 900_000}, "gfx90a")]
     run(llvm / "bin/llvm-ar", "rcS", tmp_path / "all.a", *images)
     escape = 'document.dispatchEvent(new KeyboardEvent("keydown", { key: "Escape" }))'
-    loaded, zoomed, back, more, found = visit(
-        gpuld, tmp_path / "all.a", 'all(".group")[0].click()', escape, 'all("#kernels > button")[0].click()', 'type("kernel_9999")')
-    assert loaded["headings"] == ["Kernels that occur more than once for a target (1)", "Kernels (10,002)", "Images (3)"]
-    assert sum(kind == "tile kernel" for kind, _ in loaded["areas"]) > 1000
-    assert zoomed["trail"][1].startswith("gfx1100") and "Kernels (10,001)" in zoomed["headings"]
-    assert (len(back["trail"]), len(back["rows"]), len(more["rows"])) == (1, 100, 1000)
-    assert [row[:2] for row in found["rows"]] == [["kernel_9999", f"{sizes['kernel_9999']:,}"]]
+    loaded, zoomed, back, more, by_target, found = visit(
+        gpuld, tmp_path / "all.a", 'click("sort")', escape, 'all("#kernels > button")[0].click()',
+        'choose("grouping", "target")', 'type("<9999>")')
+    assert loaded["headings"] == ["Kernels (10,002)", "Kernels that occur more than once for a target (1)", "Images (3)"]
+    assert {"lib", "scan", "sort", "detail::reduce", "other::fill"} <= set(loaded["labels"]) and len(loaded["areas"]) < 150
+    assert [step.split()[0] for step in zoomed["trail"]] == ["All", "lib", "sort"] and "Kernels (2,500)" in zoomed["headings"]
+    assert all(label.startswith("<") or "smaller" in label for label in zoomed["labels"])
+    assert (len(back["trail"]), len(back["rows"]), len(more["rows"])) == (2, 100, 1000)
+    assert {"gfx1100", "gfx90a"} <= set(by_target["labels"])
+    assert [row[:2] for row in found["rows"]] == [["void other::fill<9999>()", f"{sizes['_ZN5other4fillILi9999EEEvv']:,}"]]
+
+
+def test_plain_names_are_grouped_by_their_first_words_and_sized_as_stored(gpuld, llvm, tmp_path):
+    sizes = {f"{family}_{index}": 4000 for family in ("gemm_f32", "gemm_f64", "copy") for index in range(40)}
+    code_object(llvm, tmp_path / "plain", sizes)
+    code_object(llvm, tmp_path / "zeros", {"packed": 2_000_000})
+    run(llvm / "bin/clang-offload-bundler", "--type=bc", "--compress", "--targets=hip-amdgcn-amd-amdhsa--gfx1100",
+        "--input=zeros", "--output=packed", cwd=tmp_path)
+    run(llvm / "bin/llvm-ar", "rcS", "all.a", "plain", "packed", cwd=tmp_path)
+    stored, expanded = visit(gpuld, tmp_path / "all.a", 'choose("measure", "expanded")')
+    assert {"gemm_*", "gemm_f32_*", "gemm_f64_*", "copy_*"} <= set(stored["labels"])
+    assert "packed" not in stored["labels"] and expanded["labels"][0] == "packed"

@@ -129,6 +129,7 @@ fn amdgpu_code(input: &[u8]) {
 }
 
 /// A link whose objects are in `$GPULD_FUZZ_OBJECTS`, so that every change goes to the scripts.
+/// The first script is also applied to the finished files there, as by `check`.
 fn scripts(input: &[u8]) {
     static OBJECTS: LazyLock<Vec<(&Path, &[u8])>> = LazyLock::new(|| {
         let path = env::var_os("GPULD_FUZZ_OBJECTS").expect("GPULD_FUZZ_OBJECTS is set");
@@ -138,6 +139,10 @@ fn scripts(input: &[u8]) {
     let words = files.iter().flat_map(|(_, text)| text.split(u8::is_ascii_whitespace));
     let words = Vec::from_iter(words.take(16));
     keep(Vec::from_iter(words.windows(2).map(|pair| Glob::new(pair[0]).matches(pair[1]))));
+    let images = OBJECTS.iter().filter(|(name, _)| name.starts_with("finished"));
+    for ((_, script), (_, image)) in files.iter().take(1).cycle().zip(images) {
+        fuzzing::check(script, image);
+    }
     let named = HashSet::<_>::from_iter(line.split(u8::is_ascii_whitespace));
     files.extend(OBJECTS.iter().filter(|(name, _)| named.contains(name.as_os_str().as_bytes())));
     fuzzing::link(line, &files);

@@ -7,6 +7,7 @@ mod link;
 mod pack;
 mod stack;
 mod toolchain;
+mod view;
 mod wrap;
 
 use gpuld::{Code, Error, Input, Options, Output};

@@ -6,7 +6,7 @@ use gpuld_formats::dwarf::SourceMap;
 use gpuld_formats::elf::Elf;
 use gpuld_testsuite::Outcome;
 
-fn on_small_stack(test: impl FnOnce() + Send + 'static) {
+pub fn on_small_stack(test: impl FnOnce() + Send + 'static) {
     std::thread::Builder::new().stack_size(256 << 10).spawn(test).unwrap().join().unwrap();
 }
 
@@ -38,7 +38,7 @@ fn scripts() {
 }
 
 /// Beyond the demanglers' own limits, or in ways that those do not count.
-fn deep_names() -> Vec<String> {
+pub fn deep_names() -> Vec<String> {
     let chain = |count: usize, link: &dyn Fn(&str) -> String| {
         let number = |mut index: usize| {
             let mut digits = String::new();

@@ -109,6 +109,19 @@ def with_lists(kind: str, objects: int) -> Path:
     return cached(f"{kind}-lists-{objects}", make)
 
 
+def many_images(images: int) -> Path:
+    """`images.a` has a small object for each unit, and `places.txt` a place in each."""
+
+    def make(folder: Path) -> None:
+        make_workload(folder, "amdgpu", "large", f"--objects={images}", "--long-names", "--no-constants")
+        symbols = subprocess.check_output([LLVM_BIN / "llvm-nm", "-j", "--defined-only", "@inputs.txt"], cwd=folder, text=True)
+        kernels = [name for name in symbols.split() if name.startswith("_Z10collective") and "." not in name]
+        write_lines(folder / "places.txt", [f"{name}+4" for name in kernels])
+        run(folder, LLVM_BIN / "llvm-ar", "qcS", "images.a", "@inputs.txt")
+
+    return cached(f"amdgpu-images-{images}", make)
+
+
 def huge_image() -> Path:
     """A host object that holds one HIP image with 200 MB of random constants."""
 

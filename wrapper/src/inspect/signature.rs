@@ -43,7 +43,7 @@ pub fn template(signature: &str) -> String {
         }
         rest = after;
     }
-    if name.is_empty() { signature.into() } else { name }
+    if name.is_empty() || depth > 0 { signature.into() } else { name }
 }
 
 /// Those whose brackets do not open or close anything, the longer spellings first.

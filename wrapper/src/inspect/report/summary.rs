@@ -33,13 +33,13 @@ pub struct Summary {
     by_kind: Vec<Group>,
     /// By file, or by member of an archive or a wheel.
     by_file: Vec<Group>,
-    /// Of kernels and other functions.
+    /// Of kernels, other functions and variables.
     templates: Vec<Group>,
     /// The redundant copies of kernels, by template.
     duplicates: Vec<Group>,
 }
 
-/// Some images, or some functions in them.
+/// Some images, or some symbols in them.
 #[derive(Debug, Clone, Default, Serialize)]
 struct Group {
     name: String,
@@ -49,21 +49,21 @@ struct Group {
     stored_size: u64,
     size: u64,
     count: usize,
-    /// The kernels in the images, or the different names among the functions.
-    kernels: usize,
+    /// The kernels in the images, or the different names among the symbols.
+    names: usize,
 }
 
 impl Group {
     fn of_image(name: String, image: &ImageReport) -> Self {
         let ImageReport { stored_size, size, .. } = *image;
-        Self { name, kind: None, stored_size, size, count: 1, kernels: image.kernels.len() }
+        Self { name, kind: None, stored_size, size, count: 1, names: image.kernels.len() }
     }
 
     fn add(&mut self, other: &Self) {
         self.stored_size = self.stored_size.saturating_add(other.stored_size);
         self.size = self.size.saturating_add(other.size);
         self.count += other.count;
-        self.kernels += other.kernels;
+        self.names += other.names;
     }
 
     fn sum(name: String, groups: &[Self]) -> Self {
@@ -111,8 +111,8 @@ impl Summary {
             by_target: merged(images().map(of_target)),
             by_kind,
             by_file: merged(holders),
-            templates: templates(images()),
-            duplicates: duplicates(files),
+            templates: by_template(images().flat_map(all_symbols)),
+            duplicates: by_template(repeated(images())),
         }
     }
 
@@ -131,7 +131,7 @@ impl Summary {
                 format!("{share:.1}%"),
                 size(group.size),
                 group.count.to_string(),
-                group.kernels.to_string(),
+                group.names.to_string(),
                 [name].into_iter().chain(kind).collect(),
             ]
         };
@@ -150,33 +150,42 @@ fn holder(file: &FileReport, image: &ImageReport, names_files: bool) -> String {
     Vec::from_iter(file.into_iter().chain(members)).join(": ")
 }
 
-fn templates<'r>(images: impl Iterator<Item = &'r ImageReport>) -> Vec<Group> {
-    let mut instances = HashMap::<&str, Group>::default();
-    for image in images {
-        let kernels =
-            image.kernels.iter().filter_map(|kernel| Some((&kernel.demangled, kernel.code_size?)));
-        let functions = image.symbols.iter().filter(|symbol| symbol.kind == "function");
-        for (name, size) in kernels.chain(functions.map(|symbol| (&symbol.demangled, symbol.size)))
-        {
-            let first = || Group { name: template(name), kernels: 1, ..Group::default() };
-            let copy =
-                Group { stored_size: image.stored_share(size), size, count: 1, ..Group::default() };
-            instances.entry(name).or_insert_with(first).add(&copy);
-        }
-    }
-    merged(instances.into_values())
+/// A kernel, a function or a variable in an image.
+type Occurrence<'r> = (&'r ImageReport, &'r str, u64);
+
+fn kernels(image: &ImageReport) -> impl Iterator<Item = Occurrence<'_>> {
+    image
+        .kernels
+        .iter()
+        .filter_map(move |kernel| Some((image, &*kernel.demangled, kernel.code_size?)))
 }
 
-fn duplicates(files: &[FileReport]) -> Vec<Group> {
+fn all_symbols(image: &ImageReport) -> impl Iterator<Item = Occurrence<'_>> {
+    kernels(image)
+        .chain(image.symbols.iter().map(move |symbol| (image, &*symbol.demangled, symbol.size)))
+}
+
+/// The kernels that an earlier image has too. Generated code may give different kernels one name,
+/// and equal ones differ in the addresses in them, so it is name and size that count.
+fn repeated<'r>(
+    images: impl Iterator<Item = &'r ImageReport>,
+) -> impl Iterator<Item = Occurrence<'r>> {
+    let mut images = Vec::from_iter(images);
+    images.sort_by_key(|image| !image.linked);
     let mut seen = HashSet::default();
-    merged(files.iter().flat_map(|file| &file.duplicates).map(|duplicate| Group {
-        name: template(&duplicate.demangled),
-        kind: None,
-        stored_size: duplicate.redundant_stored_size,
-        size: duplicate.redundant_size,
-        count: duplicate.images.len() - 1,
-        kernels: seen.insert(&duplicate.name).into(),
-    }))
+    let copies = images.into_iter().flat_map(kernels);
+    copies.filter(move |&(image, name, size)| !seen.insert((&image.target, name, size)))
+}
+
+fn by_template<'r>(copies: impl Iterator<Item = Occurrence<'r>>) -> Vec<Group> {
+    let mut instances = HashMap::<&str, Group>::default();
+    for (image, name, size) in copies {
+        let first = || Group { name: template(name), names: 1, ..Group::default() };
+        let stored_size = image.stored_share(size);
+        let copy = Group { stored_size, size, count: 1, ..Group::default() };
+        instances.entry(name).or_insert_with(first).add(&copy);
+    }
+    merged(instances.into_values())
 }
 
 impl fmt::Display for Summary {
@@ -197,9 +206,14 @@ impl fmt::Display for Summary {
             (["images", "kernels", "target and kind"], &self.by_target, TARGET_ROWS, 1),
             (["images", "kernels", "kind"], &self.by_kind, KIND_ROWS, 2),
             (["images", "kernels", "file"], &self.by_file, FILE_ROWS, 2),
-            (["copies", "instances", "code by template"], &self.templates, TEMPLATE_ROWS, 1),
             (
-                ["copies", "kernels", "duplicates: more than once for a target"],
+                ["copies", "instances", "template, function or variable"],
+                &self.templates,
+                TEMPLATE_ROWS,
+                1,
+            ),
+            (
+                ["copies", "kernels", "duplicates: further copies for one target"],
                 &self.duplicates,
                 DUPLICATE_ROWS,
                 1,

@@ -1,5 +1,6 @@
-//! `dump`, `diff`, `inspect` and `extract`, on files that the reference tools made.
+//! `dump`, `diff`, `inspect` and `extract`.
 
+use super::{column, json_of, renamed, sandbox};
 use gpuld_formats::bundle;
 use gpuld_formats::elf::Elf;
 use gpuld_testsuite::{Outcome, Sandbox, entries};
@@ -8,17 +9,8 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-fn sandbox() -> Sandbox {
-    Sandbox::copy_of("inspect/built")
-}
-
 fn inspect(sandbox: &Sandbox, file: &str) -> Value {
-    serde_json::from_str(&sandbox.gpuld(&format!("inspect --json {file}")).succeeds()).unwrap()
-}
-
-/// One field of each item.
-fn column(items: &Value, field: &str) -> Value {
-    items.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+    json_of(sandbox, &format!("inspect {file}"), 0)
 }
 
 /// Writes `changed`: a copy of a file with one bit flipped in a section.
@@ -153,6 +145,68 @@ fn extract_chooses_by_number_and_target() {
 }
 
 #[test]
+fn extract_keeps_the_names_of_its_inputs_apart() {
+    let sandbox = sandbox();
+    let long = "x".repeat(100);
+    let stems = ["ядро", "тест", "a b", "a_b", "a;b", &format!("{long}1"), &format!("{long}2")];
+    for stem in stems {
+        sandbox.write(format!("{stem}.hsaco"), sandbox.read("kernels.hsaco"));
+        sandbox.gpuld(&format!("extract '{stem}.hsaco' -o out")).succeeds();
+    }
+    assert_eq!(entries(&sandbox.path("out")).len(), stems.len());
+    assert!(sandbox.path("out/ядро.0.gfx1100.hsaco").exists());
+}
+
+#[test]
+fn compressed_bundles_are_expanded_a_few_at_a_time() {
+    let sandbox = Sandbox::empty();
+    let image = vec![0; 40 << 20];
+    let plain = bundle::write(&[("hip-amdgcn-amd-amdhsa--gfx90a", &image[..])], 1);
+    let mut one = bundle::compress(&plain, Default::default()).unwrap().join().to_vec();
+    // Without a hash to check, an unoptimized build is quick too.
+    one[24..32].fill(0);
+    sandbox.write("all", one.repeat(12));
+    let limited = |kibibytes: u32, line: &str| {
+        let script = format!(r#"ulimit -v {kibibytes}; exec "$0" {line}"#);
+        Outcome::of(sandbox.command("sh").args(["-c", &script]).arg(gpuld_testsuite::executable()))
+    };
+    let listing = limited(300_000, "inspect all").succeeds();
+    assert!(listing.starts_with(&format!("all: 12 images, {} bytes", 12 * image.len())));
+    limited(300_000, "extract all --image 11").succeeds();
+    assert_eq!(sandbox.read("all.11.gfx90a.bin").len(), image.len());
+    // In other data a bundle is only a candidate, and still must not be passed over.
+    sandbox.write("blob", [b"data", &one[..]].concat());
+    assert!(!limited(70_000, "inspect blob").fails_with(&["out of memory"]).contains("damaged"));
+}
+
+#[test]
+fn names_cannot_steer_a_terminal() {
+    let (sandbox, file) = (sandbox(), "\x1b[2J.cubin");
+    sandbox.write(file, renamed(&sandbox.read("kernels.cubin"), "divide", "\x1b[H\u{9b}J"));
+    sandbox.write("\x1b[2J.ld", "ASSERT(KERNEL_REGISTERS(*) < 1, \"\x1b[2J\")");
+    for line in [
+        "inspect FILE",
+        "inspect FILE --json",
+        "inspect FILE --summary",
+        "inspect FILE kernels.o --top 9",
+        "diff FILE kernels.cubin",
+        "diff FILE kernels.cubin --resources",
+        "diff FILE kernels.cubin --resources --markdown",
+        "check -T \x1b[2J.ld FILE",
+        "check -T \x1b[2J.ld FILE --json",
+        "where FILE \x1b[H\u{9b}J",
+        "where FILE \x1b[H\u{9b}J --json",
+    ] {
+        let Outcome { stdout, stderr, .. } = sandbox.gpuld(&line.replace("FILE", file));
+        assert!(
+            stdout.contains(r"\x1b[H\xc2\x9bJ") || stdout.contains(r"\u001b[H\u009bJ"),
+            "{line:?}"
+        );
+        assert!(!(stdout + &stderr).contains(['\x1b', '\u{9b}']), "{line:?}");
+    }
+}
+
+#[test]
 fn a_name_cannot_end_the_pages_data() {
     let sandbox = sandbox();
     sandbox.write("</script>", sandbox.read("kernels.cubin"));
@@ -176,14 +230,14 @@ proptest! {
 
     #[test]
     fn damage_is_never_a_crash(
-        file in select(&["kernels.hsaco", "kernels.o", "kernels.cubin", "libhip.so", "libmixed.a"][..]),
+        file in select(&["kernels.hsaco", "kernels.o", "kernels.cubin", "libhip.so", "libmixed.a", "package.whl"][..]),
         damage in prop::collection::vec((any::<Index>(), any::<u8>()), 1..40),
     ) {
         let sandbox = sandbox();
         let mut bytes = sandbox.read(file);
         damage.iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = *byte);
         sandbox.write("damaged", bytes);
-        for line in ["dump --order damaged", "inspect damaged", "where damaged scale+0x30 counter 0x1a30"] {
+        for line in ["dump --order damaged", "inspect damaged", "inspect --summary damaged", "where damaged scale+0x30 counter 0x1a30"] {
             let Outcome { status, stderr, .. } = sandbox.gpuld(line);
             prop_assert!(status == Some(0) || (status == Some(1) && stderr.contains("damaged")), "{line}: {stderr}");
         }

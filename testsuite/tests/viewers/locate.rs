@@ -1,16 +1,13 @@
 //! `gpuld where`. The lines are those of `cases/inspect/kernels.cu`.
 
+use super::{json_of, sandbox};
 use gpuld_formats::elf::Elf;
-use gpuld_testsuite::{Sandbox, executable};
+use gpuld_testsuite::{Outcome, Sandbox, case_path, executable};
 use serde_json::{Value, json};
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 const INLINED_TWICE: [u64; 3] = [6, 9, 14];
-
-fn sandbox() -> Sandbox {
-    Sandbox::copy_of("inspect/built")
-}
 
 fn answers(sandbox: &Sandbox, arguments: &str) -> Vec<Value> {
     let lines = sandbox.gpuld(&format!("where --json {arguments}")).succeeds();
@@ -23,7 +20,12 @@ fn answer(sandbox: &Sandbox, arguments: &str) -> Value {
 }
 
 fn lines(answer: &Value) -> Vec<u64> {
-    answer["frames"].as_array().unwrap().iter().map(|it| it["line"].as_u64().unwrap()).collect()
+    answer["frames"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|frame| frame["line"].as_u64().unwrap())
+        .collect()
 }
 
 /// The first offset in `scale` of code that came from `inner` by way of `outer`.
@@ -176,4 +178,81 @@ fn an_address_padded_with_zeros_is_hexadecimal_as_nm_prints_it() {
         }
     }
     assert_eq!(address("scale+0010"), address("scale+16"));
+}
+
+#[test]
+fn takes_the_names_that_rocm_gives_to_code_objects() {
+    let sandbox = sandbox();
+    sandbox.write("my lib#1.so", sandbox.read("libhip.so"));
+    let image = &json_of(&sandbox, "inspect libhip.so", 0)["images"][1];
+    let [offset, size] = ["offset", "size"].map(|field| image[field].as_u64().unwrap());
+    let expected = answer(&sandbox, "libhip.so --image 1 scale+8");
+    let address = 0x7f00_0000 + expected["address"].as_u64().unwrap();
+    let file = format!("file://{}/my%20lib%231.so", sandbox.root().display());
+    for range in [
+        format!("#offset={offset:#x}&size={size}"),
+        format!("?offset={offset}&size=0{size:o}"),
+        format!("#offset={offset}"),
+    ] {
+        let found = answer(&sandbox, &format!("'{file}{range}' --base 0x7f000000 {address}"));
+        assert_eq!(
+            (&found["symbol"], &found["address"]),
+            (&expected["symbol"], &expected["address"])
+        );
+    }
+    sandbox
+        .gpuld(&format!("where '{file}#offset={offset}&size=999999' 0"))
+        .fails_with(&["has only"]);
+    sandbox.gpuld(&format!("where '{file}#offset=x' 0")).fails_with(&["#offset=NUMBER"]);
+    sandbox.gpuld("where 'memory://12#offset=0x10&size=8' 0").fails_with(&["process's memory"]);
+}
+
+#[test]
+fn prefers_a_linked_image_to_the_inputs_of_its_link() {
+    let sandbox = sandbox();
+    let unrelated = std::fs::read(case_path("amdgpu/cross-call/recorded/gfx1100/b.o")).unwrap();
+    let [object, linked] = ["kernels.o", "kernels.hsaco"].map(|name| sandbox.read(name));
+    sandbox.write("all", [&b"data"[..], &object, &linked, &object, &unrelated].concat());
+    assert_eq!(answer(&sandbox, "all scale+8")["image"]["index"], 1);
+    assert_eq!(answer(&sandbox, "all scale+8 --image 2")["image"]["index"], 2);
+    // What no linked image has is still found.
+    let symbols = &json_of(&sandbox, "inspect all", 0)["images"][3]["symbols"];
+    let function = symbols.as_array().unwrap().iter().find(|symbol| symbol["kind"] == "function");
+    let name = function.unwrap()["name"].as_str().unwrap();
+    assert_eq!(answer(&sandbox, &format!("all {name}"))["image"]["index"], 3);
+}
+
+#[test]
+fn finds_places_in_a_wheel_and_its_compressed_members() {
+    let images = answers(&sandbox(), "package.whl divide+4");
+    let targets = Vec::from_iter(images.iter().map(|answer| &answer["image"]["target"]));
+    assert_eq!(
+        json!(targets),
+        json!(["gfx1100", "gfx90a:xnack+", "sm_80", "gfx1100", "gfx90a:xnack+"])
+    );
+}
+
+#[test]
+fn reads_standard_input_as_editors_save_it() {
+    let sandbox = sandbox();
+    let expected = sandbox.gpuld("where kernels.hsaco scale+8 counter table").succeeds();
+    let text = "\u{feff}scale+8\r\n\r\ncounter\rtable";
+    let utf16 = |bytes: fn(u16) -> [u8; 2]| Vec::from_iter(text.encode_utf16().flat_map(bytes));
+    for saved in [text.into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+        sandbox.write("places", saved);
+        let places = std::fs::File::open(sandbox.path("places")).unwrap();
+        let mut command = sandbox.command(executable());
+        assert_eq!(
+            Outcome::of(command.args(["where", "kernels.hsaco"]).stdin(places)).succeeds(),
+            expected
+        );
+    }
+}
+
+#[test]
+fn ends_when_its_reader_has_gone() {
+    let script =
+        r#"yes counter | timeout 20 "$0" where kernels.hsaco | head -1; exit "${PIPESTATUS[1]}""#;
+    let shown = Outcome::of(sandbox().command("bash").args(["-c", script]).arg(executable()));
+    assert!(shown.succeeds().starts_with("counter: counter+0x0"));
 }
