@@ -105,7 +105,8 @@ pub fn of_cubin(arch: Arch, needs: Needs, barriers: u32) -> Option<Occupancy> {
     Some(Occupancy { waves, max_waves, limit: (waves < max_waves).then_some(limit) })
 }
 
-/// The figures agree with the occupancies that clang 22 and 23 report.
+/// The figures agree with those that clang 22 reports, but for its not rounding LDS up to the
+/// descriptor's steps.
 pub fn of_code_object(
     hardware: Hardware,
     needs: Needs,

@@ -26,7 +26,8 @@ def amdgpu_program():
         bound = f"amdgpu_flat_work_group_size(1, {size})"
         for vgprs in (24, 41, 64, *((84, 97, 129, 170, 255) if size < 1024 else ())):
             add(f'__asm volatile("" ::: "v{vgprs - 1}");', bound)
-        for lds in (1024, 4096, 16384, 32768):
+        # clang does not round LDS up to the steps in which it is given out, so these are whole steps.
+        for lds in (10240, 20480, 30720):
             add(f"volatile local char tile[{lds}]; tile[*p] = 1;", bound)
     for sgprs in (50, 74, 82, 94):
         add(f'__asm volatile("" ::: "s{sgprs - 1}");', "amdgpu_flat_work_group_size(1, 256)")
@@ -73,7 +74,8 @@ def ptx_program():
 def calculator(cuda135, tmp_path_factory):
     """Gives the most warps in flight, and the most that there is room for, by NVIDIA's own headers."""
     program = tmp_path_factory.mktemp("occupancy") / "calculator"
-    run("c++", "-std=c++17", "-w", f"-I{cuda135}/include", f"-I{cuda135}/include/cccl", SOURCES / "occupancy.cpp", "-o", program)
+    run("c++", "-std=c++17", "-w", f"-I{cuda135}/include", f"-I{cuda135}/include/cccl", SOURCES / "occupancy.cpp",
+        f"-L{cuda135}/lib", "-lcudart_static", "-o", program)
 
     def calculate(kernel, is_exact):
         sm = int(re.search(r"\d+", kernel["target"])[0])
@@ -118,3 +120,7 @@ def test_check_holds_code_without_rdc_to_what_ptxas_reports(gpuld, cuda13, tmp_p
     [failure] = json.loads(run(gpuld, "check", "--json", "-T", "none.ld", "kernels.o", cwd=tmp_path, status=1).stdout)["failures"]
     found = {tuple(kernel[field] for field in ("name", "target", "resource", "value")) for kernel in failure["kernels"]}
     assert found == expected and len(expected) == 6
+
+
+def test_the_manual_runs(run_docs):
+    run_docs("docs/budgets.md")

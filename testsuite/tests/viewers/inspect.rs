@@ -155,6 +155,9 @@ fn extract_keeps_the_names_of_its_inputs_apart() {
     }
     assert_eq!(entries(&sandbox.path("out")).len(), stems.len());
     assert!(sandbox.path("out/ядро.0.gfx1100.hsaco").exists());
+    let warnings = |file| sandbox.gpuld(&format!("extract {file} -o out")).exits_with(0).stderr;
+    assert_eq!([warnings("kernels.o"), warnings("kernels.o")], ["", ""]);
+    assert!(warnings("kernels.hsaco").contains("replaced out/kernels.0.gfx1100.hsaco, which had"));
 }
 
 #[test]

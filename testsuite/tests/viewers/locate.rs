@@ -1,8 +1,8 @@
 //! `gpuld where`. The lines are those of `cases/inspect/kernels.cu`.
 
-use super::{json_of, sandbox};
+use super::{json_of, renamed, sandbox};
 use gpuld_formats::elf::Elf;
-use gpuld_testsuite::{Outcome, Sandbox, case_path, executable};
+use gpuld_testsuite::{Outcome, Sandbox, executable};
 use serde_json::{Value, json};
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
@@ -210,16 +210,13 @@ fn takes_the_names_that_rocm_gives_to_code_objects() {
 #[test]
 fn prefers_a_linked_image_to_the_inputs_of_its_link() {
     let sandbox = sandbox();
-    let unrelated = std::fs::read(case_path("amdgpu/cross-call/recorded/gfx1100/b.o")).unwrap();
     let [object, linked] = ["kernels.o", "kernels.hsaco"].map(|name| sandbox.read(name));
-    sandbox.write("all", [&b"data"[..], &object, &linked, &object, &unrelated].concat());
+    let other = renamed(&object, "counter", "tallies");
+    sandbox.write("all", [&b"data"[..], &object, &linked, &other].concat());
     assert_eq!(answer(&sandbox, "all scale+8")["image"]["index"], 1);
     assert_eq!(answer(&sandbox, "all scale+8 --image 2")["image"]["index"], 2);
     // What no linked image has is still found.
-    let symbols = &json_of(&sandbox, "inspect all", 0)["images"][3]["symbols"];
-    let function = symbols.as_array().unwrap().iter().find(|symbol| symbol["kind"] == "function");
-    let name = function.unwrap()["name"].as_str().unwrap();
-    assert_eq!(answer(&sandbox, &format!("all {name}"))["image"]["index"], 3);
+    assert_eq!(answer(&sandbox, "all tallies")["image"]["index"], 2);
 }
 
 #[test]

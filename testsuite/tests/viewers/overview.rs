@@ -89,6 +89,21 @@ fn the_summary_adds_up() {
 }
 
 #[test]
+fn the_summary_tells_what_slim_would_save() {
+    let sandbox = sandbox();
+    let estimate = &json_of(&sandbox, "inspect libmixed.a --summary", 0)["slim"];
+    let estimate: u64 =
+        estimate.as_object().unwrap().values().map(|bytes| bytes.as_u64().unwrap()).sum();
+    sandbox.gpuld("slim libmixed.a -o slimmed.a").succeeds();
+    let saved = (sandbox.read("libmixed.a").len() - sandbox.read("slimmed.a").len()) as u64;
+    assert!(saved > 0 && estimate.abs_diff(saved) <= saved / 4, "{estimate} for {saved}");
+    assert_eq!(
+        json_of(&sandbox, "inspect libmixed.a --summary --arch sm_80", 0)["slim"],
+        Value::Null
+    );
+}
+
+#[test]
 fn the_summary_fits_one_screen() {
     let sandbox = sandbox();
     let mut line = String::from("inspect --summary libmixed.a package.whl kernels.o");

@@ -43,6 +43,8 @@ pub struct Verdict {
     not_checked: BTreeMap<String, usize>,
     pub failures: Vec<Failure>,
     #[serde(skip)]
+    has_several_files: bool,
+    #[serde(skip)]
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -154,6 +156,7 @@ impl Verdict {
             images: targets.values().map(|target| target.images.len()).sum(),
             targets: targets.keys().map(|name| name.to_string()).collect(),
             not_checked,
+            has_several_files: files.len() > 1,
             failures,
             warnings,
         })
@@ -363,7 +366,7 @@ fn as_warning(mut diagnostic: Diagnostic) -> Diagnostic {
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.failures.iter().try_for_each(|failure| writeln!(f, "{failure}"))?;
+        self.failures.iter().try_for_each(|failure| self.write_failure(f, failure))?;
         let assertions = count(self.assertions, "assertion");
         match self.failures.len() {
             0 => write!(f, "passed: {assertions}")?,
@@ -379,31 +382,23 @@ impl fmt::Display for Verdict {
     }
 }
 
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}:{}: {}", plain(&self.script), self.line, plain(&self.message))?;
-        for ImageOver { file, image, target, notes } in &self.images {
-            let words = [format!("{file}, image {image} for {target}")]
-                .into_iter()
-                .chain(notes.iter().cloned());
-            writeln!(f, "  {}", plain(&Vec::from_iter(words).join(": ")))?;
+impl Verdict {
+    fn write_failure(&self, f: &mut fmt::Formatter, failure: &Failure) -> fmt::Result {
+        let place = |file, image| text::image(self.has_several_files.then_some(file), image);
+        writeln!(f, "{}:{}: {}", plain(&failure.script), failure.line, plain(&failure.message))?;
+        for ImageOver { file, image, target, notes } in &failure.images {
+            let notes = String::from_iter(notes.iter().map(|note| format!("; {}", plain(note))));
+            writeln!(f, "  image {} for {target}{notes}", place(file.as_str(), *image))?;
         }
-        if self.kernels.is_empty() {
-            return Ok(());
-        }
-        let row = |kernel: &KernelOver| {
+        let rows = failure.kernels.iter().map(|kernel| {
             let is_unknown = (kernel.resource, kernel.value) == ("stack", u32::MAX.into());
             let value = if is_unknown { "unknown".into() } else { kernel.value.to_string() };
-            let image = format!("{}:{}", plain(&kernel.file), kernel.image);
-            vec![
-                kernel.resource.into(),
-                value,
-                kernel.target.clone(),
-                image,
-                plain(&kernel.demangled),
-            ]
-        };
-        let heading = ["resource", "needs", "target", "image", "kernel"];
-        write!(f, "{}", Table::new(heading, self.kernels.iter().map(row)))
+            let (image, name) = (place(&kernel.file, kernel.image), plain(&kernel.demangled));
+            vec![kernel.resource.into(), value, kernel.target.clone(), image, name]
+        });
+        if !failure.kernels.is_empty() {
+            write!(f, "{}", Table::new(["resource", "needs", "target", "image", "kernel"], rows))?;
+        }
+        writeln!(f)
     }
 }

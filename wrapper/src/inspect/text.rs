@@ -85,6 +85,11 @@ pub fn plain(name: &str) -> String {
     Escaped::text(name).to_string()
 }
 
+/// An image's number, after its file's name where there are several files.
+pub fn image(file: Option<&str>, index: usize) -> String {
+    file.map_or_else(|| index.to_string(), |file| format!("{}:{index}", plain(file)))
+}
+
 /// A name as a Markdown code span, which no markup, mention or table rule can act from.
 pub fn code(name: &str) -> String {
     let name = plain(&name.replace('\\', r"\x5c").replace('`', r"\x60")).replace('|', r"\|");

@@ -2,7 +2,7 @@ use crate::cli::{Invocation, args, console};
 use crate::flags::view::Choice;
 use crate::inspect::images::{self, Image, Reader};
 use crate::sys::{Disk, write_file};
-use gpuld_linker::{Diagnostic, Result};
+use gpuld_linker::{Code, Diagnostic, Result};
 use std::path::{Path, PathBuf};
 use twox_hash::XxHash3_64;
 
@@ -39,12 +39,22 @@ pub fn run(invocation: Invocation) -> Result<()> {
     images::map(images, &reader.workers, |_, _| Ok(()))?;
     std::fs::create_dir_all(&output).map_err(|error| Diagnostic::io("make", &output, error))?;
     let stem = stem(&file);
-    let paths = images::map(images, &reader.workers, |image, bytes| {
+    let written = images::map(images, &reader.workers, |image, bytes| {
         let path = output.join(file_name(&stem, image));
-        write_file(&path, &[bytes])?;
-        Ok([path.as_os_str().as_encoded_bytes(), b"\n"].concat())
+        let replaces_other = path.is_file() && std::fs::read(&path).is_ok_and(|old| old != bytes);
+        write_file(&path, &[bytes]).map(|()| (path, replaces_other))
     })?;
-    console::print(paths.concat())
+    // Inputs such as `k.o` and `k.so`, or two of one name in different folders, have the same stem.
+    let replaced = Vec::from_iter(written.iter().filter(|(_, replaces_other)| *replaces_other));
+    if let [(first, _), rest @ ..] = &replaced[..] {
+        let more =
+            if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+        let message = format!("replaced {}{more}, which had other contents", first.display());
+        let help = "to keep the images of two files with one stem, give each a folder with -o";
+        console::report(&[Diagnostic::warning(Code::Io, message).help(help)]);
+    }
+    let lines = written.iter().flat_map(|(path, _)| [path.as_os_str().as_encoded_bytes(), b"\n"]);
+    console::print(Vec::from_iter(lines).concat())
 }
 
 /// Such as `app.1.gfx90a_xnack+.hsaco`. The index makes it unique among the input's images.

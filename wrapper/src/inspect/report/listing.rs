@@ -75,8 +75,7 @@ pub fn kernels<R: Ord>(
 ) -> fmt::Result {
     let images = files.iter().flat_map(|file| file.images.iter().map(move |image| (file, image)));
     let place = |file: &FileReport, image: &ImageReport| {
-        let file = if files.len() > 1 { plain(&file.file) + ":" } else { String::new() };
-        [image.target.clone(), format!("{file}{}", image.index)]
+        [image.target.clone(), text::image((files.len() > 1).then_some(&file.file), image.index)]
     };
     // NVIDIA's names for the columns are the neutral ones.
     let is_amdgpu =

@@ -11,9 +11,11 @@ use super::images::{self, File, Reader};
 use super::kernels::Kernel;
 use super::text;
 use crate::flags::view::{Inspect, Names, Sort};
+use crate::slim::{self, Cause};
 use gpuld_linker::{Diagnostic, Errors, Result};
 use serde::Serialize;
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::fmt;
 use summary::Summary;
 
@@ -31,13 +33,13 @@ enum View {
     Images,
     /// One table of the kernels of all images.
     Kernels(Sort),
-    Summary(Summary),
+    Summary(Box<Summary>),
 }
 
 impl Report {
     pub fn of(mut files: Vec<File>, options: &Inspect, reader: &Reader) -> Result<Self> {
         images::choose(&mut files, &options.choice)?;
-        let warnings = files.iter().flat_map(File::warnings).collect();
+        let mut warnings = files.iter().flat_map(File::warnings).collect();
         let mut reports =
             Errors::gather(files.iter().map(|file| FileReport::of(file, &reader.workers)))?;
         if options.names.is_given() {
@@ -47,7 +49,12 @@ impl Report {
             image.kernels.sort_by_key(|kernel| rank(kernel, options.sort));
         }
         let view = match (options.summary, options.top) {
-            (true, rows) => View::Summary(Summary::of(&reports, rows)),
+            (true, rows) => {
+                // What slim would save is a figure for whole files.
+                let is_whole = !options.choice.is_made() && !options.names.is_given();
+                let savings = is_whole.then(|| savings(&files, reader, &mut warnings));
+                View::Summary(Box::new(Summary::of(&reports, rows, savings.flatten())))
+            }
             (false, Some(count)) => {
                 keep_first(&mut reports, options.sort, count.get());
                 View::Kernels(options.sort)
@@ -86,6 +93,29 @@ impl fmt::Display for Report {
             View::Summary(summary) => summary.fmt(f),
         }
     }
+}
+
+/// What slim would save, by cause; `None` if it takes none of the files.
+fn savings(
+    files: &[File],
+    reader: &Reader,
+    warnings: &mut Vec<Diagnostic>,
+) -> Option<Vec<(Cause, u64)>> {
+    let mut sum = None::<BTreeMap<Cause, u64>>;
+    let is_bare = |file: &&File| file.images.iter().all(|image| image.is_bare());
+    for file in files.iter().filter(|file| !is_bare(file)) {
+        match slim::estimate(&file.path.to_string_lossy(), file.bytes, &reader.workers) {
+            Ok(savings) => {
+                let sum = sum.get_or_insert_default();
+                savings.rows().for_each(|(cause, bytes)| *sum.entry(cause).or_default() += bytes);
+            }
+            Err(errors) => warnings.extend(errors.into_iter().map(|error| {
+                let message = format!("what gpuld slim would save is left out: {}", error.message);
+                Diagnostic::warning(error.code, message)
+            })),
+        }
+    }
+    sum.map(Vec::from_iter)
 }
 
 /// The kernel that deserves a look most has the lowest rank. Among equals that is the largest.

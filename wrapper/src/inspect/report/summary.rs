@@ -1,11 +1,13 @@
 //! Where the bytes of some files go, on one screen.
 
-use super::file::{FileReport, ImageReport};
+use super::file::{FileReport, ImageReport, Sizes};
 use crate::inspect::signature::template;
 use crate::inspect::text::{Table, count, plain, shortened, size};
+use crate::slim::Cause;
 use foldhash::{HashMap, HashSet};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZeroUsize;
 
@@ -26,6 +28,8 @@ pub struct Summary {
     /// Of all the files.
     file_size: u64,
     total: Group,
+    /// What the stored bytes of the machine code are, each image's by the shares of its expanded ones.
+    stored_sizes: Sizes,
     /// The kernels in linked images, and how many of them spill.
     #[serde(skip)]
     spilling: (usize, usize),
@@ -37,6 +41,19 @@ pub struct Summary {
     templates: Vec<Group>,
     /// The redundant copies of kernels, by template.
     duplicates: Vec<Group>,
+    /// The bytes that `gpuld slim` would save with no option, by cause. `None` if it was not asked.
+    #[serde(serialize_with = "by_cause")]
+    slim: Option<Vec<(Cause, u64)>>,
+}
+
+fn by_cause<S: Serializer>(
+    savings: &Option<Vec<(Cause, u64)>>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let named = |rows: &Vec<(Cause, u64)>| {
+        BTreeMap::from_iter(rows.iter().map(|&(cause, bytes)| (cause.name(), bytes)))
+    };
+    savings.as_ref().map(named).serialize(serializer)
 }
 
 /// Some images, or some symbols in them.
@@ -86,7 +103,11 @@ fn merged(groups: impl Iterator<Item = Group>) -> Vec<Group> {
 }
 
 impl Summary {
-    pub fn of(files: &[FileReport], rows: Option<NonZeroUsize>) -> Self {
+    pub fn of(
+        files: &[FileReport],
+        rows: Option<NonZeroUsize>,
+        slim: Option<Vec<(Cause, u64)>>,
+    ) -> Self {
         let images = || files.iter().flat_map(|file| &file.images);
         let by_kind = merged(images().map(|image| Group::of_image(image.kind(), image)));
         let of_target = |image: &ImageReport| Group {
@@ -107,6 +128,8 @@ impl Summary {
             rows,
             file_size: files.iter().map(|file| file.size).sum(),
             total: Group::sum("total".into(), &by_kind),
+            stored_sizes: stored_sizes(images()),
+            slim,
             spilling: (linked().count(), spilling.count()),
             by_target: merged(images().map(of_target)),
             by_kind,
@@ -138,6 +161,17 @@ impl Summary {
         let heading = ["stored", "share", "expanded"].into_iter().chain(heading);
         Table::new(heading, shown.iter().chain(&rest).map(row))
     }
+}
+
+fn stored_sizes<'r>(images: impl Iterator<Item = &'r ImageReport>) -> Sizes {
+    let mut sum = Sizes::default();
+    for image in images.filter(|image| image.format.is_elf()) {
+        sum.code += image.stored_share(image.sizes.code);
+        sum.data += image.stored_share(image.sizes.data);
+        sum.debug += image.stored_share(image.sizes.debug);
+        sum.other += image.stored_share(image.sizes.other);
+    }
+    sum
 }
 
 /// The file or the member that an image lies in. The last step of its path is a section, if it
@@ -201,6 +235,14 @@ impl fmt::Display for Summary {
         )?;
         let (images, kernels) = (count(total.count, "image"), count(*kernels, "kernel"));
         writeln!(f, "{images}; {kernels} in the linked ones, {spilling} with spills")?;
+        let Sizes { code, data, debug, other } = self.stored_sizes;
+        if code + data + debug + other > 0 {
+            let [code, data, debug, other] = [code, data, debug, other].map(size);
+            writeln!(
+                f,
+                "stored machine code: {code} instructions, {data} data, {debug} debug information, {other} other"
+            )?;
+        }
         // A table of one row would only repeat the total.
         let tables = [
             (["images", "kernels", "target and kind"], &self.by_target, TARGET_ROWS, 1),
@@ -224,6 +266,17 @@ impl fmt::Display for Summary {
                 write!(f, "\n{}", self.table(heading, groups, rows))?;
             }
         }
-        Ok(())
+        match self.slim.as_deref() {
+            None => Ok(()),
+            Some([]) => writeln!(f, "\ngpuld slim would save nothing without an option"),
+            Some(savings) => {
+                let total = size(savings.iter().map(|&(_, bytes)| bytes).sum());
+                let rows = savings
+                    .iter()
+                    .map(|&(cause, bytes)| vec![size(bytes), cause.describe().into()]);
+                let table = Table::new(["saved", "cause"], rows);
+                write!(f, "\ngpuld slim would save about {total} and lose no GPU\n{table}")
+            }
+        }
     }
 }

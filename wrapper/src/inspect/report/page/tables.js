@@ -22,6 +22,7 @@ function drawTable(id, title, columns, rows, { by = 1, sign = -1, limit = ROWS_A
   );
 }
 
+const shortened = (name) => (name.length > 240 ? `${name.slice(0, 240)}…` : name);
 // Of a text such as `16+` or `unknown`.
 const leadingNumber = (text) => (text === "-" ? null : text === "unknown" ? Infinity : parseInt(text));
 const occupancyText = ({ occupancy }) => occupancy && `${occupancy[0]}/${occupancy[1]} ${occupancy[2] ?? ""}`.trim();
@@ -30,7 +31,7 @@ const occupancyText = ({ occupancy }) => occupancy && `${occupancy[0]}/${occupan
 function drawTables(parts) {
   const kernels = parts.filter((part) => part.kernel);
   drawTable("kernels", "Kernels", [
-    ["Kernel", (part) => part.name.demangled],
+    ["Kernel", (part) => part.name.demangled, (part) => shortened(part.name.demangled)],
     ["Code", (part) => part.kernel.size],
     ["Registers", (part) => part.kernel.registers],
     ["Stack", (part) => leadingNumber(part.kernel.stack), (part) => part.kernel.stack],
@@ -43,7 +44,7 @@ function drawTables(parts) {
   const copies = groupBy(kernels.filter((part) => part.kind === "duplicate"), (part) => part.name);
   const isShown = ({ name, file, target }) => copies.get(name)?.some(({ image }) => image.file === file && image.target === target);
   drawTable("duplicates", "Kernels that occur more than once for a target", [
-    ["Kernel", (duplicate) => duplicate.name.demangled],
+    ["Kernel", (duplicate) => duplicate.name.demangled, (duplicate) => shortened(duplicate.name.demangled)],
     ["Redundant as stored", (duplicate) => duplicate.storedSize],
     ["Expanded", (duplicate) => duplicate.size],
     ["Times", (duplicate) => duplicate.images.length],
