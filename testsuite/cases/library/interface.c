@@ -55,9 +55,18 @@ static void makes_each_kind_of_file(void) {
   gpuld_result_free(save("saxpy.fatbin", gpuld_fatbin(&cubin, 1, options)));
   gpuld_result_free(save("device.o", gpuld_wrap(&host, 1, options)));
   const char *arch = "-arch=sm_86";
-  gpuld_input nvcc = load("nvcc.o");
+  gpuld_input nvcc = load("nvcc.o"), library = load("libhip.so");
   gpuld_options_add_dlink_flags(options, &arch, 1);
   gpuld_result_free(save("dlink.o", gpuld_dlink(&nvcc, 1, options)));
+
+  gpuld_result *slimmed = save("slim.so", gpuld_slim(&library, NULL));
+  assert(gpuld_result_text(slimmed) && gpuld_result_json(slimmed)[0] == '{' && !gpuld_result_html(slimmed));
+  gpuld_result_free(slimmed);
+  const char *unknown = "--no-such-flag";
+  gpuld_slim_options *refused = gpuld_slim_options_new();
+  gpuld_slim_options_add_flags(refused, &unknown, 1);
+  fails(gpuld_slim(&library, refused), "usage", unknown);
+  gpuld_slim_options_free(refused);
 }
 
 static void reports(gpuld_result *result, bool passed, const char *part) {

@@ -77,6 +77,14 @@ def test_reports(module, gpuld, tmp_path):
     assert len(partly.data) == 2 and ["nowhere" in error.text for error in partly.diagnostics] == [True]
 
 
+def test_slim(module, written):
+    folder = references.CASES / "first-release/recorded"
+    (library,) = read(folder, "libhip.so").items()
+    smaller, report = module.slim_with_report(library)
+    assert smaller == module.slim(library[1]) == written(folder, "slim", "libhip.so")
+    assert report.data and report.text
+
+
 def test_an_error_holds_the_diagnostics(module):
     with pytest.raises(module.Error, match="^error: undefined.*scale") as caught:
         module.link(read(SAXPY, "kernel.cubin"))

@@ -4,6 +4,8 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
+import zipfile
 
 import pytest
 import references
@@ -103,3 +105,22 @@ build(sources, "sm_90", most_registers=4)
     assert "gpuld.Error: error: " in done.stderr and "too many registers" in done.stderr
     run(cuda13 / "bin/nvlink", "-arch=sm_90", "kernel.cubin", "scale.cubin", "-o", "expected", cwd=example)
     run(references.TOOLS / "cubin-diff", "expected", "image", cwd=example)
+
+
+def test_the_recipe_for_a_wheel_builder(module, cuda13, example):
+    run(cuda13 / "bin/nvcc", "-shared", "-Xcompiler=-fPIC", "-cudart=none", "-include", "scale.cu", "kernel.cu",
+        *(f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in (80, 90)), "-o", "libsaxpy.so", cwd=example)
+    wheel, info = example / "saxpy-1-py3-none-any.whl", "saxpy-1.dist-info"
+    with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(example / "libsaxpy.so", "libsaxpy.so")
+        archive.writestr(f"{info}/METADATA", "Metadata-Version: 2.1\nName: saxpy\nVersion: 1\n")
+        archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-any\n")
+        archive.writestr(f"{info}/RECORD", "".join(f"{name},,\n" for name in [*archive.namelist(), f"{info}/RECORD"]))
+    finish_wheel, before = recipe("A wheel builder")["finish_wheel"], wheel.read_bytes()
+    with pytest.raises(SystemExit, match="over budget"):
+        finish_wheel(wheel, "sm_90", 'ASSERT(KERNEL_REGISTERS(*) <= 4, "over budget")')
+    assert wheel.read_bytes() == before
+    finish_wheel(wheel, "sm_90", 'ASSERT(KERNEL_REGISTERS(*) <= 64, "over budget")')
+    run(sys.executable, "-m", "pip", "install", "--no-index", "--target", "site", wheel, cwd=example)
+    listing = run(cuda13 / "bin/cuobjdump", "--list-elf", "site/libsaxpy.so", cwd=example).stdout
+    assert "sm_90" in listing and "sm_80" not in listing

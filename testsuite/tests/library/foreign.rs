@@ -75,6 +75,7 @@ fn the_c_interface_gives_what_rust_gives_and_prints_nothing() {
         let expected = call(operation, &sandbox, inputs, &options).unwrap();
         assert_eq!(sandbox.read(file), expected.bytes(), "{file}");
     }
+    assert_eq!(sandbox.read("slim.so"), command_output(&sandbox, "slim libhip.so"));
     assert_eq!(sandbox.read("from-ptx.cubin"), command_output(&sandbox, &format!("link {NVIDIA}")));
 }
 

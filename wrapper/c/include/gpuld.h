@@ -61,6 +61,12 @@ void gpuld_view_options_free(gpuld_view_options *options);
 void gpuld_view_options_add_flags(gpuld_view_options *options, const char *const *flags, size_t count);
 void gpuld_view_options_add_file(gpuld_view_options *options, const char *name, const void *data, size_t size);
 
+/* The same for gpuld_slim. */
+typedef struct gpuld_slim_options gpuld_slim_options;
+gpuld_slim_options *gpuld_slim_options_new(void);
+void gpuld_slim_options_free(gpuld_slim_options *options);
+void gpuld_slim_options_add_flags(gpuld_slim_options *options, const char *const *flags, size_t count);
+
 /* ---- Calls ---- */
 
 /* The contents of a file. Its kind is told from the bytes, which need no alignment. */
@@ -90,6 +96,10 @@ gpuld_result *gpuld_wrap(const gpuld_input *inputs, size_t count, const gpuld_op
 
 /* The same for objects and archives from `nvcc -dc`, as `gpuld dlink` does. */
 gpuld_result *gpuld_dlink(const gpuld_input *inputs, size_t count, const gpuld_options *options);
+
+/* Makes the device code in one finished library, program or wheel smaller, as `gpuld slim` does. The
+ * result has the new file, and a report of what was saved. */
+gpuld_result *gpuld_slim(const gpuld_input *input, const gpuld_slim_options *options);
 
 /* Reports the device images in files of any kind, as `gpuld inspect` does. */
 gpuld_result *gpuld_inspect(const gpuld_input *inputs, size_t count, const gpuld_view_options *options);

@@ -10,7 +10,7 @@ mod options;
 mod report;
 mod result;
 
-use gpuld::{Input, ViewOptions};
+use gpuld::{Input, SlimOptions, ViewOptions};
 use options::{Options, or_default};
 use result::{Failure, Outcome};
 use std::borrow::Cow;
@@ -53,6 +53,14 @@ export! {
     gpuld_dlink = gpuld::dlink, gpuld::Options;
     gpuld_inspect = gpuld::inspect, ViewOptions;
     gpuld_check = gpuld::check, ViewOptions;
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gpuld_slim(
+    input: *const RawInput,
+    options: Option<&Options<SlimOptions>>,
+) -> Box<Outcome> {
+    unsafe { call(input, 1, |inputs| Ok(gpuld::slim(inputs[0], &*or_default(options)?)?)) }
 }
 
 #[unsafe(no_mangle)]

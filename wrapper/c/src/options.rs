@@ -2,7 +2,7 @@
 
 use crate::result::Failure;
 use crate::{array, guarded, string};
-use gpuld::{Toolchain, ViewOptions};
+use gpuld::{SlimOptions, Toolchain, ViewOptions};
 use gpuld_linker::base::path::os_str;
 use std::borrow::Cow;
 use std::ffi::{OsStr, c_char};
@@ -48,6 +48,7 @@ macro_rules! export_new_and_free {
 export_new_and_free! {
     gpuld_options_new, gpuld_options_free = gpuld::Options;
     gpuld_view_options_new, gpuld_view_options_free = ViewOptions;
+    gpuld_slim_options_new, gpuld_slim_options_free = SlimOptions;
 }
 
 macro_rules! export_add_flags {
@@ -72,6 +73,7 @@ export_add_flags! {
     gpuld_options_add_flags = gpuld::Options, |options, words| options.flags(words);
     gpuld_options_add_dlink_flags = gpuld::Options, |options, words| options.dlink_flags(words);
     gpuld_view_options_add_flags = ViewOptions, |options, words| Ok(options.flags(words));
+    gpuld_slim_options_add_flags = SlimOptions, |options, words| options.flags(words);
 }
 
 macro_rules! export_add_file {

@@ -1,7 +1,7 @@
 //! `gpuld_result`: everything that a call gives back, converted for C.
 
 use crate::report::{Form, Report, c_string};
-use gpuld::{Code, Inspection, Locations, Map, Output, Severity, Verdict};
+use gpuld::{Code, Inspection, Locations, Map, Output, Severity, Slimmed, Verdict};
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr;
 
@@ -55,6 +55,18 @@ impl From<Output> for Outcome {
     fn from(output: Output) -> Self {
         let outcome = Self::new(output.diagnostics(), output.map());
         Self { is_ok: true, bytes: Some(output.into_bytes()), ..outcome }
+    }
+}
+
+impl From<Slimmed> for Outcome {
+    fn from(slimmed: Slimmed) -> Self {
+        let (text, json) = (slimmed.to_string(), slimmed.to_json());
+        let outcome = Self::new(slimmed.diagnostics(), None).with_report(move |form| match form {
+            Form::Text => Some(text.clone()),
+            Form::Json => Some(json.clone()),
+            Form::Html => None,
+        });
+        Self { bytes: Some(slimmed.into_bytes()), ..outcome }
     }
 }
 

@@ -19,7 +19,8 @@ from ._results import Diagnostic, DiagnosticWarning, Error, Locations, Report, V
 
 __all__ = [
     "Diagnostic", "DiagnosticWarning", "Error", "Files", "Input", "Inputs", "Locations", "Report", "Toolchain",
-    "Verdict", "bundle", "check", "dlink", "fatbin", "inspect", "link", "link_with_map", "locate", "wrap",
+    "Verdict", "bundle", "check", "dlink", "fatbin", "inspect", "link", "link_with_map", "locate", "slim",
+    "slim_with_report", "wrap",
 ]
 __version__: str = lib.gpuld_version().decode()
 
@@ -75,6 +76,17 @@ def dlink(inputs: Inputs, *, flags: Iterable[Word] = (), dlink_flags: Iterable[W
     return _make(lib.gpuld_dlink, inputs, flags, files, toolchain, dlink_flags, compress=compress).checked().data
 
 
+def slim(input: Input, *, flags: Iterable[Word] = ()) -> bytes:
+    """Makes the device code in a finished library, program or wheel smaller."""
+    return _slim(input, flags, has_report=False).checked().data
+
+
+def slim_with_report(input: Input, *, flags: Iterable[Word] = ()) -> tuple[bytes, Report]:
+    """As `slim`, and also says what was saved."""
+    result = _slim(input, flags, has_report=True).checked()
+    return result.data, Report(result.text, result.json)
+
+
 def inspect(inputs: Inputs, *, flags: Iterable[Word] = (), files: Files | None = None) -> Report:
     """Lists the device images in files of any kind, with their kernels, resources and sizes."""
     result = _view(lib.gpuld_inspect, c_inputs(inputs), flags, files).checked()
@@ -105,6 +117,11 @@ def _make(call: Any, inputs: Inputs, flags: Iterable[Word] = (), files: Files | 
         lib.gpuld_options_set_map(options, map)
         lib.gpuld_options_set_compress(options, compress)
         return Result(call(*c_inputs(inputs), options))
+
+
+def _slim(input: Input, flags: Iterable[Word], has_report: bool) -> Result:
+    with _native.options("slim_options", flags) as options:
+        return Result(lib.gpuld_slim(c_inputs([input])[0], options), has_report)
 
 
 def _view(call: Any, arguments: tuple[Any, ...], flags: Iterable[Word], files: Files | None) -> Result:

@@ -38,15 +38,16 @@ def load() -> ctypes.CDLL:
     # For the functions of these names: the result, then the parameters.
     prototypes: dict[str, list[Any]] = {
         "version": [c_char_p],
-        "options_new view_options_new": [c_void_p],
-        "options_free view_options_free result_free": [None, c_void_p],
-        "options_add_flags options_add_dlink_flags view_options_add_flags":
+        "options_new view_options_new slim_options_new": [c_void_p],
+        "options_free view_options_free slim_options_free result_free": [None, c_void_p],
+        "options_add_flags options_add_dlink_flags view_options_add_flags slim_options_add_flags":
             [None, c_void_p, *words],
         "options_add_file view_options_add_file": [None, c_void_p, c_char_p, c_char_p, c_size_t],
         "options_set_map options_set_compress": [None, c_void_p, c_bool],
         "options_set_toolchain": [None, c_void_p, c_char_p, c_char_p, c_char_p],
         "link bundle fatbin wrap dlink inspect check": [c_void_p, *inputs, c_void_p],
         "locate": [c_void_p, POINTER(RawInput), *words, c_void_p],
+        "slim": [c_void_p, POINTER(RawInput), c_void_p],
         "result_ok result_passed": [c_bool, c_void_p],
         "result_data": [c_void_p, c_void_p],
         "result_size result_diagnostic_count": [c_size_t, c_void_p],
