@@ -73,6 +73,13 @@ def test_the_emulator_faults_where_a_kernel_gets_too_little(gpuld, clang23, tmp_
     assert fault in done.stderr
 
 
+@pytest.mark.parametrize("name", ["lds-indirect", "virtual"])
+def test_bitcode_in_partitions_gives_the_hosts_answer(gpuld, llvm, tmp_path, name):
+    build = build_of(name, gpuld, tmp_path, "gfx90a")
+    options = f"--llvm={llvm / 'bin/llvm-lto2'}", "--lto-partitions=8"
+    assert str(build.run(["22-bitcode"] * len(build.sources), "plain", *options)) == "right"
+
+
 def random_runs(gpuld, *arguments, status):
     script = references.ROOT / "scripts" / "random-runs"
     return run(sys.executable, script, *arguments, env={"GPULD": gpuld}, status=status).stdout

@@ -3,12 +3,13 @@
 import json
 import os
 import pickle
+import re
 import shutil
 import threading
 
 import pytest
 import references
-from support import run
+from support import require, run
 
 SAXPY = references.ROOT / "wrapper/examples/saxpy"
 RECORDED = references.CASES / "offload/recorded"
@@ -37,7 +38,7 @@ def test_an_input_takes_any_form(module, written):
     for inputs in objects, objects.items(), [kernel, ("b", scale)], iter([bytearray(kernel), memoryview(b"." + scale)[1:]]):
         image = module.link(inputs)
         assert type(image) is bytes and image == expected
-    assert module.link(scale) == module.link([scale])
+    assert module.link(scale) == module.link(("b", scale)) == module.link([scale])
 
 
 @pytest.mark.parametrize(("inputs", "flags", "error"), [
@@ -104,6 +105,28 @@ def test_a_warning_points_at_the_caller(module):
     with pytest.warns(module.DiagnosticWarning, match="nowhere") as caught:
         module.link(read(SAXPY, "kernel.o", "scale.o"), flags=["-e", "nowhere"])
     assert (caught[0].filename, caught[0].message.diagnostic.code) == (__file__, "undefined-symbol")
+
+
+def test_without_a_toolchain_no_call_opens_a_file_or_starts_a_process(installed, tmp_path):
+    script = f"""
+import contextlib, gpuld, os, pathlib
+def read(folder, pattern):
+    return {{path.name: path.read_bytes() for path in pathlib.Path(folder).glob(pattern)}}
+cubins, hip, nvcc = read("{SAXPY}", "*.cubin"), read("{RECORDED}/hip", "*.o"), read("{RECORDED}/nvcc", "*.o")
+os.access("start", os.F_OK)
+image = gpuld.link(cubins, flags=["--cache-dir=cache"])
+gpuld.fatbin(image), gpuld.wrap(hip), gpuld.slim(gpuld.dlink(nvcc, compress=True))
+gpuld.inspect(image), gpuld.locate(image, ["saxpy"]), gpuld.check(image, flags=["-Ta"], files={{"a": 'ASSERT(1, "")'}})
+with contextlib.suppress(gpuld.Error):
+    gpuld.link(b".version 8.0\\n.target sm_80\\n")
+os.access("end", os.F_OK)
+"""
+    run(require("strace"), "--follow-forks", "--output=calls", "--trace=%file,execve,fork,vfork",
+        installed / "from-file/bin/python", "-Wignore", "-c", script, cwd=tmp_path)
+    calls = (tmp_path / "calls").read_text().split('"start"')[1].split('"end"')[0]
+    # Counting the cores reads those.
+    assert [path for path in re.findall(r'"([^"]+)"', calls) if not path.startswith(("/proc/", "/sys/"))] == []
+    assert "fork" not in calls
 
 
 def test_the_interpreter_runs_during_a_call(module, tmp_path):

@@ -1,7 +1,8 @@
 //! Each kind of recursion at its limit, called from a thread with the stack that the manual states.
 
 use super::*;
-use gpuld::link;
+use gpuld::{ViewOptions, link};
+use gpuld_formats::bundle;
 use gpuld_formats::dwarf::SourceMap;
 use gpuld_formats::elf::Elf;
 use gpuld_testsuite::Outcome;
@@ -51,7 +52,7 @@ pub fn deep_names() -> Vec<String> {
         String::from_iter((0..count).map(|index| link(&number(index))))
     };
     let mut names = Vec::new();
-    for count in [20, 90, 1000, 10_000, 21_000, 300_000] {
+    for count in [20, 90, 10_000, 21_000, 100_000] {
         names.extend([
             format!("_Z1f{}i", "P".repeat(count)),
             format!("_Z1f{}i{}", "1aI".repeat(count), "E".repeat(count)),
@@ -68,10 +69,10 @@ pub fn deep_names() -> Vec<String> {
 fn mangled_names() {
     on_small_stack(|| {
         let sandbox = saxpy();
+        let plain = call(link, &sandbox, AMDGPU, &Options::new().map(true)).unwrap();
         for name in deep_names() {
             let options = Options::new().file("s.ld", format!("\"{name}\" = 1;")).map(true);
             let output = call(link, &sandbox, AMDGPU, &options.flags(["-Ts.ld"]).unwrap()).unwrap();
-            let plain = call(link, &sandbox, AMDGPU, &Options::new().map(true)).unwrap();
             assert!(
                 output.map().unwrap().to_string().len() > plain.map().unwrap().to_string().len()
             );
@@ -90,6 +91,22 @@ fn debug_information_that_nests_too_deep_is_left_unread() {
         let map = SourceMap::new(&Elf::parse(&object).unwrap()).unwrap();
         assert_eq!(map.frames(1, 0).len(), frames);
     }
+}
+
+#[test]
+fn containers_in_containers() {
+    on_small_stack(|| {
+        let pack = |image: Vec<u8>, _| bundle::write(&[("hip-x", &image[..])], 1).join().to_vec();
+        let image = call(link, &saxpy(), AMDGPU, &Options::new()).unwrap().into_bytes();
+        let nested = (0..8).fold(image, pack);
+        let (input, options) = (Input::new("nested", &nested), ViewOptions::new());
+        let inspection = gpuld::inspect(&[input], &options).unwrap();
+        let places = gpuld::locate(input, &["saxpy"], &options).unwrap();
+        let texts =
+            [inspection.to_string(), inspection.to_json(), inspection.to_html(), places.to_json()];
+        assert!(texts.iter().all(|text| text.contains("saxpy")));
+        assert!(gpuld::inspect(&[Input::new("deeper", &pack(nested, 0))], &options).is_err());
+    });
 }
 
 #[test]

@@ -14,7 +14,7 @@ from ._results import Diagnostic, DiagnosticWarning, Error, Report
 Buffer: TypeAlias = bytes | bytearray | memoryview
 Word: TypeAlias = str | os.PathLike[str]
 Input: TypeAlias = Buffer | tuple[str, Buffer]
-Inputs: TypeAlias = Buffer | Iterable[Input] | Mapping[str, Buffer]
+Inputs: TypeAlias = Input | Iterable[Input] | Mapping[str, Buffer]
 Files: TypeAlias = Mapping[str, Buffer | str]
 
 GPULD_ERROR = 2
@@ -90,10 +90,11 @@ def contents(buffer: Buffer) -> bytes:
 
 def c_inputs(inputs: Inputs) -> tuple[Any, int]:
     """The array keeps the names and contents alive."""
-    if isinstance(inputs, Buffer):
-        inputs = [inputs]
+    listed: Iterable[Any] = inputs.items() if isinstance(inputs, Mapping) else inputs
+    if isinstance(inputs, Buffer) or (isinstance(inputs, tuple) and inputs and isinstance(inputs[0], str)):
+        listed = [inputs]
     raw = []
-    for index, input in enumerate(inputs.items() if isinstance(inputs, Mapping) else inputs):
+    for index, input in enumerate(listed):
         name, buffer = input if isinstance(input, tuple) else (f"input{index}", input)
         data = contents(buffer)
         raw.append(RawInput(c_string(name), data, len(data)))

@@ -50,6 +50,8 @@ pub fn apply(
         let text = word.to_string_lossy();
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| text.starts_with(prefix));
         let mut value = || words.next().map(|value| value.to_string_lossy().into_owned());
+        // Clang has checked it, and the only word that it may be is `all`.
+        let count = || text.split_once('=')?.1.parse().ok();
         match &*text {
             "-g0" | "-gline-tables-only" | "-gline-directives-only" | "-g1" => is_debug = false,
             "-g" | "-g2" | "-g3" | "-ggdb" => is_debug = true,
@@ -61,12 +63,8 @@ pub fn apply(
                 linker.resource_folder =
                     Some(os_str(&word.as_encoded_bytes()["-resource-dir=".len()..]).into())
             }
-            _ if starts(&["-flto-partitions="]) => {
-                linker.words.push(text.replacen("-f", "--", 1).into())
-            }
-            _ if starts(&["-flto-jobs="]) => {
-                linker.words.push(text.replacen("-f", "--thin", 1).into())
-            }
+            _ if starts(&["-flto-partitions="]) => codegen.set_partitions(count().unwrap_or(1)),
+            _ if starts(&["-flto-jobs="]) => codegen.set_thin_jobs(count().unwrap_or(0)),
             _ if starts(&PROFILING) => linker.is_profiled = true,
             _ if starts(&["-O"]) => level = Some(text[2..].into()),
             _ if starts(&["-Rpass"]) => {

@@ -43,7 +43,8 @@ pub const SETTINGS: &[Row] = &[
     flag("lto-CGO1", |r| r.codegen.codegen_level = Some(1)),
     flag("lto-CGO2", |r| r.codegen.codegen_level = Some(2)),
     flag("lto-CGO3", |r| r.codegen.codegen_level = Some(3)),
-    valued("lto-partitions", "N", partitions).help("Generate the bitcode's code in N parts, side by side"),
+    valued("lto-partitions", "N", |r, v| v.number().map(|count| r.codegen.set_partitions(count)))
+        .help("Generate the bitcode's code in N parts, side by side"),
     valued("thinlto-jobs", "N", thin_jobs),
     valued("cache-dir", "DIR", |r, v| cache_folder(r, v, false)).help("Keep what compilers make in DIR, and reuse it"),
     valued("cache-size", "SIZE", cache_size).help("The most that the cache may hold [default: 5g]"),
@@ -60,16 +61,8 @@ pub const SETTINGS: &[Row] = &[
 const IDLE_PLUGIN_OPTIONS: [&str; 4] =
     ["thinlto", "disable-verify", "new-pass-manager", "dwo_dir="];
 
-fn partitions(request: &mut Request, value: Value) -> Result<()> {
-    // Each is a process.
-    const MOST: u64 = 1024;
-    request.codegen.partitions = value.number()?.min(MOST) as usize;
-    Ok(())
-}
-
 fn thin_jobs(request: &mut Request, value: Value) -> Result<()> {
-    let count = if value.raw == "all" { 0 } else { value.number()? };
-    request.codegen.thin_jobs = NonZeroUsize::new(count as usize);
+    request.codegen.set_thin_jobs(if value.raw == "all" { 0 } else { value.number()? });
     Ok(())
 }
 
@@ -172,6 +165,17 @@ fn plugin_option(request: &mut Request, value: Value) -> Result<()> {
 }
 
 impl CodegenOptions {
+    pub fn set_partitions(&mut self, count: u64) {
+        // Each is a process.
+        const MOST: u64 = 1024;
+        self.partitions = count.min(MOST) as usize;
+    }
+
+    /// 0 leaves the number to the link.
+    pub fn set_thin_jobs(&mut self, count: u64) {
+        self.thin_jobs = NonZeroUsize::new(count as usize);
+    }
+
     /// Takes the value of an `-mllvm`.
     pub fn llvm_option(&mut self, word: &str) {
         let option = word.trim_start_matches('-');

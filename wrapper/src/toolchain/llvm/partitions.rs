@@ -68,7 +68,8 @@ impl<'j> Partitions<'j> {
         split.tool.args(options.llvm_options.iter().filter(is_for_split));
         let mut written = session.run(&split)?;
         // With few kernels, the splitter writes fewer parts than it may, or empty ones that are all alike.
-        let parts = Vec::from_iter((0..).map_while(|n| written.swap_remove(&format!("part{n}"))));
+        let parts =
+            Vec::from_iter((0..).map_while(|index| written.swap_remove(&format!("part{index}"))));
         if parts.is_empty() {
             return Err(split.tool.failure("wrote nothing").into());
         }
