@@ -124,8 +124,9 @@ os.access("end", os.F_OK)
     run(require("strace"), "--follow-forks", "--output=calls", "--trace=%file,execve,fork,vfork",
         installed / "from-file/bin/python", "-Wignore", "-c", script, cwd=tmp_path)
     calls = (tmp_path / "calls").read_text().split('"start"')[1].split('"end"')[0]
+    paths = re.findall(r'^[^"\n]*"([^"]+)"', calls, re.M)
     # Counting the cores reads those.
-    assert [path for path in re.findall(r'"([^"]+)"', calls) if not path.startswith(("/proc/", "/sys/"))] == []
+    assert [path for path in paths if not path.startswith(("/proc/", "/sys/"))] == []
     assert "fork" not in calls
 
 
