@@ -176,3 +176,23 @@ fn a_member_that_the_host_linker_takes_unforeseen_fails_the_link() {
     assert_eq!(project.bundled("app"), ["gfx90a "]);
     wrap("true first.o liba.a").succeeds();
 }
+
+#[test]
+fn an_archive_that_is_named_again_is_searched_again() {
+    let project = Project::new();
+    project.hip("early", "int late(void); int early(void) { return late(); }", &["gfx90a +early"]);
+    project.hip("last", "int last(void) { return 0; }", &["gfx90a +last"]);
+    project.hip("late", "int last(void); int late(void) { return last(); }", &["gfx90a +late"]);
+    project.hip("main", "int early(void); int main(void) { return early(); }", &["gfx90a +own"]);
+    project.sh("ar rc liba.a last.o early.o; ar rc libb.a late.o").succeeds();
+    for (libraries, linked) in [
+        ("-la -la -lb", "early late own"),
+        ("-la -lb -la", "early last late own"),
+        ("-lb -la --start-group -la -lb --end-group", "early last late own"),
+    ] {
+        project
+            .gpuld(&format!("wrap --emit-object --linker-path=ld main.o -L. {libraries} -o out.o"))
+            .succeeds();
+        assert_eq!(project.bundled("out.o"), [format!("gfx90a {linked}")], "{libraries}");
+    }
+}

@@ -122,6 +122,30 @@ def many_images(images: int) -> Path:
     return cached(f"amdgpu-images-{images}", make)
 
 
+def archive_mentions(members: int) -> Path:
+    """`inputs.txt` names an archive of HIP objects once for every ten of its members."""
+
+    def make(folder: Path) -> None:
+        make_workload(folder, "hip-fat", "large", f"--objects={members + 1}", "--shape=unneeded")
+        core, *units = inputs(folder)
+        write_lines(folder / "members.txt", units)
+        run(folder, LLVM_BIN / "llvm-ar", "qcs", "units.a", "@members.txt")
+        write_lines(folder / "inputs.txt", [core, *["units.a"] * (members // 10)])
+
+    return cached(f"hip-mentions-{members}", make)
+
+
+def merged(objects: int) -> Path:
+    """One object that `ld -r` has made of HIP objects."""
+
+    def make(folder: Path) -> None:
+        make_workload(folder, "hip-fat", "large", f"--objects={objects}", "--no-constants")
+        run(folder, LLVM_BIN / "ld.lld", "-r", "@inputs.txt", "-o", "all.o")
+        write_lines(folder / "inputs.txt", ["all.o"])
+
+    return cached(f"hip-merged-{objects}", make)
+
+
 def huge_image() -> Path:
     """A host object that holds one HIP image with 200 MB of random constants."""
 

@@ -162,9 +162,9 @@ impl<'a> Carrier<'_, 'a> {
     /// The targets of its images for the vendors of which no target in `links` can take its code.
     fn unserved(&self, links: &BTreeSet<Target>) -> impl Iterator<Item = Target> {
         let fitting = links.iter().filter(|&&link| self.best_fit(link).is_some());
-        let is_served =
-            move |target: &Target| fitting.clone().any(|link| link.vendor() == target.vendor());
-        self.images.iter().map(|image| image.target).filter(move |target| !is_served(target))
+        let served = BTreeSet::from_iter(fitting.map(|link| link.vendor()));
+        let targets = self.images.iter().map(|image| image.target);
+        targets.filter(move |target| !served.contains(&target.vendor()))
     }
 
     fn as_input(&self, image: &Image<'a>) -> InputFile<'a> {

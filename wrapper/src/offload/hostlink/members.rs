@@ -10,13 +10,16 @@
 //! These rules were found by probing GNU ld and gold 2.40, lld 22 and mold 1.10. No prediction is
 //! complete, so [`check`](super::check) looks at the host linker's output afterwards.
 
+use super::archives::Archives;
 use super::symbols::{Global, globals, is_shared_library};
 use foldhash::{HashMap, HashSet};
+use gpuld_formats::FileKind;
 use gpuld_linker::base::glob::Glob;
 use gpuld_linker::base::workers::Workers;
 use gpuld_linker::input::InputFile;
 use gpuld_linker::input::extract::{Candidate, Mention, Role, Selection};
 use std::ops::Range;
+use std::path::PathBuf;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Family {
@@ -83,7 +86,7 @@ impl HostInputs<'_> {
 
         let mut selection = Selection::new(&candidates);
         match self.family {
-            Family::Bfd | Family::Gold => self.select_in_one_pass(&mut selection),
+            Family::Bfd | Family::Gold => self.select_in_one_pass(&candidates, &mut selection),
             _ => self.order().into_iter().for_each(|candidate| selection.visit(candidate)),
         }
         for glob in self.required_patterns.iter().map(|pattern| Glob::new(pattern)) {
@@ -183,47 +186,38 @@ impl HostInputs<'_> {
         order
     }
 
-    fn select_in_one_pass(&self, selection: &mut Selection) {
-        // The objects between `--start-lib` and `--end-lib` are an archive too.
-        let archive = |candidate: usize| {
-            let file =
-                self.files.get(candidate).filter(|file| file.on_demand && !is_shared_library(file));
-            file.map(|file| file.member.map(|_| &file.path))
-        };
+    fn select_in_one_pass(&self, candidates: &[Candidate], selection: &mut Selection) {
+        let mut archives = Archives::new(&self.files, candidates);
         let group = |candidate| {
             let position = self.position(candidate);
             let first = self.groups.partition_point(|group| group.end <= position);
             self.groups.get(first).filter(|group| group.contains(&position))
         };
-        let in_one_archive =
-            |&a: &usize, &b: &usize| archive(a).is_some() && archive(a) == archive(b);
-        // An archive outside any group is a group of its own.
-        let in_one_group = |a: &usize, b: &usize| {
-            group(*a) == group(*b) && (group(*a).is_some() || in_one_archive(a, b))
-        };
-        for group in self.order().chunk_by(in_one_group) {
-            repeat(selection, |selection| {
-                for archive in group.chunk_by(in_one_archive) {
-                    repeat(selection, |selection| {
-                        archive.iter().for_each(|&member| take_if_wanted(selection, member))
-                    });
-                }
-            });
+        // One member stands for its archive.
+        let mut stops = self.order();
+        stops.dedup_by(|a, b| {
+            archives.of(*a).is_some()
+                && archives.of(*a) == archives.of(*b)
+                && group(*a) == group(*b)
+        });
+        // Whatever is outside any group is a group of its own.
+        for stops in stops.chunk_by(|&a, &b| group(a).is_some() && group(a) == group(b)) {
+            let mut count = None;
+            while count.replace(selection.order.len()) != Some(selection.order.len()) {
+                stops.iter().for_each(|&stop| archives.search(stop, selection));
+            }
         }
     }
-}
 
-fn take_if_wanted(selection: &mut Selection, candidate: usize) {
-    selection.visit(candidate);
-    if selection.ids[candidate].is_none() {
-        selection.withdraw(candidate);
-    }
-}
-
-/// Runs `pass` until it takes nothing more.
-fn repeat(selection: &mut Selection, pass: impl Fn(&mut Selection)) {
-    let mut count = None;
-    while count.replace(selection.order.len()) != Some(selection.order.len()) {
-        pass(selection);
+    /// Adds a further mention of an archive, as a member of it that has no symbols.
+    pub fn name_again(&mut self, archive: PathBuf) {
+        self.files.push(InputFile {
+            path: archive.into(),
+            member: Some(b""),
+            bytes: b"",
+            kind: FileKind::Other,
+            on_demand: true,
+            from_library_search: false,
+        });
     }
 }

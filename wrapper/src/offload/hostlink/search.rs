@@ -5,7 +5,7 @@ use super::members::{Family, HostInputs, Statement};
 use super::script::HostScript;
 use super::symbols::is_shared_library;
 use crate::offload::target::Host;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use gpuld_formats::elf::Elf;
 use gpuld_formats::{FileKind, archive};
 use gpuld_linker::base::path::joined;
@@ -14,7 +14,7 @@ use gpuld_linker::base::text;
 use gpuld_linker::base::workers::Workers;
 use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Errors, Extraction, Files, Result, input};
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
@@ -39,6 +39,9 @@ struct Search<'l, 'a> {
     host: Option<Host>,
     files: &'a dyn Files,
     read_ahead: HashMap<&'l Path, &'a [u8]>,
+    /// The archives whose members are on offer, and which of the libraries so far are for another host.
+    archives: HashSet<PathBuf>,
+    is_foreign: RefCell<HashMap<PathBuf, bool>>,
     folders: Vec<PathBuf>,
     /// The host linker's own, which are asked for only if a library is nowhere else.
     default_folders: OnceCell<Vec<PathBuf>>,
@@ -78,6 +81,8 @@ pub fn open_inputs<'a>(
         host,
         files,
         read_ahead: read_ahead(line, files, workers),
+        archives: HashSet::default(),
+        is_foreign: RefCell::default(),
         folders: in_sysroot_all(&line.library_paths, line),
         default_folders: OnceCell::new(),
         state: State { is_static: line.relocatable, ..State::default() },
@@ -108,10 +113,12 @@ fn read_ahead<'l, 'a>(
     workers: &Workers,
 ) -> HashMap<&'l Path, &'a [u8]> {
     workers.expect(line.items.len() * TYPICAL_OBJECT_SIZE);
-    let contents = workers.map(&line.items, |item| match item {
-        Item::File { path, is_certain: true } => Some((path.as_path(), files.read(path).ok()?)),
+    let paths = line.items.iter().filter_map(|item| match item {
+        Item::File { path, is_certain: true } => Some(path.as_path()),
         _ => None,
     });
+    let paths = Vec::from_iter(indexmap::IndexSet::<_>::from_iter(paths));
+    let contents = workers.map(&paths, |&path| Some((path, files.read(path).ok()?)));
     contents.into_iter().flatten().collect()
 }
 
@@ -217,7 +224,7 @@ impl Search<'_, '_> {
     /// lld adds the libraries that objects name with `#pragma comment(lib, ...)`, and is the judge of
     /// those that are missing.
     fn open_dependent_libraries(&mut self) {
-        let (mut seen, mut done) = (foldhash::HashSet::default(), 0);
+        let (mut seen, mut done) = (HashSet::default(), 0);
         self.state = State { is_static: self.state.is_static, ..State::default() };
         while let Some(&InputFile { bytes, .. }) = self.inputs.files.get(done) {
             done += 1;
@@ -233,6 +240,10 @@ impl Search<'_, '_> {
     }
 
     fn open(&mut self, path: PathBuf) -> Result<()> {
+        if !self.state.is_whole && self.archives.contains(&path) {
+            self.inputs.name_again(path);
+            return Ok(());
+        }
         let ready = self.read_ahead.get(&*path).copied();
         let bytes = ready.map_or_else(|| self.files.open(&path), Ok)?;
         let (kind, family) = (FileKind::of(bytes), self.inputs.family);
@@ -244,6 +255,11 @@ impl Search<'_, '_> {
             State { is_lazy: true, .. } => Extraction::OnDemand,
             _ => Extraction::Usual,
         };
+        // For lld's common symbols, it matters at which of its places an archive offers a member.
+        let is_place_bound = family == Family::Lld && self.inputs.replaces_commons;
+        if kind == FileKind::Archive && extraction != Extraction::Always && !is_place_bound {
+            self.archives.insert(path.clone());
+        }
         for mut file in input::open(path.into(), bytes, extraction, self.files)? {
             if is_shared_library(&file) {
                 // gold and lld heed the symbols of a library even if they drop it in the end.
@@ -331,6 +347,6 @@ impl Search<'_, '_> {
             }
             Some(FileKind::of(bytes) == FileKind::HostElf && Host::of(bytes) != Some(self.host?))
         };
-        differs() == Some(true)
+        *self.is_foreign.borrow_mut().entry(path.into()).or_insert_with(|| differs() == Some(true))
     }
 }
