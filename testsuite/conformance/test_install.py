@@ -9,6 +9,7 @@ import tarfile
 
 import pytest
 import references
+from offload import CASE, Build
 from support import BUILD_SECONDS, UNOPTIMISED_INSTALL, hsa_load, require, run, shell_blocks
 
 EXAMPLE = references.ROOT / "wrapper/examples/saxpy"
@@ -53,7 +54,7 @@ def test_cargo_installs_it(heading, gpuld, example, tmp_path):
     assert_links_example([root / "bin/gpuld", "link", "-shared", "-o"], example, gpuld)
 
 
-def test_the_release_archive(gpuld, example, tmp_path):
+def test_the_release_archive(gpuld, example, cuda13, tmp_path):
     """One test, so that parallel workers do not each build it."""
     archive = run(references.ROOT / "scripts/release", tmp_path, timeout=BUILD_SECONDS).stdout.strip()
     with tarfile.open(archive) as tar:
@@ -61,6 +62,7 @@ def test_the_release_archive(gpuld, example, tmp_path):
     (prefix,) = (tmp_path / "unpacked").iterdir()
     check_libraries(prefix, example, gpuld)
     check_manual(prefix / "share")
+    check_build_systems(prefix, cuda13, tmp_path / "cmake")
     check_executable(prefix, shutil.copytree(EXAMPLE, tmp_path / "root"), gpuld)
 
 
@@ -86,6 +88,14 @@ def check_libraries(prefix, folder, gpuld):
     names = exports("--dynamic", prefix / "lib/libgpuld.so")
     assert names == exports("--extern-only", prefix / "lib/libgpuld.a")
     assert all(name.startswith("gpuld_") for name in names)
+
+
+def check_build_systems(prefix, toolkit, folder):
+    build = Build(folder)
+    variables = {"SRC": CASE, "CUDA": toolkit, "RUNTIME": build.mock(), "GPULD_PREFIX": prefix}
+    log = build.run("bash", "-euxc", shell_blocks("docs/build-systems.md", "CMake")[0], env=variables).stdout
+    assert "launch _Z9from_basePi" in log and "UNREGISTERED" not in log
+    assert "gpuld_device_link = rule(" in (prefix / "share/gpuld/gpuld.bzl").read_text()
 
 
 def check_manual(share):

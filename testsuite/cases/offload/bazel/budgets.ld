@@ -1,0 +1,1 @@
+ASSERT(KERNEL_REGISTERS(entry) <= 255, "no kernel has that many")

@@ -1,0 +1,1 @@
+ASSERT(KERNEL_REGISTERS(entry) <= 1, "too many registers")
