@@ -129,7 +129,7 @@ def test_a_librarys_constructor_can_launch(project):
     project.assert_equals_one_link("main left base", env={"LAUNCH_EARLY": "1"})
 
 
-@pytest.mark.parametrize("flow", FLOWS)
+@pytest.mark.parametrize("flow", ["nvcc", "hip"])
 def test_a_library_with_other_device_code_stops_the_program(project):
     project.diamond()
     project.program("main -lleft -lbase")
@@ -138,6 +138,9 @@ def test_a_library_with_other_device_code_stops_the_program(project):
     project.run("cc", "-fPIC", "-c", "more.c")
     project.library("base", objects=["more.o", "base"])
     assert project.log() == log
+    for file in "libbase.so", "libleft.so", "app":
+        project.run(project.gpuld, "slim", "--drop-ptx", "--compress-mode=max", file, "-o", file)
+    assert [line for line in project.log() if "fatbin" not in line] == [line for line in log if "fatbin" not in line]
     project.variant = ("-DFACTOR=5",)
     project.library("base")
     stopped = project.run("./app", status=127)

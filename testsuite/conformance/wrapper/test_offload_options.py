@@ -53,3 +53,20 @@ def test_no_option_of_the_wrapper_reaches_the_host_linker(request, gpuld, tmp_pa
     options = spellings(request.getfixturevalue(toolchain) / "bin/clang-linker-wrapper", "--help-hidden")
     assert reaches_host_linker("--unheard-of")
     assert [option for option in options if option not in HOST_LINKERS and reaches_host_linker(option)] == []
+
+
+@pytest.mark.parametrize("linker", ["ld.bfd", "ld.gold", "ld.lld", "ld.mold"])
+def test_what_host_linkers_derive_from_the_outputs_name(gpuld, llvm, tmp_path, linker):
+    program = llvm / "bin/ld.lld" if linker == "ld.lld" else require(linker)
+    options = ["-shared", "a.o", "--version-script=versions", "-Map=out/map", "--build-id", "-o", "out/liba.so"]
+    results = []
+    for name, command in ("direct", [program]), ("wrapped", [gpuld, "wrap", f"--linker-path={program}"]):
+        folder = tmp_path / name
+        (folder / "out").mkdir(parents=True)
+        (folder / "versions").write_text("ONE { global: *; };")
+        run("cc", "-xc", "-fPIC", "-c", "-", "-o", "a.o", input="int f(void) { return 1; }", cwd=folder)
+        for more in [], ["-soname=liba.so.1", *(["--time-trace"] if linker == "ld.lld" else [])]:
+            run(*command, *options, *more, cwd=folder)
+            files = sorted((folder / "out").iterdir())
+            results.append({file.name: "time" in file.name or file.read_bytes() for file in files})
+    assert results[:2] == results[2:]

@@ -90,8 +90,9 @@ fn a_long_host_line_goes_through_a_response_file() {
 #[test]
 fn a_failing_or_interrupted_host_linker_leaves_the_old_output_and_no_litter() {
     let project = two_targets();
-    project.script("failing", "echo half > app; exit 3");
-    project.script("interrupting", "echo half > app; kill -TERM $PPID; exec sleep 60");
+    const WRITE: &str = "for output; do :; done; echo half > \"$output\"";
+    project.script("failing", &format!("{WRITE}; exit 3"));
+    project.script("interrupting", &format!("{WRITE}; kill -TERM $PPID; exec sleep 60"));
     project.write("app", "old");
     let before = project.listing();
     let wrap = |linker| {
@@ -101,6 +102,24 @@ fn a_failing_or_interrupted_host_linker_leaves_the_old_output_and_no_litter() {
     assert_eq!(wrap("interrupting").status, None);
     wrap("absent").fails_with(&["./absent cannot be run"]);
     assert_eq!((project.read("app"), project.listing()), (b"old".into(), before));
+}
+
+#[test]
+fn the_output_is_replaced_in_one_step() {
+    let project = two_targets();
+    project.script("watching", "cc \"$@\"; cat app > seen");
+    project.script("overtaken", "echo parallel > new; mv new app; exit 3");
+    project.script("idle", "");
+    let wrap =
+        |linker: &str, line: &str| project.gpuld(&format!("wrap --linker-path=./{linker} {line}"));
+    for line in ["-oapp -shared a.o", "-shared a.o -o app", "-shared a.o --output=app"] {
+        project.write("app", "old");
+        wrap("watching", line).succeeds();
+        assert_eq!((project.read("seen"), project.bundled("app").len()), (b"old".into(), 2));
+    }
+    wrap("overtaken", "a.o -o app").fails_with(&["failed"]);
+    wrap("idle", "a.o -o app").succeeds();
+    assert_eq!(project.read("app"), b"parallel\n");
 }
 
 #[test]

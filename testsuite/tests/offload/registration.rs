@@ -101,12 +101,17 @@ fn languages_share_the_link_of_a_target() {
 }
 
 #[test]
-fn a_link_without_device_code_is_passed_on_as_it_is() {
+fn a_link_without_device_code_is_passed_on_but_for_the_outputs_folder() {
     let project = Project::new();
     project.hip("a", MAIN, &[]);
     project.script("echo-link", "echo \"$@\"");
     let line = "-z now a.o -o app --version";
     let passed =
         project.gpuld(&format!("wrap --linker-path=./echo-link --should-extract=gfx90a -- {line}"));
-    assert_eq!(passed.succeeds().trim(), line);
+    let passed = passed.succeeds();
+    assert!(
+        passed.starts_with("-z now a.o -o ") && passed.ends_with("/app --version\n"),
+        "{passed}"
+    );
+    assert_eq!(passed.split(' ').count(), line.split(' ').count());
 }

@@ -11,9 +11,11 @@ pub mod old_output;
 mod output;
 mod pages;
 pub mod process;
+mod staged;
 mod temporary;
 
 pub use disk::Disk;
 pub use old_output::file_id;
 pub use output::{OutputFile, free_space, symlink, write_file, write_like, write_through};
 pub use pages::Pages;
+pub use staged::Staged;

@@ -1,5 +1,6 @@
-//! Host linkers remove or overwrite their output long before they know that they can finish. So the
-//! old one waits under another name, and comes back if no new one takes its place.
+//! For the few host links that cannot be [staged](super::Staged). Host linkers remove or overwrite
+//! their output long before they know that they can finish. So the old one waits under another name,
+//! and comes back if no new one takes its place.
 
 use crate::sys::interrupt;
 use gpuld_linker::Result;

@@ -115,7 +115,7 @@ fn release(part: &mut [u8]) {
 }
 
 /// Devices and pipes, such as `/dev/null`, are written to and never replaced.
-fn is_stream(path: &Path) -> bool {
+pub(super) fn is_stream(path: &Path) -> bool {
     const DESCRIPTORS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
     path == Path::new("-")
         || DESCRIPTORS.iter().any(|start| path.starts_with(start))

@@ -24,19 +24,22 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new() -> Result<Self> {
-        let parent = env::temp_dir();
+        Self::inside(&env::temp_dir())
+    }
+
+    pub fn inside(parent: &Path) -> Result<Self> {
         let made = interrupt::guard(|| {
             let private = fs::Permissions::from_mode(0o700);
             let folder = tempfile::Builder::new()
                 .prefix(".gpuld")
                 .permissions(private)
-                .tempdir_in(&parent)?;
+                .tempdir_in(parent)?;
             let path = folder.path().to_owned();
             Ok((folder, move || drop(fs::remove_dir_all(path))))
         });
         // The crate's message names the temporary folder, which means nothing to the user.
         let failed =
-            |error: io::Error| Diagnostic::io("make a folder in", &parent, error.kind().into());
+            |error: io::Error| Diagnostic::io("make a folder in", parent, error.kind().into());
         let (folder, _cleanup) = made.map_err(failed)?;
         Ok(Self { folder, _cleanup })
     }
@@ -218,6 +221,26 @@ pub fn calling_clang() -> Option<PathBuf> {
     let name =
         name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').trim_end_matches('-');
     (name.ends_with("clang") || name.ends_with("clang++")).then_some(parent)
+}
+
+/// The arguments of the nvcc that started this process, if one did, by itself or through a shell.
+pub fn calling_nvcc() -> Option<Vec<OsString>> {
+    let is = |process: &str, names: &[&str]| {
+        let program = fs::read_link(format!("/proc/{process}/exe")).unwrap_or_default();
+        names.iter().any(|name| program.ends_with(name))
+    };
+    let mut caller = std::os::unix::process::parent_id().to_string();
+    if is(&caller, &["sh", "dash", "bash"]) {
+        let status = fs::read_to_string(format!("/proc/{caller}/status")).ok()?;
+        caller = status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().into();
+    }
+    let line =
+        is(&caller, &["nvcc"]).then(|| fs::read(format!("/proc/{caller}/cmdline")).ok())??;
+    Some(
+        line.split(|&byte| byte == 0)
+            .map(|word| gpuld_linker::base::path::os_str(word).into())
+            .collect(),
+    )
 }
 
 /// The tool that a shim of this name hides: in the toolkit of the overlay that we were started

@@ -77,7 +77,7 @@ fn builder() -> tempfile::Builder<'static, 'static> {
     builder
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub(super) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 

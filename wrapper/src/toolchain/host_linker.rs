@@ -5,8 +5,8 @@ use crate::offload::hostlink::command::Command;
 use crate::offload::hostlink::members::Family;
 use crate::offload::hostlink::script::HostScript;
 use crate::sys::process::{self, Scratch, Tool};
-use crate::sys::{Disk, old_output, write_file};
-use gpuld_linker::base::path::os_str;
+use crate::sys::{Disk, Staged, old_output, write_file};
+use gpuld_linker::base::path::{joined, os_str};
 use gpuld_linker::{Code, Diagnostic, Result};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -53,29 +53,52 @@ pub fn default_folders(linker: &HostLinker) -> Vec<PathBuf> {
 pub fn link_image(linker: &HostLinker, command: &Command) -> Result<Vec<u8>> {
     let scratch = Scratch::new()?;
     let output = scratch.path("image");
-    run(linker, command, &["-o".into(), output.clone().into()])?;
+    run(linker, command, |words| words.extend(["-o".into(), output.clone().into()]))?;
     let unread = |error| Diagnostic::io("read", "the host linker's output".as_ref(), error).into();
     std::fs::read(&output).map_err(unread)
 }
 
 pub fn link_program(linker: &HostLinker, command: &Command, finish: Finish) -> Result<()> {
-    let output = &command.line.output;
-    old_output::protect(output, command.inputs, || {
-        run(linker, command, &[])?;
+    let line = command.line;
+    let check = |output: &Path| {
         // A disk of its own, since the output is no dependency.
         let disk = Disk::default();
         let replacement = if output.is_file() { finish(disk.open(output)?)? } else { None };
         replacement.map_or(Ok(()), |parts| write_file(output, &parts.slices()))
-    })
+    };
+    let staged = (!line.needs_real_output(linker.family)).then(|| Staged::beside(&line.output));
+    let Some(staged) = staged.flatten() else {
+        return old_output::protect(&line.output, command.inputs, || {
+            run(linker, command, |_| {}).and_then(|()| check(&line.output))
+        });
+    };
+    let linked = run(linker, command, |words| command.redirect(words, &staged.path));
+    line.map.iter().try_for_each(|map| staged.correct_name_in(&map_file(map, &line.output)))?;
+    linked.and_then(|()| check(&staged.path))?;
+    staged.commit()
 }
 
-fn run(linker: &HostLinker, command: &Command, more: &[OsString]) -> Result<()> {
+/// GNU ld also takes the folder for a map.
+fn map_file(map: &Path, output: &Path) -> PathBuf {
+    match map.is_dir() {
+        true => map.join(joined(output.file_name().unwrap_or_default(), ".map")),
+        false => map.into(),
+    }
+}
+
+fn run(
+    linker: &HostLinker,
+    command: &Command,
+    edit: impl FnOnce(&mut Vec<OsString>),
+) -> Result<()> {
     let scratch = (!command.objects.is_empty()).then(Scratch::new).transpose()?;
     let paths = scratch.iter().flat_map(|scratch| {
         command.objects.iter().map(|(name, contents)| scratch.write(name, &contents.slices()))
     });
     let mut tool = Tool::new("the host linker", &linker.path);
-    tool.args(command.words(paths.collect::<Result<Vec<_>>>()?)).args(more);
+    let mut words = command.words(paths.collect::<Result<Vec<_>>>()?);
+    edit(&mut words);
+    tool.args(words);
     if linker.is_verbose {
         tool.show();
     }

@@ -4,7 +4,7 @@ use super::line::HostLine;
 use super::symbols::is_shared_library;
 use gpuld_formats::Parts;
 use gpuld_linker::Files;
-use gpuld_linker::base::path::joined;
+use gpuld_linker::base::path::{joined, os_str};
 use gpuld_linker::input::InputFile;
 use indexmap::IndexSet;
 use std::ffi::OsString;
@@ -50,6 +50,17 @@ impl<'a> Command<'a> {
         after.push("--end-group".into());
         after.extend(["crtendS.o", "crtn.o"].into_iter().filter_map(start_up));
         Self { before, after, ..self }
+    }
+
+    /// Changes the [`words`](Self::words) of the user's link, so that it writes to `path` in place of its output.
+    pub fn redirect(&self, words: &mut Vec<OsString>, path: &Path) {
+        let HostLine { output_word, output, first_input, .. } = self.line;
+        let Some(mut index) = *output_word else { return words.extend(["-o".into(), path.into()]) };
+        if index >= *first_input {
+            index += words.len() - self.line.words.len();
+        }
+        let word = words[index].as_encoded_bytes();
+        words[index] = joined(os_str(&word[..word.len() - output.as_os_str().len()]), path);
     }
 
     /// All the arguments, given the path of each object.

@@ -1,6 +1,6 @@
 //! The host linker's command line. It is passed on untouched, and read only to learn the inputs.
 
-use super::members::Statement;
+use super::members::{Family, Statement};
 use gpuld_linker::base::path::os_str;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -71,6 +71,10 @@ pub struct HostLine {
     /// Where in `words` another object can go: before every library, and outside every bracket.
     pub first_input: usize,
     pub output: PathBuf,
+    /// The index of the word that ends with the output's name, if the line has one.
+    pub output_word: Option<usize>,
+    /// The value of `-Map`.
+    pub map: Option<PathBuf>,
     pub sysroot: PathBuf,
     pub library_paths: Vec<PathBuf>,
     /// The lists of `-rpath` and `-rpath-link`.
@@ -89,6 +93,10 @@ pub struct HostLine {
     pub replaces_commons: bool,
     pub gc_sections: bool,
     pub no_default_paths: bool,
+    has_soname: bool,
+    has_version_script: bool,
+    /// The linker reads its old output, or goes on working beside the new one after it has returned.
+    returns_to_output: bool,
     /// Input files are raw data (`-b binary`).
     is_binary: bool,
 }
@@ -109,6 +117,9 @@ impl HostLine {
                 Some((name, value)) => {
                     line.option(name, value.or_else(|| rest.next()).unwrap_or_default());
                     starts_inputs = line.is_binary;
+                    if matches!(name, b"o" | b"output") {
+                        line.output_word = Some(words.len() - rest.len() - 1);
+                    }
                 }
             }
             let is_input = |item: &Item| match item {
@@ -122,6 +133,19 @@ impl HostLine {
         }
         line.first_input = first_input.unwrap_or(words.len());
         Self { words, ..line }
+    }
+
+    /// Whether the result would differ if the linker wrote it into another folder.
+    pub fn needs_real_output(&self, family: Family) -> bool {
+        let has_script = self.items.iter().any(|item| matches!(item, Item::Script(_)));
+        // All but GNU ld name the base version after the output's whole path.
+        let has_path_as_version = self.has_version_script && !self.has_soname;
+        // GNU ld puts that path in place of a `%`.
+        let has_path_in_map = self.map.iter().any(|map| map.to_string_lossy().contains('%'));
+        self.returns_to_output
+            || has_path_in_map
+            || has_path_as_version && family != Family::Bfd
+            || has_script && self.output_word.is_none()
     }
 
     /// Returns whether the flag is one that we know.
@@ -145,6 +169,10 @@ impl HostLine {
             }
             b"shared" | b"Bshareable" => self.shared = true,
             b"pie" => {}
+            b"incremental"
+            | b"incremental-full"
+            | b"incremental-update"
+            | b"separate-debug-file" => self.returns_to_output = true,
             _ => return false,
         }
         true
@@ -177,10 +205,14 @@ impl HostLine {
             b"defsym" => self.items.push(Item::Definition(value.into())),
             b"wrap" => self.wrapped.push(value.into()),
             b"b" | b"format" => self.is_binary = value == b"binary",
+            b"h" | b"soname" => self.has_soname = true,
+            b"Map" => self.map = Some(path(value)),
+            b"separate-debug-file" => self.returns_to_output = true,
             b"version-script"
             | b"dynamic-list"
             | b"symbol-ordering-file"
             | b"retain-symbols-file" => {
+                self.has_version_script |= name == b"version-script";
                 self.side_files.push(path(value));
             }
             _ => {}

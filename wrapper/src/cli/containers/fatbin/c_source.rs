@@ -5,15 +5,21 @@
 
 use super::Options;
 use std::fmt::Write;
+use std::path::Path;
+use twox_hash::XxHash3_64;
 
 const WORDS_PER_LINE: usize = 4;
 
-pub fn source(fatbin: &[u8], options: &Options) -> String {
+/// With a `side_file`, the source has the assembler read the bytes from there.
+pub fn source(fatbin: &[u8], side_file: Option<&Path>, options: &Options) -> String {
     let section = if options.device_c { "__nv_relfatbin" } else { ".nv_fatbin" };
     let suffix = &options.id_suffix;
     let (words, _) = fatbin.as_chunks::<8>();
-    let data =
-        if options.no_asm { as_array(words, suffix) } else { as_assembly(words, section, suffix) };
+    let data = if options.no_asm {
+        as_array(words, suffix)
+    } else {
+        as_assembly(words, side_file, section, suffix)
+    };
     // With a suffix there is a second fatbin in the translation unit, whose macros differ.
     let forget = if suffix.is_empty() {
         ""
@@ -32,14 +38,22 @@ pub fn source(fatbin: &[u8], options: &Options) -> String {
 }
 
 /// Compilers take in inline assembly much faster than a long initializer.
-fn as_assembly(words: &[[u8; 8]], section: &str, suffix: &str) -> String {
+fn as_assembly(words: &[[u8; 8]], side_file: Option<&Path>, section: &str, suffix: &str) -> String {
     let mut text = format!(
         "asm(\n\".section {section}, \\\"a\\\"\\n\"\n\".align 8\\n\"\n\"fatbinData{suffix}:\\n\"\n"
     );
-    for line in words.chunks(WORDS_PER_LINE) {
-        text += "\".quad ";
-        push_words(&mut text, line, "");
-        text += "\\n\"\n";
+    if let Some(path) = side_file {
+        // Escapes keep any name whole. The digest is for compiler caches, which see only this text.
+        let bytes = path.as_os_str().as_encoded_bytes().iter();
+        let name = String::from_iter(bytes.map(|byte| format!("\\\\{byte:03o}")));
+        let digest = XxHash3_64::oneshot(words.as_flattened());
+        text += &format!("\".incbin \\\"{name}\\\" /* {digest:016x} */\\n\"\n");
+    } else {
+        for line in words.chunks(WORDS_PER_LINE) {
+            text += "\".quad ";
+            push_words(&mut text, line, "");
+            text += "\\n\"\n";
+        }
     }
     let declaration =
         format!("extern const unsigned long long fatbinData{suffix}[{}];\n", words.len());

@@ -8,12 +8,12 @@ use crate::cli::{Invocation, args};
 use crate::flags::args::expand_option_files;
 use crate::flags::compress_mode::Mode;
 use crate::offload::{cannot_pack, write_fatbin};
-use crate::sys::{Disk, jobs, write_through};
+use crate::sys::{Disk, jobs, process, write_through};
 use clap::ArgAction;
 use gpuld_formats::fatbin;
 use gpuld_linker::{Code, Diagnostic, Errors, Result};
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const EXAMPLE: &str = "Example:
   gpuld fatbin --create=a.fatbin --image3=kind=elf,sm=80,file=a.cubin --image3=kind=ptx,sm=90,file=a.ptx";
@@ -127,7 +127,27 @@ pub fn run(invocation: Invocation) -> Result<()> {
         write_through(path, &fatbin.slices())?;
     }
     if let Some(path) = &options.embedded_fatbin {
-        write_through(path, &[c_source::source(&fatbin.join(), &options).as_bytes()])?;
+        let bytes = fatbin.join();
+        let side_file = side_file(path, bytes.len(), &options, &disk);
+        side_file.iter().try_for_each(|file| write_through(file, &[&bytes]))?;
+        let source = c_source::source(&bytes, side_file.as_deref(), &options);
+        write_through(path, &[source.as_bytes()])?;
     }
     Ok(())
+}
+
+/// Where the bytes go if the C source at `path` is only to name them, which saves the host compiler
+/// nearly all its time.
+///
+/// That is safe in nvcc's device link: it compiles the source at once, and then removes every file
+/// that is named like its own. Other callers may move the source. And under `-flto` the compiler
+/// leaves the reading to the final link, which comes too late.
+fn side_file(path: &Path, size: usize, options: &Options, disk: &Disk) -> Option<PathBuf> {
+    const SMALLEST: usize = 64 << 10;
+    let is_worthwhile = options.link && !options.no_asm && size >= SMALLEST;
+    let words = expand_option_files(is_worthwhile.then(process::calling_nvcc)??, disk).ok()?;
+    let more = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"].into_iter().filter_map(std::env::var_os);
+    let is_late =
+        words.into_iter().chain(more).any(|word| word.to_string_lossy().contains("-flto"));
+    std::path::absolute(path.with_extension("bin")).ok().filter(|_| !is_late)
 }
