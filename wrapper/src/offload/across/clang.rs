@@ -9,7 +9,8 @@ use crate::offload::emit::LARGE_PAYLOADS;
 use crate::offload::hostlink::line::HostLine;
 use crate::offload::jobs::{Carrier, Job};
 use crate::offload::register::library_tables::{
-    ANCHORS, CODE_SECTION, LibraryTables, NOTE_KIND, NOTE_OWNER, NOTE_SECTION, function_name,
+    ANCHORS, ANY_PROGRAM, CODE_SECTION, LibraryTables, NOTE_KIND, NOTE_OWNER, NOTE_SECTION,
+    function_name,
 };
 use crate::offload::scan::{self, Contents};
 use crate::offload::survey::Arena;
@@ -22,6 +23,7 @@ use gpuld_linker::base::path::os_str;
 use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Files, Result};
 use object::elf;
+use std::cell::LazyCell;
 use std::path::Path;
 use twox_hash::XxHash3_64;
 
@@ -98,12 +100,15 @@ impl<'a> Waiting<'a> {
         folders.extend(line.library_paths.iter().cloned());
         let libraries =
             with_dependencies(inputs.iter().filter_map(Library::new).collect(), &folders, files);
+        // One library's device link may have taken another.
+        let served = LazyCell::new(|| {
+            let exports = libraries.iter().flat_map(Library::exports);
+            HashSet::from_iter(exports.filter(|name| name.starts_with(ANY_PROGRAM)))
+        });
         let mut waiting = Self::default();
         for library in &libraries {
             let Some(digest) = library.file.blame(digest_of(library))? else { continue };
-            // Another library's device link may have taken it.
-            let function = function_name(digest);
-            if libraries.iter().any(|other| other.exports().any(|name| name == function)) {
+            if served.contains(&*function_name(digest)) {
                 continue;
             }
             waiting.objects.extend(library.file.blame(objects_of(library))?);
