@@ -8,7 +8,7 @@
 //! | [`wrap`] | Host objects that clang has put device code in | The host object that registers that code, linked |
 //! | [`dlink`] | Host objects from `nvcc -dc` | The same for those |
 //! | [`slim`](slim()) | A finished library, program or wheel | A smaller one, and what was saved |
-//! | [`inspect`] | Any files with device code | Their images and kernels, with sizes and resources |
+//! | [`inspect`](inspect()) | Any files with device code | Their images and kernels, with sizes and resources |
 //! | [`check`] | Finished files, and a script with budgets | The assertions that fail, and the kernels that are over |
 //! | [`locate`] | A file, and addresses or symbols | Their sections, symbols and source lines |
 //!

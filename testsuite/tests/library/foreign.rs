@@ -83,7 +83,8 @@ fn the_c_interface_gives_what_rust_gives_and_prints_nothing() {
 fn the_shared_library_exports_exactly_what_the_header_declares() {
     let header = std::fs::read_to_string(wrapper_path("c/include/gpuld.h")).unwrap();
     let before_parentheses = header.split('(').filter_map(|text| text.rsplit([' ', '*']).next());
-    let declared: BTreeSet<_> = before_parentheses.filter(|it| it.starts_with("gpuld_")).collect();
+    let declared: BTreeSet<_> =
+        before_parentheses.filter(|word| word.starts_with("gpuld_")).collect();
     let mut nm = Command::new("nm");
     nm.args(["--dynamic", "--defined-only"]).arg(library_folder().join("libgpuld.so"));
     let listing = Outcome::of(&mut nm).succeeds();

@@ -78,7 +78,8 @@ fn the_inputs_follow_the_flags() {
 fn files_on_disk_are_out_of_reach() {
     let sandbox = saxpy();
     sandbox.write("empty.ld", "/* nothing */");
-    let [object, script] = ["scale.o", "empty.ld"].map(|it| sandbox.path(it).display().to_string());
+    let [object, script] =
+        ["scale.o", "empty.ld"].map(|name| sandbox.path(name).display().to_string());
     sandbox.write("input.ld", format!("INPUT({object})"));
     let missing = "the options hold no such file";
     assert_fails(call(link, &sandbox, "kernel.o input.ld", &Options::new()), Code::Io, missing);

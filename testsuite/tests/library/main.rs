@@ -52,6 +52,6 @@ fn command_output(sandbox: &Sandbox, line: &str) -> Vec<u8> {
 #[track_caller]
 fn assert_fails<T: std::fmt::Debug>(result: Result<T, Error>, code: Code, part: &str) {
     let error = result.unwrap_err();
-    assert!(error.diagnostics().iter().any(|it| it.code() == code), "not {code:?}: {error}");
+    assert!(error.diagnostics().iter().any(|found| found.code() == code), "not {code:?}: {error}");
     assert!(error.to_string().contains(part), "does not say {part:?}: {error}");
 }

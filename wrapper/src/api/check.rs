@@ -33,7 +33,7 @@ pub fn check(inputs: &[Input], options: &ViewOptions) -> Result<Verdict, Error> 
     Ok(Verdict { diagnostics: verdict.warnings.drain(..).map(Diagnostic).collect(), verdict })
 }
 
-/// What [`check`] has found. It displays as the command's text.
+/// What [`check`](check()) has found. It displays as the command's text.
 #[derive(Debug, Clone)]
 #[must_use = "a broken budget is no error, so ask whether it has passed"]
 pub struct Verdict {

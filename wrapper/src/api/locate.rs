@@ -43,11 +43,13 @@ pub fn locate(
     on_own_stack(run).map_err(Error::new)
 }
 
+/// A place's answers, or the note that says why it has none.
+type Answers = Result<Vec<Answer>, Box<Answer>>;
+
 /// What [`locate`] has found. It displays as the command's text for places from standard input.
 #[derive(Debug, Clone)]
 pub struct Locations {
-    /// Each place with its answers, or with the note that says why it has none.
-    places: Vec<(String, Result<Vec<Answer>, Box<Answer>>)>,
+    places: Vec<(String, Answers)>,
     diagnostics: Vec<Diagnostic>,
 }
 
