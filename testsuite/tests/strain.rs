@@ -21,6 +21,7 @@ const COMMANDS: &[&str] = &[
     "diff --resources --markdown a.cubin a.cubin",
     "check -T budgets.ld a.hsaco",
     "where a.hsaco scale",
+    "slim nvcc.o -o out",
 ];
 
 /// The inputs have bytes after their tables, so that they are mapped and look worth threads.

@@ -158,5 +158,8 @@ TARGETS = {
     "link-amdgpu": Target(lambda: whole_links("amdgpu", "--gc-sections --icf=all", EXPLAINING, "--emit-relocs -O2"),
                           ["wrapper/src/flags/link/gnu.rs", "linker/src/amdgpu/**/*.rs"]),
     "link-cuda": Target(cuda_links, ["linker/src/cuda/**/*.rs"]),
+    "slim": Target(lambda: fixtures("slim/built/*", "inspect/built/lib*", "inspect/built/*.hipfb", f"{INPUTS}/*.fatbin",
+                                    f"{INPUTS}/bundled.*", f"{INPUTS}/packaged.*", "offload/recorded/*/lib_used.o"),
+                   ["wrapper/src/slim/**/*.rs", "formats/src/embedded/mod.rs"]),
     "wrap": Target(wraps, ["wrapper/src/offload/**/*.rs"]),
 }

@@ -12,7 +12,7 @@ use object::elf;
 const NO_ID: &[u8] = b"__NV_MODULE_ID";
 
 /// With a module's ID, the function that its constructor calls and that its device link defines.
-const FUNCTION_PREFIX: &str = "__cudaRegisterLinkedBinary";
+pub const FUNCTION_PREFIX: &str = "__cudaRegisterLinkedBinary";
 
 #[derive(Default)]
 pub struct Object<'a> {

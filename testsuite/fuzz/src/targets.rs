@@ -22,7 +22,7 @@ use std::{env, fs};
 
 pub type Target = fn(&[u8]);
 
-pub const ALL: [(&str, Target); 10] = [
+pub const ALL: [(&str, Target); 11] = [
     ("elf", elf),
     ("bitcode", bitcode),
     ("bundle", bundle),
@@ -32,6 +32,7 @@ pub const ALL: [(&str, Target); 10] = [
     ("command-line", command_line),
     ("link-amdgpu", link),
     ("link-cuda", link),
+    ("slim", slim),
     ("wrap", wrap),
 ];
 
@@ -164,4 +165,21 @@ fn wrap(input: &[u8]) {
     static OPTIONS: LazyLock<gpuld::Options> =
         LazyLock::new(|| gpuld::Options::new().flags(["--threads=1"]).unwrap());
     keep(gpuld::wrap(&inputs, &OPTIONS).map_err(|error| error.to_string()));
+}
+
+/// Whatever is slimmed must be fit to be slimmed again.
+fn slim(input: &[u8]) {
+    static OPTIONS: LazyLock<[gpuld::SlimOptions; 2]> = LazyLock::new(|| {
+        let options = |line: &str| gpuld::SlimOptions::new().flags(line.split(' ')).unwrap();
+        [
+            options("--threads=1 --compress-mode=balance --force-zstd"),
+            options("--threads=1 --compress-mode=none --arch=sm_80,gfx1100 --drop-debug"),
+        ]
+    });
+    for options in &*OPTIONS {
+        if let Ok(once) = gpuld::slim(gpuld::Input::new("file", input), options) {
+            keep((once.to_string(), once.to_json()));
+            keep(gpuld::slim(gpuld::Input::new("file", once.bytes()), options).unwrap());
+        }
+    }
 }

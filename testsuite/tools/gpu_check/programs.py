@@ -26,8 +26,11 @@ class Check(NamedTuple):
 PROGRAMS = ["reference", "overlay", "dlink", "compressed", "shared-runtime", "archive", "pinned", "twins",
             "twins-folded", "twins-collected",
             "pinned-on-call", "by-address-overlay", "by-address-dlink", "clang-wrap", "clang-sealed", "clang-dlink"]
+PROGRAMS += [f"mode-{mode}" for mode in ("speed", "balance", "size", "compact", "max")]
+PROGRAMS += ["slim", "slim-arch", "slim-large", "slim-no-debug", "slim-relinked"]
 CHECKS = [
     *(Check(name, [f"./{name}"]) for name in PROGRAMS),
+    Check("slim-plugins", ["./load", "./slim-one.so", "./slim-two.so"]),
     Check("plugins", ["./load", "./one.so", "./two.so"]),
     *(Check(name, [f"./{name}"], r"^3 6 9 4 $") for name in ("across", "across-overlay", "across-clang")),
     Check("sanitizer", ["compute-sanitizer", "./fault-lineinfo"], r"callee\.cu:3"),

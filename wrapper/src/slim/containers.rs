@@ -18,7 +18,7 @@ const LARGEST_EMPTY_CUBIN: u64 = 8 << 10;
 #[derive(Default)]
 pub struct Roles {
     links: Links,
-    /// Whether the modules' device link is in this file.
+    /// Whether this is a linked file that holds its modules' device link.
     is_finished: bool,
     /// Whether this is a shared library that waits for a program's device link. The program checks at
     /// start-up that the modules are the ones that it was linked with.
@@ -46,8 +46,9 @@ impl Roles {
         let can_relink =
             |&gpu: &u16| !modules.is_empty() && modules.iter().all(|module| has_code(module, gpu));
         links.relinkable = run.nvidia_gpus().filter(can_relink).collect();
-        let is_finished = !host.awaits_link && !links.cubins.is_empty();
-        Ok(Self { links, is_finished, is_waiting: host.awaits_link && host.loaded.is_some() })
+        // nvlink reads an object's modules again, even if the object holds their device link too.
+        let is_finished = host.loaded.is_some() && !host.awaits_link && !links.cubins.is_empty();
+        Ok(Self { links, is_finished, is_waiting: host.awaits_link })
     }
 
     /// `None` for a container that stays as it is.
@@ -110,14 +111,10 @@ pub fn slim<'a>(
     let mut replacements = Vec::new();
     for (container, result) in region.containers.iter().zip(results) {
         let (new, inner) = result?;
-        notes.merge(inner.about(format_args!(
-            "{}+{:#x}",
-            region.name,
-            container.offset - region.range.start
-        )));
+        notes.merge(inner.about(region.describe(container)));
         replacements.push(new);
     }
-    notes.merge(check_binaries(region, run)?.about(&region.name));
+    check_binaries(region, run, notes)?;
     warn_of_what_stays(region, roles, notes);
     Ok(replacements)
 }
@@ -141,7 +138,7 @@ fn slim_one<'a>(
 }
 
 /// An offload binary has one image, so it takes all of a region's to serve a GPU.
-fn check_binaries(region: &Region, run: Run) -> Result<Notes> {
+fn check_binaries(region: &Region, run: Run, notes: &mut Notes) -> Result<()> {
     let mut images = Vec::new();
     for container in &region.containers {
         if FileKind::of(container.bytes) == FileKind::OffloadBinary {
@@ -150,26 +147,21 @@ fn check_binaries(region: &Region, run: Run) -> Result<Notes> {
             images.extend(entries.iter().map(|entry| Image::of_binary(entry, is_linked)));
         }
     }
-    let mut notes = Notes::default();
-    clang::check_served(&images, run, &mut notes);
-    Ok(notes)
+    clang::check_served(&images, run, notes);
+    Ok(())
 }
 
 /// Neighbours that are pinned for one reason share a warning.
 fn warn_of_what_stays(region: &Region, roles: &Roles, notes: &mut Notes) {
-    let name = &region.name;
     if region.holds == Holds::NvccModules && roles.is_waiting {
-        return notes.warn(format!("{name} stays as it is, for the device link of a program"));
+        return notes.warn(format!("{} stays as it is, for a program's device link", region.name));
     }
     for group in region.containers.chunk_by(|first, second| first.pin == second.pin) {
-        let (Some(why), start) = (&group[0].pin, group[0].offset - region.range.start) else {
-            continue;
+        let Some(why) = &group[0].pin else { continue };
+        let what = match group.len() - 1 {
+            0 => "the container is".into(),
+            more => format!("the container and the {more} after it are"),
         };
-        notes.warn(match group.len() {
-            1 => format!("{name}+{start:#x}: the container is left in place, since {why}"),
-            count => {
-                format!("{name}+{start:#x}: {count} containers are left in place, since {why}")
-            }
-        });
+        notes.warn(format!("{}: {what} left in place, since {why}", region.describe(&group[0])));
     }
 }

@@ -30,7 +30,8 @@ pub fn estimate(name: &str, bytes: &[u8], workers: &Workers) -> gpuld_linker::Re
         large_image,
         is_in_wheel: wheel::is_wheel(bytes),
     };
-    let mut survey = Survey { run, stride: bytes.len() as u64 / SAMPLES + 1, ..Survey::new(run) };
+    let (savings, stride) = (Savings::default(), bytes.len() as u64 / SAMPLES + 1);
+    let mut survey = Survey { run, savings, stride, compressible: 0, sampled: 0, gain: 0 };
     survey.input(bytes).map_err(|failure| failure.blame(name))?;
     let Survey { mut savings, compressible, sampled, gain, .. } = survey;
     savings.add(Cause::Compression, scale(compressible, gain, sampled));
@@ -56,11 +57,7 @@ struct Stream<'a> {
     size: u64,
 }
 
-impl<'r> Survey<'r> {
-    fn new(run: Run<'r>) -> Self {
-        Self { run, savings: Savings::default(), stride: 1, compressible: 0, sampled: 0, gain: 0 }
-    }
-
+impl Survey<'_> {
     fn input(&mut self, bytes: &[u8]) -> Result<()> {
         if !wheel::is_wheel(bytes) {
             return self.archive_or_file(bytes);

@@ -38,7 +38,7 @@ pub struct Slimmed {
     pub warnings: Vec<Diagnostic>,
 }
 
-pub fn slim(
+pub fn slim_input(
     name: &str,
     bytes: &[u8],
     options: &Options,

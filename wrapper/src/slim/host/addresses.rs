@@ -75,14 +75,25 @@ pub fn pointers<'a>(
     // A program at a fixed address has no relocations for its pointers, so any word may be one.
     if file.header().e_type == elf::ET_EXEC {
         for (address, data) in contents(file, loaded, false) {
-            let skipped = address.wrapping_neg() % 8;
-            let words = data.get(skipped as usize..).unwrap_or_default().as_chunks().0;
-            for (index, &bytes) in words.iter().enumerate() {
-                word(address.wrapping_add(skipped + 8 * index as u64), u64::from_le_bytes(bytes));
+            let skipped = address.wrapping_neg() as usize % 8;
+            let words = data.get(skipped..).unwrap_or_default().as_chunks().0;
+            for (offset, &bytes) in (skipped..).step_by(8).zip(words) {
+                if !is_end_of_text(&data[..offset], bytes) {
+                    word(address.wrapping_add(offset as u64), u64::from_le_bytes(bytes));
+                }
             }
         }
     }
     Ok(())
+}
+
+/// The last letters of a string and the padding after them look like a low address.
+fn is_end_of_text(before: &[u8], word: [u8; 8]) -> bool {
+    let is_letter = |byte: &u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
+    let (letters, padding) = word.split_at(word.iter().take_while(|byte| is_letter(byte)).count());
+    before.last().is_some_and(is_letter)
+        && letters.len() >= 3
+        && padding.iter().all(|&byte| byte == 0)
 }
 
 /// The addresses that instructions form.

@@ -51,14 +51,38 @@ fn x86_64(code: &[u8], address: u64, is_fixed: bool, found: &mut dyn FnMut(u64, 
         }
         // A fixed address can be the immediate of almost any instruction.
         if is_fixed {
-            let is_wide_move = first & 0xfe == 0x48 && opcode == 0xc7 && operand & 0xf8 == 0xc0;
-            found(
-                site,
-                number as u64,
-                if is_wide_move { Evidence::Strong } else { Evidence::Weak },
-            );
+            let is_moved = ends_with_move(&code[..index + 3], number);
+            found(site, number as u64, if is_moved { Evidence::Strong } else { Evidence::Weak });
         }
     }
+}
+
+/// Whether `code` ends with a `mov` that has `number` as its immediate, as far as one can tell.
+fn ends_with_move(code: &[u8], number: i64) -> bool {
+    // Into 64 bits of a register or of memory. The operand takes up to six bytes.
+    let is_wide_move = |operand_size: usize| {
+        let instruction = code.len().checked_sub(2 + operand_size).map(|start| &code[start..]);
+        let Some(&[0x48..=0x4b, 0xc7, operand, ..]) = instruction else { return false };
+        let (mode, has_index) = (operand >> 6, usize::from(operand & 7 == 4));
+        let size = match mode {
+            0 if operand & 7 == 5 => 5,
+            0 => 1 + has_index,
+            1 => 2 + has_index,
+            2 => 5 + has_index,
+            _ => 1,
+        };
+        operand & 0x38 == 0 && size == operand_size
+    };
+    // Into a 32-bit register. Its one byte is more often the operand of another instruction, so it
+    // counts only after no such opcode, and for an aligned number that is not a round one.
+    let is_narrow_move = match *code {
+        [.., 0x80..=0x8d | 0xc6 | 0xc7, _] => false,
+        [.., before, 0xb8..=0xbf] => {
+            before & 0xc7 != 0x45 && (3..16).contains(&number.trailing_zeros())
+        }
+        _ => false,
+    };
+    is_narrow_move || (1..=6).any(is_wide_move)
 }
 
 fn aarch64(code: &[u8], address: u64, found: &mut dyn FnMut(u64, u64, Evidence)) {

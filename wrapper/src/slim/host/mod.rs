@@ -21,8 +21,7 @@ use gpuld_formats::embedded::{self, Holds};
 /// `None` for a processor whose relocations we do not know.
 pub fn read<'a>(file: Elf<'a>, notes: &mut Notes) -> Result<Option<Host<'a>>> {
     let Some(types) = PointerTypes::of(file.header().e_machine) else {
-        let holds_code = |section| Holds::of(&section).is_some_and(|holds| holds != Holds::Data);
-        if file.sections().any(holds_code) {
+        if regions::has_device_sections(&file) {
             notes.warn(
                 "its device code stays as it is, since its host is neither x86-64 nor AArch64",
             );

@@ -11,7 +11,7 @@ use super::room;
 use crate::slim::run::{Notes, Result};
 use gpuld_formats::elf::loaded::Loaded;
 use gpuld_formats::elf::{Elf, Place, Relocations, Section, SymbolTable, string_at};
-use gpuld_formats::embedded::Holds;
+use gpuld_formats::embedded::{Holds, nvcc};
 use gpuld_formats::{FileKind, offload_binary};
 use object::elf::{self, Rela64, Sym64};
 use object::{LittleEndian as LE, pod};
@@ -21,8 +21,6 @@ use std::ops::Range;
 
 /// Weak evidence counts only this near to a container's start, where a program would read a header.
 const HEADER_SIZE: u64 = 64;
-/// The function that an nvcc module calls, and that its device link defines.
-const REGISTER_MODULE: &[u8] = b"__cudaRegisterLinkedBinary";
 /// Under this name, clang's old driver lets the wrappers of other objects find a linked bundle.
 const HIP_BUNDLE: &[u8] = b"__hip_fatbin";
 
@@ -32,7 +30,7 @@ pub struct Host<'a> {
     /// `None` for an object.
     pub loaded: Option<Loaded<'a>>,
     pub regions: Vec<Region<'a>>,
-    /// Whether a module in it has had no device link.
+    /// Whether it is a linked file with a module that has had no device link.
     pub awaits_link: bool,
     /// Whether the program has the address of a note at the start of the file.
     pub refers_to_notes: bool,
@@ -43,7 +41,9 @@ pub struct Host<'a> {
 impl<'a> Host<'a> {
     pub fn read(file: Elf<'a>, types: PointerTypes, notes: &mut Notes) -> Result<Self> {
         let is_linked = file.header().e_type != elf::ET_REL;
-        let loaded = is_linked.then(|| Loaded::parse(&file)).transpose()?;
+        // The segments of a file with no device code are none of our business, whatever their state.
+        let may_hold_code = file.section_count() == 0 || regions::has_device_sections(&file);
+        let loaded = (is_linked && may_hold_code).then(|| Loaded::parse(&file)).transpose()?;
         let regions = match &loaded {
             Some(loaded) if file.section_count() == 0 => {
                 regions::of_wrappers(&file, loaded, types)?
@@ -89,7 +89,7 @@ impl<'a> Host<'a> {
         for symbol in symbols {
             let (name, index) = (string_at(names, symbol.st_name.get(LE)), symbol.st_shndx.get(LE));
             if index == elf::SHN_UNDEF {
-                self.awaits_link |= name.starts_with(REGISTER_MODULE);
+                self.awaits_link |= name.starts_with(nvcc::FUNCTION_PREFIX.as_bytes());
             } else if !index.is_reserved()
                 && ![elf::STT_SECTION, elf::STT_TLS].contains(&symbol.st_info.st_type())
                 && let Some(target) = spans.offset_of(symbol.st_value.get(LE))
@@ -212,8 +212,6 @@ impl<'a> Host<'a> {
                     is_object && !symbol.is_local(),
                 );
             }
-            let is_wanted = is_object && symbol.place() == Place::Undefined;
-            self.awaits_link |= is_wanted && symbol.name().starts_with(REGISTER_MODULE);
         }
 
         let is_static = |section: &Section| {

@@ -2,9 +2,9 @@
 
 use super::addresses::{self, How, PointerTypes};
 use crate::slim::run::{Notes, Result};
-use gpuld_formats::elf::Elf;
 use gpuld_formats::elf::loaded::Loaded;
 use gpuld_formats::elf::shrink::Shrinker;
+use gpuld_formats::elf::{Elf, Section};
 use gpuld_formats::embedded::{self, Holds};
 use gpuld_formats::{Error, FileKind, fatbin};
 use object::elf;
@@ -13,6 +13,7 @@ use std::ops::Range;
 
 /// A stretch of the file that holds nothing but containers and zeros: a section, if there are any.
 pub struct Region<'a> {
+    /// Empty for a whole file.
     pub name: String,
     pub section: Option<u32>,
     pub holds: Holds,
@@ -117,13 +118,30 @@ impl<'a> Region<'a> {
             embedded::split(bytes)?.into_iter().map(|part| Container::new(bytes, part));
         let is_unlinked = FileKind::of(bytes) == FileKind::OffloadBinary;
         let holds = if is_unlinked { Holds::UnlinkedImages } else { Holds::FatBinaries };
-        Ok(Self::new("the file".into(), holds, 0..bytes.len() as u64, containers.collect()))
+        Ok(Self::new(String::new(), holds, 0..bytes.len() as u64, containers.collect()))
+    }
+
+    /// Such as `.nv_fatbin+0x40`.
+    pub fn describe(&self, container: &Container) -> String {
+        match (&*self.name, container.offset - self.range.start) {
+            ("", offset) => format!("container at {offset:#x}"),
+            (name, offset) => format!("{name}+{offset:#x}"),
+        }
     }
 
     /// The container at a file offset, or else the one before it, or else the first.
     pub fn container_at(&self, offset: u64) -> usize {
         self.containers.partition_point(|container| container.offset <= offset).saturating_sub(1)
     }
+}
+
+/// `None` for a section that is not for device code.
+fn holds_of(section: &Section) -> Option<Holds> {
+    Holds::of(section).filter(|&holds| holds != Holds::Data && !section.data().is_empty())
+}
+
+pub fn has_device_sections(file: &Elf) -> bool {
+    file.sections().any(|section| holds_of(&section).is_some())
 }
 
 /// The sections of device code, in the order of the file.
@@ -133,10 +151,8 @@ pub fn of_sections<'a>(
     notes: &mut Notes,
 ) -> Result<Vec<Region<'a>>> {
     let (mut regions, headers) = (Vec::new(), Shrinker::new(file)?);
-    for section in file.sections().filter(|section| !section.data().is_empty()) {
-        let Some(holds) = Holds::of(&section).filter(|&holds| holds != Holds::Data) else {
-            continue;
-        };
+    for section in file.sections() {
+        let Some(holds) = holds_of(&section) else { continue };
         let name = String::from_utf8_lossy(section.name()).to_string();
         let containers = match embedded::split(section.data()) {
             Err(error @ Error::Truncated { .. }) => return Err(error.into()),
@@ -186,7 +202,7 @@ pub fn of_wrappers<'a>(
     for address in targets {
         let container = |rest: &'a [u8]| rest.get(..embedded::measure(rest).ok()? as usize);
         let Some(bytes) = loaded.from(address).and_then(container) else { continue };
-        let (container, holds) = (Container::new(file.bytes(), bytes), holds(bytes)?);
+        let (container, holds) = (Container::new(file.bytes(), bytes), holds_by_contents(bytes)?);
         let range = container.offset..container.end();
         match regions.last_mut() {
             Some(last) if range.start < last.range.end => {
@@ -218,7 +234,7 @@ fn continues(file: &[u8], region: &Region, offset: u64, address: u64) -> bool {
 }
 
 /// A module is known by its relocatable cubins.
-fn holds(container: &[u8]) -> Result<Holds> {
+fn holds_by_contents(container: &[u8]) -> Result<Holds> {
     if FileKind::of(container) == FileKind::Fatbin {
         let parts = fatbin::stored(container)?;
         if let Some(cubin) = parts.iter().find(|part| part.outer.kind == fatbin::Kind::CUBIN) {
