@@ -119,6 +119,8 @@ fn the_kernels_of_a_target_count_together_and_sections_by_image() {
     let failure = &json_of(&sandbox, "check -T b.ld libhip.so", 1)["failures"][0];
     assert_eq!((&failure["line"], &failure["message"]), (&json!(2), &json!("has code")));
     assert_eq!(column(&failure["images"], "image"), json!([0, 1]));
+    sandbox.write("b.ld", "PROVIDE(limit = 0); ASSERT(KERNEL_SHARED(*) <= limit, x)");
+    assert_eq!(json_of(&sandbox, "check -T b.ld libhip.so", 1)["failures"][0]["images"], json!([]));
 }
 
 #[test]

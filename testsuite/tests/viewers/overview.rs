@@ -48,7 +48,8 @@ fn filters_by_target_and_name() {
     assert_eq!(column(&report["duplicates"], "images"), json!([[1, 4, 6]]));
     let text = sandbox.gpuld("inspect kernels.hsaco --name _Z5scale --name counter").succeeds();
     assert_eq!(text.lines().count(), 5, "{text}");
-    sandbox.gpuld("inspect libhip.so kernels.cubin --arch sm_80").succeeds();
+    let text = sandbox.gpuld("inspect libhip.so kernels.cubin --arch sm_80").succeeds();
+    assert!(text.starts_with("libhip.so: nothing matches\n\nkernels.cubin: 1 image"), "{text}");
     sandbox.gpuld("inspect libhip.so kernels.cubin --arch sm_80,sm90").fails_with(&["for sm90"]);
 }
 

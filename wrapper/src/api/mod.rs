@@ -1,4 +1,5 @@
-//! The library's interface. Its types are opaque, so that all behind them is free to change.
+//! The library's interface. Its types are opaque, so that all behind them is free to change. The
+//! exception is [`view`], whose fields are promised anyway as those of the commands' JSON.
 
 mod check;
 mod diagnostic;

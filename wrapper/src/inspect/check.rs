@@ -256,7 +256,8 @@ impl Tally {
         assertion: &Assertion<'s>,
         target: &Target,
     ) -> Result<()> {
-        let images = if assertion.is_per_image { &target.images[..] } else { &target.images[..1] };
+        let is_per_image = target.images.iter().any(|(_, parts)| assertion.looks_at(parts));
+        let images = if is_per_image { &target.images[..] } else { &target.images[..1] };
         let (mut absence, mut applies, mut culprits) = (None, false, BTreeSet::new());
         for (image, parts) in images {
             match checker.apply(assertion, parts) {
@@ -271,7 +272,7 @@ impl Tally {
                 }
                 Outcome::Fails(reason, over) => {
                     let failure = self.failure.get_or_insert_with(|| Failure::new(script, &reason));
-                    failure.images.extend(assertion.is_per_image.then(|| ImageOver {
+                    failure.images.extend(is_per_image.then(|| ImageOver {
                         file: image.file.to_string_lossy().into(),
                         image: image.index,
                         target: image.target.clone(),

@@ -1,5 +1,6 @@
 //! A script's assertions, each with the assignments that it depends on.
 
+use super::image::Image;
 use crate::script::Script;
 use crate::script::ast::{
     Expression, Operator, RegionProperty, SectionProperty, SectionRule, Statement, Term,
@@ -39,8 +40,9 @@ pub(super) struct Step<'s> {
 /// An expression that is an `ASSERT`, or has some in it.
 pub struct Assertion<'s> {
     pub expression: &'s Expression,
-    /// Whether it looks at sections or symbols, and so has to be applied to each image.
-    pub is_per_image: bool,
+    reads_sections: bool,
+    /// Those that it reads, itself or through assignments.
+    symbols: Vec<&'s [u8]>,
     pub(super) position: usize,
     /// In order.
     pub(super) steps: Vec<Step<'s>>,
@@ -92,30 +94,35 @@ impl<'s> Assertion<'s> {
         position: usize,
         all_steps: &HashMap<Variable<'s>, Vec<Step<'s>>>,
     ) -> Self {
-        let mut assertion = Self { expression, is_per_image: false, position, steps: Vec::new() };
+        let (mut reads_sections, mut symbols, mut steps) = (false, Vec::new(), Vec::<Step>::new());
         let (mut pending, mut seen) = (vec![expression], HashSet::default());
         while let Some(expression) = pending.pop() {
             expression.walk(&mut |term| {
+                reads_sections |= matches!(term, Term::Section(..));
                 let variable = match term {
                     Term::Symbol(name) | Term::Defined(name) => Some(Variable::Symbol(name)),
                     Term::Region(property, name) => Variable::of_region(script, *property, name),
                     _ => None,
                 };
-                let steps = variable.and_then(|variable| all_steps.get(&variable));
-                let is_constant = steps.is_some_and(|steps| {
-                    steps[0].position < position
-                        && steps.iter().all(|step| step.value.is_some() && !step.provide)
-                });
-                assertion.is_per_image |= matches!(term, Term::Section(..) | Term::Defined(_))
-                    || (variable.is_some() && !is_constant);
-                if let Some(steps) = steps.filter(|_| seen.insert(variable)) {
-                    assertion.steps.extend(steps);
-                    pending.extend(steps.iter().filter_map(|step| step.value));
+                let Some(variable) = variable.filter(|&variable| seen.insert(variable)) else {
+                    return;
+                };
+                if let Variable::Symbol(name) = variable {
+                    symbols.push(name);
+                }
+                for step in all_steps.get(&variable).into_iter().flatten() {
+                    steps.push(*step);
+                    pending.extend(step.value);
                 }
             });
         }
-        assertion.steps.sort_by_key(|step| step.position);
-        assertion
+        steps.sort_by_key(|step| step.position);
+        Self { expression, reads_sections, symbols, position, steps }
+    }
+
+    /// If this is false for all images of a target, it is enough to apply the assertion to one.
+    pub fn looks_at(&self, image: &Image) -> bool {
+        self.reads_sections || self.symbols.iter().any(|&name| image.symbols.contains_key(name))
     }
 
     /// The parts that each have to hold: the operands of the condition's `&&`, or else the whole.

@@ -117,7 +117,9 @@ impl<'a> Search<'a> {
         let (file, pack) = (self.file, Arc::new(pack));
         let parts = Self::inside(file, &pack, |inner| {
             let total: u64 = inner.images.iter().map(|image| image.stored_size).sum();
-            let (total_size, mut start) = (inner.images.iter().map(|image| image.size).sum(), 0);
+            let total_size =
+                inner.images.iter().map(|image| image.size).fold(0, u64::saturating_add);
+            let mut start = 0;
             for (position, image) in inner.images.into_iter().enumerate() {
                 let end = start + image.stored_size;
                 let (stored, stored_size) = match &pack.packed {

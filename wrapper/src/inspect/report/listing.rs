@@ -8,20 +8,20 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt;
 
-/// Each file, image by image.
-pub fn images(f: &mut fmt::Formatter, files: &[FileReport]) -> fmt::Result {
+/// Each file, image by image. `nothing` is what to say of a file that has none.
+pub fn images(f: &mut fmt::Formatter, files: &[FileReport], nothing: &str) -> fmt::Result {
     for (position, file) in files.iter().enumerate() {
         f.write_str(if position > 0 { "\n" } else { "" })?;
-        whole_file(f, file)?;
+        whole_file(f, file, nothing)?;
     }
     Ok(())
 }
 
-fn whole_file(f: &mut fmt::Formatter, report: &FileReport) -> fmt::Result {
+fn whole_file(f: &mut fmt::Formatter, report: &FileReport, nothing: &str) -> fmt::Result {
     let FileReport { images, duplicates, .. } = report;
     let file = plain(&report.file);
     if images.is_empty() {
-        return writeln!(f, "{file}: no device code");
+        return writeln!(f, "{file}: {nothing}");
     }
     let targets: BTreeSet<_> = images.iter().map(|image| image.target.as_str()).collect();
     let targets: Vec<_> = targets.into_iter().filter(|target| !target.is_empty()).collect();

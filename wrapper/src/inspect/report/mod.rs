@@ -24,6 +24,8 @@ pub struct Report {
     /// With only the images, kernels and symbols that the options ask for.
     pub files: Vec<FileReport>,
     view: View,
+    /// Whether the options may have left something out.
+    is_filtered: bool,
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -48,11 +50,11 @@ impl Report {
         for image in reports.iter_mut().flat_map(|report| &mut report.images) {
             image.kernels.sort_by_key(|kernel| rank(kernel, options.sort));
         }
+        let is_filtered = options.choice.is_made() || options.names.is_given();
         let view = match (options.summary, options.top) {
             (true, rows) => {
                 // What slim would save is a figure for whole files.
-                let is_whole = !options.choice.is_made() && !options.names.is_given();
-                let savings = is_whole.then(|| savings(&files, reader, &mut warnings));
+                let savings = (!is_filtered).then(|| savings(&files, reader, &mut warnings));
                 View::Summary(Box::new(Summary::of(&reports, rows, savings.flatten())))
             }
             (false, Some(count)) => {
@@ -62,7 +64,7 @@ impl Report {
             (false, None) if options.names.is_given() => View::Kernels(options.sort),
             (false, None) => View::Images,
         };
-        Ok(Self { files: reports, view, warnings })
+        Ok(Self { files: reports, view, is_filtered, warnings })
     }
 
     pub fn json(&self) -> String {
@@ -87,8 +89,11 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let nothing = if self.is_filtered { "nothing matches" } else { "no device code" };
+        let is_empty = self.files.iter().all(|file| file.images.is_empty());
         match &self.view {
-            View::Images => listing::images(f, &self.files),
+            View::Images => listing::images(f, &self.files, nothing),
+            View::Summary(_) if is_empty => listing::images(f, &self.files, nothing),
             View::Kernels(sort) => listing::kernels(f, &self.files, |kernel| rank(kernel, *sort)),
             View::Summary(summary) => summary.fmt(f),
         }

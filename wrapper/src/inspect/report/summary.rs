@@ -225,9 +225,6 @@ fn by_template<'r>(copies: impl Iterator<Item = Occurrence<'r>>) -> Vec<Group> {
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { title, total, spilling: (kernels, spilling), .. } = self;
-        if total.count == 0 {
-            return writeln!(f, "{title}: no device code");
-        }
         let [file, stored, expanded] = [self.file_size, total.stored_size, total.size].map(size);
         writeln!(
             f,
