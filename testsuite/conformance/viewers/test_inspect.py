@@ -96,11 +96,11 @@ def test_agrees_with_cuobjdump(gpuld, request, tmp_path, toolkit):
     targets = ["-gencode=arch=compute_90a,code=sm_90a", "-gencode=arch=compute_80,code=[sm_80,compute_80]"]
     run(cuda / "bin/nvcc", "-c", *targets, "-Xfatbin=--compress-all", SOURCES / "kernels.cu", cwd=tmp_path)
     images = inspect(gpuld, tmp_path / "kernels.o")["images"]
-    assert sorted((it["format"], it["target"]) for it in images) == [("cubin", "sm_80"), ("cubin", "sm_90a"), ("ptx", "sm_80")]
+    assert sorted((image["format"], image["target"]) for image in images) == [("cubin", "sm_80"), ("cubin", "sm_90a"), ("ptx", "sm_80")]
     usage = run(cuda / "bin/cuobjdump", "-res-usage", tmp_path / "kernels.o").stdout
     expected = re.findall(r"Function (\w+):\s+REG:(\d+) STACK:(\d+) SHARED:(\d+)", usage)
     kernels = [kernel for image in images if image["format"] == "cubin" for kernel in image["kernels"]]
-    assert sorted(tuple(str(it[key]) for key in ("name", "registers", "stack", "shared")) for it in kernels) == sorted(expected)
+    assert sorted(tuple(str(kernel[key]) for key in ("name", "registers", "stack", "shared")) for kernel in kernels) == sorted(expected)
     run(cuda / "bin/cuobjdump", "-xelf", "all", "kernels.o", cwd=tmp_path)
     run(gpuld, "extract", "kernels.o", "-o", "ours", cwd=tmp_path)
     ours, theirs = ({path.read_bytes() for path in tmp_path.glob(pattern)} for pattern in ("ours/*.cubin", "*.cubin"))
@@ -116,7 +116,7 @@ def test_agrees_with_the_bundler_and_llvm_readelf(gpuld, llvm, tmp_path):
     notes = run(llvm / "bin/llvm-readelf", "--notes", tmp_path / "theirs").stdout
     expected = re.findall(r"\.sgpr_count: +(\d+).*?\.symbol: +(\w+)\.kd.*?\.vgpr_count: +(\d+)", notes, re.S)
     [image] = inspect(gpuld, tmp_path / ours)["images"]
-    assert {(str(it["sgprs"]), it["name"], str(it["registers"])) for it in image["kernels"]} == set(expected)
+    assert {(str(kernel["sgprs"]), kernel["name"], str(kernel["registers"])) for kernel in image["kernels"]} == set(expected)
 
 
 REGION = "int main(void) {\n  int x = 1;\n#pragma omp target map(x)\n  x++;\n  return x;\n}\n"

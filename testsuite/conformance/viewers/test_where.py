@@ -54,7 +54,7 @@ def test_agrees_with_llvm_symbolizer(gpuld, llvm, tmp_path, case, flags, link):
     lines = 0
     for ours, theirs in zip(where(gpuld, file, addresses), symbolized(llvm, file, addresses), strict=True):
         # Line 0 marks code that belongs to no line, so gpuld gives it no column.
-        expected = [(it["FileName"], it["Line"], it["Line"] and it["Column"]) for it in theirs if it["FileName"]]
+        expected = [(frame["FileName"], frame["Line"], frame["Line"] and frame["Column"]) for frame in theirs if frame["FileName"]]
         assert [(frame["file"], frame["line"], frame["column"]) for frame in ours["frames"]] == expected, ours
         assert (ours["symbol"] or {"name": ""})["name"] == theirs[-1]["FunctionName"], ours
         for frame, reference in zip(ours["frames"][:-1], theirs, strict=False):

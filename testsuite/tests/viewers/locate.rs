@@ -89,8 +89,9 @@ fn does_not_guess_where_the_driver_put_a_function() {
 #[test]
 fn a_name_in_a_host_file_means_the_device_function() {
     let sandbox = sandbox();
-    let images =
-        answers(&sandbox, "libhip.so divide").into_iter().map(|it| it["image"]["index"].clone());
+    let images = answers(&sandbox, "libhip.so divide")
+        .into_iter()
+        .map(|answer| answer["image"]["index"].clone());
     assert_eq!(Vec::from_iter(images), [2, 3]);
     assert_eq!(answer(&sandbox, "libhip.so --arch gfx1100 divide")["image"]["index"], 2);
     assert_eq!(answer(&sandbox, "libhip.so .hip_fatbin+4096")["embedded"]["image"]["index"], 0);
