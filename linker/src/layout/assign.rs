@@ -82,7 +82,7 @@ pub(super) struct Walk<'w, 'a> {
     pub regions: Vec<RegionState>,
     /// Anchored to the section that the walk is in, or was in last.
     pub dot: Value,
-    pub budgets: OnceCell<Budgets<'w>>,
+    budgets: OnceCell<Budgets<'w>>,
     previous: Option<OutputId>,
     failures: Vec<Failure>,
 }
@@ -108,6 +108,10 @@ impl<'w, 'a> Walk<'w, 'a> {
             previous: None,
             failures: Vec::new(),
         }
+    }
+
+    pub fn budgets(&self) -> &Budgets<'w> {
+        self.budgets.get_or_init(|| Budgets::new(self.setting.script, self.setting.kernels))
     }
 
     fn round(&mut self) {

@@ -1,7 +1,6 @@
 //! What an expression sees at one point of the address walk.
 
 use super::assign::Walk;
-use crate::report::budgets::Budgets;
 use crate::script::ast::{RegionProperty, SectionProperty};
 use crate::script::eval::{Anchor, Scope, Sizes, Value, undefined_section};
 use crate::script::shown;
@@ -60,8 +59,11 @@ impl Scope for Walk<'_, '_> {
     }
 
     fn kernel(&self, resource: &str, pattern: &[u8]) -> Result<(u64, String), String> {
-        let match_all = || Budgets::new(self.setting.script, self.setting.kernels);
-        self.budgets.get_or_init(match_all).largest(resource, pattern)
+        self.budgets().largest(resource, pattern)
+    }
+
+    fn kernel_need(&self, resource: &str, pattern: &[u8]) -> Result<u64, String> {
+        Ok(self.budgets().neediest(resource, pattern)?.1.value)
     }
 
     fn sizes(&self) -> Sizes {

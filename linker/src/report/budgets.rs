@@ -1,6 +1,6 @@
 //! The kernels that a script's `KERNEL_REGISTERS` and its like name, and their figures.
 
-use super::map::model::Kernel;
+use super::map::model::{Kernel, Resource};
 use crate::base::glob::{Glob, GlobIndex};
 use crate::script::ast::Term;
 use crate::script::{Script, shown};
@@ -24,7 +24,10 @@ impl<'a> Budgets<'a> {
         });
         let globs = Vec::from_iter(named.keys().map(|pattern| Glob::new(pattern)));
         let index = GlobIndex::new(globs.iter().enumerate());
-        let needs_demangling = !globs.iter().all(Glob::matches_everything);
+        // Demangling a long name takes longer than linking its kernel.
+        let is_for_mangled =
+            |glob: &Glob| glob.matches_everything() || glob.prefix().starts_with(b"_Z");
+        let needs_demangling = !globs.iter().all(is_for_mangled);
         for (number, kernel) in kernels.iter().enumerate() {
             let mut patterns = Vec::new();
             let mut try_name = |name: &str| {
@@ -33,7 +36,7 @@ impl<'a> Budgets<'a> {
                 })
             };
             try_name(&kernel.name);
-            if needs_demangling {
+            if needs_demangling || !kernel.name.starts_with("_Z") {
                 let signature = demangle(kernel.name.as_bytes());
                 // A template's signature starts with the return type, which is `void` for a kernel.
                 try_name(
@@ -60,13 +63,17 @@ impl<'a> Budgets<'a> {
 
     /// The largest need among those kernels, and a line that says whose it is.
     pub fn largest(&self, resource: &str, pattern: &[u8]) -> Result<(u64, String), String> {
+        let (kernel, need) = self.neediest(resource, pattern)?;
+        Ok((need.value, format!("{}: {need}", demangle(kernel.name.as_bytes()))))
+    }
+
+    pub fn neediest(&self, resource: &str, pattern: &[u8]) -> Result<(&Kernel, &Resource), String> {
         let needs = self.matching(pattern).iter().rev().filter_map(|&number| {
             let kernel = &self.kernels[number];
             Some((kernel, kernel.resources.iter().find(|need| need.name == resource)?))
         });
-        let (kernel, need) = needs
+        needs
             .max_by_key(|(_, need)| need.value)
-            .ok_or_else(|| format!("no kernel matches {}", shown(pattern)))?;
-        Ok((need.value, format!("{}: {need}", demangle(kernel.name.as_bytes()))))
+            .ok_or_else(|| format!("no kernel matches {}", shown(pattern)))
     }
 }

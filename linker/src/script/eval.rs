@@ -65,6 +65,10 @@ pub trait Scope {
     fn region(&self, property: RegionProperty, name: &[u8]) -> Result<u64, String>;
     /// The largest need among the matching kernels, and a line that says whose it is.
     fn kernel(&self, resource: &str, pattern: &[u8]) -> Result<(u64, String), String>;
+    /// That need alone, which may be much quicker to get.
+    fn kernel_need(&self, resource: &str, pattern: &[u8]) -> Result<u64, String> {
+        Ok(self.kernel(resource, pattern)?.0)
+    }
     fn sizes(&self) -> Sizes;
 }
 
@@ -95,7 +99,7 @@ pub fn evaluate(expression: &Expression, scope: &dyn Scope) -> Result<Value, Fai
             Value::absolute(scope.region(*property, name).map_err(here)?)
         }
         Term::Kernel(resource, pattern) => {
-            Value::absolute(scope.kernel(resource, pattern).map_err(here)?.0)
+            Value::absolute(scope.kernel_need(resource, pattern).map_err(here)?)
         }
         Term::HeadersSize => Value::absolute(scope.sizes().headers),
         Term::MaxPageSize => Value::absolute(scope.sizes().max_page),
