@@ -5,7 +5,7 @@ use memmap2::{Advice, MmapMut};
 use std::io;
 
 /// From this size, filling an image is dominated by page faults unless its pages are huge ones.
-const HUGE_PAGE: usize = 2 << 20;
+pub(super) const HUGE_PAGE: usize = 2 << 20;
 
 pub enum Pages {
     Small(Vec<u8>),
