@@ -9,6 +9,7 @@ use crate::amdgpu::hardware::Family;
 const PREFIX_BITS: u8 = 9;
 /// The index of [`Node::Unknown`].
 const UNKNOWN: u16 = 0;
+const SHARED_BASE: u32 = 235;
 const LITERAL: u32 = 255;
 /// Only on gfx1250; earlier the value has no meaning for a compute kernel.
 const WIDE_LITERAL: u32 = 254;
@@ -66,16 +67,23 @@ impl Decoder {
             };
             let (form, mut length) = self.form(head).ok_or(offset)?;
             // Few have a literal, and as a branch this need not be waited for.
-            if form
-                .sources
-                .iter()
-                .any(|source| matches!(source.in_head(head), LITERAL | WIDE_LITERAL))
-            {
-                length += self.literal_words(form, head);
+            let mut reads_shared_base = false;
+            if form.has_special_source(head) {
+                let sources = form.sources.map(|source| source.in_head(head));
+                length += self.literal_words(sources);
+                reads_shared_base = sources.contains(&SHARED_BASE);
             }
             let (own, rest) = words.split_at_checked(length).ok_or(offset)?;
             let (op, scalars) = (form.op, form.scalars(head));
-            out.push(Instruction { form, op, scalars, head, words: own, offset });
+            out.push(Instruction {
+                form,
+                op,
+                scalars,
+                reads_shared_base,
+                head,
+                words: own,
+                offset,
+            });
             words = rest;
             offset += 4 * length as u32;
         }
@@ -106,8 +114,7 @@ impl Decoder {
     }
 
     #[inline]
-    fn literal_words(&self, form: &Form, head: u64) -> usize {
-        let sources = form.sources.map(|source| source.in_head(head));
+    fn literal_words(&self, sources: [u32; 3]) -> usize {
         let asks_for = |value| sources.iter().fold(false, |any, &source| any | (source == value));
         if self.has_wide_literals && asks_for(WIDE_LITERAL) { 2 } else { asks_for(LITERAL).into() }
     }
@@ -145,6 +152,8 @@ pub struct Instruction<'c> {
     op: Op,
     /// Has at least the bits of the SGPRs that it names, modulo 64.
     pub scalars: u64,
+    /// A source is `src_shared_base`, with which an LDS address is made a generic pointer.
+    pub reads_shared_base: bool,
     /// The first two words, even if the second is the next instruction's.
     head: u64,
     words: &'c [[u8; 4]],
@@ -161,12 +170,6 @@ impl Instruction<'_> {
     #[inline]
     pub fn is_branch(&self) -> bool {
         matches!(self.op, Op::Branch | Op::BranchIf)
-    }
-
-    /// Whether a source field holds this value, such as that of a special register.
-    #[inline]
-    pub fn has_source(&self, value: u32) -> bool {
-        self.form.sources.iter().any(|source| source.in_head(self.head) == value)
     }
 
     /// Whether it is `s_trap 2`, with which compiled code aborts.
@@ -243,8 +246,13 @@ impl Instruction<'_> {
     /// Whether it names this SGPR.
     #[inline]
     pub fn names(&self, number: u32) -> bool {
-        self.scalars >> (number % 64) & 1 == 1
-            && self.spans().any(|(span, _)| span.covers(File::Scalar, number))
+        self.scalars >> (number % 64) & 1 == 1 && self.has_operand_with(number)
+    }
+
+    /// Apart from `names`, so that its quick test is all that a loop over instructions holds.
+    #[inline(never)]
+    fn has_operand_with(&self, number: u32) -> bool {
+        self.spans().any(|(span, _)| span.covers(File::Scalar, number))
     }
 
     /// The registers of the operand at `index`, if it has any.
@@ -278,6 +286,7 @@ impl Instruction<'_> {
 
 #[cfg(test)]
 mod tests {
+    use super::super::encoding::Field;
     use super::*;
     use proptest::prelude::*;
 
@@ -288,7 +297,7 @@ mod tests {
         })]
 
         #[test]
-        fn the_quick_set_of_sgprs_has_all_that_an_instruction_names(
+        fn the_quick_tests_miss_no_sgpr_and_no_special_source(
             words in prop::collection::vec(any::<[u8; 20]>(), 100),
         ) {
             for &(family, _) in FAMILIES {
@@ -298,6 +307,9 @@ mod tests {
                     let spans = instruction.spans().filter(|(span, _)| span.file == File::Scalar);
                     let mut numbers = spans.flat_map(|(span, _)| span.first..span.end());
                     prop_assert!(numbers.all(|number| instruction.names(number)), "{instruction:?}");
+                    let Instruction { form, head, .. } = instruction;
+                    let is_special = |source: &Field| matches!(source.in_head(head), 232..=239 | 248..=255);
+                    prop_assert_eq!(form.has_special_source(head), form.sources.iter().any(is_special));
                 }
             }
         }

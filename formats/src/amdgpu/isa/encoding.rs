@@ -7,6 +7,9 @@
 /// In a source field, the SGPRs are followed by constants, and those by the VGPRs.
 pub const FIRST_CONSTANT: u32 = 128;
 const FIRST_VECTOR: u16 = 256;
+/// The sources 232 to 239 and 248 to 255 have these bits, among them the literals and the bases of memories.
+const SPECIAL_SOURCE: u64 = 0b0_1110_1000;
+const SPECIAL_SOURCE_MASK: u64 = 0b1_1110_1000;
 
 /// Some bits of an instruction. No field crosses a 32-bit word.
 #[derive(Debug, Clone, Copy)]
@@ -66,6 +69,8 @@ pub struct Form {
     pub operands: &'static [Operand],
     /// The operands that may ask for a literal; the unused ones are empty fields.
     pub sources: [Field; 3],
+    /// For each of those, a mask over the first two words and the bits that a special source has there.
+    special_sources: [(u64, u64); 3],
     /// The operands that may be SGPRs; `None` if they are too many or lie beyond the first two words.
     scalars: Option<[ScalarField; 4]>,
 }
@@ -73,19 +78,26 @@ pub struct Form {
 /// An unused one has no `registers`.
 #[derive(Debug, Clone, Copy)]
 struct ScalarField {
-    field: Field,
-    shift: u8,
+    /// Turns the first two words so that `mask` gives the number of the first register.
+    rotation: u8,
+    mask: u16,
     /// A bit for each register.
     registers: u32,
 }
 
 impl Form {
+    /// Whether a source may be a literal or the base of a memory. Few are.
+    #[inline]
+    pub fn has_special_source(&self, head: u64) -> bool {
+        self.special_sources.iter().any(|&(mask, bits)| head & mask == bits)
+    }
+
     /// At least the SGPRs that an instruction names, modulo 64. It is found without branches, and
     /// spares most instructions a closer look.
     #[inline]
     pub fn scalars(&self, head: u64) -> u64 {
         let named = |scalar: &ScalarField| {
-            let first = scalar.field.in_head(head) << scalar.shift;
+            let first = head.rotate_right(scalar.rotation.into()) as u32 & u32::from(scalar.mask);
             u64::from(scalar.registers * u32::from(first < FIRST_CONSTANT)).rotate_left(first)
         };
         self.scalars
@@ -216,11 +228,15 @@ pub const fn test(bit: u8, width: u8, low: u16, high: u16, inside: u16, outside:
 
 const fn leaf(op: Op, bytes: u8, operands: &'static [Operand], vcc: bool) -> Node {
     let mut sources = [Field::new(0, 0); 3];
+    let mut special_sources = [(0, SPECIAL_SOURCE); 3];
     let (mut index, mut found) = (0, 0);
     while index < operands.len() && !matches!(op, Op::WithLiteral) {
         if matches!(operands[index].kind, Kind::Source) {
-            assert!(operands[index].field.bit < 64);
-            sources[found] = operands[index].field;
+            let field @ Field { bit, mask } = operands[index].field;
+            assert!(bit <= 56);
+            sources[found] = field;
+            special_sources[found] =
+                ((mask as u64 & SPECIAL_SOURCE_MASK) << bit, SPECIAL_SOURCE << bit);
             found += 1;
         }
         index += 1;
@@ -231,12 +247,13 @@ const fn leaf(op: Op, bytes: u8, operands: &'static [Operand], vcc: bool) -> Nod
         vcc,
         operands,
         sources,
+        special_sources,
         scalars: scalar_fields(operands),
     })
 }
 
 const fn scalar_fields(operands: &[Operand]) -> Option<[ScalarField; 4]> {
-    let mut fields = [ScalarField { field: Field::new(0, 0), shift: 0, registers: 0 }; 4];
+    let mut fields = [ScalarField { rotation: 0, mask: 0, registers: 0 }; 4];
     let (mut index, mut found) = (0, 0);
     while index < operands.len() {
         let Operand { field, shift, count, first_vector, .. } = operands[index];
@@ -244,7 +261,11 @@ const fn scalar_fields(operands: &[Operand]) -> Option<[ScalarField; 4]> {
             if found == fields.len() || field.bit >= 64 || count > 32 {
                 return None;
             }
-            fields[found] = ScalarField { field, shift, registers: ((1u64 << count) - 1) as u32 };
+            fields[found] = ScalarField {
+                rotation: (64 + field.bit - shift) % 64,
+                mask: field.mask << shift,
+                registers: ((1u64 << count) - 1) as u32,
+            };
             found += 1;
         }
         index += 1;

@@ -42,8 +42,19 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn string(&mut self, what: &str) -> Result<&'a [u8]> {
+        // Every key is short.
+        if let Some([marker @ 0xa0..=0xbf, rest @ ..]) = self.bytes.get(self.position..)
+            && let Some(text) = rest.get(..usize::from(marker & 0x1f))
+        {
+            self.position += 1 + text.len();
+            return Ok(text);
+        }
+        self.any_string(what)
+    }
+
+    fn any_string(&mut self, what: &str) -> Result<&'a [u8]> {
         let length = match self.marker()? {
             Marker::FixStr(length) => length.into(),
             Marker::Str8 => self.length(1)?,
@@ -68,6 +79,16 @@ impl<'a> Cursor<'a> {
             _ => usize::MAX,
         };
         u32::try_from(value).map_err(|_| wrong_type(what, "a 32-bit count"))
+    }
+
+    /// As `skip`, and quicker where most values are small numbers.
+    #[inline(always)]
+    pub fn pass(&mut self) -> Result<()> {
+        match self.bytes.get(self.position) {
+            Some(0..=0x7f) => self.position += 1,
+            _ => _ = self.skip()?,
+        }
+        Ok(())
     }
 
     /// Passes one value of any depth, and returns its bytes.

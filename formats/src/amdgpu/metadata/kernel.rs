@@ -1,6 +1,6 @@
 //! One kernel's entry, kept as its bytes and the places of the few fields that a link may change.
 
-use super::arguments::{self, Argument};
+use super::arguments::{self, Argument, Edited};
 use super::cursor::Cursor;
 use super::{WHAT, write_string};
 use crate::occupancy::BlockSize;
@@ -48,16 +48,21 @@ impl Field {
     }
 
     fn write(self, value: u32, out: &mut impl FnMut(&[u8])) {
-        let mut bytes = [0; 5];
-        let mut rest = &mut bytes[..];
-        let written = match self {
-            Self::DynamicStack => encode::write_bool(&mut rest, value != 0).is_ok(),
-            _ => encode::write_uint(&mut rest, value.into()).is_ok(),
-        };
-        debug_assert!(written, "a marker and 32 bits fit");
-        let spare = rest.len();
-        out(&bytes[..bytes.len() - spare]);
+        write_short(out, |rest| match self {
+            Self::DynamicStack => encode::write_bool(rest, value != 0).is_ok(),
+            _ => encode::write_uint(rest, value.into()).is_ok(),
+        })
     }
+}
+
+/// Gives `out` what `encode` writes, which is a marker and at most 32 bits.
+fn write_short(out: &mut impl FnMut(&[u8]), encode: impl FnOnce(&mut &mut [u8]) -> bool) {
+    let mut bytes = [0; 5];
+    let mut rest = &mut bytes[..];
+    let fits = encode(&mut rest);
+    debug_assert!(fits);
+    let spare = rest.len();
+    out(&bytes[..bytes.len() - spare]);
 }
 
 /// Where a field's value lies in the entry; nowhere if `size` is 0.
@@ -80,7 +85,7 @@ pub struct Kernel<'a> {
     slots: [Slot; Field::ALL.len()],
     /// Where the value of `.args` lies in `body`, and what replaces it.
     arguments: Range<usize>,
-    new_arguments: Option<Vec<u8>>,
+    new_arguments: Option<Box<Edited>>,
 }
 
 impl<'a> Kernel<'a> {
@@ -155,9 +160,9 @@ impl<'a> Kernel<'a> {
         arguments::parse(&self.body[self.arguments.clone()])
     }
 
-    /// Replaces the arguments of an entry that has some.
+    /// Replaces the arguments of an entry that has some. Each is one of its own, or a new one.
     pub fn set_arguments(&mut self, arguments: &[Argument]) {
-        self.new_arguments = (!self.arguments.is_empty()).then(|| arguments::write(arguments));
+        self.new_arguments = (!self.arguments.is_empty()).then(|| Box::new(Edited::new(arguments)));
     }
 
     /// Whether the kernel's own code uses LDS whose size is chosen at launch. Before code object
@@ -196,7 +201,7 @@ impl<'a> Kernel<'a> {
         match &self.new_arguments {
             Some(new) if part.contains(&self.arguments.start) => {
                 out(&self.body[part.start..self.arguments.start]);
-                out(new);
+                new.write(&self.body[self.arguments.clone()], out);
                 out(&self.body[self.arguments.end..part.end]);
             }
             _ => out(&self.body[part]),
@@ -209,9 +214,9 @@ impl<'a> Kernel<'a> {
         fields.sort_unstable_by_key(|&(field, slot)| (slot.start, field as u8));
         let changed = || fields.iter().filter(|(_, slot)| slot.changed);
         let added = || changed().filter(|(_, slot)| slot.size == 0);
-        let mut head = ByteBuf::new();
-        let Ok(_) = encode::write_map_len(&mut head, self.key_count + added().count() as u32);
-        out(head.as_slice());
+        write_short(&mut out, |rest| {
+            encode::write_map_len(rest, self.key_count + added().count() as u32).is_ok()
+        });
         let mut copied = 0;
         for (field, slot) in changed().filter(|(_, slot)| slot.size > 0) {
             self.copy(copied..slot.start as usize, &mut out);

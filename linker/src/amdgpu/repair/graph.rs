@@ -166,19 +166,22 @@ impl<'a> Builder<'_, 'a> {
             batch.retain(|&node| !std::mem::replace(&mut self.is_read[node as usize], true));
             // In link order, neighbours share the object's tables in the cache.
             batch.sort_unstable();
-            let read = |&node: &Node| {
-                let mut own = self.reader.read(node, self.kernel_at[node as usize]);
+            // Each result goes straight to its place.
+            let (mut rest, mut passed) = (self.own.iter_mut(), 0);
+            let places = Vec::from_iter(batch.iter().filter_map(|&node| {
+                let gap = node - std::mem::replace(&mut passed, node + 1);
+                Some((node, rest.nth(gap as usize)?))
+            }));
+            let read = |(node, own): (Node, &mut OwnNeeds<'a>)| {
+                *own = self.reader.read(node, self.kernel_at[node as usize]);
                 own.callees.retain(|&callee| self.kernel_at[callee as usize].is_none());
-                own
             };
-            let results = match batch.len() {
-                0..PARALLEL_BATCH => batch.iter().map(read).collect(),
-                _ => self.link.workers.map(&batch, read),
-            };
-            let next = results.iter().flat_map(|own| &own.callees).copied().collect();
-            for (node, own) in std::mem::replace(&mut batch, next).into_iter().zip(results) {
-                self.own[node as usize] = own;
+            match batch.len() {
+                0..PARALLEL_BATCH => places.into_iter().for_each(read),
+                _ => _ = self.link.workers.map_owned(places, read),
             }
+            batch =
+                batch.iter().flat_map(|&node| &self.own[node as usize].callees).copied().collect();
         }
     }
 

@@ -132,8 +132,6 @@ fn of_object<'a>(
     let mut kernels = Vec::with_capacity(entries.len());
     for symbol in object.symbols.iter().filter(|symbol| symbol.kind() != elf::STT_FUNC) {
         let Some(id) = object.global(symbol.index()) else { continue };
-        let name = symbol.name();
-        let Some(stem) = name.strip_suffix(descriptor::SUFFIX) else { continue };
         let global = link.resolution.global(id);
         let Location::Section { section, offset } = global.location else { continue };
         let wins = global
@@ -142,6 +140,8 @@ fn of_object<'a>(
         if !wins || !link.live.contains(section) || link.exports.is_local(link.resolution, id) {
             continue;
         }
+        let name = symbol.name();
+        let Some(stem) = name.strip_suffix(descriptor::SUFFIX) else { continue };
         let copies =
             entries[entries.partition_point(|((_, entry), _)| entry.symbol < name)..].iter();
         let copies = copies.take_while(|((_, entry), _)| entry.symbol == name);
@@ -170,7 +170,9 @@ fn of_object<'a>(
         };
         kernels.push((position, kernel));
     }
-    kernels.sort_by_cached_key(|&(position, _)| position);
+    if !kernels.is_sorted_by_key(|&(position, _)| position) {
+        kernels.sort_by_cached_key(|&(position, _)| position);
+    }
     let mut kernels: Vec<_> = kernels.into_iter().map(|(_, kernel)| kernel).collect();
     locate_code(link, object, &mut kernels);
     Ok(kernels)

@@ -75,7 +75,7 @@ pub fn repair<'a>(link: &Link<'_, 'a>) -> Result<Repairs<'a>> {
         Ok((kernels::find(link, &notes)?, notes))
     };
     let (found, functions) = link.workers.join(find_kernels, || Functions::find(link));
-    let ((kernels, notes), functions) = (found?, functions?);
+    let ((mut kernels, notes), functions) = (found?, functions?);
     let graph = Graph::discover(link, &functions, &kernels);
     let needs = Needs::fold(&graph, &functions);
     let fixed_lds = fixed_lds::find(&functions, &graph, &needs, &kernels, &notes);
@@ -93,22 +93,15 @@ pub fn repair<'a>(link: &Link<'_, 'a>) -> Result<Repairs<'a>> {
     drop(explainer);
     let has_formats = notes.has_printf_formats();
     let applied =
-        link.workers.map_owned(kernels.into_iter().enumerate().collect(), |(index, mut kernel)| {
-            grants[index].adjust_arguments(
-                link,
-                &mut kernel,
-                has_formats,
-                lds.has_dynamic[index],
-            )?;
-            Ok((grants[index].apply(link, &mut kernel), kernel.entry))
+        link.workers.map_owned(kernels.iter_mut().enumerate().collect(), |(index, kernel)| {
+            grants[index].adjust_arguments(link, kernel, has_formats, lds.has_dynamic[index])?;
+            Ok(grants[index].apply(link, kernel))
         });
-    let mut entries = Vec::with_capacity(grants.len());
-    for (descriptor, entry) in Errors::gather(applied)? {
-        repairs.descriptors.extend(descriptor);
-        entries.extend(entry);
-    }
+    repairs.descriptors.extend(Errors::gather(applied)?.into_iter().flatten());
+    let merge_notes =
+        move || notes.merge(link, kernels.into_iter().filter_map(|kernel| kernel.entry).collect());
     // The analysis is many small lists, and freeing them takes about as long as planning the note.
-    let (note, ()) = link.workers.join(|| notes.merge(link, entries), || drop((graph, functions)));
+    let (note, ()) = link.workers.join(merge_notes, || drop((graph, functions)));
     (repairs.note, repairs.lds_offsets) = (note?, lds.offsets);
     Ok(repairs)
 }

@@ -160,13 +160,16 @@ impl<'a> Notes<'a> {
     /// The keys that are copied. The newest version stands for all. Any other key has a meaning that
     /// we do not know, so it can be kept only if all its values agree.
     fn other_keys(&self, link: &Link) -> Result<Vec<(&'a [u8], &'a [u8])>> {
-        let mut keys = IndexMap::new();
+        let (mut keys, mut last_version) = (IndexMap::new(), None);
         for (Unit { file, .. }, metadata) in self.all() {
             let refuse = |what| Err(unknown::refuse(link.resolution.object(file), what).into());
             for &(key, value) in &metadata.others {
                 let kept = keys.entry(key).or_insert(value);
                 if key == metadata::VERSION.as_bytes() {
                     *kept = value.max(kept);
+                    if last_version.replace(value) == Some(value) {
+                        continue;
+                    }
                     let version = metadata::tree(value).unwrap_or(metadata::Value::Nil);
                     if version[0].as_u64() != Some(1) {
                         return refuse(format!("metadata version {version}"));

@@ -20,6 +20,7 @@ pub const FIRST_ABI_WITH_TARGET_ID: u8 = 2;
 
 /// LLVM's own section types, from the ODR table to the call graph. All are safe to copy.
 const LLVM_TYPES: std::ops::RangeInclusive<u32> = 0x6fff_4c00..=0x6fff_4c0f;
+const VENDOR_PREFIX: &[u8] = b".amdgpu.";
 const GENERIC_FLAGS: u64 = 0xef7;
 /// `AMD`'s kinds are those of code object version 2 and of PAL.
 const AMD_NOTES: [u32; 6] = [1, 2, 3, 10, 11, 12];
@@ -43,12 +44,20 @@ pub fn check(
 /// At most one problem of each kind, since a newer compiler repeats its news in every function.
 fn of_object(object: &Object, config: &Config) -> Vec<Diagnostic> {
     let sections = || object.elf.sections();
+    // One pass leaves the few sections that are worth a closer look.
+    let special = Vec::from_iter(sections().filter(|&section| {
+        !is_known_type(section)
+            || unknown_flags(section) != 0
+            || section.kind() == elf::SHT_NOTE
+            || section.name_starts_with(VENDOR_PREFIX)
+    }));
+    let special = || special.iter().copied();
     let problems = [
         header_flags(object),
-        sections().find_map(|section| unknown_section(object, section, Severity::Error)),
-        sections().find_map(|section| unknown_section(object, section, Severity::Warning)),
-        sections().find_map(|section| unknown_note(object, section)),
-        sections().find_map(|section| unknown_record(object, section)),
+        special().find_map(|section| unknown_section(object, section, Severity::Error)),
+        special().find_map(|section| unknown_section(object, section, Severity::Warning)),
+        special().find_map(|section| unknown_note(object, section)),
+        special().find_map(|section| unknown_record(object, section)),
         unknown_symbol(object),
         // A final link meets every relocation that it keeps, and can then say where it is.
         sections().filter(|_| config.relocatable).find_map(|section| {
@@ -68,16 +77,21 @@ fn header_flags(object: &Object) -> Option<Diagnostic> {
         .then(|| refuse(object, format!("flags {unknown:#x} in the ELF header")))
 }
 
+fn is_known_type(section: Section) -> bool {
+    matches!(section.kind().0, 0..=4 | 7..=9 | 14..=18) || LLVM_TYPES.contains(&section.kind().0)
+}
+
+fn unknown_flags(section: Section) -> u64 {
+    section.flags().0 & !(GENERIC_FLAGS | elf::SHF_EXCLUDE.0 | elf::SHF_GNU_RETAIN.0)
+}
+
 /// The section's problem, if it has one of this severity. Copying is harmless if nothing loads the
 /// section and nothing marks it as meant for the linker.
-#[inline]
 fn unknown_section(object: &Object, section: Section, severity: Severity) -> Option<Diagnostic> {
-    let is_known_type = matches!(section.kind().0, 0..=4 | 7..=9 | 14..=18)
-        || LLVM_TYPES.contains(&section.kind().0);
-    let flags = section.flags().0 & !(GENERIC_FLAGS | elf::SHF_EXCLUDE.0 | elf::SHF_GNU_RETAIN.0);
+    let flags = unknown_flags(section);
     let is_loaded = section.has(elf::SHF_ALLOC);
     let what = match () {
-        () if !is_known_type => format!("type {:#x} of section", section.kind().0),
+        () if !is_known_type(section) => format!("type {:#x} of section", section.kind().0),
         () if flags != 0 => format!("flags {flags:#x} of section"),
         () if is_unknown_vendor_section(section) => "section".into(),
         () => return None,
@@ -91,9 +105,8 @@ fn unknown_section(object: &Object, section: Section, severity: Severity) -> Opt
 }
 
 /// The compiler names what it has to tell the linker `.amdgpu.*`. Loaded ones are ordinary data.
-#[inline]
 fn is_unknown_vendor_section(section: Section) -> bool {
-    section.name_starts_with(b".amdgpu.")
+    section.name_starts_with(VENDOR_PREFIX)
         && match section.name() {
             info::SECTION => section.kind() != elf::SHT_PROGBITS || section.has(elf::SHF_ALLOC),
             info::STRINGS_SECTION => false,
@@ -102,7 +115,6 @@ fn is_unknown_vendor_section(section: Section) -> bool {
 }
 
 /// Notes of other owners mean nothing to AMD's loader. A damaged one is reported when it is read.
-#[inline]
 fn unknown_note(object: &Object, section: Section) -> Option<Diagnostic> {
     let all = (section.kind() == elf::SHT_NOTE).then(|| notes(section.data(), section.align()))?;
     let note = all.ok()?.into_iter().find(|note| match note.owner {
@@ -114,7 +126,6 @@ fn unknown_note(object: &Object, section: Section) -> Option<Diagnostic> {
 }
 
 /// A record may state a need that the function's kernels have to be given.
-#[inline]
 fn unknown_record(object: &Object, section: Section) -> Option<Diagnostic> {
     if !section.name_starts_with(b".amdgpu.info\0") {
         return None;

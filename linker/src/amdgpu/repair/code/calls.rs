@@ -307,46 +307,42 @@ impl Tracer<'_> {
         let lane =
             |span| Some(Location { lane: instruction.constant(2)? as u32, ..Location::of(span) });
         let source = instruction.register(1);
-        let to = Location::of(result);
-        let held = |from: Option<Location>| -> State {
-            state.iter().filter(|held| Some(held.location) == from).copied().collect()
+        let (from, to) = (source.map(Location::of), Location::of(result));
+        let only_certain = || {
+            let mut all = state.iter().filter(|held| Some(held.location) == from);
+            Some(all.next().filter(|held| held.certain && all.next().is_none())?.address)
         };
-        let made = |address| vec![Held { location: to, address, certain: true }];
-        let mut addresses = match instruction.op() {
+        let is_overwritten = |at: Location| result.covers(at.file, at.number);
+        let made = match instruction.op() {
             Op::WriteLane => {
                 let Some(to) = lane(result) else { return false };
-                let addresses = held(source.map(Location::of));
-                state.retain(|held| held.location != to);
-                state.extend(addresses.into_iter().map(|held| Held { location: to, ..held }));
+                copy(state, from, to, |at| at == to);
                 return true;
             }
             _ if result.file != File::Scalar => return false,
-            Op::GetPc => made(Address::Pc(instruction.end())),
-            Op::SwapPc | Op::Call => Vec::new(),
-            Op::ReadLane => match source.and_then(lane) {
-                None => return false,
-                from => held(from),
-            },
-            Op::Move if source.is_some_and(|span| span.file == File::Scalar) => {
-                held(source.map(Location::of))
+            Op::ReadLane => {
+                let Some(from) = source.and_then(lane) else { return false };
+                copy(state, Some(from), to, is_overwritten);
+                return true;
             }
-            Op::Add | Op::AddPair => match held(source.map(Location::of))[..] {
-                [Held { address: Address::Pc(pc), certain: true, .. }] => {
-                    self.sum(instruction, pc).map_or(Vec::new(), made)
-                }
+            Op::Move if source.is_some_and(|span| span.file == File::Scalar) => {
+                copy(state, from, to, is_overwritten);
+                return true;
+            }
+            Op::GetPc => Some(Address::Pc(instruction.end())),
+            Op::SwapPc | Op::Call => None,
+            Op::Add | Op::AddPair => match only_certain() {
+                Some(Address::Pc(pc)) => self.sum(instruction, pc),
                 _ => return false,
             },
-            Op::LoadPair => match held(source.map(Location::of))[..] {
-                [Held { address: Address::Slot(id), certain: true, .. }] => {
-                    made(Address::Code(Target::Relocated(id)))
-                }
+            Op::LoadPair => match only_certain() {
+                Some(Address::Slot(id)) => Some(Address::Code(Target::Relocated(id))),
                 _ => return false,
             },
             _ => return false,
         };
-        state.retain(|held| !result.covers(held.location.file, held.location.number));
-        addresses.iter_mut().for_each(|held| held.location = to);
-        state.append(&mut addresses);
+        state.retain(|held| !is_overwritten(held.location));
+        state.extend(made.map(|address| Held { location: to, address, certain: true }));
         true
     }
 
@@ -494,6 +490,23 @@ impl Address {
             Self::Code(target) => Some(target),
         }
     }
+}
+
+/// Gives `to` what `from` holds, and forgets what the overwritten places held before.
+fn copy(
+    state: &mut State,
+    from: Option<Location>,
+    to: Location,
+    is_overwritten: impl Fn(Location) -> bool,
+) {
+    let old_count = state.len();
+    for index in 0..old_count {
+        if Some(state[index].location) == from {
+            state.push(Held { location: to, ..state[index] });
+        }
+    }
+    let mut indices = 0..;
+    state.retain(|held| indices.next() >= Some(old_count) || !is_overwritten(held.location));
 }
 
 /// Joins what another path holds into `state`, and returns whether that changed it.

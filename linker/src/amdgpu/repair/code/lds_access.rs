@@ -7,8 +7,6 @@ use super::usage::{Convention, LdsAccess};
 use gpuld_formats::amdgpu::hardware::Family;
 use gpuld_formats::amdgpu::isa::{File, Instruction, Op, Span};
 
-/// The source operand `src_shared_base`, with which an LDS address is made a generic pointer.
-const SHARED_BASE: u32 = 235;
 /// The opcode of `s_cbranch_execnz`, from gfx11 on.
 const BRANCH_ON_ANY_LANE: u32 = 38;
 /// Arguments and results are passed in the first VGPRs.
@@ -23,10 +21,12 @@ pub fn scan(
     family: Family,
     follows_addresses: bool,
 ) -> LdsAccess {
-    let (mut has_cast, mut traps) = (false, false);
-    let last_ds = instructions.iter().rposition(|instruction| instruction.op() == Op::Lds);
-    for instruction in instructions {
-        has_cast |= instruction.has_source(SHARED_BASE);
+    let (mut has_cast, mut traps, mut last_ds) = (false, false, None);
+    for (index, instruction) in instructions.iter().enumerate() {
+        if instruction.op() == Op::Lds {
+            last_ds = Some(index);
+        }
+        has_cast |= instruction.reads_shared_base;
         traps |= instruction.is_trap(family);
     }
     // gfx8 loads the base of generic pointers from memory, where it looks like any other number.

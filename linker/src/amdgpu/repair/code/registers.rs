@@ -69,8 +69,13 @@ pub fn scan(instructions: &[Instruction], hardware: Hardware) -> Named {
 
 /// As `scan`, for code whose registers are known: looks only for the uses of the stack pointer.
 pub fn scan_stack_only(instructions: &[Instruction]) -> Named {
-    let users = (0..instructions.len()).filter(|&index| instructions[index].names(STACK_POINTER));
-    Named { stack_users: users.collect(), ..Named::default() }
+    let mut named = Named::default();
+    for (index, instruction) in instructions.iter().enumerate() {
+        if instruction.names(STACK_POINTER) {
+            named.stack_users.push(index);
+        }
+    }
+    named
 }
 
 #[inline]
