@@ -133,3 +133,14 @@ fn the_default_script_gives_the_same_bytes_as_none() {
         assert!(sandbox.read("with") == sandbox.read("without"), "{case}: {arguments}");
     }
 }
+
+#[test]
+fn a_dependent_library_may_be_a_script() {
+    let sandbox = Sandbox::of_case("amdgpu/rarities", "gfx1100");
+    let line = "link -shared --no-undefined -L. autolink.o -o";
+    sandbox.gpuld(&format!("{line} expected")).succeeds();
+    sandbox.write("real.a", sandbox.read("libonce.a"));
+    sandbox.write("libonce.a", "INPUT(real.a)");
+    sandbox.gpuld(&format!("{line} out")).succeeds();
+    assert_eq!(sandbox.read("out"), sandbox.read("expected"));
+}

@@ -16,6 +16,7 @@ const COMMANDS: &[&str] = &[
     "package --image=file=a.o,triple=amdgcn-amd-amdhsa -o out",
     "inspect hip.o",
     "extract hip.o -o images",
+    "slim nvcc.o -o out",
     "dump a.o",
     "diff a.cubin a.cubin",
     "diff --resources --markdown a.cubin a.cubin",
@@ -79,6 +80,8 @@ fn an_absurd_number_of_threads_changes_nothing() {
         (COMMANDS[2], "--wrapper-jobs"),
         (COMMANDS[2], "--device-linker=--threads"),
         (COMMANDS[3], "--threads"),
+        ("slim nvcc.o -o out", "--threads"),
+        ("inspect hip.o", "--threads"),
     ] {
         let [plain, absurd] = [1, most]
             .map(|count| result(&sandbox, &format!(r#""$GPULD" {line} {option}={count}"#)));

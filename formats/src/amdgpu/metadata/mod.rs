@@ -185,6 +185,36 @@ mod tests {
     }
 
     #[test]
+    fn arguments_can_be_added_and_dropped_anywhere() {
+        let item = |offset: u32| {
+            let fields =
+                [(".offset", offset.into()), (".size", 8.into()), (".value_kind", "kind".into())];
+            Value::Map(fields.map(|(key, value): (_, Value)| (key.into(), value)).into())
+        };
+        let entry = |offsets: &[u32]| {
+            let items = Value::Array(offsets.iter().copied().map(item).collect());
+            let kernel =
+                Value::Map(vec![(".args".into(), items), (".symbol".into(), "k.kd".into())]);
+            let mut bytes = Vec::new();
+            let note = Value::Map(vec![(KERNELS.into(), Value::Array(vec![kernel]))]);
+            rmpv::encode::write_value(&mut bytes, &note).unwrap();
+            bytes
+        };
+        let before = entry(&[1, 2, 4]);
+        for set in 0..64 {
+            let offsets = Vec::from_iter((0..6).filter(|offset| set >> offset & 1 == 1));
+            let mut metadata = Metadata::parse(&before).unwrap();
+            let kernel = &mut metadata.kernels.as_mut().unwrap()[0];
+            let arguments = Vec::from_iter(offsets.iter().map(|&offset| {
+                let old = kernel.arguments().flatten().find(|old| old.offset == offset);
+                old.unwrap_or(Argument::hidden("kind", offset, 8))
+            }));
+            kernel.set_arguments(&arguments);
+            assert_eq!(written(&metadata), entry(&offsets));
+        }
+    }
+
+    #[test]
     fn every_truncation_is_an_error() {
         let bytes = note(32, &[]);
         assert_eq!(tree(&bytes).unwrap()[KERNELS][0][".vgpr_count"], 32.into());
