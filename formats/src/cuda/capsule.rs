@@ -36,20 +36,23 @@ pub fn explicit_instructions(capsule: &[u8], code_size: u64) -> Result<Vec<Expli
     }
     let count = word(8)? as usize;
     let bitmap = bytes(12, count.div_ceil(32) as u64 * 4)?;
-    let (mut at, mut address) = (12 + bitmap.len() as u64, 0);
+    let (mut at, mut address) = (12 + bitmap.len(), 0);
     let mut explicit = Vec::new();
-    for entry in 0..count {
+    // The entry after the last that had a record. Those since then are one instruction each.
+    let mut next = 0;
+    for entry in clear_bits(bitmap).take_while(|&entry| entry < count) {
+        address += (entry - next) as u64 * INSTRUCTION_SIZE;
         let mut covered = INSTRUCTION_SIZE;
-        let mut wants_record = bitmap[entry / 8] >> (entry % 8) & 1 == 0;
-        while wants_record {
-            let head = bytes(at, 2).map(|two| u16::from_le_bytes([two[0], two[1]]))?;
-            wants_record = head & 0x7f == 0x51;
+        loop {
+            let Some(&head) = capsule.get(at..).and_then(<[u8]>::first_chunk) else {
+                return Err(Error::Truncated { what: "a Mercury capsule", offset: at as u64 });
+            };
+            let (head, start) = (u16::from_le_bytes(head), at as u64);
             at += match head & 0x7f {
                 kind @ (0x01 | 0x02) => {
-                    let size = 16 * u64::from(kind);
-                    explicit
-                        .push(Explicit { code: address..address + covered, record: at..at + size });
-                    size
+                    let record = start..start + 16 * u64::from(kind);
+                    explicit.push(Explicit { code: address..address + covered, record });
+                    16 * usize::from(kind)
                 }
                 0x41 | 0x42 => 4,
                 0x50 | 0x51 => {
@@ -58,13 +61,29 @@ pub fn explicit_instructions(capsule: &[u8], code_size: u64) -> Result<Vec<Expli
                 }
                 other => return Err(Error::unsupported("Mercury record", format!("{other:#x}"))),
             };
+            if head & 0x7f != 0x51 {
+                break;
+            }
         }
-        address += covered;
+        (address, next) = (address + covered, entry + 1);
     }
-    if at != capsule.len() as u64 || address != code_size {
+    address += (count - next) as u64 * INSTRUCTION_SIZE;
+    if at != capsule.len() || address != code_size {
         return Err(Error::malformed("Mercury capsule", "it does not match the machine code"));
     }
     Ok(explicit)
+}
+
+/// The positions of the clear bits in a row of little-endian words.
+fn clear_bits(bitmap: &[u8]) -> impl Iterator<Item = usize> {
+    bitmap.as_chunks().0.iter().enumerate().flat_map(|(index, &word)| {
+        let mut clear = !u32::from_le_bytes(word);
+        std::iter::from_fn(move || {
+            let bit = (clear != 0).then(|| clear.trailing_zeros())?;
+            clear &= clear - 1;
+            Some(32 * index + bit as usize)
+        })
+    })
 }
 
 #[cfg(test)]

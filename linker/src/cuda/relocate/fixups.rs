@@ -30,7 +30,6 @@ pub struct OutputRelocation {
     pub kind: u32,
     /// An index into the object's symbols.
     pub symbol: u32,
-    pub table: RelocationTable,
     pub addend: i64,
 }
 
@@ -38,24 +37,28 @@ pub struct OutputRelocation {
 #[derive(Default)]
 pub struct Fixups {
     pub patches: Vec<Patch>,
-    pub listed: Vec<OutputRelocation>,
-    /// By the index of a native section: where its patches and its relocations end.
-    pub ends: Vec<[u32; 2]>,
+    /// By [`RelocationTable`].
+    pub listed: [Vec<OutputRelocation>; 3],
+    /// By the index of a native section: where its part of each table ends, and then its patches.
+    pub ends: Vec<[u32; 4]>,
 }
+
+const PATCHES: usize = 3;
 
 impl Fixups {
     /// Closes the lists of a section. If it has lost variables, their offsets move with the rest.
     pub fn end_section(&mut self, cut: Option<&Cut>) {
-        let [patches, listed] =
-            self.ends.last().map_or([0; 2], |ends| ends.map(|end| end as usize));
-        if let Some(cut) = cut {
-            let of_patches = self.patches[patches..].iter_mut().map(|patch| &mut patch.offset);
-            let of_listed = self.listed[listed..].iter_mut().map(|listed| &mut listed.offset);
-            for offset in of_patches.chain(of_listed) {
-                *offset = cut.moved(u64::from(*offset)).map_or(*offset, |moved| moved as u32);
-            }
+        let [rel, rela, resolved] = self.listed.each_ref().map(Vec::len);
+        self.ends.push([rel, rela, resolved, self.patches.len()].map(|end| end as u32));
+        let Some(cut) = cut else { return };
+        let ranges = [0, 1, 2, PATCHES].map(|list| self.range(self.ends.len() as u32 - 1, list));
+        let patches = self.patches[ranges[PATCHES].clone()].iter_mut();
+        let listed =
+            self.listed.iter_mut().zip(ranges).flat_map(|(table, range)| &mut table[range]);
+        let offsets = listed.map(|relocation| &mut relocation.offset);
+        for offset in offsets.chain(patches.map(|patch| &mut patch.offset)) {
+            *offset = cut.moved(u64::from(*offset)).map_or(*offset, |moved| moved as u32);
         }
-        self.ends.push([self.patches.len() as u32, self.listed.len() as u32]);
     }
 
     fn range(&self, section: u32, list: usize) -> Range<usize> {
@@ -64,11 +67,11 @@ impl Fixups {
     }
 
     pub fn patches_of(&self, section: u32) -> &[Patch] {
-        &self.patches[self.range(section, 0)]
+        &self.patches[self.range(section, PATCHES)]
     }
 
-    pub fn listed_of(&self, section: u32) -> &[OutputRelocation] {
-        &self.listed[self.range(section, 1)]
+    pub fn listed_of(&self, section: u32, table: RelocationTable) -> &[OutputRelocation] {
+        &self.listed[table as usize][self.range(section, table as usize)]
     }
 }
 

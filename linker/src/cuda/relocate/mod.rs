@@ -24,6 +24,7 @@ use gpuld_formats::cuda::reloc::{self, Action};
 use gpuld_formats::elf::{Place, Relocation};
 use gpuld_formats::names::demangle;
 use gpuld_formats::reloc::{Field, FieldError};
+use std::cell::Cell;
 use std::ops::Range;
 
 enum Problem {
@@ -112,10 +113,12 @@ fn plan_view(
             object,
             fixups: Fixups::default(),
             failures: Vec::new(),
+            addresses: vec![Cell::new(None); object.symbols.len() as usize],
         };
         planner.fixups.ends.reserve_exact(object.elf.section_count() as usize);
         (0..object.elf.section_count()).for_each(|section| planner.section(section));
-        planner.fixups.listed.shrink_to_fit();
+        planner.fixups.listed.iter_mut().for_each(Vec::shrink_to_fit);
+        planner.fixups.patches.shrink_to_fit();
         (planner.fixups, planner.failures)
     });
     let (fixups, failures): (Vec<_>, Vec<_>) = planned.into_iter().unzip();
@@ -139,10 +142,15 @@ struct Planner<'p, 'a> {
     object: &'p Object<'a>,
     fixups: Fixups,
     failures: Vec<Failure>,
+    /// By symbol: the last section that asked for its address, and the answer. A function names the
+    /// same few symbols hundreds of times.
+    addresses: Vec<Cell<Option<(u32, Address)>>>,
 }
 
 /// The section that is being relocated.
 struct Site<'s> {
+    /// The index of the native section.
+    index: u32,
     /// Set for a debug section.
     debug_name: Option<&'s [u8]>,
     bytes: &'s [u8],
@@ -180,6 +188,7 @@ impl Planner<'_, '_> {
                 _ => debug_name.is_some_and(describes_code),
             };
             let site = Site {
+                index,
                 debug_name,
                 bytes: section.data(),
                 function,
@@ -200,7 +209,7 @@ impl Planner<'_, '_> {
             };
             match (self.view, &program.unit(self.object.id).mercury, self.pruned.get(&id)) {
                 (View::Mercury, Some(mercury), _) if function.is_some() => {
-                    self.capsule(index, site, mercury.relocations(index).iter())
+                    self.capsule(site, mercury.relocations(index).iter())
                 }
                 (View::Mercury, Some(mercury), _) => {
                     self.all(id, &site, mercury.relocations(index).iter().filter(is_wanted))
@@ -256,8 +265,15 @@ impl Planner<'_, '_> {
         if site.debug_name.is_some() { winner } else { folds.survivor(program, winner) }
     }
 
-    fn address(&self, view: View, site: &Site, relocation: Relocation) -> Address {
-        self.memory.address(self.analysis, view, self.target(site, relocation), site.function)
+    fn address(&self, site: &Site, relocation: Relocation) -> Address {
+        let known = &self.addresses[relocation.symbol as usize];
+        if let Some((_, address)) = known.get().filter(|&(section, _)| section == site.index) {
+            return address;
+        }
+        let target = self.target(site, relocation);
+        let address = self.memory.address(self.analysis, self.view, target, site.function);
+        known.set(Some((site.index, address)));
+        address
     }
 
     fn one(&mut self, site: &Site, mut relocation: Relocation) -> std::result::Result<(), Problem> {
@@ -272,7 +288,7 @@ impl Planner<'_, '_> {
         if site.describes_code && self.is_about_losing_copy(site, relocation) {
             return Ok(());
         }
-        match (action, self.address(self.view, site, relocation)) {
+        match (action, self.address(site, relocation)) {
             // A later link may add code that has to yield.
             (Action::Yield(_), _) if target.never_yields && target.keeps_constant_offsets() => {
                 self.leave(site, relocation, action, 0)?
@@ -364,9 +380,9 @@ impl Planner<'_, '_> {
             .map_or_else(|| field.read(site.bytes, relocation.offset), Ok)
             .map_err(Problem::Field)?;
         self.patch(site, relocation.offset, field, addend.wrapping_add_unsigned(target))?;
-        let symbol = self.target(site, relocation);
         if self.analysis.options.preserve_relocs
             && self.view == View::Native
+            && let symbol = self.target(site, relocation)
             && outlives_layout(self.analysis, symbol)
         {
             let shift = self.memory.merged_offset(self.analysis, self.view, symbol).filter(|_| {
@@ -408,18 +424,14 @@ impl Planner<'_, '_> {
         addend: i64,
     ) -> std::result::Result<(), Problem> {
         let Relocation { offset, symbol, kind, .. } = relocation;
-        self.fixups.listed.push(OutputRelocation {
-            offset: narrow(offset)?,
-            kind,
-            symbol,
-            table,
-            addend,
-        });
+        let listed = OutputRelocation { offset: narrow(offset)?, kind, symbol, addend };
+        self.fixups.listed[table as usize].push(listed);
         Ok(())
     }
 
     /// Relocates a function's Mercury code.
-    fn capsule(&mut self, index: u32, site: Site, relocations: impl Iterator<Item = Relocation>) {
+    fn capsule(&mut self, site: Site, relocations: impl Iterator<Item = Relocation>) {
+        let index = site.index;
         let (section, expansion) =
             (self.object.section_id(index), Site { is_capsule: true, ..site });
         let mut applied = Vec::new();
@@ -432,7 +444,7 @@ impl Planner<'_, '_> {
         let Some(&(first, _)) = applied.first() else { return };
         let has_offset = |relocation: &Relocation| {
             let is_known = matches!(
-                self.address(View::Mercury, &site, *relocation),
+                self.address(&site, *relocation),
                 Address::Constant { .. } | Address::Shared(_) | Address::Number(_)
             );
             is_known

@@ -25,12 +25,14 @@ use object::write::elf::{FileHeader, FileHeaderLayout, ProgramHeader, SectionHea
 use outline::{Outline, SectionEntry};
 use sections::{CubinSection, Key, Linked, Piece, Table};
 use std::borrow::Cow;
+use std::ops::Range;
 use symbols::SymbolTables;
 use tables::Tables;
 
 const HEADER_SIZE: u64 = 64;
-/// Sections are many and small, so a thread takes this many at a time.
+/// A thread takes sections until it has this many, or this many bytes, and then releases their memory.
 const BATCH: usize = 512;
+const BATCH_BYTES: u64 = 1 << 20;
 const HEADER_BATCH: usize = 8192;
 const USUAL_INFO_SIZE: usize = 512;
 /// No driver loads a larger file, and only a damaged input or a script's slip asks for one.
@@ -292,20 +294,24 @@ impl Writer<'_, '_, '_> {
         release: Release,
         workers: &Workers,
     ) {
-        let (mut batches, mut start) = (Vec::new(), 0);
         let entries = &self.tables.outline.sections;
-        for first in (0..entries.len()).step_by(BATCH) {
-            let positions = first..entries.len().min(first + BATCH);
+        let stored = |positions: Range<usize>| {
             let own = positions.filter(|position| !self.originals.contains_key(position));
             let stored = own.map(|position| {
                 let (section, header) = (entries[position].section, &sections[position]);
                 (section, header.sh_offset, self.stored_size(section, header))
             });
-            let stored = stored.filter(|&(.., size)| size != 0);
-            let end = stored.clone().next_back().map_or(start, |(_, offset, size)| offset + size);
+            stored.filter(|&(.., size)| size != 0)
+        };
+        let (mut batches, mut first, mut start) = (Vec::new(), 0, 0);
+        while first < entries.len() {
+            let offsets = sections[first..].iter().take(BATCH).map(|header| header.sh_offset);
+            let count = offsets.take_while(|&offset| offset < start + BATCH_BYTES).count().max(1);
+            let batch = stored(first..first + count);
+            let end = batch.clone().next_back().map_or(start, |(_, offset, size)| offset + size);
             let bytes = body.split_off_mut(..(end - start) as usize);
-            batches.extend(bytes.map(|bytes| (stored, start, bytes)));
-            start = end;
+            batches.extend(bytes.map(|bytes| (batch, start, bytes)));
+            (first, start) = (first + count, end);
         }
         workers.map_owned(batches, |(stored, start, bytes)| {
             let mut scratch = Vec::new();

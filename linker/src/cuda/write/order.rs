@@ -155,8 +155,11 @@ impl Visit<'_, '_, '_> {
         };
         // A constant bank gets its table with the first relocation that stays.
         let role = self.linked.analysis.program.role(object.id, table.info());
-        let stay = self.linked.fixups.of(View::Native, object.id).listed_of(table.info());
-        if matches!(role, Role::Merged(Space::Constant(_))) && stay.is_empty() {
+        let fixups = self.linked.fixups.of(View::Native, object.id);
+        let is_empty = |kind| fixups.listed_of(table.info(), kind).is_empty();
+        if matches!(role, Role::Merged(Space::Constant(_)))
+            && [Rel, Rela, Resolved].into_iter().all(is_empty)
+        {
             return;
         }
         self.create(section.relocations(if table.kind() == elf::SHT_REL { Rel } else { Rela }));

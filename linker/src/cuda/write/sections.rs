@@ -174,14 +174,8 @@ impl<'l, 'a> Linked<'l, 'a> {
     }
 
     /// The relocations of a piece that the output lists in `table`.
-    pub fn listed(
-        &self,
-        piece: Piece,
-        view: View,
-        table: RelocationTable,
-    ) -> impl DoubleEndedIterator<Item = &OutputRelocation> {
-        let all = self.fixups.of(view, piece.file).listed_of(piece.section);
-        all.iter().filter(move |listed| listed.table == table)
+    pub fn listed(&self, piece: Piece, view: View, table: RelocationTable) -> &[OutputRelocation] {
+        self.fixups.of(view, piece.file).listed_of(piece.section, table)
     }
 
     /// The size of the overlaid shared variables, if their symbols are kept.
@@ -216,7 +210,7 @@ impl<'l, 'a> Linked<'l, 'a> {
     fn has_relocations(&self, key: Key, view: View, table: RelocationTable) -> bool {
         let has_added = self.has_image_slots(key)
             || matches!(key, Key::Merged(id) if !self.merged(id).pointers.is_empty());
-        let has_own = |piece| self.listed(piece, view, table).next().is_some();
+        let has_own = |piece| !self.listed(piece, view, table).is_empty();
         (has_added && table == self.table_for_added(key)) || self.pieces(key, view).any(has_own)
     }
 

@@ -218,7 +218,7 @@ impl Tables<'_, '_, '_> {
 
     /// How many entries [`relocations`](Self::relocations) writes.
     pub fn relocation_count(&self, key: Key, view: View, table: RelocationTable) -> usize {
-        let own = |piece| self.linked.listed(piece, view, table).count();
+        let own = |piece| self.linked.listed(piece, view, table).len();
         let mut count = self.linked.pieces(key, view).map(own).sum();
         if table == self.linked.table_for_added(key) {
             self.added_relocations(key, view, |_, _, _, _| count += 1);
@@ -228,14 +228,14 @@ impl Tables<'_, '_, '_> {
 
     pub fn relocations(&self, key: Key, view: View, table: RelocationTable, out: &mut Vec<u8>) {
         let mut write = |offset: u64, kind: u32, symbol: u32, addend: i64| {
-            out.extend(offset.to_le_bytes());
-            out.extend((u64::from(symbol) << 32 | u64::from(kind)).to_le_bytes());
+            let info = u64::from(symbol) << 32 | u64::from(kind);
+            out.extend_from_slice([offset, info].map(u64::to_le_bytes).as_flattened());
             if table != Rel {
-                out.extend(addend.to_le_bytes());
+                out.extend_from_slice(&addend.to_le_bytes());
             }
         };
         for piece in self.linked.pieces(key, view).rev() {
-            for listed in self.linked.listed(piece, view, table).rev() {
+            for listed in self.linked.listed(piece, view, table).iter().rev() {
                 let symbol = self.index(SymbolRef { file: piece.file, index: listed.symbol });
                 write(piece.offset + u64::from(listed.offset), listed.kind, symbol, listed.addend);
             }
