@@ -53,9 +53,6 @@ pub struct Locations {
     diagnostics: Vec<Diagnostic>,
 }
 
-/// Those for one place, or the note that says why it has none.
-type Answers = Result<Vec<Answer>, Box<Answer>>;
-
 impl Locations {
     /// The answers for the place with this index: one for each image that has it.
     pub fn answers(&self, place: usize) -> &[Answer] {
