@@ -1,4 +1,4 @@
-//! The little of PTX that linking and listing need: its header, its kernels and its dynamic arrays.
+//! The little of PTX that linking and listing need: its header, kernels, dynamic arrays and sources.
 //!
 //! PTX is free-form text with the comments of C. It opens with `.version` and `.target`, before which
 //! ptxas allows only comments and the line markers of a preprocessor.
@@ -65,6 +65,15 @@ pub fn dynamic_shared_arrays(text: &[u8]) -> impl Iterator<Item = (&[u8], u64)> 
         };
         let align: u16 = str::from_utf8(align).ok()?.parse().ok()?;
         align.is_power_of_two().then_some((name, align.into()))
+    })
+}
+
+/// The path in each `.file` directive. ptxas undoes no escapes in it. As above, comments count too.
+pub fn source_files(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    memmem::find_iter(text, b".file").filter_map(|start| {
+        let mut tokens = tokens(&text[start..]);
+        tokens.next().filter(|token| token == b".file")?;
+        tokens.nth(1)?.strip_prefix(b"\"")?.strip_suffix(b"\"")
     })
 }
 

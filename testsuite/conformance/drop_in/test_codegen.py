@@ -93,6 +93,16 @@ def test_thinlto_compiles_only_what_has_changed(gpuld, llvm, tmp_path):
     assert compiled() == 3
 
 
+def test_llvm_options_mean_what_they_mean_to_lld(gpuld, llvm, tmp_path):
+    project = Project(gpuld, llvm, tmp_path, "-flto")
+    on, off = (f"-mllvm=-amdgpu-load-store-vectorizer={value}" for value in (1, 0))
+    assert project.link(off, on, off) == project.link(off) != project.link(on)
+    for _ in range(2):
+        project.link("-mllvm=-time-passes", "-mllvm=-info-output-file=times", "--cache-dir=cache")
+        assert "Total Execution Time" in (tmp_path / "times").read_text()
+        (tmp_path / "times").unlink()
+
+
 def test_thinlto_keeps_to_the_jobserver(gpuld, llvm, tmp_path):
     project = Project(gpuld, llvm, tmp_path, "-flto=thin")
     os.mkfifo(tmp_path / "jobs")

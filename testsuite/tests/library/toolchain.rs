@@ -105,6 +105,13 @@ fn the_key_has_the_input_the_options_and_the_compiler() {
     misses_once("-Xptxas=-O1");
     project.0.write("scale.ptx", format!("{PTX}// changed\n"));
     misses_once("");
+    // ptxas puts a source's size and time into the line table.
+    let source = project.0.path("scale.cu");
+    project.0.write("scale.ptx", format!("{PTX}.file\t1 \"{}\"\n", source.display()));
+    for text in ["", "// edited"] {
+        project.0.write("scale.cu", text);
+        misses_once("");
+    }
     project.0.write("version", "2");
     misses_once("");
     // Another program with the same version.

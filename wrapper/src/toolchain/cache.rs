@@ -64,7 +64,9 @@ impl Cache {
         }
         let words = hash(words.iter().map(|word| word.as_encoded_bytes()));
         let inputs = hash(step.inputs.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]));
-        Some(Entry { cache: self, key: hash([FORMAT, &self.identity(step), &words, &inputs]) })
+        let stamps = String::from_iter(step.stamped.iter().map(|path| stamp(path)));
+        let key = hash([FORMAT, &self.identity(step), &words, &inputs, stamps.as_bytes()]);
+        Some(Entry { cache: self, key })
     }
 
     /// Changes when the compiler does. Its version counts too, since the program may be a script
@@ -81,10 +83,7 @@ impl Cache {
                 (is_known && name.contains(".so")).then(|| entry.path())
             }));
             files.sort();
-            let stamps = files.iter().chain([&real]).map(|path| {
-                let stamp = fs::metadata(path).ok().map(|file| (file.len(), file.modified().ok()));
-                format!("{path:?} {stamp:?}")
-            });
+            let stamps = files.iter().chain([&real]).map(|path| stamp(path));
             let files = stamps.chain([format!("{:?}", VARIABLES.map(std::env::var_os))]);
             hash([String::from_iter(files).as_bytes(), &version_text(program).unwrap_or_default()])
         };
@@ -179,6 +178,12 @@ impl Entry<'_> {
             failure.get_or_init(|| Diagnostic::warning(Code::Io, message).note(errors.to_string()));
         }
     }
+}
+
+/// A file's path, size and time.
+fn stamp(path: &Path) -> String {
+    let state = fs::metadata(path).ok().map(|file| (file.len(), file.modified().ok()));
+    format!("{path:?} {state:?}")
 }
 
 /// Makes the folder, and clears the way if something other than a file has the entry's name.

@@ -5,6 +5,8 @@ use super::step::Step;
 use crate::driver::NoTools;
 use crate::flags::link::CodegenOptions;
 use crate::sys::process::{find_program, is_executable, started_from};
+use gpuld_formats::ptx::source_files;
+use gpuld_linker::base::path::os_str;
 use gpuld_linker::input::codegen::Ptx;
 use gpuld_linker::{Code, Codegen, Diagnostic, Result};
 use std::env;
@@ -60,6 +62,8 @@ fn run(program: PathBuf, ptx: Ptx, session: &Session) -> Result<Vec<u8>> {
     let debugs = request.options.cuda.debug
         && !words.any(|word| ["-g", "-O1", "-O2", "-O3"].contains(&word));
     tool.args(debugs.then_some("-g"));
+    // A line table has the size and the time of each source, by which a debugger notices an edit.
+    step.stamped.extend(source_files(ptx.text).map(|path| os_str(path).into()));
     // ptxas records its arguments in the cubin, so these names must never change.
     step.input("input.ptx", ptx.text).args(["-o", "output.cubin"]);
     session.run_for(&step, "output.cubin")

@@ -19,6 +19,8 @@ pub struct Step<'a> {
     pub inputs: Vec<(String, &'a [u8])>,
     /// A folder that its arguments name, with more of the compiler in `lib64`.
     pub library_root: Option<PathBuf>,
+    /// Files outside its folder whose size and time go into its result.
+    pub stamped: Vec<PathBuf>,
 }
 
 /// What a step that has succeeded leaves.
@@ -38,7 +40,8 @@ pub struct Failure {
 impl<'a> Step<'a> {
     /// `role` is what the program is to the user, such as "the compiler".
     pub fn new(role: &'static str, program: impl Into<PathBuf>) -> Self {
-        Self { tool: Tool::new(role, program), inputs: Vec::new(), library_root: None }
+        let (inputs, library_root, stamped) = Default::default();
+        Self { tool: Tool::new(role, program), inputs, library_root, stamped }
     }
 
     /// Adds a file, and its name as an argument.

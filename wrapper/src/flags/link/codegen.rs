@@ -124,6 +124,17 @@ fn pass_file(request: &mut Request, spellings: [&str; 2], value: Value) -> Resul
     Ok(())
 }
 
+/// The same for an option of LLVM's. Only the end of its name tells that the value is a file.
+fn with_absolute_path(option: &str) -> Option<String> {
+    const ENDS: [&str; 8] =
+        ["file", "filename", "dotfile", "path", "dir", "directory", "output", "summaries"];
+    let (name, value) = option.split_once('=')?;
+    let is_plain = ["-", "true", "false"].contains(&value) || value.parse::<u64>().is_ok();
+    let names_file = !is_plain && ENDS.contains(&name.rsplit('-').next()?);
+    let path = names_file.then(|| std::path::absolute(value).ok())??;
+    Some(format!("{name}={}", path.to_str()?))
+}
+
 fn plugin_option(request: &mut Request, value: Value) -> Result<()> {
     let word = &value.text()?;
     // Most are other spellings of options of their own.
@@ -181,8 +192,11 @@ impl CodegenOptions {
         let option = word.trim_start_matches('-');
         if let Some(features) = option.strip_prefix("mattr=") {
             self.features.extend(features.split(',').map(str::to_owned));
-        } else if !self.has_llvm_option(option) {
-            self.llvm_options.push(format!("-{option}"));
+        } else {
+            // Of an option's values the last counts, so a repeat takes the place of the first.
+            let word = format!("-{}", with_absolute_path(option).as_deref().unwrap_or(option));
+            self.llvm_options.retain(|known| *known != word);
+            self.llvm_options.push(word);
         }
     }
 
