@@ -23,6 +23,7 @@ mod write;
 
 pub use options::Options;
 pub use place::pieces::DEFAULT_SCRIPT;
+pub use select::modules::is_device_runtime;
 
 use crate::base::workers::Workers;
 use crate::input::{Loaded, Vendor};

@@ -171,6 +171,22 @@ def test_the_overlay(project, overlay, linker):
     assert "libbase.so has changed" in project.run("./app", status=127).stderr
 
 
+@pytest.mark.parametrize("flow", ["nvcc"])
+def test_the_static_runtime_gets_a_warning(project, overlay, cuda13):
+    """It is nvcc's default. With no driver, the real runtimes fail each launch and do no more."""
+    folder = f"{cuda13}/lib"
+    nvcc = [overlay / "bin/nvcc", "-arch=sm_80", f"-L{folder}", f"-Xlinker=-rpath={folder}:."]
+    library = [*nvcc, "-shared", "--no-device-link", project.object("base"), project.object("left"), "-o", "libboth.so"]
+    program = [*nvcc, "-Xcompiler=-flto", project.object("main"), "libboth.so", "-o", "app"]
+    project.run(*library)
+    assert "libboth.so has a CUDA runtime of its own" in project.run(*program).stderr
+    project.run(*library, "-cudart=shared")
+    assert project.run(*program).stderr == ""
+    assert "this program has the static CUDA runtime" in project.run("./app").stderr
+    project.run(*program, "-cudart=shared")
+    assert project.run("./app").stderr == ""
+
+
 def test_on_aarch64(gpuld, llvm, tmp_path):
     """clang's old CUDA driver follows nvcc's protocol, and needs no host compiler of nvcc's liking."""
     compiler, qemu = require("aarch64-linux-gnu-g++"), require("qemu-aarch64")

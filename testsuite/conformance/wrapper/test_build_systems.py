@@ -13,12 +13,18 @@ from support import require, run
 FILES = references.ROOT / "wrapper/build-systems"
 
 
+@pytest.fixture
+def prefix(gpuld, tmp_path):
+    folder = tmp_path / "the prefix"
+    shutil.copytree(FILES, folder / "lib/cmake/gpuld")
+    (folder / "bin").mkdir()
+    (folder / "bin/gpuld").symlink_to(gpuld)
+    return folder
+
+
 @pytest.mark.parametrize(("compiler", "generator"), [("nvcc", "Ninja"), ("clang", "Unix Makefiles")])
-def test_cmake(gpuld, llvm, cuda13, tmp_path, compiler, generator):
-    prefix, source, build = tmp_path / "the prefix", tmp_path / "the source/across", Build(tmp_path)
-    shutil.copytree(FILES, prefix / "lib/cmake/gpuld")
-    (prefix / "bin").mkdir()
-    (prefix / "bin/gpuld").symlink_to(gpuld)
+def test_cmake(prefix, llvm, cuda13, tmp_path, compiler, generator):
+    source, build = tmp_path / "the source/across", Build(tmp_path)
     for name in "across", "gpu":
         shutil.copytree(CASE / name, source.parent / name)
     tools = {"nvcc": [f"-DCMAKE_CUDA_COMPILER={cuda13}/bin/nvcc", "-DCMAKE_CUDA_ARCHITECTURES=80"],
@@ -41,6 +47,18 @@ def test_cmake(gpuld, llvm, cuda13, tmp_path, compiler, generator):
     (source / "layout.ld").write_text("/* nothing */")
     build.run("cmake", "the build", "-DREGISTERS=1")
     assert "over budget: KERNEL_REGISTERS('from_*') <= 1" in make(status=1)
+
+
+def test_cmake_with_installed_libraries(prefix, cuda13, tmp_path):
+    build = Build(tmp_path)
+    build.run("cmake", CASE / "installed", "-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}",
+              f"-DCMAKE_INSTALL_PREFIX={prefix}", f"-DCMAKE_CUDA_COMPILER={cuda13}/bin/nvcc",
+              "-DCMAKE_CUDA_ARCHITECTURES=80", "-DCMAKE_BUILD_TYPE=Release")
+    build.run("ninja", "-C", "build", "install")
+    build.run("cmake", "build", "-DIMPORT=ON")
+    assert "warning" not in build.run("ninja", "-C", "build").stdout
+    done = build.run("build/app", env={"LD_PRELOAD": build.mock()})
+    assert "launch _Z6parentv" in done.stdout and "UNREGISTERED" not in done.stdout and done.stderr == ""
 
 
 def test_bazel(gpuld, tmp_path):

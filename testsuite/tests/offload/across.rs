@@ -181,6 +181,62 @@ fn a_waiting_library_has_the_members_that_its_device_code_needs() {
 }
 
 #[test]
+fn dlink_draws_the_modules_of_archives_into_a_waiting_library() {
+    let project = with_libraries("nvcc");
+    // Neither the device runtime nor a module that its archive has linked may come along.
+    let build = "ar rc libused.a lib_used.o; ar rc libcudadevrt.a main.o
+                 gpuld dlink lib_unused.o -o linked.o; ar rc liblinked.a lib_unused.o linked.o
+                 inputs='util.o libused.a liblinked.a libcudadevrt.a'
+                 gpuld dlink --no-device-link $inputs -o members.o
+                 ./library -Wl,--gc-sections members.o $inputs -o libutil.so; nm -Du libutil.so";
+    assert_eq!(project.sh(build).succeeds().matches("__cudaRegisterLinkedBinary").count(), 2);
+    assert_runs(&project, "main.o -lutil");
+    project.gpuld("dlink --no-device-link util.o -Map map").fails_with(&["cannot be used with"]);
+}
+
+#[test]
+fn the_device_runtime_adds_no_architecture() {
+    let project = with_libraries("nvcc");
+    let links = |archive: &str| {
+        let line = format!("ar rc {archive} lib_unused.o; gpuld dlink --dry-run {archive} 2>&1");
+        project.sh(&line).succeeds().contains("sm_")
+    };
+    assert!(links("libother.a") && !links("libcudadevrt.a"));
+}
+
+#[test]
+fn a_second_copy_of_the_cuda_runtime_gets_a_warning() {
+    for flow in ["nvcc", "cuda"] {
+        let project = with_libraries(flow);
+        // As the real one, this static runtime hides its symbols.
+        let strings =
+            r#"const char *strings[] = {"libcuda.so.1", "cudaErrorInvalidDeviceFunction"};"#;
+        project.write("static.c", format!("#include \"rt.c\"\n{strings}"));
+        project.sh("cc -fPIC -fvisibility=hidden -c static.c; cc -fPIC -c rt.c").succeeds();
+        let said = |runtime: &str| {
+            project
+                .sh(&format!("./program main.o -lutil -lused {runtime}; ./app"))
+                .exits_with(0)
+                .stderr
+        };
+        project.sh("./library util.o ./rt.so -o libutil.so").succeeds();
+        project.sh("./library lib_used.o ./rt.so -o libused.so").succeeds();
+        assert_eq!(said("") + &said("rt.o"), "");
+        assert!(said("static.o").contains("this program has the static CUDA runtime"), "{flow}");
+        project.sh("./library util.o static.o -s -o libutil.so").succeeds();
+        assert!(said("").contains("libutil.so has a CUDA runtime of its own"), "{flow}");
+    }
+}
+
+#[test]
+fn options_of_a_device_link_get_a_warning_in_a_waiting_library() {
+    let project = with_libraries("hip");
+    let line = "./library util.o --device-linker=-Tbudget.ld --device-compiler=-O2 --compress";
+    let said = project.sh(line).exits_with(0).stderr;
+    assert_eq!(said.matches("has no effect with --no-device-link").count(), 2, "{said}");
+}
+
+#[test]
 fn only_a_shared_library_of_hip_or_cuda_code_can_wait() {
     let project = Project::new();
     project.unit("omp", "openmp", "-DKIND=1", "", &["gfx90a +region"]);

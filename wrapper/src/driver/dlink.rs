@@ -28,6 +28,9 @@ pub fn dlink(options: &Options, environment: Environment) -> Report {
         let _tokens = environment.toolchain.claim_threads(&mut threads);
         let mut common = first_request(options);
         add_inputs(&mut common, options);
+        if options.no_device_link {
+            return draw_in_members(options, &common, &Workers::new(threads), environment);
+        }
         let searched = [common.inputs.clone(), Vec::from_iter(device_runtime(options))].concat();
         let waiting = &Waiting::find(&searched, &common.options, environment.files)?;
         let (inputs, workers) = (&waiting.inputs(&common.inputs), &Workers::new(threads));
@@ -63,6 +66,17 @@ pub fn dlink(options: &Options, environment: Environment) -> Report {
         let cubins = Vec::from_iter(archs.into_iter().zip(cubins));
         finish(options, &cubins, &files, waiting, threads, environment, warnings)
     })
+}
+
+fn draw_in_members(
+    options: &Options,
+    link: &Request,
+    workers: &Workers,
+    Environment { files, deliver, .. }: Environment,
+) -> Result<()> {
+    let files = gpuld_linker::load(&link.inputs, &link.options, files, workers)?.files;
+    let object = dlink::references_to_members(&files, host(options, &files)?)?;
+    if options.dry_run { Ok(()) } else { deliver(&options.output(), &object.contents.slices()) }
 }
 
 fn first_request(options: &Options) -> Request {

@@ -5,16 +5,18 @@ use super::emit::{self, Object};
 use super::hostlink::symbols::is_shared_library;
 use super::register::fatbin::Runtime;
 use super::register::library_modules::LibraryModules;
-use super::register::program::{Program, Section};
+use super::register::program::{Item, Program, Scope, Section};
 use super::register::{modules, pin};
 use super::target::Host;
 use foldhash::HashSet;
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::Elf;
-use gpuld_formats::embedded::{Holds, Node, Part};
+use gpuld_formats::embedded::{Holds, Node, Part, nvcc};
 use gpuld_formats::{FileKind, Parts};
+use gpuld_linker::cuda::is_device_runtime;
 use gpuld_linker::input::InputFile;
 use gpuld_linker::{Code, Diagnostic, Errors, Result};
+use indexmap::IndexSet;
 use std::collections::BTreeSet;
 
 pub use super::pack::{FatbinStyle, fatbin};
@@ -23,7 +25,7 @@ pub use super::pack::{FatbinStyle, fatbin};
 pub const PIN_ALIGN: u64 = 1;
 
 /// The architectures for which the plain objects have relocatable code, or else the archives and the
-/// modules of shared libraries.
+/// modules of shared libraries. The device runtime has code for all, and so says nothing.
 pub fn architectures(
     files: &[InputFile],
     is_from_library: impl Fn(&InputFile) -> bool,
@@ -31,7 +33,7 @@ pub fn architectures(
     let of = |libraries: bool| {
         let files =
             files.iter().filter(|file| (file.on_demand || is_from_library(file)) == libraries);
-        let files = files.filter(|file| !is_shared_library(file));
+        let files = files.filter(|file| !is_shared_library(file) && !is_device_runtime(file));
         let archs = Errors::gather(files.map(|file| file.blame(architectures_of(file))))?;
         Ok(BTreeSet::from_iter(archs.concat()))
     };
@@ -62,6 +64,37 @@ pub fn from_new_driver(file: &InputFile) -> Option<Diagnostic> {
             .file(file)
             .help("link the program through gpuld wrap"),
     )
+}
+
+/// An object that makes the host linker take each member that a device link would take. Nothing else
+/// brings a module that only device code refers to into a waiting library.
+pub fn references_to_members(files: &[InputFile], host: Host) -> Result<Object<'static>> {
+    let (mut ids, mut linked) = (IndexSet::<&[u8]>::new(), HashSet::default());
+    for file in
+        files.iter().filter(|file| file.kind == FileKind::HostElf && !is_shared_library(file))
+    {
+        let (own, marked) = nvcc::module_ids(&file.blame(Elf::parse(file.bytes))?);
+        if file.member.is_some() && !is_device_runtime(file) {
+            ids.extend(own);
+        }
+        linked.extend(marked);
+    }
+    let reference = |id: &[u8]| {
+        Ok(Item::Pointer(Scope::Imported.symbol(nvcc::descriptor_name(checked_id(id)?)), 0))
+    };
+    let references = ids.into_iter().filter(|id| !linked.contains(id)).map(reference);
+    let mut program = Program::default();
+    program.table("members", references.collect::<Result<_>>()?);
+    emit::write(program, host)
+}
+
+fn checked_id(id: &[u8]) -> Result<&str> {
+    identifier(id).ok_or_else(|| {
+        let message =
+            format!("the module id {:?} is not an identifier", String::from_utf8_lossy(id));
+        let error = Diagnostic::error(Code::BadInput, message);
+        error.help("a host object is damaged; build it again").into()
+    })
 }
 
 /// What the object has to register.
@@ -100,12 +133,7 @@ impl Registered<'_> {
         let (own, shared) = (self.only_in_program(), &self.libraries.modules);
         let mut text = format!("#define NUM_PRELINKED_OBJECTS {}\n", own.len() + shared.len());
         for id in own {
-            if identifier(id.as_bytes()).is_none() {
-                let message = format!("the module id {id:?} is not an identifier");
-                let error = Diagnostic::error(Code::BadInput, message);
-                return Err(error.help("a host object is damaged; build it again").into());
-            }
-            text += &format!("DEFINE_REGISTER_FUNC({id})\n");
+            text += &format!("DEFINE_REGISTER_FUNC({})\n", checked_id(id.as_bytes())?);
         }
         if !shared.is_empty() {
             text += &emit::source(&modules::for_stub(self.libraries));

@@ -77,6 +77,7 @@ impl<'a> Plan<'a> {
         let carriers = if options.skips_device_links { &[] } else { &survey.carriers[..] };
         let jobs = jobs(carriers, &options.requested)?;
         warnings.extend(survey.warnings.drain(..).chain(jobs.iter().filter_map(explain::left_out)));
+        warnings.extend(waiting.warnings.iter().cloned());
         let owners = survey.table_owners.iter().filter(|_| options.collects_garbage);
         let roots = owners.map(|file| entry_symbols(file)).collect::<Result<_>>()?;
         let pinned = pin::sections(&options.pin, PIN_ALIGN, &inputs.files, warnings)?;
@@ -162,7 +163,7 @@ impl<'a> Plan<'a> {
             };
             let fatbin = Fatbin::embed(program, runtime, contents, None);
             let mut entries =
-                Vec::from_iter(libraries.iter().flat_map(|them| them.entries(&fatbin)));
+                Vec::from_iter(libraries.iter().flat_map(|them| them.entries(program, &fatbin)));
             for table in survey.tables_of(language) {
                 let bounds = table.bounds(program, *seal).each_ref().map(Symbol::address);
                 entries.extend(fatbin.register_table(table, bounds));

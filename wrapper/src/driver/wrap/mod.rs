@@ -19,6 +19,7 @@ pub fn wrap(request: &Request, environment: Environment) -> Report {
     let (Request { line, .. }, Environment { files, toolchain, .. }) = (request, environment);
     Report::of(|warnings| {
         request.check()?;
+        warnings.extend(request.unused_options());
         let found = request.linker_name().map(|name| toolchain.find_linker(name)).transpose()?;
         let (path, family) = found.unwrap_or(("ld".into(), Family::Unknown));
         let linker = HostLinker { path, family, is_verbose: request.options.wrapper_verbose };

@@ -39,6 +39,19 @@ impl Request<'_> {
         Ok(())
     }
 
+    /// A warning for each option that only a device link would act on. Those for the compiler are left
+    /// out, since clang sends them by itself.
+    pub(super) fn unused_options(&self) -> impl Iterator<Item = Diagnostic> {
+        let options = &self.options;
+        let words = options.device_linker.iter();
+        let words = words.map(|word| format!("--device-linker={}", word.display()));
+        let words = words.chain(options.compress.then(|| "--compress".into()));
+        words.filter(|_| options.no_device_link).map(|word| {
+            Diagnostic::warning(Code::Usage, format!("{word} has no effect with --no-device-link"))
+                .help("give it to the link of the program")
+        })
+    }
+
     /// Whether the device link takes the code of shared libraries that wait for one.
     pub(super) fn takes_libraries(&self) -> bool {
         !self.options.no_device_link && !self.line.relocatable

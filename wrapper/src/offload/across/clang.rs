@@ -84,6 +84,7 @@ pub struct Waiting<'a> {
     pub objects: Vec<Object<'a>>,
     /// Whether one of them is only a dependency of the libraries that the link names.
     pub has_dependency: bool,
+    pub warnings: Vec<Diagnostic>,
 }
 
 /// The device code of one object in a library, which stands as a member of that library.
@@ -113,6 +114,7 @@ impl<'a> Waiting<'a> {
             }
             waiting.objects.extend(library.file.blame(objects_of(library))?);
             waiting.has_dependency |= library.needed_by.is_some();
+            waiting.warnings.extend(library.own_runtime());
             let anchor = library.anchor(ANCHORS);
             waiting.libraries.push(LibraryTables { name: library.name(), digest, anchor });
         }

@@ -3,9 +3,10 @@
 use crate::offload::hostlink::symbols::is_shared_library;
 use foldhash::HashSet;
 use gpuld_formats::elf::{Elf, Place, Symbol, string_at};
+use gpuld_formats::embedded::nvcc;
 use gpuld_linker::base::path::{joined, os_str};
 use gpuld_linker::input::{self, InputFile};
-use gpuld_linker::{Extraction, Files};
+use gpuld_linker::{Code, Diagnostic, Extraction, Files};
 use object::elf::{self, DynamicTag};
 use std::path::{Path, PathBuf};
 
@@ -64,6 +65,27 @@ impl<'a> Library<'a> {
         let names = self.exports().filter(|name| !["_init", "_fini"].contains(name));
         let best = names.min_by_key(|name| (!name.starts_with(preferred), *name));
         best.filter(|_| self.needed_by.is_none()).map(str::to_owned)
+    }
+
+    /// A warning if the library has the static CUDA runtime. That hides its symbols and may be stripped
+    /// of them, so it is told by its strings, and by the library importing nothing from another.
+    pub fn own_runtime(&self) -> Option<Diagnostic> {
+        let is_of_runtime = |symbol: Symbol| {
+            symbol.name().starts_with(b"__cuda")
+                && !symbol.name().starts_with(nvcc::FUNCTION_PREFIX.as_bytes())
+        };
+        let (file, constants) = (&self.file, self.elf.section_by_name(b".rodata")?.data());
+        let has_string = |text: &str| memchr::memmem::find(constants, text.as_bytes()).is_some();
+        if self.elf.symbols(elf::SHT_DYNSYM).ok()?.iter().any(is_of_runtime)
+            || !["libcuda.so.1\0", "cudaErrorInvalidDeviceFunction\0"].into_iter().all(has_string)
+        {
+            return None;
+        }
+        let message =
+            format!("{file} has a CUDA runtime of its own, so its kernels may not launch");
+        let help = "link the library and the program with -lcudart or nvcc -cudart shared";
+        let warning = Diagnostic::warning(Code::Usage, message).file(file);
+        Some(warning.note("the program registers the device code with another copy").help(help))
     }
 
     /// The strings of the dynamic section's entries with this tag.

@@ -117,6 +117,7 @@ impl<'a> Waiting<'a> {
             return Err(error.help("keep __nv_relfatbin and __nv_module_id in the library").into());
         }
         self.registration.anchors.extend(library.anchor(DESCRIPTORS));
+        self.warnings.extend(library.own_runtime());
         self.warnings.extend(library.needed_by.as_ref().map(|user| only_a_dependency(file, user)));
         Ok(())
     }

@@ -37,14 +37,14 @@ impl Writer {
         self.names.entry(symbol.name.clone()).or_insert(name).clone()
     }
 
-    /// Declares a symbol of another object when it is first used. `is_called` tells code from data.
-    fn name(&mut self, symbol: &Symbol, is_called: bool) -> String {
+    /// Declares a symbol of another object when it is first used.
+    fn name(&mut self, symbol: &Symbol, is_function: bool) -> String {
         if let Some(name) = self.names.get(&symbol.name) {
             return name.clone();
         }
         let (name, label) = (self.define(symbol), label(symbol));
         let declarator =
-            if is_called { format!("gpuld_word {name}(...)") } else { format!("char {name}[]") };
+            if is_function { format!("gpuld_word {name}(...)") } else { format!("char {name}[]") };
         self.imports += &format!("extern {declarator}{label};\n");
         name
     }
@@ -136,7 +136,10 @@ impl Writer {
     fn value(&mut self, value: &Value) -> String {
         let text = match value {
             Value::Number(number) => format!("(gpuld_word){number}"),
-            Value::Address(symbol) => format!("(gpuld_word)&{}", self.name(symbol, false)),
+            // Of other objects, code names only functions. Link-time optimisation insists on the kind.
+            Value::Address(symbol) => {
+                format!("(gpuld_word)&{}", self.name(symbol, symbol.scope != Scope::Linker))
+            }
             Value::Variable(name) => return variable(*name),
             Value::Load(base, offset, width) => {
                 let bits = 8 * *width as u8;

@@ -7,9 +7,9 @@
 //! A module of a static library may have a copy in several shared libraries and in the program. It is
 //! passed on once, and the callbacks of all its copies run.
 
+use super::libraries::{check_cuda_runtime, is_in_program, keep_libraries, missing};
 use super::program::{
-    Item, NULL, Program, Scope, Section, Step, Symbol, Variable, fail, file_start, for_each,
-    keep_libraries, local, print,
+    Item, NULL, Program, Scope, Section, Step, Symbol, Variable, fail, for_each, local, print,
 };
 use foldhash::HashSet;
 use gpuld_formats::embedded::nvcc;
@@ -84,6 +84,7 @@ pub fn register(program: &mut Program, libraries: &LibraryModules, record: &Symb
     let in_records = HashSet::from_iter(in_program.map(|module| nvcc::descriptor_name(module.id)));
     let anchors = libraries.anchors.iter().filter(|&anchor| !in_records.contains(anchor));
     let mut start = calls.check_presence(program);
+    start.extend(check_cuda_runtime(program, &calls.is_in_program));
     start.extend([keep_libraries(program, anchors), pass_on.address().call([])]);
     program.constructor("libraries.start", start);
 }
@@ -171,7 +172,7 @@ impl HeldCalls {
     /// Each module has called from a library by now, or will call from the program.
     fn check_presence(&self, program: &mut Program) -> Vec<Step> {
         let is_own = Variable::A;
-        let missing = fail(program, super::LIBRARY_IS_MISSING, &[RECORD.field(LIBRARY)]);
+        let missing = missing(program, RECORD.field(LIBRARY));
         self.for_each_record(vec![
             self.is_in_program.address().call_into(is_own, [RECORD.field(IN_PROGRAM)]),
             self.pending.set(self.pending.contents().sum(is_own)),
@@ -211,18 +212,4 @@ fn check(program: &mut Program) -> Symbol {
         Step::If(digest.get().differs_from(RECORD.field(DIGEST)), changed),
     ];
     program.function_of(local("libraries.check"), &[cursor, RECORD], body)
-}
-
-/// The function that returns 1 for an address in the file that has the device link, and else 0.
-fn is_in_program(program: &mut Program) -> Symbol {
-    let address = Variable::A;
-    let lies_above = |symbol: Symbol| symbol.address().minus(address).bits(63, 1);
-    let body = vec![
-        Step::If(
-            lies_above(Scope::Linker.symbol("_end")).differs_from(NULL),
-            vec![Step::ReturnWith(NULL)],
-        ),
-        Step::ReturnWith(lies_above(file_start())),
-    ];
-    program.function_of(local("libraries.is_in_program"), &[address], body)
 }

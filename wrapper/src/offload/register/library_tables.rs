@@ -6,9 +6,10 @@
 //! asks for that, since a runtime takes no more entries for an image that it has loaded.
 
 use super::fatbin::{Fatbin, Runtime};
+use super::libraries::{check_cuda_runtime, is_in_program, keep_libraries, missing};
 use super::program::{
-    Item, NULL, Program, Scope, Section, Step, Symbol, Value, Variable, Width, call, fail,
-    file_start, for_each, keep_libraries, local, print,
+    Item, NULL, Program, Scope, Section, Step, Symbol, Value, Variable, Width, call, file_start,
+    for_each, local, print,
 };
 use super::table::Table;
 use crate::offload::target::Language;
@@ -136,7 +137,7 @@ impl<'l> Libraries<'l> {
     }
 
     /// The steps that register the libraries' entries with a fat binary.
-    pub fn entries(&self, fatbin: &Fatbin) -> Vec<Step> {
+    pub fn entries(&self, program: &mut Program, fatbin: &Fatbin) -> Vec<Step> {
         let language =
             if fatbin.runtime() == Runtime::Hip { Language::Hip } else { Language::Cuda };
         let record = Variable::B;
@@ -147,7 +148,12 @@ impl<'l> Libraries<'l> {
             let bounds = [8, 16].map(|at| record.field(LIST).load(at + 16 * index, Width::Bytes8));
             fatbin.register_table(table, bounds)
         });
-        self.for_each(record, loops.collect())
+        let mut steps = self.for_each(record, loops.collect());
+        if language == Language::Cuda {
+            let is_in_program = is_in_program(program);
+            steps.extend(check_cuda_runtime(program, &is_in_program));
+        }
+        steps
     }
 
     /// Returns the step that finds the libraries and runs `registration`, unless one of them has had
@@ -155,7 +161,7 @@ impl<'l> Libraries<'l> {
     pub fn once(&self, program: &mut Program, registration: Vec<Step>) -> Step {
         let (record, is_done) = (Variable::B, program.variable("libraries.done", Item::nulls(1)));
         let sought = program.variable("libraries.sought", Item::nulls(1));
-        let missing = fail(program, super::LIBRARY_IS_MISSING, &[record.field(NAME)]);
+        let missing = missing(program, record.field(NAME));
         let find = vec![
             sought.set(record.get()),
             call("dl_iterate_phdr", [search_file(program, &sought).address(), NULL]),

@@ -3,6 +3,7 @@
 //! Each protocol is described once, as a [`Program`](program::Program), whatever the host.
 
 pub mod fatbin;
+mod libraries;
 pub mod library_modules;
 pub mod library_tables;
 pub mod modules;
@@ -10,7 +11,3 @@ pub mod openmp;
 pub mod pin;
 pub mod program;
 pub mod table;
-
-/// What a program says, with a library's name, if it does not find the device code that it linked.
-const LIBRARY_IS_MISSING: &str = "%s is not loaded, or its device code is not the one that this \
-    program was linked with; link the program again, with --no-as-needed before the library";

@@ -115,16 +115,6 @@ pub fn fail(program: &mut Program, format: &str, arguments: &[Value]) -> Vec<Ste
     ]
 }
 
-/// A step that does nothing, but makes `--as-needed` keep the libraries that define `anchors`. It
-/// refers to them by calls, which the loader looks up only if it has to bind everything at once.
-pub fn keep_libraries<'s>(
-    program: &mut Program,
-    anchors: impl Iterator<Item = &'s String>,
-) -> Step {
-    let never = program.variable("never", Item::nulls(1)).contents().differs_from(NULL);
-    Step::If(never, anchors.map(|anchor| call(anchor, [])).collect())
-}
-
 /// Runs `body` with `cursor` at each of the `count` records of `size` bytes that start at `first`.
 pub fn for_each(
     cursor: Variable,

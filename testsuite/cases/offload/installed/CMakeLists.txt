@@ -1,0 +1,23 @@
+# Installs two waiting libraries. With -DIMPORT=ON it is another project, whose program of plain C++ uses them.
+cmake_minimum_required(VERSION 3.20)
+project(installed LANGUAGES CXX CUDA)
+find_package(gpuld REQUIRED)
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+
+if(IMPORT)
+  find_package(parts REQUIRED)
+  add_executable(app main.cc)
+  target_link_libraries(app PRIVATE parts::outer)
+  gpuld_device_link(app)
+  return()
+endif()
+
+add_library(leaf STATIC leaf.cu)
+set_target_properties(leaf PROPERTIES CUDA_SEPARABLE_COMPILATION ON POSITION_INDEPENDENT_CODE ON)
+add_library(inner SHARED inner.cu)
+target_link_libraries(inner PRIVATE leaf)
+add_library(outer SHARED outer.cc)
+target_link_libraries(outer PRIVATE inner)
+gpuld_defer_device_link(inner outer)
+install(TARGETS inner outer EXPORT parts)
+install(EXPORT parts NAMESPACE parts:: DESTINATION lib/cmake/parts FILE parts-config.cmake)

@@ -1,0 +1,2 @@
+void outer();
+int main() { outer(); }

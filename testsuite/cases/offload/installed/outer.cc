@@ -1,0 +1,2 @@
+void inner();
+void outer() { inner(); }
