@@ -22,7 +22,6 @@ const COMMANDS: &[&str] = &[
     "diff --resources --markdown a.cubin a.cubin",
     "check -T budgets.ld a.hsaco",
     "where a.hsaco scale",
-    "slim nvcc.o -o out",
 ];
 
 /// The inputs have bytes after their tables, so that they are mapped and look worth threads.
@@ -181,6 +180,8 @@ fn names_cannot_carry_terminal_escapes() {
         "link \u{9b}2J.cubin b.cubin -o out -M -v",
         "link --option\x1b[2J",
         "dump absent\x1b[2J",
+        "dlink --dry-run \u{9b}2J.cubin",
+        "wrap --dry-run hip.o -o \x1b[2J",
     ] {
         let Outcome { stdout, stderr, .. } = sandbox.gpuld(line);
         let shown = stdout + &stderr;

@@ -2,6 +2,7 @@
 
 use crate::sys::interrupt;
 use gpuld_linker::base::path::joined;
+use gpuld_linker::base::text::Escaped;
 use gpuld_linker::{Code, Diagnostic, Result};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use std::ffi::{OsStr, OsString};
@@ -112,10 +113,10 @@ impl Tool {
     pub fn show(&self) {
         let words =
             [self.program.as_os_str()].into_iter().chain(self.args.iter().map(|word| &**word));
-        let mut line: Vec<u8> = words.flat_map(|word| [b" ", &*quoted(word)].concat()).collect();
-        line.push(b'\n');
+        let line =
+            String::from_iter(words.map(|word| format!(" {}", Escaped::text(&quoted(word)))));
         // If standard error is closed there is nobody left to tell.
-        let _ = io::stderr().write_all(&line);
+        let _ = io::stderr().write_all((line + "\n").as_bytes());
     }
 
     /// Runs the program to its end. Its messages go straight to the user.

@@ -233,8 +233,10 @@ pub fn partition(
             _ if word == "--" => continue,
             None => (&mut host, false),
             Some((name, value)) => match own_option(name) {
-                Some(takes_value) => (&mut own, value.is_none() && takes_value),
-                None => (&mut host, value.is_none() && takes_value(name)),
+                Some(true) => (&mut own, value.is_none()),
+                // With a value the name is the host linker's, as in lld's `--save-temps=prelink`.
+                Some(false) if value.is_none() => (&mut own, false),
+                _ => (&mut host, value.is_none() && takes_value(name)),
             },
         };
         to.push(word);
@@ -301,6 +303,13 @@ mod tests {
         assert_eq!((line.output, line.library_paths), ("app".into(), vec!["=/lib".into()]));
         assert_eq!(line.required, [b"main"]);
         assert_eq!(line.words[line.first_input], "--library");
+    }
+
+    #[test]
+    fn a_flag_of_ours_with_a_value_is_the_host_linkers() {
+        let words = ["--save-temps", "--save-temps=opt"].map(OsString::from);
+        let (own, host) = partition(words.to_vec(), |_| Some(false));
+        assert_eq!([own, host], words.map(|word| vec![word]));
     }
 
     #[test]
