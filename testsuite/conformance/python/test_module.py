@@ -1,6 +1,7 @@
 """Each function of the module against its command, and what is particular to Python."""
 
 import json
+import mmap
 import os
 import pickle
 import re
@@ -39,6 +40,8 @@ def test_an_input_takes_any_form(module, written):
         image = module.link(inputs)
         assert type(image) is bytes and image == expected
     assert module.link(scale) == module.link(("b", scale)) == module.link([scale])
+    with open(SAXPY / "scale.o", "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as mapped:
+        assert module.link(mapped) == module.link((SAXPY / "scale.o", mapped)) == module.link(scale)
 
 
 @pytest.mark.parametrize(("inputs", "flags", "error"), [

@@ -57,7 +57,9 @@ fn only_the_named_compilers_run() {
     let other = Options::new().toolchain(Toolchain::new().llvm("clang"));
     assert_fails(call(link, &project.0, INPUTS, &other), Code::Tool, "has no compiler");
     let absent = Options::new().toolchain(Toolchain::new().cuda(project.0.path("nowhere")));
-    assert_fails(call(link, &project.0, INPUTS, &absent), Code::Tool, "there is no ptxas");
+    for part in ["there is no ptxas", "nowhere/bin/ptxas", "give the toolchain"] {
+        assert_fails(call(link, &project.0, INPUTS, &absent), Code::Tool, part);
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 """The calls of gpuld.h. ctypes releases the interpreter lock for each."""
 
 import ctypes
+import mmap
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,9 +12,9 @@ from typing import Any, TypeAlias
 
 from ._results import Diagnostic, DiagnosticWarning, Error, Report
 
-Buffer: TypeAlias = bytes | bytearray | memoryview
+Buffer: TypeAlias = bytes | bytearray | memoryview | mmap.mmap
 Word: TypeAlias = str | os.PathLike[str]
-Input: TypeAlias = Buffer | tuple[str, Buffer]
+Input: TypeAlias = Buffer | tuple[Word, Buffer]
 Inputs: TypeAlias = Input | Iterable[Input] | Mapping[str, Buffer]
 Files: TypeAlias = Mapping[str, Buffer | str]
 
@@ -88,11 +89,20 @@ def contents(buffer: Buffer) -> bytes:
     return buffer if isinstance(buffer, bytes) else memoryview(buffer).tobytes()
 
 
+def is_one_input(inputs: Any) -> bool:
+    """A map or an array can be iterated too, byte by byte. A path counts, so that `contents` explains it."""
+    if isinstance(inputs, tuple):
+        return bool(inputs) and isinstance(inputs[0], str | os.PathLike)
+    try:
+        memoryview(inputs).release()
+    except TypeError:
+        return isinstance(inputs, str | os.PathLike)
+    return True
+
+
 def c_inputs(inputs: Inputs) -> tuple[Any, int]:
     """The array keeps the names and contents alive."""
-    listed: Iterable[Any] = inputs.items() if isinstance(inputs, Mapping) else inputs
-    if isinstance(inputs, Buffer) or (isinstance(inputs, tuple) and inputs and isinstance(inputs[0], str)):
-        listed = [inputs]
+    listed: Any = inputs.items() if isinstance(inputs, Mapping) else [inputs] if is_one_input(inputs) else inputs
     raw = []
     for index, input in enumerate(listed):
         name, buffer = input if isinstance(input, tuple) else (f"input{index}", input)

@@ -20,10 +20,8 @@ pub fn assemble(ptx: Ptx, session: &Session) -> Result<Vec<u8>> {
     let Some(program) = find(session.options()) else {
         let message =
             format!("{file} has only PTX for {target}, and there is no ptxas to compile it");
-        let help = format!(
-            "pass --cuda-path=DIR or put ptxas on PATH, or compile the file with -arch={target}"
-        );
-        return Err(Diagnostic::error(Code::Tool, message).file(file).help(help).into());
+        let otherwise = format!("compile the file with -arch={target}");
+        return Err(session.not_found(message, "ptxas", &otherwise).file(file).into());
     };
     run(program, ptx, session).map_err(|causes| {
         let message = format!("cannot compile the PTX of {file} for {target}");

@@ -44,6 +44,19 @@ impl Session {
         self.caller == Caller::Command || named.is_some()
     }
 
+    /// The error for a program of the CUDA toolkit that was not found. `otherwise` is the way without it.
+    pub fn not_found(&self, message: String, program: &str, otherwise: &str) -> Diagnostic {
+        let way = match self.caller {
+            Caller::Command => format!("pass --cuda-path=DIR or put NVIDIA's {program} on PATH"),
+            Caller::Library => format!("give the toolchain a toolkit that has bin/{program}"),
+        };
+        let CodegenOptions { ptxas, toolkit, .. } = self.options();
+        let named = ptxas.as_ref().filter(|_| program == "ptxas").or(toolkit.as_ref());
+        let notes = named.map(|path| format!("it is not at {}", path.display()));
+        let error = Diagnostic::error(Code::Tool, message).help(format!("{way}, or {otherwise}"));
+        notes.into_iter().fold(error, Diagnostic::note)
+    }
+
     /// How many threads or processes may work at once. Make's jobserver has had its say in that.
     pub fn threads(&self) -> NonZeroUsize {
         let cores = || std::thread::available_parallelism().ok();
