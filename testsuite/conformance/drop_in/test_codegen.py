@@ -126,6 +126,8 @@ def test_hip_builds_reach_partitions_and_the_cache(gpuld, llvm, shims, tmp_path,
         run(references.TOOLS / "hsaco-diff", *(images(gpuld, build.folder / "a.out")[0] for build in (reference, ours)))
     # The optimizer, the splitter and the parts.
     assert len(os.listdir(tmp_path / "cache")) > 3
+    ours.clang(llvm, *line, ours.mock(), env={"GPULD_CACHE_DIR": tmp_path / "cache", "GPULD_VERIFY": tmp_path / "log"})
+    assert (tmp_path / "log/verify.log").read_text().split()[0] in ("equal", "repaired")
 
 
 def test_nvidias_steps_are_cached_in_dlink_and_the_overlay(gpuld, cuda13, tmp_path):

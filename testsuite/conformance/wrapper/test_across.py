@@ -171,6 +171,18 @@ def test_the_overlay(project, overlay, linker):
     assert "libbase.so has changed" in project.run("./app", status=127).stderr
 
 
+@pytest.mark.parametrize("flow", ["nvcc", "hip"])
+def test_verification_does_not_put_the_real_tools_result_in_place(project, overlay, flow):
+    project.diamond()
+    inputs, env = [project.object("main"), "-L.", "-lleft", "-lbase"], {"GPULD_VERIFY": project.folder / "log"}
+    if flow == "nvcc":
+        project.run(overlay / "bin/nvcc", "-arch=sm_80", "-dlink", *inputs, "-o", "dlink.o", env=env)
+        inputs.insert(0, "dlink.o")
+    project.host_link(*inputs, "-o", "app", env=env)
+    assert (project.folder / "log/verify.log").read_text().startswith("skipped")
+    assert "launch _Z9from_basePi" in project.log()
+
+
 @pytest.mark.parametrize("flow", ["nvcc"])
 def test_the_static_runtime_gets_a_warning(project, overlay, cuda13):
     """It is nvcc's default. With no driver, the real runtimes fail each launch and do no more."""

@@ -127,6 +127,24 @@ fn the_key_has_the_input_the_options_and_the_compiler() {
 }
 
 #[test]
+fn dlink_runs_the_compilers_of_its_targets_side_by_side() {
+    let project = Project::new();
+    // Each run waits for the other to start.
+    let ptxas = "#!/bin/sh\ncd $(dirname $0); mkdir first 2>/dev/null || mkdir second
+                 timeout 20 sh -c 'until [ -d second ]; do sleep 0.01; done' && echo met; exit 1";
+    project.0.write("script", ptxas);
+    Outcome::of(project.0.command("install").args(["-D", "script", "bin/ptxas"])).succeeds();
+    project
+        .0
+        .gpuld("fatbin -64 --create=a.fatbin --image3=kind=ptx,sm=80,file=scale.ptx")
+        .succeeds();
+    let line = "dlink --cuda-path=. -arch=sm_80,sm_90 a.fatbin";
+    if std::thread::available_parallelism().unwrap().get() > 1 {
+        assert_eq!(project.0.gpuld(line).exits_with(1).stderr.matches("met\n").count(), 2);
+    }
+}
+
+#[test]
 fn a_damaged_entry_is_made_again() {
     let project = Project::new();
     project.link("--cache-dir=cache -Xptxas=-O1");

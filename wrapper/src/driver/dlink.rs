@@ -56,7 +56,11 @@ pub fn dlink(options: &Options, environment: Environment) -> Report {
         // All the links share one copy of each object.
         let objects = files.iter().filter(|file| file.member.is_none());
         let opened: HashMap<_, _> = objects.map(|file| (&*file.path, file.bytes)).collect();
-        let bytes = files.iter().map(|file| file.bytes.len()).sum();
+        // Any code generation takes long enough to be worth a thread.
+        let bytes = match options.dlto || dlink::may_compile_ptx(&files, &archs) {
+            true => usize::MAX,
+            false => files.iter().map(|file| file.bytes.len()).sum(),
+        };
         let schedule = Schedule { at_once: None, threads, bytes };
         let cubins = schedule.link_all(links, warnings, |_, link| {
             let inputs =

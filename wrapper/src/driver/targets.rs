@@ -10,8 +10,10 @@ use gpuld_linker::base::workers::Workers;
 use gpuld_linker::{Diagnostic, Errors, Extraction, Files, Input, Result, Severity, Source};
 use indexmap::{IndexMap, IndexSet};
 use std::ffi::{OsStr, OsString};
+use std::iter;
 use std::num::NonZeroUsize;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::available_parallelism;
 
 /// Takes a result, in pieces, under the name that the user gave it. `-` is the standard output.
@@ -142,14 +144,20 @@ impl Schedule {
         workers.expect(self.bytes);
         separate_reports(&mut links);
         let each = NonZeroUsize::new(cores / at_once).unwrap_or(NonZeroUsize::MIN);
-        let links = Vec::from_iter(links.into_iter().enumerate());
-        let results = workers.map_owned(links, |(index, (target, mut request))| {
-            request.options.threads.get_or_insert(each);
-            (target, link(index, &request))
-        });
+        links.iter_mut().for_each(|(_, request)| _ = request.options.threads.get_or_insert(each));
+        // A thread that waits for its link's own threads takes up other work. So there are only as
+        // many pieces of work as links may run at once.
+        let next = AtomicUsize::new(0);
+        let link_next = || {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            links.get(index).map(|(target, request)| (index, *target, link(index, request)))
+        };
+        let lanes = workers.map_indices(at_once, |_| Vec::from_iter(iter::from_fn(link_next)));
+        let mut results = Vec::from_iter(lanes.into_iter().flatten());
+        results.sort_by_key(|&(index, ..)| index);
 
         let (mut images, mut said) = (Vec::new(), IndexMap::new());
-        for (target, mut result) in results {
+        for (_, target, mut result) in results {
             let (Ok(Linked { warnings: diagnostics, .. }) | Err(Errors(diagnostics))) = &mut result;
             for diagnostic in diagnostics.drain(..) {
                 let key = (diagnostic.message.clone(), diagnostic.file.clone());

@@ -121,7 +121,7 @@ pub struct Options {
 
     // Link-time optimisation, and the options that nvcc gives to nvlink only for that.
     #[arg(long, aliases = ["dlink-time-opt", "lto"], hide = true)]
-    dlto: bool,
+    pub dlto: bool,
     #[arg(long = "Xptxas", alias = "ptxas-options", hide = true, allow_hyphen_values = true)]
     ptxas_options: Vec<String>,
     #[arg(long, hide = true)]

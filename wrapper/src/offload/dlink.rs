@@ -12,6 +12,7 @@ use foldhash::HashSet;
 use gpuld_formats::cuda::Arch;
 use gpuld_formats::elf::Elf;
 use gpuld_formats::embedded::{Holds, Node, Part, nvcc};
+use gpuld_formats::fatbin::Kind;
 use gpuld_formats::{FileKind, Parts};
 use gpuld_linker::cuda::is_device_runtime;
 use gpuld_linker::input::InputFile;
@@ -34,20 +35,34 @@ pub fn architectures(
         let files =
             files.iter().filter(|file| (file.on_demand || is_from_library(file)) == libraries);
         let files = files.filter(|file| !is_shared_library(file) && !is_device_runtime(file));
-        let archs = Errors::gather(files.map(|file| file.blame(architectures_of(file))))?;
+        let archs =
+            Errors::gather(files.map(|file| file.blame(architectures_of(file, Kind::is_known))))?;
         Ok(BTreeSet::from_iter(archs.concat()))
     };
     of(false).and_then(|archs| if archs.is_empty() { of(true) } else { Ok(archs) })
 }
 
-fn architectures_of(file: &InputFile) -> gpuld_formats::Result<Vec<Arch>> {
+/// A guess, from the first few files, at whether one of the links has to compile that.
+pub fn may_compile_ptx(files: &[InputFile], archs: &[Arch]) -> bool {
+    let of_kind = |file, wanted| architectures_of(file, |kind| kind == wanted).unwrap_or_default();
+    let mut objects = files.iter().filter(|file| file.kind != FileKind::Cubin).take(16);
+    objects.find(|file| !of_kind(file, Kind::PTX).is_empty()).is_some_and(|file| {
+        let cubins = of_kind(file, Kind::CUBIN);
+        archs.iter().any(|arch| !cubins.contains(arch))
+    })
+}
+
+fn architectures_of(
+    file: &InputFile,
+    is_wanted: impl Fn(Kind) -> bool,
+) -> gpuld_formats::Result<Vec<Arch>> {
     if file.kind == FileKind::Cubin {
         return Ok(vec![Arch::of(&Elf::parse(file.bytes)?)?]);
     }
     // Bitcode is no input of such a link, so nothing has to be decoded.
     let entries = Node::file(file.bytes).entries(&|holds| holds == Holds::NvccModules, &|_| &[])?;
     let arch = |node: Node| match node.part {
-        Part::FatbinEntry(entry) if entry.kind.is_known() => Some(entry.arch),
+        Part::FatbinEntry(entry) if is_wanted(entry.kind) => Some(entry.arch),
         _ => None,
     };
     Ok(entries.into_iter().filter_map(arch).collect())

@@ -4,9 +4,9 @@ use super::session::{Caller, Session};
 use super::step::Step;
 use crate::sys::process::{real_program, real_program_in};
 use gpuld_formats::{FileKind, archive};
+use gpuld_linker::Result;
 use gpuld_linker::base::path::joined;
 use gpuld_linker::input::codegen::LtoProgram;
-use gpuld_linker::Result;
 use std::env;
 use std::path::PathBuf;
 
@@ -15,7 +15,10 @@ pub fn optimize(program: LtoProgram, session: &Session) -> Result<Vec<u8>> {
     let first = program.files[0];
     let Some(nvlink) = find(session) else {
         let message = format!("{first} holds LTO IR, and there is no CUDA toolkit to optimize it");
-        return Err(session.not_found(message, "nvlink", "compile without -dlto").file(first).into());
+        return Err(session
+            .not_found(message, "nvlink", "compile without -dlto")
+            .file(first)
+            .into());
     };
     let nvvm = options.nvvm.clone().unwrap_or_else(|| nvlink.with_file_name("../nvvm"));
     let nvvm = std::path::absolute(&nvvm).unwrap_or(nvvm);

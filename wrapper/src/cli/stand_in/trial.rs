@@ -6,6 +6,7 @@ use crate::flags::link::Request;
 use crate::flags::{args::option_lookup, wrap};
 use crate::inspect::images::{Image, Reader};
 use crate::inspect::{Scope, diff};
+use crate::offload::across::LIBRARY_SYMBOLS;
 use crate::offload::hostlink::line::{HostLine, partition};
 use crate::sys::Disk;
 use clap::CommandFactory;
@@ -79,6 +80,16 @@ impl Trial {
 
     pub fn said(&self, text: &str) -> bool {
         String::from_utf8_lossy(&self.output.stderr).contains(text)
+    }
+
+    /// Whether the link has taken a waiting library's device code, which no real tool does.
+    pub fn took_libraries(&self) -> bool {
+        let registers = |text: &[u8]| {
+            LIBRARY_SYMBOLS.iter().any(|name| memchr::memmem::find(text, name.as_bytes()).is_some())
+        };
+        self.succeeded()
+            && (registers(&self.image)
+                || self.modules.iter().any(|line| registers(line.as_bytes())))
     }
 
     /// Empty if gpuld, in `ours`, has done the same as the real tool in `self`.

@@ -6,7 +6,7 @@
 use super::call::Call;
 use super::hand_over::{ALWAYS_FORWARD, NOTICE};
 use super::reproduce;
-use super::trial::{Outputs, VARIABLE};
+use super::trial::{Outputs, Trial, VARIABLE};
 use crate::cli::console;
 use crate::sys::{process, write_file};
 use gpuld_linker::base::path::joined;
@@ -39,14 +39,23 @@ pub fn verify(call: &Call) -> Result<bool> {
         Ok(real) => real,
         Err(reason) => return skip(&reason),
     };
-    let reference = outputs.run(&mut reference_command(call, &real))?;
-    if call.alias.is_none() && !reference.succeeded() {
+    let references = reference_commands(call, &real).into_iter();
+    let references: Vec<_> =
+        references.map(|mut command| outputs.run(&mut command)).collect::<Result<_>>()?;
+    let compare = |ours: &Trial| {
+        let all = references.iter().map(|reference| reference.compare(ours));
+        all.min_by_key(String::len).unwrap_or_default()
+    };
+    if call.alias.is_none() && !references[0].succeeded() {
         return skip(&format!("{tool} fails on this command line"));
     }
     let ours = outputs.run(&mut own_command(call, None)?)?;
-    let differences = reference.compare(&ours);
+    let differences = compare(&ours);
     if ours.said(NOTICE) {
         return log("skipped", "it was handed over").and_then(|()| ours.replay());
+    } else if ours.took_libraries() {
+        return log("skipped", "it takes the device code of shared libraries")
+            .and_then(|()| ours.replay());
     } else if differences.is_empty() {
         return log("equal", if ours.succeeded() { "" } else { "both failed" })
             .and_then(|()| ours.replay());
@@ -54,7 +63,7 @@ pub fn verify(call: &Call) -> Result<bool> {
     let no_repair =
         if call.command == "link" { "--no-repair" } else { "--device-linker=--no-repair" };
     if ours.succeeded()
-        && reference.compare(&outputs.run(&mut own_command(call, Some(no_repair))?)?).is_empty()
+        && compare(&outputs.run(&mut own_command(call, Some(no_repair))?)?).is_empty()
     {
         return log("repaired", "equal with --no-repair").map(|()| false);
     }
@@ -85,16 +94,18 @@ fn real_program(call: &Call, outputs: &Outputs) -> std::result::Result<PathBuf, 
     }
 }
 
-/// clang has lld split the program for code generation, which changes the code. gpuld compiles it
-/// whole, so for the comparison lld is told to do the same.
-fn reference_command(call: &Call, real: &Path) -> Command {
-    let mut command = Command::new(real);
-    command.args(
+/// The runs of the real tool, of which gpuld has to equal one. The number of partitions changes the
+/// code, and gpuld makes one unless it is asked for more and has the programs for that.
+fn reference_commands(call: &Call, real: &Path) -> Vec<Command> {
+    let [mut whole, mut as_given] = [real; 2].map(Command::new);
+    whole.args(
         (call.command == "wrap").then_some("--device-linker=amdgcn-amd-amdhsa=--lto-partitions=1"),
     );
-    command.args(&call.args).args(call.tool().ends_with("lld").then_some("--lto-partitions=1"));
-    command.env(ALWAYS_FORWARD, "1");
-    command
+    whole.args(&call.args).args(call.tool().ends_with("lld").then_some("--lto-partitions=1"));
+    whole.env(ALWAYS_FORWARD, "1");
+    as_given.args(&call.args).env(ALWAYS_FORWARD, "1");
+    let asks = call.words.iter().any(|word| word.to_string_lossy().contains("lto-partitions"));
+    [whole].into_iter().chain(asks.then_some(as_given)).collect()
 }
 
 fn own_command(call: &Call, option: Option<&str>) -> Result<Command> {

@@ -8,3 +8,7 @@ mod library;
 pub mod nvcc;
 
 pub use library::identifier;
+
+/// Only the registration of a program with waiting libraries has one of these names.
+pub const LIBRARY_SYMBOLS: [&str; 2] =
+    [super::register::library_tables::ANY_PROGRAM, super::register::modules::RECORD];
