@@ -96,6 +96,15 @@ fn dependencies_are_found_along_the_run_path() {
 }
 
 #[test]
+fn libraries_of_one_name_and_no_soname_are_told_apart_by_their_folders() {
+    for flow in ["nvcc", "hip"] {
+        let project = with_libraries(flow);
+        project.sh("mkdir a b; mv libutil.so a/libk.so; mv libused.so b/libk.so").succeeds();
+        assert_runs(&project, "main.o a/libk.so b/libk.so b/../a/libk.so");
+    }
+}
+
+#[test]
 fn a_library_with_a_device_link_of_its_own_is_left_alone() {
     let project = with_libraries("nvcc");
     project

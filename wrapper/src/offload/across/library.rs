@@ -44,6 +44,16 @@ impl<'a> Library<'a> {
         String::from_utf8_lossy(soname.unwrap_or_else(file_name)).into_owned()
     }
 
+    /// What the loader tells it from others by. Without a soname, two files of one name are two libraries.
+    fn identity(&self, files: &dyn Files) -> PathBuf {
+        let soname = self.strings(elf::DT_SONAME).next();
+        soname.map_or_else(|| self.real_path(files), |name| os_str(name).into())
+    }
+
+    fn real_path(&self, files: &dyn Files) -> PathBuf {
+        files.real_path(&self.file.path).unwrap_or_else(|| self.file.path.to_path_buf())
+    }
+
     /// The functions and variables that a program can refer to by their plain names.
     pub fn exports(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         let versions = Elf::peek(self.file.bytes, elf::SHT_GNU_VERSYM).unwrap_or_default();
@@ -101,7 +111,7 @@ impl<'a> Library<'a> {
 
     /// Where the loader looks for its dependencies, and its own folder.
     fn run_paths(&self, files: &dyn Files) -> (Vec<PathBuf>, PathBuf) {
-        let path = files.real_path(&self.file.path).unwrap_or_else(|| self.file.path.to_path_buf());
+        let path = self.real_path(files);
         let origin = path.parent().unwrap_or(Path::new(""));
         let list = self.strings(elf::DT_RUNPATH).chain(self.strings(elf::DT_RPATH)).next();
         (list.map_or(Vec::new(), |list| folders_in(list, origin)), origin.into())
@@ -134,8 +144,9 @@ pub fn with_dependencies<'a>(
     folders: &[PathBuf],
     files: &'a dyn Files,
 ) -> Vec<Library<'a>> {
-    let mut known = HashSet::default();
-    libraries.retain(|library| known.insert(library.name()));
+    let mut taken = HashSet::default();
+    libraries.retain(|library| taken.insert(library.identity(files)));
+    let mut known = HashSet::from_iter(libraries.iter().map(Library::name));
     let mut done = 0;
     while let Some(user) = libraries.get(done) {
         done += 1;
@@ -154,7 +165,7 @@ pub fn with_dependencies<'a>(
             let paths = as_given.into_iter().chain(folders.map(|folder| folder.join(path)));
             let mut found = paths.filter_map(|path| Library::open(path, files));
             let found = found.find(|library| library.elf.header().e_machine == machine);
-            if let Some(library) = found.filter(|library| known.insert(library.name())) {
+            if let Some(library) = found.filter(|library| taken.insert(library.identity(files))) {
                 libraries.push(Library { needed_by: Some(needed_by.clone()), ..library });
             }
             known.insert(String::from_utf8_lossy(name).into_owned());
