@@ -53,7 +53,8 @@ class Image:
 
     def needs(self) -> dict[tuple[str, int], int]:
         """Each kernel's registers and stack."""
-        data, at, needs = self.sections[".nv.info"].data, 0, {}
+        data, at = self.sections[".nv.info"].data, 0
+        needs: dict[tuple[str, int], int] = {}
         while at < len(data):
             form, attribute, size = struct.unpack_from("<BBH", data, at)
             if attribute in (REGCOUNT, MIN_STACK_SIZE):
@@ -146,8 +147,8 @@ def stale_offsets(listing_path: Path, reduced_path: Path) -> list[str]:
         if name == table.name or name not in old.keys() & new.keys():
             continue
         for offset, _, index, _ in struct.iter_unpack("<QIIq", table.data):
-            constant = listing.symbols[index]
-            if old.get(constant.name) is constant and constant.section.name == ".nv.constant3":
+            constant: Any = listing.symbols[index]
+            if constant.name in old and old[constant.name] is constant and constant.section.name == ".nv.constant3":
                 before, after = (struct.unpack_from("<Q", contents(symbols[name]), offset)[0] for symbols in (old, new))
                 move = new[constant.name].value - constant.value
                 if not any(after - before == move << shift for shift in range(18, 41)):
