@@ -17,8 +17,8 @@ pub const PROGRAMS: &[Row] = &[
 #[rustfmt::skip]
 pub const FILES: &[Row] = &[
     valued("save-temps", "[STAGE]", save_temps).help("Keep the files of code generation, or of one stage of it"),
-    flag("lto-emit-asm", |r| r.codegen.emit = Some(Emit::Assembly)).help("Write the bitcode's assembly, and do not link"),
-    flag("lto-emit-llvm", |r| r.codegen.emit = Some(Emit::Bitcode)).help("Write the optimized bitcode, and do not link"),
+    flag("lto-emit-asm", |r| r.codegen.emit = Some(Emit::Assembly)),
+    flag("lto-emit-llvm", |r| r.codegen.emit = Some(Emit::Bitcode)),
     valued("opt-remarks-filename", "FILE", |r, v| pass_file(r, ["-pass-remarks-output=", "-foptimization-record-file="], v)),
     valued("lto-sample-profile", "FILE", |r, v| pass_file(r, ["-lto-sample-profile-file=", "-fprofile-sample-use="], v)),
     valued("load-pass-plugin", "FILE", |r, v| pass_file(r, ["-load-pass-plugin=", "-fpass-plugin="], v)),

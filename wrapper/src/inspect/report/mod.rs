@@ -11,7 +11,7 @@ use super::images::{self, File, Reader};
 use super::kernels::Kernel;
 use super::text;
 use crate::flags::view::{Inspect, Names, Sort};
-use crate::slim::{self, Cause};
+use crate::slim::{Cause, estimate};
 use gpuld_linker::{Diagnostic, Errors, Result};
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -109,7 +109,7 @@ fn savings(
     let mut sum = None::<BTreeMap<Cause, u64>>;
     let is_bare = |file: &&File| file.images.iter().all(|image| image.is_bare());
     for file in files.iter().filter(|file| !is_bare(file)) {
-        match slim::estimate(&file.path.to_string_lossy(), file.bytes, &reader.workers) {
+        match estimate(&file.path.to_string_lossy(), file.bytes, &reader.workers) {
             Ok(savings) => {
                 let sum = sum.get_or_insert_default();
                 savings.rows().for_each(|(cause, bytes)| *sum.entry(cause).or_default() += bytes);
