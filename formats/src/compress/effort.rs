@@ -74,8 +74,8 @@ impl Effort {
         // The level's own search finds better matches among the shorter ones.
         let wide = [long_matches, WindowLog(WIDE_WINDOW_LOG), LdmMinMatch(512), LdmHashLog(20)];
         match self {
-            Self::Balance => vec![long_matches, WindowLog(VENDOR_WINDOW_LOG), OverlapSizeLog(8)],
-            Self::Size => vec![WindowLog(VENDOR_WINDOW_LOG)],
+            // Every build pays for `Balance`, and at its level long matches would double the time.
+            Self::Balance | Self::Size => vec![WindowLog(VENDOR_WINDOW_LOG)],
             // With these two logs, each job knows the 16 MiB before it.
             Self::Compact => {
                 [wide, [ChainLog(23), OverlapSizeLog(9), HashLog(22), MinMatch(6)]].concat()

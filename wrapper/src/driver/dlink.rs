@@ -161,7 +161,7 @@ fn finish(
     files: &[InputFile],
     waiting: &Waiting,
     threads: Option<NonZeroUsize>,
-    Environment { deliver, .. }: Environment,
+    Environment { deliver, toolchain, .. }: Environment,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<()> {
     if options.cubin {
@@ -173,6 +173,9 @@ fn finish(
         return deliver(&options.output(), &[cubin.bytes()]);
     }
     let Packing { is_compressed, mode, is_concatenated } = options.packing(warnings);
+    if is_compressed {
+        toolchain.release_memory();
+    }
     let (method, is_debug) = (mode.method(), options.device_debug);
     let style = FatbinStyle { is_compressed, method, is_concatenated, is_debug, threads };
     let fatbin = dlink::fatbin(cubins.iter().map(|(arch, cubin)| (*arch, cubin.bytes())), style)?;

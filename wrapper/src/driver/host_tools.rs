@@ -72,6 +72,9 @@ pub trait HostTools: Sync {
     fn new_image(&self) -> Box<dyn Image> {
         Box::new(Vec::new())
     }
+
+    /// Gives the system the memory that finished links have freed.
+    fn release_memory(&self) {}
 }
 
 /// A linked image in memory.

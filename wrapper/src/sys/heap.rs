@@ -13,3 +13,13 @@ pub fn keep_freed_memory() {
         };
     }
 }
+
+/// For a later step that cannot reuse what [`keep_freed_memory`] has kept, such as zstd's threads.
+pub fn release_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: `malloc_trim` takes a plain number, and touches no block that is in use.
+    #[allow(unsafe_code)]
+    unsafe {
+        nix::libc::malloc_trim(0)
+    };
+}

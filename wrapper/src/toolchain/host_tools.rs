@@ -6,7 +6,7 @@ use crate::driver::host_tools::{Finish, HostLinker, HostTools, Image};
 use crate::flags::link::CodegenOptions;
 use crate::offload::hostlink::{command::Command, members::Family};
 use crate::sys::process::{self, Tool};
-use crate::sys::{Pages, jobs};
+use crate::sys::{Pages, heap, jobs};
 use gpuld_linker::Result;
 use gpuld_linker::base::path::os_str;
 use std::any::Any;
@@ -66,6 +66,10 @@ impl HostTools for Installed {
 
     fn new_image(&self) -> Box<dyn Image> {
         Box::new(Pages::Small(Vec::new()))
+    }
+
+    fn release_memory(&self) {
+        heap::release_freed_memory();
     }
 }
 

@@ -65,7 +65,7 @@ impl<'a> Graph<'a> {
             functions,
             reader: Reader::new(link, functions, kernels),
             kernel_at: vec![None; functions.count()],
-            own: std::iter::repeat_with(OwnNeeds::default).take(functions.count()).collect(),
+            own: link.workers.map_indices(functions.count(), |_| OwnNeeds::default()),
             is_read: vec![false; functions.count()],
         };
         for kernel in kernels {
