@@ -43,6 +43,30 @@ impl<'a> Parts<'a> {
         if self.pieces.len() == 1 { self.pieces.remove(0) } else { self.pieces.concat().into() }
     }
 
+    /// As [`join`](Self::join), for a file too large to be held twice. Owned pieces are freed as they
+    /// are copied, and `copied` is told of each step.
+    pub fn join_in_steps(mut self, step: usize, copied: impl Fn(u64)) -> Vec<u8> {
+        // Zeroed pages take no memory until they are written. Only a vector's end can be given back.
+        let mut whole = vec![0; self.size as usize];
+        let mut end = whole.len();
+        while let Some(mut piece) = self.pieces.pop() {
+            while !piece.is_empty() {
+                let (rest, size) = (piece.len().saturating_sub(step), piece.len().min(step));
+                end -= size;
+                whole[end..][..size].copy_from_slice(&piece[rest..]);
+                match &mut piece {
+                    Cow::Borrowed(bytes) => *bytes = &bytes[..rest],
+                    Cow::Owned(bytes) => {
+                        bytes.truncate(rest);
+                        bytes.shrink_to_fit();
+                    }
+                }
+                copied(size as u64);
+            }
+        }
+        whole
+    }
+
     /// Adds a fixed-size little-endian record.
     pub(crate) fn push_record(&mut self, record: impl crate::record::Record) {
         self.push(record.to_bytes());

@@ -10,7 +10,7 @@ const WHAT: &str = "archive";
 
 /// `contents` has an item for each of [`members`](super::members), and `None` keeps that one. The
 /// symbol index is kept, so each member must go on defining the same symbols.
-pub fn replace<'a>(bytes: &'a [u8], contents: &'a [Option<Vec<u8>>]) -> Result<Parts<'a>> {
+pub fn replace(bytes: &[u8], contents: Vec<Option<Vec<u8>>>) -> Result<Parts<'_>> {
     let malformed = |error: object::Error| Error::malformed(WHAT, error);
     let archive = ArchiveFile::parse(bytes).map_err(malformed)?;
     let mut splice = Splice::new(bytes);
@@ -23,7 +23,7 @@ pub fn replace<'a>(bytes: &'a [u8], contents: &'a [Option<Vec<u8>>]) -> Result<P
         let size = start - header - size_of::<Header>() as u64 + contents.len() as u64;
         let size_field = header + offset_of!(Header, size) as u64;
         splice.overwrite(size_field, format!("{size:<10}").into_bytes());
-        let mut padded = Parts::from(&contents[..]);
+        let mut padded = Parts::from(contents);
         padded.push(&b"\n"[..size as usize % 2]);
         let end = (start + old_size).next_multiple_of(2).min(bytes.len() as u64);
         splice.replace(start..end, padded);

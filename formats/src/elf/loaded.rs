@@ -43,11 +43,15 @@ impl<'a> Loaded<'a> {
 
     /// The bytes from an address to the end of what the file holds for its segment.
     pub fn from(&self, address: u64) -> Option<&'a [u8]> {
-        self.segments.iter().find_map(|segment| {
-            let skipped = address.checked_sub(segment.p_vaddr)?;
-            let range = segment_range(segment);
-            (skipped < segment.p_filesz)
-                .then(|| &self.bytes[(range.start + skipped) as usize..range.end as usize])
+        let segment = self.segment_at(address)?;
+        let (range, skipped) = (segment_range(segment), address - segment.p_vaddr);
+        Some(&self.bytes[(range.start + skipped) as usize..range.end as usize])
+    }
+
+    /// The segment that has this address's byte in the file.
+    pub fn segment_at(&self, address: u64) -> Option<&ProgramHeader> {
+        self.segments.iter().find(|segment| {
+            address.checked_sub(segment.p_vaddr).is_some_and(|skipped| skipped < segment.p_filesz)
         })
     }
 
@@ -66,6 +70,19 @@ impl<'a> Loaded<'a> {
     pub fn packed_relocations(&self) -> Result<impl Iterator<Item = u64> + use<'a>> {
         let table: &[Relr64<LE>] = self.table(elf::DT_RELR, self.value(elf::DT_RELRSZ))?;
         Ok(RelrIterator::<Header>::new(LE, table))
+    }
+
+    /// The tag of a table of relocations that neither of those two reads.
+    pub fn unread_relocations(&self) -> Option<&'static str> {
+        const TABLES: [(DynamicTag, &str); 6] = [
+            (elf::DT_REL, "DT_REL"),
+            (DynamicTag(0x4000_0026), "DT_CREL"),
+            (elf::DT_ANDROID_REL, "DT_ANDROID_REL"),
+            (elf::DT_ANDROID_RELA, "DT_ANDROID_RELA"),
+            (elf::DT_ANDROID_RELR, "DT_ANDROID_RELR"),
+            (DynamicTag(0x7000_0012), "DT_AARCH64_AUTH_RELR"),
+        ];
+        TABLES.into_iter().find_map(|(tag, name)| self.value(tag).map(|_| name))
     }
 
     /// The dynamic symbols and their names. Only the hash tables and relocations tell their number.

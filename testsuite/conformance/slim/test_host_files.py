@@ -1,10 +1,11 @@
 """Slimmed objects, archives, programs and libraries register what they did, however they were linked."""
 
 import os
+import re
 import shutil
 
 import pytest
-from slimming import cuda_images, observe, only, slim, without_link_inputs
+from slimming import CASE, cuda_images, observe, only, slim, without_link_inputs
 from support import require, run
 
 GPUS = "--arch=sm_90,gfx1030"
@@ -177,6 +178,62 @@ def test_modules_keep_the_cubins_that_the_link_left_out(gpuld, cuda13, built, tm
     slim(gpuld, file, tmp_path / "none", "--arch=sm_75", warns="no code for sm_75")
 
 
+def test_the_link_that_nvcc_adds_is_pruned_without_a_warning(gpuld, cuda13, built, tmp_path):
+    """It has nothing to link. Some libraries have lost its wrapper."""
+    whole = built / "cuda" / "whole.o"
+    run(cuda13 / "bin" / "nvcc", "-dlink", "-arch=sm_75", whole, "-o", "idle.o", cwd=tmp_path)
+    run("objcopy", "--only-section=.nv_fatbin", "idle.o", "unused.o", cwd=tmp_path)
+    for name in ("idle", "unused"):
+        file = link(built, tmp_path / name, "-Wl,-z,noexecstack", tmp_path / f"{name}.o", whole)
+        assert "sm_75.cubin" in dict(cuda_images(file))
+        slim(gpuld, file, tmp_path / "slim", "--arch=sm_90")
+        assert [name for name, _ in cuda_images(tmp_path / "slim")] == ["sm_90.cubin"]
+        assert observe(tmp_path / "slim") == only(observe(file), for_those_gpus)
+
+
+def test_a_link_of_ptx_alone_needs_its_modules(gpuld, cuda13, built, tmp_path):
+    nvcc = [cuda13 / "bin" / "nvcc", "-arch=compute_80"]
+    run(*nvcc, "-dc", "-DNAME=only", CASE / "bulk.cu", "-o", "module.o", cwd=tmp_path)
+    run(*nvcc, "-dlink", "--cudadevrt=none", "module.o", "-o", "dlink.o", cwd=tmp_path)
+    file = link(built, tmp_path / "file", tmp_path / "module.o", tmp_path / "dlink.o")
+    slim(gpuld, file, tmp_path / "slim", "--arch=sm_90")
+    assert observe(tmp_path / "slim") == observe(file)
+    slim(gpuld, file, tmp_path / "slim", "--arch=sm_75", warns="no code for sm_75")
+    slim(gpuld, file, tmp_path / "slim", "--drop-ptx", warns="it held only PTX")
+
+
+def test_numbers_in_a_fixed_program_are_not_taken_for_pointers(gpuld, built, tmp_path):
+    """Like libstdc++'s primes, these run through all the addresses of the device code."""
+    ranges = range(0x400101, 0x500000, 0x1000), range(0x410000, 0x500000, 0x10000)
+    odd, sizes = (", ".join(map(str, numbers)) for numbers in ranges)
+    (tmp_path / "numbers.c").write_text(f"const long odd[] = {{{odd}}};\nlong sizes[] = {{{sizes}}};\n")
+    file = link(built, tmp_path / "file", "-no-pie", "-xc", tmp_path / "numbers.c", "-xnone", *objects(built, "cuda"))
+    slim(gpuld, file, tmp_path / "slim", GPUS)
+    assert observe(tmp_path / "slim") == only(observe(file), for_those_gpus)
+
+
+def test_a_static_program_can_be_slimmed_in_two_steps(gpuld, built, tmp_path):
+    """Its program headers have to move. Kernels before 5.18 find them by their offset in the file."""
+    run("cc", "-c", CASE / "runtime.c", cwd=tmp_path)
+    file = link(built, tmp_path / "file", "-static", *objects(built, "cuda"), runtime=tmp_path / "runtime.o")
+    slim(gpuld, file, tmp_path / "all")
+    slim(gpuld, tmp_path / "all", tmp_path / "one", GPUS)
+    headers = run("readelf", "-lW", tmp_path / "one").stdout
+    offset = int(re.findall(r"starting at offset (\d+)", headers)[0])
+    assert re.search(rf"LOAD +0x0*{offset:x} 0x0*{0x400000 + offset:x} ", headers)
+    run("strip", tmp_path / "one", "-o", tmp_path / "stripped")
+    assert observe(tmp_path / "one") == observe(tmp_path / "stripped") == only(observe(file), for_those_gpus)
+
+
+@pytest.mark.parametrize("option", ["-zrel", "--pack-dyn-relocs=android"])
+def test_a_file_with_relocations_that_are_not_read_stays(gpuld, llvm, built, tmp_path, option):
+    first, second = objects(built, "hip")
+    run("objcopy", "--add-symbol=__hip_fatbin_second=.hip_fatbin:0,local,object", second, tmp_path / "second.o")
+    run(llvm / "bin" / "ld.lld", "-shared", option, first, "second.o", "-o", "file", cwd=tmp_path)
+    slim(gpuld, tmp_path / "file", tmp_path / "slim", "--arch=gfx1030", warns="it has relocations in DT_")
+    assert (tmp_path / "slim").read_bytes() == (tmp_path / "file").read_bytes()
+
+
 def test_a_library_that_waits_for_a_device_link_keeps_its_modules(gpuld, cuda13, built, tmp_path):
     first, second, whole = (built / "cuda" / f"{name}.o" for name in ("first", "second", "whole"))
     library = link(built, tmp_path / "libwaits.so", "-shared", first, whole)
@@ -192,6 +249,8 @@ def test_a_library_that_waits_for_a_device_link_keeps_its_modules(gpuld, cuda13,
 
 PEEKS = {
     "pointer": ('extern char middle[]; char *volatile p = middle + 200;', "*(long *)p"),
+    "odd pointer": ('extern char middle[]; char *volatile p = middle + 201;', "(long)*p"),
+    "constant pointer": ('extern char middle[]; char *const p = middle + 200;', "**(long *volatile *)&p"),
     "address in code": ("extern char middle[] __attribute__((visibility(\"hidden\")));",
                         "({ char *volatile p = middle + 200; *(long *)p; })"),
     "address in a register": ("extern char middle[] __attribute__((visibility(\"hidden\")));\n"

@@ -57,6 +57,14 @@ def test_a_wheel_keeps_a_true_record_and_installs(gpuld, built, tmp_path):
     assert observe(tmp_path / "site" / changed[0])[0] == observe(tmp_path / "program")[0]
 
 
+def test_what_a_wheel_keeps_is_named(gpuld, tmp_path):
+    cubin = (references.CASES / "inspect" / "built" / "kernels.cubin").read_bytes()
+    library = b"MZ".ljust(0x3C, b"\0") + b"\x40\0\0\0PE\0\0"
+    for member, warning in ((cubin, "bare cubins"), (library, "for Windows or macOS")):
+        old = make_wheel(tmp_path / "old.whl", {"pkg/member": member})
+        slim(gpuld, old, tmp_path / "new.whl", "--arch=sm_90", warns=warning)
+
+
 @pytest.mark.parametrize("driver", ["", "-fgpu-rdc --no-offload-new-driver", "-fgpu-rdc --offload-new-driver"])
 def test_comgr_finds_and_the_loader_loads_the_kept_code_object(gpuld, llvm, rocm, built, tmp_path, driver):
     targets = ["--offload-arch=gfx90a:xnack+", "--offload-arch=gfx1030", "-g", *driver.split()]
@@ -139,6 +147,19 @@ def test_nccl(gpuld, nccl, cuda13, tmp_path):
     assert listing.count("sm_75.cubin") == listing.count(".cubin") == 12
     version = "import ctypes as c, sys; v = c.c_int(); c.CDLL(sys.argv[1]).ncclGetVersion(c.byref(v)); print(v.value)"
     assert run(sys.executable, "-c", version, tmp_path / "libnccl.so.2").stdout == "22809\n"
+
+
+def test_the_input_and_the_output_are_never_both_in_memory(gpuld, nccl, tmp_path):
+    """Most of the library stays, since it is taken for ordinary data."""
+    library, output = tmp_path / "old.so", tmp_path / "new.so"
+    contents = (nccl / "lib" / "libnccl.so.2").read_bytes()
+    library.write_bytes(contents.replace(b"\0__nv_relfatbin\0", b"\0__nv_something\0"))
+    # A child's peak starts at its parent's, so the parent is a small one.
+    script = ("import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); "
+              "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)")
+    done = run(sys.executable, "-c", script, gpuld, "slim", library, "-o", output, "--drop-ptx", "--compress-mode=none")
+    assert library.stat().st_size * 0.9 < output.stat().st_size < library.stat().st_size
+    assert int(done.stdout.split()[-1]) * 1024 < library.stat().st_size * 1.3
 
 
 def test_progress_shows_on_a_terminal_and_is_cleared(gpuld, built):

@@ -28,6 +28,15 @@ fn cuda_12_gets_zstd_only_when_told() {
 }
 
 #[test]
+fn a_mode_that_cannot_apply_is_named() {
+    for file in [fatbin_of("sm_80", "12.9"), bundle_of("gfx906")] {
+        assert!(warnings(&slim(&file, "--compress-mode=balance")).contains("may not read zstd"));
+        assert_eq!(warnings(&slim(&file, "--compress-mode=balance --force-zstd")), "");
+        assert_eq!(warnings(&slim(&file, "")), "");
+    }
+}
+
+#[test]
 fn a_bundle_keeps_its_form_unless_told() {
     let plain = bundle_of("gfx906 gfx1030 gfx1100");
     assert_eq!(slim(&plain, "").bytes(), plain);

@@ -47,6 +47,7 @@ fn a_failure_leaves_the_old_output() {
         ("thin.a", "slim the files that it names"),
         ("libhip.so --arch=gfx803 --fatal-warnings", "no code for gfx803"),
         ("libhip.so --keep-ptx", "--arch"),
+        ("libhip.so --force-zstd --compress-mode=none", "needs a mode that uses zstd"),
     ] {
         sandbox.gpuld(&format!("slim {arguments} -o out")).fails_with(&[message]);
         assert_eq!(sandbox.read("out"), b"old");
@@ -60,6 +61,16 @@ fn device_code_in_ordinary_data_is_left_and_named() {
     library[name + 1] = b'x';
     let slimmed = slim(&library, "--arch=gfx1100");
     assert!(slimmed.bytes() == library && warnings(&slimmed).contains("in ordinary data"));
+}
+
+#[test]
+fn host_bitcode_is_left_and_named() {
+    let archive = fixture("inspect/built/libmixed.a");
+    let members = gpuld_formats::archive::members(&archive).unwrap();
+    let object =
+        members.iter().find(|member| member.name == b"host-bitcode.o").unwrap().bytes.unwrap();
+    let slimmed = slim(object, "--arch=gfx1100");
+    assert!(slimmed.bytes() == object && warnings(&slimmed).contains("its host code is bitcode"));
 }
 
 #[test]

@@ -88,7 +88,7 @@ impl fmt::Debug for Slimmed {
 /// Rewrites the device code of a host object, archive, program, shared library or wheel, or of a
 /// bare container, as `gpuld slim` does. The result has been read back and checked.
 pub fn slim(input: Input, options: &SlimOptions) -> Result<Slimmed, Error> {
-    let run = || driver::slim::slim(input.name, input.bytes, &options.parsed, &|_, _, _| {});
+    let run = || driver::slim::slim(input.name, input.bytes, &options.parsed, &());
     let slimmed = on_own_stack(run).map_err(Error::new)?;
     Ok(Slimmed {
         bytes: slimmed.bytes.unwrap_or_else(|| input.bytes.into()),

@@ -3,7 +3,8 @@
 use super::{Invocation, args, console};
 use crate::driver;
 use crate::flags::slim::Options;
-use crate::sys::{jobs, write_like};
+use crate::slim::Observer;
+use crate::sys::{heap, jobs, mapped, write_like};
 use gpuld_linker::Result;
 use gpuld_linker::base::text::Escaped;
 use std::io::{self, IsTerminal};
@@ -41,12 +42,7 @@ pub fn run(Invocation { args, disk, .. }: Invocation) -> Result<()> {
     };
     let _tokens = jobs::claim(&mut options.threads);
     let (name, bytes) = (file.display().to_string(), disk.open(&file)?);
-    let line = ProgressLine::new();
-    let result = driver::slim::slim(&name, bytes, &options, &|name, done, total| {
-        line.show(name, done, total)
-    });
-    drop(line);
-    let slimmed = result?;
+    let slimmed = driver::slim::slim(&name, bytes, &options, &Process::new())?;
     console::report(&slimmed.warnings);
     let report = if json { slimmed.summary.to_json() } else { slimmed.summary.to_string() };
     let contents = slimmed.bytes.as_deref().unwrap_or(bytes);
@@ -62,18 +58,25 @@ pub fn run(Invocation { args, disk, .. }: Invocation) -> Result<()> {
     }
 }
 
-/// One line on a terminal, which is gone when this is dropped.
-struct ProgressLine {
+/// What only the command may do. Its line of progress on a terminal is gone when this is dropped.
+struct Process {
     is_terminal: bool,
     percent: AtomicU64,
 }
 
-impl ProgressLine {
+impl Process {
     fn new() -> Self {
         Self { is_terminal: io::stderr().is_terminal(), percent: u64::MAX.into() }
     }
+}
 
-    fn show(&self, name: &str, done: u64, total: u64) {
+impl Observer for Process {
+    fn release_memory(&self) {
+        mapped::release_pages();
+        heap::release_freed_memory();
+    }
+
+    fn progress(&self, name: &str, done: u64, total: u64) {
         let percent = done * 100 / total.max(1);
         if self.is_terminal && self.percent.swap(percent, Ordering::Relaxed) != percent {
             let name = Escaped::text(name).to_string();
@@ -85,7 +88,7 @@ impl ProgressLine {
     }
 }
 
-impl Drop for ProgressLine {
+impl Drop for Process {
     fn drop(&mut self) {
         if self.is_terminal {
             console::trace(CLEAR_LINE.as_bytes());

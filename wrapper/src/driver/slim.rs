@@ -1,7 +1,7 @@
 //! `slim`, from bytes to bytes.
 
 use crate::flags::slim::Options;
-use crate::slim::{Progress, Slimmed, slim_input};
+use crate::slim::{Observer, Slimmed, slim_input};
 use gpuld_linker::base::workers::Workers;
 use gpuld_linker::{Diagnostic, Errors, Result, Severity};
 
@@ -9,10 +9,16 @@ use gpuld_linker::{Diagnostic, Errors, Result, Severity};
 const WORK_PER_BYTE: usize = 16;
 
 /// `name` is what messages call the file.
-pub fn slim(name: &str, bytes: &[u8], options: &Options, progress: Progress) -> Result<Slimmed> {
+pub fn slim(
+    name: &str,
+    bytes: &[u8],
+    options: &Options,
+    observer: &dyn Observer,
+) -> Result<Slimmed> {
+    options.check()?;
     let workers = Workers::new(options.threads);
     workers.expect(bytes.len().saturating_mul(WORK_PER_BYTE));
-    let slimmed = slim_input(name, bytes, options, &workers, progress)?;
+    let slimmed = slim_input(name, bytes, options, &workers, observer)?;
     if options.fatal_warnings && !slimmed.warnings.is_empty() {
         let mut errors: Vec<Diagnostic> = slimmed.warnings;
         errors.iter_mut().for_each(|error| error.severity = Severity::Error);

@@ -2,6 +2,7 @@
 
 use super::compress_mode::Mode;
 use gpuld_formats::cuda::Arch;
+use gpuld_linker::{Code, Diagnostic};
 use std::fmt;
 use std::num::NonZeroUsize;
 
@@ -33,6 +34,19 @@ pub struct Options {
     /// Use at most this many threads
     #[arg(long, value_name = "N")]
     pub threads: Option<NonZeroUsize>,
+}
+
+impl Options {
+    /// Refuses the one pair of options that clap cannot.
+    pub fn check(&self) -> Result<(), Diagnostic> {
+        if self.force_zstd && matches!(self.compress_mode, Some(Mode::None | Mode::Speed)) {
+            let error = Diagnostic::error(Code::Usage, "--force-zstd needs a mode that uses zstd");
+            return Err(
+                error.help("leave out --compress-mode, or take balance, size, compact or max")
+            );
+        }
+        Ok(())
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -9,7 +9,7 @@ use gpuld_formats::compress::Effort;
 use gpuld_formats::elf::Elf;
 use gpuld_formats::elf::shrink::without_debug_info;
 use gpuld_formats::fatbin::Compression;
-use gpuld_formats::{FileKind, Parts, offload_binary};
+use gpuld_formats::{FileKind, Parts, offload_binary, ptx};
 use std::borrow::Cow;
 
 /// The HIP runtime maps the code objects of a plain bundle from the file, by pages.
@@ -111,6 +111,7 @@ pub fn bundle<'a>(bytes: &'a [u8], run: Run, notes: &mut Notes) -> Result<Option
         if let Some(Compression::Zstd(effort)) = run.compression() { Some(effort) } else { None };
     let forced = Some(old.unwrap_or_default().with_zstd()).filter(|_| run.options.force_zstd);
     let Some(packing) = forced.filter(|_| effort.is_some()).or(old) else {
+        notes.is_zstd_withheld = true;
         let mut removed = Savings::default();
         let thinned = thin_out(bytes, run, &mut removed, notes)?;
         let thinned = thinned.filter(|thinned| thinned.size() < bytes.len() as u64);
@@ -178,8 +179,19 @@ pub fn binary<'a>(
     run: Run,
     notes: &mut Notes,
 ) -> Result<Option<Parts<'a>>> {
-    let [entry] = &offload_binary::parse(bytes)?[..] else { return Ok(None) };
+    let entries = offload_binary::parse(bytes)?;
+    let [entry] = &entries[..] else {
+        let goes = |entry| !Image::of_binary(entry, is_linked).stays(run);
+        if run.options.drop_debug || entries.iter().any(goes) {
+            notes.warn("the offload binary stays as it is, since it has several images");
+        }
+        return Ok(None);
+    };
     let image = Image::of_binary(entry, is_linked);
+    let may_hold_ptx = ptx::is_ptx(entry.image) || FileKind::of(entry.image) == FileKind::Fatbin;
+    if run.options.drop_ptx && may_hold_ptx && image.stays(run) {
+        notes.warn("--drop-ptx does not apply to the image of an offload binary");
+    }
     let with_image =
         |image: &[u8]| offload_binary::Entry { image, ..entry.clone() }.write().join().to_vec();
     let (written, cause) = match (image.stays(run), is_linked) {

@@ -5,14 +5,9 @@ use super::fatbins::{self, Links, Plan, Role};
 use super::gpus::Fit;
 use super::host::{Container, Host, Region, Replacements};
 use super::run::{Notes, Result, Run};
-use gpuld_formats::elf::{Elf, Place};
 use gpuld_formats::embedded::Holds;
-use gpuld_formats::fatbin::{self, Entry, Kind};
+use gpuld_formats::fatbin::{Entry, Kind};
 use gpuld_formats::{FileKind, Parts, offload_binary};
-use object::elf;
-
-/// A device link of no code gives a cubin below this size.
-const LARGEST_EMPTY_CUBIN: u64 = 8 << 10;
 
 /// What a file's containers are to each other.
 #[derive(Default)]
@@ -29,23 +24,25 @@ impl Roles {
     pub fn of(host: &Host, run: Run) -> Result<Self> {
         let mut links = Links::default();
         for container in host.regions.iter().flat_map(|region| &region.containers) {
-            if container.is_link && !is_empty_link(container)? {
-                let entries = entries(container)?;
+            if container.is_link && !is_idle(container)? {
+                let entries = container.entries()?;
                 let cubins = entries.iter().filter(|entry| entry.kind == Kind::CUBIN);
                 links.cubins.push(cubins.map(|entry| entry.arch).collect());
             }
         }
         let regions = host.regions.iter().filter(|region| region.holds == Holds::NvccModules);
-        let modules = regions.flat_map(|region| &region.containers).map(entries);
+        let modules = regions.flat_map(|region| &region.containers).map(Container::entries);
         let modules = modules.collect::<Result<Vec<_>>>()?;
         let has_code = |module: &Vec<Entry>, gpu| {
             let is_left = |entry: &&Entry| !run.options.drop_ptx || entry.kind != Kind::PTX;
             let left = Vec::from_iter(module.iter().map(|entry| Some(entry).filter(is_left)));
             fatbins::pick(&left, gpu, Role::LinkedModule(&Links::default())).1 != Fit::No
         };
-        let can_relink =
-            |&gpu: &u16| !modules.is_empty() && modules.iter().all(|module| has_code(module, gpu));
-        links.relinkable = run.nvidia_gpus().filter(can_relink).collect();
+        for gpu in run.nvidia_gpus() {
+            let lacking = Vec::from_iter(modules.iter().filter(|module| !has_code(module, gpu)));
+            links.relinkable.extend((!modules.is_empty() && lacking.is_empty()).then_some(gpu));
+            links.unserved.extend(lacking.iter().any(|module| !module.is_empty()).then_some(gpu));
+        }
         // nvlink reads an object's modules again, even if the object holds their device link too.
         let is_finished = host.loaded.is_some() && !host.awaits_link && !links.cubins.is_empty();
         Ok(Self { links, is_finished, is_waiting: host.awaits_link })
@@ -58,39 +55,20 @@ impl Roles {
             Holds::NvccModules if self.is_waiting => None,
             Holds::NvccModules if self.is_finished => Some(Role::LinkedModule(&self.links)),
             Holds::NvccModules | Holds::UnlinkedImages => Some(Role::Unlinked),
-            _ if !container.is_link => Some(Role::Loaded),
-            _ => (!is_empty_link(container)?).then_some(Role::Link(&self.links)),
+            _ if is_idle(container)? => Some(Role::Idle),
+            _ if container.is_link => Some(Role::Link(&self.links)),
+            _ => Some(Role::Loaded),
         })
     }
 }
 
-fn entries<'a>(container: &Container<'a>) -> Result<Vec<Entry<'a>>> {
-    if FileKind::of(container.bytes) != FileKind::Fatbin {
-        return Ok(Vec::new());
-    }
-    Ok(fatbin::stored(container.bytes)?.into_iter().flat_map(|part| part.entries).collect())
-}
-
-/// nvcc ends each host link with a device link, for its default architecture if none is named.
-/// Where that had nothing to link, it says nothing about the GPUs that the program serves.
-fn is_empty_link(container: &Container) -> Result<bool> {
-    let entries = entries(container)?;
-    for entry in &entries {
-        if entry.kind != Kind::CUBIN || entry.size > LARGEST_EMPTY_CUBIN {
-            return Ok(false);
-        }
-        let cubin = entry.contents()?;
-        let mut symbols = Elf::parse(&cubin)?.symbols(elf::SHT_SYMTAB)?.iter();
-        if symbols.any(|symbol| {
-            symbol.kind() != elf::STT_SECTION
-                && matches!(symbol.place(), Place::Section(_))
-                && !symbol.name().starts_with(b".nv.")
-                && !symbol.name().starts_with(b"__nv_")
-        }) {
-            return Ok(false);
-        }
-    }
-    Ok(!entries.is_empty())
+/// Whether this is the result of a device link that had nothing to link. It says nothing about the
+/// GPUs that the program serves. A link of PTX alone has no entries at all, and is a real one.
+fn is_idle(container: &Container) -> Result<bool> {
+    Ok(match container.is_link {
+        true => container.is_blank()? && !container.entries()?.is_empty(),
+        false => container.is_unused,
+    })
 }
 
 /// The new bytes of each container in a region.

@@ -6,14 +6,14 @@
 use super::containers::Roles;
 use super::fatbins::Plan;
 use super::host::{self, Region};
-use super::run::{Notes, Result, Run};
+use super::run::{Notes, Result, Run, Shared};
 use super::savings::{Cause, Savings, scale};
 use crate::flags::slim::Options;
 use gpuld_formats::bundle::Packing;
 use gpuld_formats::compress::{self, Effort, Method, read_exactly};
 use gpuld_formats::elf::Elf;
 use gpuld_formats::fatbin::Compression;
-use gpuld_formats::wheel::{self, Wheel};
+use gpuld_formats::wheel::Wheel;
 use gpuld_formats::{FileKind, archive};
 use gpuld_linker::base::workers::Workers;
 
@@ -22,14 +22,8 @@ const SAMPLE_SIZE: u64 = 2 << 20;
 
 /// `name` is for errors.
 pub fn estimate(name: &str, bytes: &[u8], workers: &Workers) -> gpuld_linker::Result<Savings> {
-    let (options, large_image) = (&Options::default(), &Default::default());
-    let run = Run {
-        options,
-        workers,
-        advance: &|_| {},
-        large_image,
-        is_in_wheel: wheel::is_wheel(bytes),
-    };
+    let (options, shared) = (Options::default(), Shared::default());
+    let run = Run::new(bytes, &options, workers, &shared);
     let (savings, stride) = (Savings::default(), bytes.len() as u64 / SAMPLES + 1);
     let mut survey = Survey { run, savings, stride, compressible: 0, sampled: 0, gain: 0 };
     survey.input(bytes).map_err(|failure| failure.blame(name))?;
@@ -59,7 +53,7 @@ struct Stream<'a> {
 
 impl Survey<'_> {
     fn input(&mut self, bytes: &[u8]) -> Result<()> {
-        if !wheel::is_wheel(bytes) {
+        if !self.run.is_in_wheel {
             return self.archive_or_file(bytes);
         }
         let wheel = Wheel::parse(bytes)?;

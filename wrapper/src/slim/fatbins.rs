@@ -18,6 +18,8 @@ pub enum Role<'l> {
     Loaded,
     /// The same, for the result of a device link.
     Link(&'l Links),
+    /// Nobody who needs it: its device link had nothing to link.
+    Idle,
     /// A device link that is still to come.
     Unlinked,
     /// The driver, and only on a GPU for which the finished link has no cubin. It then links the
@@ -33,6 +35,8 @@ pub struct Links {
     pub cubins: Vec<Vec<Arch>>,
     /// The GPUs of `--arch` for which every module has code.
     pub relinkable: Vec<u16>,
+    /// Those for which a module has none, though it has some for others.
+    pub unserved: Vec<u16>,
 }
 
 impl Links {
@@ -66,6 +70,7 @@ impl<'a> Plan<'a> {
                     || entry.compression() == Some(Method::Zstd)
                     || entry.kind.implies_zstd(entry.version)
             });
+        notes.is_zstd_withheld |= !takes_zstd;
         let mut drops = drops.into_iter();
         let with_drops = |part: Stored<'a>| {
             let own = drops.by_ref().take(part.entries.len()).collect();
@@ -125,7 +130,8 @@ fn choose(entries: &[Entry], role: Role, run: Run, notes: &mut Notes) -> Vec<Opt
     };
     let mut drops = Vec::from_iter(entries.iter().map(reason));
     if run.nvidia_gpus().next().is_none() {
-        if links.is_none() && !drops.is_empty() && !drops.contains(&None) {
+        let is_linked = links.is_some_and(|links| !links.cubins.iter().any(Vec::is_empty));
+        if !is_linked && !drops.is_empty() && !drops.contains(&None) {
             notes.warn("it held only PTX, so no GPU can launch its kernels now");
         }
         return drops;
@@ -142,9 +148,11 @@ fn choose(entries: &[Entry], role: Role, run: Run, notes: &mut Notes) -> Vec<Opt
         let (indices, fit) = pick(&left, gpu, role);
         picked.extend(indices);
         let is_served = match role {
+            Role::Link(links) if entries.is_empty() => !links.unserved.contains(&gpu),
             Role::Link(links) => fit != Fit::No || links.relinkable.contains(&gpu),
             // The link's own fatbin has the warning.
             Role::LinkedModule(_) => true,
+            Role::Idle => true,
             Role::Loaded | Role::Unlinked => fit != Fit::No,
         };
         unserved.extend((!is_served).then_some(Gpu::Nvidia(gpu)));

@@ -104,7 +104,7 @@ fn generic_processor(processor: &str) -> Option<&'static str> {
     // The last digit counts the chips of one design.
     Some(match (model, model.get(..model.len().checked_sub(1)?)?) {
         ("900" | "902" | "904" | "906" | "909" | "90c", _) => "gfx9-generic",
-        ("942" | "950", _) => "gfx9-4-generic",
+        ("940" | "941" | "942" | "950", _) => "gfx9-4-generic",
         (_, "101") => "gfx10-1-generic",
         (_, "103") => "gfx10-3-generic",
         (_, "110" | "115") => "gfx11-generic",

@@ -13,23 +13,23 @@ mod run;
 mod savings;
 
 pub use estimate::estimate;
+pub use run::Observer;
 pub use savings::{Cause, Savings, Summary};
 
+use crate::flags::compress_mode::Mode;
 use crate::flags::slim::Options;
 use containers::Roles;
 use gpuld_formats::elf::Elf;
 use gpuld_formats::embedded::Node;
-use gpuld_formats::wheel::{self, Wheel};
+use gpuld_formats::fatbin::Compression;
+use gpuld_formats::wheel::Wheel;
 use gpuld_formats::{Error, FileKind, archive};
 use gpuld_linker::base::text;
 use gpuld_linker::base::workers::Workers;
 use gpuld_linker::{Code, Diagnostic, Errors, Result};
 use host::Region;
-use run::{Failure, Notes, Run, confirm};
+use run::{Failure, Notes, Run, Shared, confirm};
 use std::sync::atomic::{AtomicU64, Ordering};
-
-/// Is told the name of the file in work, how many of its bytes are done, and how many it has.
-pub type Progress<'p> = &'p (dyn Fn(&str, u64, u64) + Sync);
 
 pub struct Slimmed {
     /// `None` if the file stays as it is.
@@ -43,24 +43,19 @@ pub fn slim_input(
     bytes: &[u8],
     options: &Options,
     workers: &Workers,
-    progress: Progress,
+    observer: &dyn Observer,
 ) -> Result<Slimmed> {
-    let run = Run {
-        options,
-        workers,
-        advance: &|_| {},
-        large_image: &Default::default(),
-        is_in_wheel: false,
-    };
+    let shared = Shared::default();
+    let run = Run { observer, ..Run::new(bytes, options, workers, &shared) };
     let (mut notes, mut installed) = (Notes::default(), None);
-    let new = if wheel::is_wheel(bytes) {
+    let new = if run.is_in_wheel {
         let sizes = installed.insert([0; 2]);
-        slim_wheel(name, bytes, Run { is_in_wheel: true, ..run }, progress, sizes, &mut notes)?
+        slim_wheel(name, bytes, run, sizes, &mut notes)?
     } else {
         check_kind(name, bytes)?;
-        with_progress(name, bytes, run, progress, &mut notes)?
+        with_progress(name, bytes, run, &mut notes)?
     };
-    notes.merge(check_vendors(&notes, run).about(name));
+    notes.merge(check_options(&notes, run).about(name));
     let (before, after) = (bytes.len() as u64, new.as_deref().unwrap_or(bytes).len() as u64);
     let summary = Summary { file: name.into(), before, after, savings: notes.savings, installed };
     let warnings = notes.warnings.into_iter().map(|warning| warning.file(name));
@@ -84,7 +79,7 @@ fn is_elf64(bytes: &[u8]) -> bool {
 fn check_kind(name: &str, bytes: &[u8]) -> Result<()> {
     gpuld_formats::host::check_file(bytes).map_err(|error| Diagnostic::bad_input(name, error))?;
     let kind = FileKind::of(bytes);
-    if is_slimmed(kind) {
+    if is_slimmed(kind) || kind == FileKind::Bitcode {
         return Ok(());
     }
     let error =
@@ -94,9 +89,16 @@ fn check_kind(name: &str, bytes: &[u8]) -> Result<()> {
         .into())
 }
 
-/// A list that names no GPU of a vendor more likely means the wrong file than no use for its code.
-fn check_vendors(found: &Notes, run: Run) -> Notes {
+/// Warns where the options have not done what they say.
+fn check_options(found: &Notes, run: Run) -> Notes {
     let mut notes = Notes::default();
+    let mode = run.options.compress_mode.and_then(Mode::method);
+    if found.is_zstd_withheld && matches!(mode, Some(Compression::Zstd(_))) {
+        let message = "--compress-mode does not apply to code whose runtime may not read zstd";
+        let warning = Diagnostic::warning(Code::Unsupported, message);
+        notes.warnings.push(warning.help("--force-zstd applies it to all code"));
+    }
+    // A list that names no GPU of a vendor more likely means the wrong file than no use for its code.
     let vendors = [
         ("NVIDIA", found.has_nvidia_code && run.nvidia_gpus().next().is_none()),
         ("AMD", found.has_amd_code && run.amd_gpus().next().is_none()),
@@ -114,22 +116,24 @@ fn slim_wheel(
     name: &str,
     bytes: &[u8],
     run: Run,
-    progress: Progress,
     installed: &mut [u64; 2],
     notes: &mut Notes,
 ) -> Result<Option<Vec<u8>>> {
     let blame = |error: Error| Errors::from(Diagnostic::bad_input(name, error));
     let wheel = Wheel::parse(bytes).map_err(blame)?;
     let (mut replacements, mut replaced) = (Vec::new(), Vec::new());
+    let mut passed_over = Vec::new();
     // One member at a time, since each may take gigabytes.
     for member in wheel.members() {
         *installed = installed.map(|size| size.saturating_add(member.size));
-        if !is_slimmed(wheel.kind(member).map_err(blame)?) {
+        let kind = wheel.kind(member).map_err(blame)?;
+        if !is_slimmed(kind) {
+            passed_over.push(kind);
             continue;
         }
         let (member_name, mut inner) = (format!("{name}({})", member.name), Notes::default());
         let contents = wheel.read(member).map_err(blame)?;
-        if let Some(new) = with_progress(&member_name, &contents, run, progress, &mut inner)? {
+        if let Some(new) = with_progress(&member_name, &contents, run, &mut inner)? {
             drop(contents);
             let replacement = wheel.replacement(member, &new).map_err(blame)?;
             // The wheel's own compression may have done as well as ours.
@@ -144,6 +148,7 @@ fn slim_wheel(
         }
         notes.merge(inner);
     }
+    notes.merge(check_passed_over(&passed_over, notes, run).about(name));
     if replacements.is_empty() {
         return Ok(None);
     }
@@ -154,6 +159,24 @@ fn slim_wheel(
     check_wheel(&written, wheel.members().len(), &replaced)
         .map_err(|failure| failure.blame(name))?;
     Ok(Some(written))
+}
+
+/// Warns of the members of a wheel that the user may have meant.
+fn check_passed_over(kinds: &[FileKind], found: &Notes, run: Run) -> Notes {
+    let count = |wanted: [FileKind; 2]| kinds.iter().filter(|kind| wanted.contains(kind)).count();
+    let mut notes = Notes::default();
+    let images = count([FileKind::Cubin, FileKind::AmdgpuElf]);
+    if images != 0 && !run.options.arch.is_empty() {
+        notes.warn(format!("members that are bare cubins or code objects stay; it has {images}"));
+    }
+    // A wheel for Linux may carry a few launchers for other systems.
+    if count([FileKind::Coff, FileKind::MachO]) != 0
+        && !found.has_nvidia_code
+        && !found.has_amd_code
+    {
+        notes.warn("its files for Windows or macOS stay as they are");
+    }
+    notes
 }
 
 /// `replaced` has the name and the hash of each new member.
@@ -168,16 +191,13 @@ fn check_wheel(written: &[u8], count: usize, replaced: &[(&String, u64)]) -> run
     Ok(())
 }
 
-fn with_progress(
-    name: &str,
-    bytes: &[u8],
-    run: Run,
-    progress: Progress,
-    notes: &mut Notes,
-) -> Result<Option<Vec<u8>>> {
+fn with_progress(name: &str, bytes: &[u8], run: Run, notes: &mut Notes) -> Result<Option<Vec<u8>>> {
     let (done, total) = (AtomicU64::new(0), bytes.len() as u64);
-    let advance =
-        &|size| progress(name, (done.fetch_add(size, Ordering::Relaxed) + size).min(total), total);
+    let advance = &|size| {
+        let done = done.fetch_add(size, Ordering::Relaxed) + size;
+        run.observer.progress(name, done.min(total), total);
+        run.has_read(size);
+    };
     let run = Run { advance, ..run };
     match FileKind::of(bytes) {
         FileKind::Archive => slim_archive(name, bytes, run, notes),
@@ -205,13 +225,13 @@ fn slim_archive(name: &str, bytes: &[u8], run: Run, notes: &mut Notes) -> Result
         return Ok(None);
     }
     let write = || {
-        let written = archive::replace(bytes, &contents)?.join().into_owned();
-        let meant = members
-            .iter()
-            .zip(&contents)
-            .map(|(old, new)| (old.name, new.as_deref().or(old.bytes)));
-        let read_back = archive::members(&written)?;
-        confirm(read_back.iter().map(|member| (member.name, member.bytes)).eq(meant), "a member")?;
+        let hash = |bytes: Option<&[u8]>| run.hash(bytes.as_slice());
+        let meant = members.iter().zip(&contents);
+        let meant =
+            Vec::from_iter(meant.map(|(old, new)| (old.name, hash(new.as_deref().or(old.bytes)))));
+        let written = run.join(archive::replace(bytes, contents)?);
+        let read_back = archive::members(&written)?.into_iter();
+        confirm(read_back.map(|member| (member.name, hash(member.bytes))).eq(meant), "a member")?;
         Ok(written)
     };
     write().map(Some).map_err(|failure: Failure| failure.blame(name))
@@ -237,7 +257,7 @@ fn slim_file(bytes: &[u8], run: Run, notes: &mut Notes) -> run::Result<Option<Ve
             if replacements.iter().all(Option::is_none) {
                 return Ok(None);
             }
-            let written = host::pack(&region, replacements)?.contents.join().into_owned();
+            let written = run.join(host::pack(&region, replacements)?.contents);
             confirm(Region::of_file(&written).is_ok(), "a container")?;
             Ok(Some(written))
         }
@@ -257,16 +277,16 @@ fn slim_host(bytes: &[u8], run: Run, notes: &mut Notes) -> run::Result<Option<Ve
     let Some(host) = host::read(Elf::parse(bytes)?, notes)? else { return Ok(None) };
     let device_size: u64 =
         host.regions.iter().map(|region| region.range.end - region.range.start).sum();
-    (run.advance)((bytes.len() as u64).saturating_sub(device_size));
     if let size @ 1.. = host::size_in_data(&host) {
         let size = text::size(size);
         notes.warn(format!("{size} of device code in ordinary data are left in place"));
     }
+    (run.advance)((bytes.len() as u64).saturating_sub(device_size));
     let roles = Roles::of(&host, run)?;
     let mut replacements = Vec::new();
     for region in &host.regions {
         replacements.push(containers::slim(region, &roles, run, notes)?);
     }
     let has_changed = replacements.iter().flatten().any(Option::is_some);
-    has_changed.then(|| host::write(&host, replacements, notes)).transpose()
+    has_changed.then(|| host::write(&host, replacements, run, notes)).transpose()
 }

@@ -5,22 +5,58 @@ use crate::flags::compress_mode::Mode;
 use crate::flags::slim::{Gpu, Options};
 use gpuld_formats::compress::Effort;
 use gpuld_formats::fatbin::Compression;
+use gpuld_formats::{Parts, wheel};
 use gpuld_linker::base::workers::Workers;
 use gpuld_linker::{Code, Diagnostic, Errors};
+use std::hash::Hasher;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
+use twox_hash::XxHash3_64;
+
+/// Memory is released each time that this many more bytes have been read.
+const STEP: usize = 8 << 20;
+
+/// What the caller does on the side. `()` does nothing.
+pub trait Observer: Sync {
+    /// Is told the name of the file in work, how many of its bytes are done, and how many it has.
+    fn progress(&self, _name: &str, _done: u64, _total: u64) {}
+
+    /// What has been read of the input, and what has been freed, is not needed again soon.
+    fn release_memory(&self) {}
+}
+
+impl Observer for () {}
+
+/// What all threads of a run keep track of.
+#[derive(Default)]
+pub struct Shared {
+    /// Held during the work on a large image.
+    large_image: Mutex<()>,
+    bytes_read: AtomicU64,
+}
 
 #[derive(Clone, Copy)]
 pub struct Run<'r> {
     pub options: &'r Options,
     pub workers: &'r Workers,
-    /// Is told each time that some more bytes of the input have been dealt with.
+    pub observer: &'r dyn Observer,
+    /// Is told each time that some more bytes of the file in work have been dealt with.
     pub advance: &'r (dyn Fn(u64) + Sync),
-    /// Held during the work on a large image.
-    pub large_image: &'r Mutex<()>,
+    pub shared: &'r Shared,
     pub is_in_wheel: bool,
 }
 
-impl Run<'_> {
+impl<'r> Run<'r> {
+    pub fn new(
+        input: &[u8],
+        options: &'r Options,
+        workers: &'r Workers,
+        shared: &'r Shared,
+    ) -> Self {
+        let is_in_wheel = wheel::is_wheel(input);
+        Self { options, workers, observer: &(), advance: &|_| {}, shared, is_in_wheel }
+    }
+
     /// `None` if the compression is to stay as it is.
     pub fn compression(&self) -> Option<Compression> {
         match self.options.compress_mode {
@@ -33,9 +69,40 @@ impl Run<'_> {
     /// turns, each on all threads, since each needs memory for zstd's whole window. `work` must not
     /// use the workers.
     pub fn compressing<T>(&self, effort: Effort, size: u64, work: impl FnOnce(usize) -> T) -> T {
-        let lock = || self.large_image.lock().unwrap_or_else(PoisonError::into_inner);
+        let lock = || self.shared.large_image.lock().unwrap_or_else(PoisonError::into_inner);
         let _turn = effort.takes_threads(size).then(lock);
         work(self.workers.count())
+    }
+
+    /// Every long pass over the input reports here, so that the input and the output are never both
+    /// in memory as a whole.
+    pub fn has_read(&self, size: u64) {
+        let before = self.shared.bytes_read.fetch_add(size, Ordering::Relaxed);
+        if before / STEP as u64 != before.wrapping_add(size) / STEP as u64 {
+            self.observer.release_memory();
+        }
+    }
+
+    pub fn join(&self, parts: Parts) -> Vec<u8> {
+        parts.join_in_steps(STEP, |size| self.has_read(size))
+    }
+
+    /// `old` is a part of the input.
+    pub fn starts_with(&self, new: &[u8], old: &[u8]) -> bool {
+        let is_same = |(new, old): (&[u8], &[u8])| {
+            self.has_read(old.len() as u64);
+            new.starts_with(old)
+        };
+        new.len() >= old.len() && new.chunks(STEP).zip(old.chunks(STEP)).all(is_same)
+    }
+
+    pub fn hash(&self, pieces: &[&[u8]]) -> u64 {
+        let mut hasher = XxHash3_64::new();
+        for step in pieces.iter().flat_map(|piece| piece.chunks(STEP)) {
+            hasher.write(step);
+            self.has_read(step.len() as u64);
+        }
+        hasher.finish()
     }
 
     /// The SM numbers of `--arch`.
@@ -60,6 +127,8 @@ pub struct Notes {
     pub warnings: Vec<Diagnostic>,
     pub has_nvidia_code: bool,
     pub has_amd_code: bool,
+    /// Whether some code got no zstd only since its runtime may not read it.
+    pub is_zstd_withheld: bool,
 }
 
 impl Notes {
@@ -90,6 +159,7 @@ impl Notes {
         self.warnings.extend(other.warnings);
         self.has_nvidia_code |= other.has_nvidia_code;
         self.has_amd_code |= other.has_amd_code;
+        self.is_zstd_withheld |= other.is_zstd_withheld;
     }
 }
 

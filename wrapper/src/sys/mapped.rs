@@ -8,6 +8,7 @@ use gpuld_linker::{Code, Diagnostic};
 use memmap2::{Mmap, MmapOptions};
 use nix::libc::{c_int, c_void, siginfo_t};
 use nix::sys::signal::{self, SaFlags, SigAction, SigHandler, SigSet, Signal};
+use rustix::mm::{Advice, madvise};
 use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata};
 use std::io;
@@ -46,6 +47,17 @@ impl Drop for MappedInput {
 
 fn mappings() -> MutexGuard<'static, Mappings> {
     MAPPINGS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Takes the inputs' pages out of the process. They stay in the system's cache, and come back when
+/// they are read.
+pub fn release_pages() {
+    for (&start, (_, state)) in mappings().iter() {
+        let start = std::ptr::without_provenance_mut(start);
+        // SAFETY: a mapping on the list is alive, and is a file's and read-only, so no byte changes.
+        #[allow(unsafe_code)]
+        let _ = unsafe { madvise(start, state.len() as usize, Advice::LinuxDontNeed) };
+    }
 }
 
 /// Fails if a mapped input is shorter than it was. One that was replaced or removed is still whole.

@@ -147,7 +147,7 @@ impl Summary {
         let rest = is_cut.then(|| Group::sum(format!("({} more)", rest.len()), rest));
         let row = |group: &Group| {
             let share = 100.0 * group.stored_size as f64 / self.total.stored_size.max(1) as f64;
-            let name = shortened(&plain(&group.name), LONGEST_NAME);
+            let name = short_name(&plain(&group.name));
             let kind = group.kind.iter().map(|kind| format!(" {kind}"));
             vec![
                 size(group.stored_size),
@@ -160,6 +160,16 @@ impl Summary {
         };
         let heading = ["stored", "share", "expanded"].into_iter().chain(heading);
         Table::new(heading, shown.iter().chain(&rest).map(row))
+    }
+}
+
+/// What tells long names apart is their last scope or folder, so the ones before it give way first.
+fn short_name(name: &str) -> String {
+    let last = name.rfind("::").max(name.rfind('/')).unwrap_or(0);
+    let (scopes, own) = name.split_at(last);
+    match LONGEST_NAME.checked_sub(own.chars().count()) {
+        Some(room @ 8..) => shortened(scopes, room) + own,
+        _ => shortened(name, LONGEST_NAME),
     }
 }
 
@@ -265,7 +275,10 @@ impl fmt::Display for Summary {
         }
         match self.slim.as_deref() {
             None => Ok(()),
-            Some([]) => writeln!(f, "\ngpuld slim would save nothing without an option"),
+            Some([]) => {
+                let options = "such as --arch, --drop-debug or --force-zstd";
+                writeln!(f, "\ngpuld slim would save nothing without an option {options}")
+            }
             Some(savings) => {
                 let total = size(savings.iter().map(|&(_, bytes)| bytes).sum());
                 let rows = savings
@@ -275,5 +288,15 @@ impl fmt::Display for Summary {
                 write!(f, "\ngpuld slim would save about {total} and lose no GPU\n{table}")
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_long_namespace_gives_way_to_the_name() {
+        let name = "cub::CUB_300102_SM_750_800_860_890_900_1000_1200::detail::DeviceRadixSortOnesweepKernel";
+        let expected = "cub::CUB_300102_SM_750...::detail::DeviceRadixSortOnesweepKernel";
+        assert_eq!(super::short_name(name), expected);
     }
 }

@@ -37,6 +37,7 @@ pub enum How<'a> {
     Pointer {
         addend: Option<&'a [u8]>,
         symbol: Option<u64>,
+        evidence: Evidence,
     },
     OtherRelocation,
     Code(Evidence),
@@ -56,35 +57,47 @@ pub fn pointers<'a>(
         let value = symbol.filter(|symbol| symbol.st_shndx.get(LE) != elf::SHN_UNDEF);
         let value = value.map(|symbol| symbol.st_value.get(LE));
         let addend = Some(object::pod::bytes_of(&entry.r_addend));
+        let pointer = |symbol| How::Pointer { addend, symbol, evidence: Evidence::Strong };
         let how = match info as u32 {
-            kind if kind == types.relative => How::Pointer { addend, symbol: None },
-            kind if kind == types.absolute && value.is_some() => {
-                How::Pointer { addend, symbol: value }
-            }
+            kind if kind == types.relative => pointer(None),
+            kind if kind == types.absolute && value.is_some() => pointer(value),
             _ => How::OtherRelocation,
         };
         let target = value.unwrap_or(0).wrapping_add_signed(entry.r_addend.get(LE));
         visit(Found { site, target, how });
     }
-    let mut word = |site, target| {
-        visit(Found { site, target, how: How::Pointer { addend: None, symbol: None } })
+    let mut word = |site, target, evidence| {
+        visit(Found { site, target, how: How::Pointer { addend: None, symbol: None, evidence } })
     };
     for site in loaded.packed_relocations()? {
-        word(site, loaded.word(site).unwrap_or(0));
+        word(site, loaded.word(site).unwrap_or(0), Evidence::Strong);
     }
     // A program at a fixed address has no relocations for its pointers, so any word may be one.
     if file.header().e_type == elf::ET_EXEC {
         for (address, data) in contents(file, loaded, false) {
+            let is_writable =
+                loaded.segment_at(address).is_some_and(|it| it.p_flags.contains(elf::PF_W));
             let skipped = address.wrapping_neg() as usize % 8;
             let words = data.get(skipped..).unwrap_or_default().as_chunks().0;
             for (offset, &bytes) in (skipped..).step_by(8).zip(words) {
                 if !is_end_of_text(&data[..offset], bytes) {
-                    word(address.wrapping_add(offset as u64), u64::from_le_bytes(bytes));
+                    let (site, value) =
+                        (address.wrapping_add(offset as u64), u64::from_le_bytes(bytes));
+                    word(site, value, evidence_of_word(value, is_writable));
                 }
             }
         }
     }
     Ok(())
+}
+
+/// Constant tables are full of numbers, such as libstdc++'s primes, and any data has round sizes.
+fn evidence_of_word(value: u64, is_writable: bool) -> Evidence {
+    match value.trailing_zeros() {
+        ..3 if !is_writable => Evidence::Weak,
+        16.. => Evidence::Weak,
+        _ => Evidence::Strong,
+    }
 }
 
 /// The last letters of a string and the padding after them look like a low address.

@@ -8,11 +8,11 @@ use object::elf::{self, Machine};
 /// How many instructions after an `adrp` the rest of its address is looked for.
 const ADRP_REACH: usize = 64;
 
-/// How likely a match is to be a real instruction.
+/// How likely a match is to be a real address.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Evidence {
     Strong,
-    /// Its encoding is so short that any large program has it by chance.
+    /// Any large program has the like by chance.
     Weak,
 }
 

@@ -13,12 +13,12 @@ pub use references::Host;
 pub use regions::{Container, Region};
 pub use rewrite::{Replacements, pack};
 
-use super::run::{Notes, Result};
+use super::run::{Notes, Result, Run};
 use addresses::PointerTypes;
 use gpuld_formats::elf::Elf;
 use gpuld_formats::embedded::{self, Holds};
 
-/// `None` for a processor whose relocations we do not know.
+/// `None` for a file whose relocations we do not know.
 pub fn read<'a>(file: Elf<'a>, notes: &mut Notes) -> Result<Option<Host<'a>>> {
     let Some(types) = PointerTypes::of(file.header().e_machine) else {
         if regions::has_device_sections(&file) {
@@ -28,6 +28,10 @@ pub fn read<'a>(file: Elf<'a>, notes: &mut Notes) -> Result<Option<Host<'a>>> {
         }
         return Ok(None);
     };
+    if let Some(tag) = regions::loaded(&file)?.and_then(|loaded| loaded.unread_relocations()) {
+        notes.warn(format!("its device code stays as it is, since it has relocations in {tag}"));
+        return Ok(None);
+    }
     Host::read(file, types, notes).map(Some)
 }
 
@@ -35,12 +39,14 @@ pub fn read<'a>(file: Elf<'a>, notes: &mut Notes) -> Result<Option<Host<'a>>> {
 pub fn write<'a>(
     host: &Host<'a>,
     replacements: Vec<Replacements<'a>>,
+    run: Run,
     notes: &mut Notes,
 ) -> Result<Vec<u8>> {
     let types = PointerTypes::of(host.file.header().e_machine).expect("the file has been read");
-    let expected = verify::expect(host, &replacements);
-    let (written, edited) = rewrite::write(host, replacements, notes)?;
-    verify::check(host, &written, types, &expected, &edited)?;
+    let expected = verify::expect(host, &replacements, run);
+    let (parts, edited) = rewrite::write(host, replacements, notes)?;
+    let written = run.join(parts);
+    verify::check(host, &written, types, &expected, &edited, run)?;
     Ok(written)
 }
 

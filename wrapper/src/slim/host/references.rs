@@ -40,10 +40,7 @@ pub struct Host<'a> {
 
 impl<'a> Host<'a> {
     pub fn read(file: Elf<'a>, types: PointerTypes, notes: &mut Notes) -> Result<Self> {
-        let is_linked = file.header().e_type != elf::ET_REL;
-        // The segments of a file with no device code are none of our business, whatever their state.
-        let may_hold_code = file.section_count() == 0 || regions::has_device_sections(&file);
-        let loaded = (is_linked && may_hold_code).then(|| Loaded::parse(&file)).transpose()?;
+        let loaded = regions::loaded(&file)?;
         let regions = match &loaded {
             Some(loaded) if file.section_count() == 0 => {
                 regions::of_wrappers(&file, loaded, types)?
@@ -59,7 +56,7 @@ impl<'a> Host<'a> {
             }
             host.read_symbols_and_relocations(types)?;
             host.judge_pointers()?;
-            host.pin_the_unregistered();
+            host.pin_the_unregistered()?;
         }
         Ok(Self { loaded, ..host })
     }
@@ -68,6 +65,11 @@ impl<'a> Host<'a> {
     fn region_at(&mut self, offset: u64) -> &mut Region<'a> {
         let index = self.regions.partition_point(|region| region.range.start <= offset);
         &mut self.regions[index.saturating_sub(1)]
+    }
+
+    fn is_in_header(&mut self, offset: u64) -> bool {
+        let region = self.region_at(offset);
+        offset < region.containers[region.container_at(offset)].offset + HEADER_SIZE
     }
 
     /// A pointer just past a region is taken for one to whatever follows.
@@ -115,7 +117,8 @@ impl<'a> Host<'a> {
         let container = &mut region.containers[index];
         let is_inside = container.offset < target && target < container.end();
         if name.starts_with(HIP_BUNDLE) && target == container.offset {
-            container.is_registered = true;
+            // A linked file has the wrappers too, and they have to be found.
+            container.is_registered |= !is_linked;
         } else if is_shared {
             self.pin(target.min(last), || {
                 format!("other files can refer to {}", String::from_utf8_lossy(name))
@@ -149,7 +152,7 @@ impl<'a> Host<'a> {
             let Some(target) = spans.offset_of(address) else { return };
             let word = loaded.from(site).filter(|rest| rest.len() >= 8);
             match (how, word) {
-                (How::Pointer { addend, symbol }, Some(word)) => {
+                (How::Pointer { addend, symbol, evidence }, Some(word)) => {
                     let place = offset_in(file.bytes(), word);
                     let addend = addend.map(|addend| offset_in(file.bytes(), addend));
                     let filled_in = word.starts_with(&address.to_le_bytes()).then_some(place);
@@ -162,14 +165,12 @@ impl<'a> Host<'a> {
                         fields,
                         symbol,
                         mark: Mark::Start,
+                        evidence,
                     });
                 }
-                (How::Code(evidence), _) => {
-                    let region = self.region_at(target);
-                    let start = region.containers[region.container_at(target)].offset;
-                    if evidence == Evidence::Strong || target < start + HEADER_SIZE {
-                        self.pin(target, || format!("code at {site:#x} may refer to it"));
-                    }
+                (How::Code(Evidence::Weak), _) if !self.is_in_header(target) => {}
+                (How::Code(_), _) => {
+                    self.pin(target, || format!("code at {site:#x} may refer to it"))
                 }
                 _ => self.pin(target, || format!("the relocation at {site:#x} refers to it")),
             }
@@ -249,6 +250,7 @@ impl<'a> Host<'a> {
                         fields,
                         symbol,
                         mark: Mark::Start,
+                        evidence: Evidence::Strong,
                     };
                     match relocated.has(elf::SHF_ALLOC) {
                         true => self.add_pointer(pointer),
@@ -305,25 +307,32 @@ impl<'a> Host<'a> {
                 self.pointers.remove(&(place + 8));
             } else {
                 for pointer in pointers {
-                    self.pin(pointer.target, || {
-                        format!("an unknown pointer at {site:#x} refers to it")
-                    });
+                    if pointer.evidence == Evidence::Strong || self.is_in_header(pointer.target) {
+                        self.pin(pointer.target, || {
+                            format!("an unknown pointer at {site:#x} refers to it")
+                        });
+                    }
                 }
             }
         }
         Ok(())
     }
 
-    /// A program that never registers a container may find it by other means.
-    fn pin_the_unregistered(&mut self) {
+    /// A program that never registers a container may find it by other means. A blank one is of
+    /// no use to it, and an optimising compiler drops its wrapper.
+    fn pin_the_unregistered(&mut self) -> Result<()> {
+        let is_linked = self.file.header().e_type != elf::ET_REL;
         for region in self.regions.iter_mut().filter(|region| region.holds != Holds::UnlinkedImages)
         {
-            for container in
-                region.containers.iter_mut().filter(|container| !container.is_registered)
-            {
-                container.pin.get_or_insert_with(|| "no runtime's wrapper points to it".into());
+            for container in &mut region.containers {
+                container.is_unused =
+                    !container.is_registered && is_linked && container.is_blank()?;
+                if !container.is_registered && !container.is_unused {
+                    container.pin.get_or_insert_with(|| "no runtime's wrapper points to it".into());
+                }
             }
         }
+        Ok(())
     }
 }
 

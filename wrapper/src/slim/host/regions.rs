@@ -1,15 +1,20 @@
 //! Where a host file keeps its device code.
 
 use super::addresses::{self, How, PointerTypes};
+use super::code::Evidence;
 use crate::slim::run::{Notes, Result};
 use gpuld_formats::elf::loaded::Loaded;
 use gpuld_formats::elf::shrink::Shrinker;
-use gpuld_formats::elf::{Elf, Section};
+use gpuld_formats::elf::{Elf, Place, Section};
 use gpuld_formats::embedded::{self, Holds};
-use gpuld_formats::{Error, FileKind, fatbin};
+use gpuld_formats::fatbin::{self, Entry, Kind};
+use gpuld_formats::{Error, FileKind};
 use object::elf;
 use std::collections::BTreeSet;
 use std::ops::Range;
+
+/// A device link of no code gives a cubin below this size.
+const LARGEST_BLANK_CUBIN: u64 = 8 << 10;
 
 /// A stretch of the file that holds nothing but containers and zeros: a section, if there are any.
 pub struct Region<'a> {
@@ -34,6 +39,8 @@ pub struct Container<'a> {
     pub is_registered: bool,
     /// Whether it is the result of a device link by nvcc's protocol.
     pub is_link: bool,
+    /// Whether it is blank, and no wrapper points to it.
+    pub is_unused: bool,
     /// Why it has to keep its address and its bytes.
     pub pin: Option<String>,
 }
@@ -50,6 +57,7 @@ pub struct Pointer {
     /// Where its symbol is, if that is not the section's. The symbol moves too.
     pub symbol: Option<u64>,
     pub mark: Mark,
+    pub evidence: Evidence,
 }
 
 /// What in its container a pointer points to.
@@ -98,12 +106,42 @@ impl<'a> Container<'a> {
             pointers: Vec::new(),
             is_registered: false,
             is_link: false,
+            is_unused: false,
             pin: None,
         }
     }
 
     pub fn end(&self) -> u64 {
         self.offset + self.bytes.len() as u64
+    }
+
+    /// None unless it is a fatbin.
+    pub fn entries(&self) -> Result<Vec<Entry<'a>>> {
+        if FileKind::of(self.bytes) != FileKind::Fatbin {
+            return Ok(Vec::new());
+        }
+        Ok(fatbin::stored(self.bytes)?.into_iter().flat_map(|part| part.entries).collect())
+    }
+
+    /// Whether it is a fatbin with no function and no variable. nvcc ends each host link with a device
+    /// link, which gives one if there was nothing to link.
+    pub fn is_blank(&self) -> Result<bool> {
+        for entry in self.entries()? {
+            if entry.kind != Kind::CUBIN || entry.size > LARGEST_BLANK_CUBIN {
+                return Ok(false);
+            }
+            let cubin = entry.contents()?;
+            let mut symbols = Elf::parse(&cubin)?.symbols(elf::SHT_SYMTAB)?.iter();
+            if symbols.any(|symbol| {
+                symbol.kind() != elf::STT_SECTION
+                    && matches!(symbol.place(), Place::Section(_))
+                    && !symbol.name().starts_with(b".nv.")
+                    && !symbol.name().starts_with(b"__nv_")
+            }) {
+                return Ok(false);
+            }
+        }
+        Ok(FileKind::of(self.bytes) == FileKind::Fatbin)
     }
 }
 
@@ -142,6 +180,14 @@ fn holds_of(section: &Section) -> Option<Holds> {
 
 pub fn has_device_sections(file: &Elf) -> bool {
     file.sections().any(|section| holds_of(&section).is_some())
+}
+
+/// `None` for an object. The segments of a file with no device code are none of our business either,
+/// whatever their state.
+pub fn loaded<'a>(file: &Elf<'a>) -> Result<Option<Loaded<'a>>> {
+    let may_hold_code = file.section_count() == 0 || has_device_sections(file);
+    let is_linked = file.header().e_type != elf::ET_REL;
+    Ok((is_linked && may_hold_code).then(|| Loaded::parse(file)).transpose()?)
 }
 
 /// The sections of device code, in the order of the file.
@@ -237,7 +283,7 @@ fn continues(file: &[u8], region: &Region, offset: u64, address: u64) -> bool {
 fn holds_by_contents(container: &[u8]) -> Result<Holds> {
     if FileKind::of(container) == FileKind::Fatbin {
         let parts = fatbin::stored(container)?;
-        if let Some(cubin) = parts.iter().find(|part| part.outer.kind == fatbin::Kind::CUBIN) {
+        if let Some(cubin) = parts.iter().find(|part| part.outer.kind == Kind::CUBIN) {
             let mut start = [0; 18];
             let is_read = cubin.payload()?.read_exact(&mut start).is_ok();
             if is_read && start.ends_with(&elf::ET_REL.0.to_le_bytes()) {

@@ -63,7 +63,7 @@ pub fn write<'a>(
     host: &Host<'a>,
     replacements: Vec<Replacements<'a>>,
     notes: &mut Notes,
-) -> Result<(Vec<u8>, Vec<Range<u64>>)> {
+) -> Result<(Parts<'a>, Vec<Range<u64>>)> {
     let (mut shrinker, mut freed) = (Shrinker::new(&host.file)?, Vec::new());
     for (region, replacements) in host.regions.iter().zip(replacements) {
         if replacements.iter().all(Option::is_none) {
@@ -87,8 +87,7 @@ pub fn write<'a>(
     if let Some(loaded) = &host.loaded {
         segments::cut(host, loaded, &freed, &mut shrinker, notes)?;
     }
-    let (parts, edited) = shrinker.write()?;
-    Ok((parts.join().into_owned(), edited))
+    Ok(shrinker.write()?)
 }
 
 /// Makes the pointers and the symbols follow their containers.

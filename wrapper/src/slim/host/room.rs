@@ -16,7 +16,14 @@ use std::mem::offset_of;
 use std::ops::Range;
 
 /// The sections that hold no address, and that only a program header points to.
-const NOTES: [&[u8]; 4] = [b".interp\0", b".note.gnu.", b".note.ABI-tag\0", b".note.package\0"];
+const NOTES: [&[u8]; 6] = [
+    b".interp\0",
+    b".note.gnu.",
+    b".note.ABI-tag\0",
+    b".note.package\0",
+    b".note.dlopen\0",
+    b".note.go.",
+];
 /// The tables that only this entry of the dynamic section points to.
 const TABLES: [(SectionType, DynamicTag); 7] = [
     (elf::SHT_HASH, elf::DT_HASH),

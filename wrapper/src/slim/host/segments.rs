@@ -52,8 +52,10 @@ pub fn cut<'a>(
             }
         }
     }
-    while holes.iter().any(|hole| hole.splits) && !place_table(host, loaded, &mut holes, shrinker)?
-    {
+    // A cut before the table would change its offset, but not its address.
+    let old_table = shrinker.segments_offset;
+    let moves_table = |hole: &Hole| hole.splits || hole.range.start < old_table;
+    while holes.iter().any(moves_table) && !place_table(host, loaded, &mut holes, shrinker)? {
         let hole = holes.remove(0);
         // The first hole is too small to hold anything, or else the file is laid out strangely.
         stuck += Some(hole.range.end - hole.range.start)
@@ -109,7 +111,7 @@ fn hole(host: &Host, segments: &[ProgramHeader], freed: &Range<u64>) -> Option<H
     )
 }
 
-/// Gives the longer table of program headers a place. Returns whether there is one.
+/// Gives the new table of program headers a place. Returns whether there is one.
 fn place_table<'a>(
     host: &Host<'a>,
     loaded: &Loaded,

@@ -4,15 +4,13 @@ use super::addresses::PointerTypes;
 use super::references::Host;
 use super::regions::{Container, Mark, offset_in};
 use super::rewrite::Replacements;
-use crate::slim::run::{Failure, Notes, Result, confirm};
+use crate::slim::run::{Failure, Notes, Result, Run, confirm};
 use gpuld_formats::elf::Elf;
 use gpuld_formats::elf::loaded::Loaded;
 use gpuld_formats::elf::shrink::segment_range;
 use object::elf;
 use std::collections::BTreeSet;
-use std::hash::Hasher;
 use std::ops::Range;
-use twox_hash::XxHash3_64;
 
 /// What has to hold for one container of the new file.
 #[derive(PartialEq, Eq)]
@@ -23,21 +21,19 @@ pub struct Expected {
 }
 
 impl Expected {
-    fn new(container: &Container, pieces: &[&[u8]]) -> Self {
-        let mut hasher = XxHash3_64::new();
-        pieces.iter().for_each(|piece| hasher.write(piece));
+    fn new(container: &Container, pieces: &[&[u8]], run: Run) -> Self {
         let pointers = container.pointers.iter().map(|pointer| (pointer.site, pointer.mark));
-        Self { hash: hasher.finish(), pointers: pointers.collect() }
+        Self { hash: run.hash(pieces), pointers: pointers.collect() }
     }
 }
 
 /// For each container that is left.
-pub fn expect(host: &Host, replacements: &[Replacements]) -> Vec<Expected> {
+pub fn expect(host: &Host, replacements: &[Replacements], run: Run) -> Vec<Expected> {
     let containers = host.regions.iter().flat_map(|region| &region.containers);
     let expected =
         containers.zip(replacements.iter().flatten()).filter_map(|(old, new)| match new {
-            Some(new) => (new.size() != 0).then(|| Expected::new(old, &new.slices())),
-            None => Some(Expected::new(old, &[old.bytes])),
+            Some(new) => (new.size() != 0).then(|| Expected::new(old, &new.slices(), run)),
+            None => Some(Expected::new(old, &[old.bytes], run)),
         });
     expected.collect()
 }
@@ -49,17 +45,19 @@ pub fn check(
     types: PointerTypes,
     expected: &[Expected],
     edited: &[Range<u64>],
+    run: Run,
 ) -> Result<()> {
     let read = || Host::read(Elf::parse(written)?, types, &mut Notes::default());
     let new = read().map_err(|_| Failure::Mismatch("the structure"))?;
     let containers = new.regions.iter().flat_map(|region| &region.containers);
-    let found = Vec::from_iter(containers.map(|new| Expected::new(new, &[new.bytes])));
+    let found = Vec::from_iter(containers.map(|new| Expected::new(new, &[new.bytes], run)));
     confirm(found == expected, "the device code, or a pointer to it,")?;
 
     let is_kept = |range: Range<u64>, new: &[u8]| {
         let same = |part: Range<u64>| {
             let old = &old.file.bytes()[part.start as usize..part.end as usize];
-            new.get((part.start - range.start) as usize..).is_some_and(|new| new.starts_with(old))
+            new.get((part.start - range.start) as usize..)
+                .is_some_and(|new| run.starts_with(new, old))
         };
         between(edited, range.clone()).into_iter().all(same)
     };
@@ -67,7 +65,7 @@ pub fn check(
         confirm(!before.has_bytes() || is_kept(before.file_range(), after.data()), "a section")?;
     }
     match (&old.loaded, &new.loaded) {
-        (Some(before), Some(after)) => check_memory(old, before, &new.file, after, edited),
+        (Some(before), Some(after)) => check_memory(old, before, &new.file, after, edited, run),
         _ => Ok(()),
     }
 }
@@ -79,12 +77,13 @@ fn check_memory(
     file: &Elf,
     after: &Loaded,
     edited: &[Range<u64>],
+    run: Run,
 ) -> Result<()> {
     for segment in &before.segments {
         for part in between(edited, segment_range(segment)) {
             let loaded = after.from(segment.p_vaddr + (part.start - segment.p_offset));
             let old = &old.file.bytes()[part.start as usize..part.end as usize];
-            confirm(loaded.is_some_and(|loaded| loaded.starts_with(old)), "a segment")?;
+            confirm(loaded.is_some_and(|loaded| run.starts_with(loaded, old)), "a segment")?;
         }
     }
     let agrees = |file: &Elf, loaded: &Loaded, index: u32| {
