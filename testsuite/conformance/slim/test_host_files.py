@@ -212,6 +212,21 @@ def test_numbers_in_a_fixed_program_are_not_taken_for_pointers(gpuld, built, tmp
     assert observe(tmp_path / "slim") == only(observe(file), for_those_gpus)
 
 
+def test_in_much_device_code_only_numbers_near_a_start_count(gpuld, built, tmp_path):
+    """Copies of one bundle, with a number in the middle of each and a pointer into the first page of the second."""
+    first, _ = objects(built, "hip")
+    run("objcopy", "-w", "--localize-symbol=*", "--add-symbol=own=.hip_fatbin:0,local", first, tmp_path / "copy.o")
+    run("objcopy", "--globalize-symbol=own", "copy.o", "second.o", cwd=tmp_path)
+    numbers = ", ".join(map(str, range(0x410008, 0x900000, 0x10000)))
+    (tmp_path / "numbers.c").write_text(f"extern char own[]; char *p = own + 200; long numbers[] = {{{numbers}}};\n")
+    copies = [tmp_path / name for name in ("copy.o", "second.o", *["copy.o"] * 26)]
+    file = link(built, tmp_path / "file", "-no-pie", "-xc", tmp_path / "numbers.c", "-xnone", *copies)
+    report = slim(gpuld, file, tmp_path / "slim", "--arch=gfx1030", warns="are taken for chance")
+    assert report["after"] < 0.6 * report["before"]
+    (_, before), (_, after) = observe(file), observe(tmp_path / "slim")
+    assert after[1] == before[1] and len(after[-1][1]) == 1
+
+
 def test_a_static_program_can_be_slimmed_in_two_steps(gpuld, built, tmp_path):
     """Its program headers have to move. Kernels before 5.18 find them by their offset in the file."""
     run("cc", "-c", CASE / "runtime.c", cwd=tmp_path)

@@ -61,6 +61,12 @@ fn device_code_in_ordinary_data_is_left_and_named() {
     library[name + 1] = b'x';
     let slimmed = slim(&library, "--arch=gfx1100");
     assert!(slimmed.bytes() == library && warnings(&slimmed).contains("in ordinary data"));
+
+    let padding = &b"\n"[..library.len() % 2];
+    let header = format!("{:48}{:<10}`\n", "a.o/", library.len());
+    let member = [header.as_bytes(), &library, padding].concat();
+    let archive = [&b"!<arch>\n"[..], &member, &member].concat();
+    assert_eq!(slim(&archive, "").diagnostics().len(), 1);
 }
 
 #[test]

@@ -178,7 +178,9 @@ impl Change<'_> {
             counts.into_iter().chain([kernel.shared, Some(kernel.dynamic_stack.into())])
         };
         let both = self.old.zip(self.new);
-        both.is_some_and(|(old, new)| needs(old).zip(needs(new)).any(|(old, new)| new > old))
+        // A figure that only one build states has not grown.
+        let has_grown = |(old, new): (Option<u64>, _)| old.is_some() && new > old;
+        both.is_some_and(|(old, new)| needs(old).zip(needs(new)).any(has_grown))
     }
 
     fn size_difference(&self) -> u64 {

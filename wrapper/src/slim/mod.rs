@@ -53,7 +53,7 @@ pub fn slim_input(
         slim_wheel(name, bytes, run, sizes, &mut notes)?
     } else {
         check_kind(name, bytes)?;
-        with_progress(name, bytes, run, &mut notes)?
+        slim_whole(name, bytes, run, &mut notes)?
     };
     notes.merge(check_options(&notes, run).about(name));
     let (before, after) = (bytes.len() as u64, new.as_deref().unwrap_or(bytes).len() as u64);
@@ -133,7 +133,7 @@ fn slim_wheel(
         }
         let (member_name, mut inner) = (format!("{name}({})", member.name), Notes::default());
         let contents = wheel.read(member).map_err(blame)?;
-        if let Some(new) = with_progress(&member_name, &contents, run, &mut inner)? {
+        if let Some(new) = slim_whole(&member_name, &contents, run, &mut inner)? {
             drop(contents);
             let replacement = wheel.replacement(member, &new).map_err(blame)?;
             // The wheel's own compression may have done as well as ours.
@@ -191,7 +191,8 @@ fn check_wheel(written: &[u8], count: usize, replaced: &[(&String, u64)]) -> run
     Ok(())
 }
 
-fn with_progress(name: &str, bytes: &[u8], run: Run, notes: &mut Notes) -> Result<Option<Vec<u8>>> {
+/// The input, or a member of a wheel.
+fn slim_whole(name: &str, bytes: &[u8], run: Run, notes: &mut Notes) -> Result<Option<Vec<u8>>> {
     let (done, total) = (AtomicU64::new(0), bytes.len() as u64);
     let advance = &|size| {
         let done = done.fetch_add(size, Ordering::Relaxed) + size;
@@ -199,10 +200,15 @@ fn with_progress(name: &str, bytes: &[u8], run: Run, notes: &mut Notes) -> Resul
         run.has_read(size);
     };
     let run = Run { advance, ..run };
-    match FileKind::of(bytes) {
-        FileKind::Archive => slim_archive(name, bytes, run, notes),
-        _ => slim_named(name, bytes, run, notes),
+    let new = match FileKind::of(bytes) {
+        FileKind::Archive => slim_archive(name, bytes, run, notes)?,
+        _ => slim_named(name, bytes, run, notes)?,
+    };
+    if let size @ 1.. = std::mem::take(&mut notes.size_in_data) {
+        let size = text::size(size);
+        notes.warn(format!("{name}: {size} of device code in ordinary data are left in place"));
     }
+    Ok(new)
 }
 
 fn slim_archive(name: &str, bytes: &[u8], run: Run, notes: &mut Notes) -> Result<Option<Vec<u8>>> {
@@ -275,13 +281,8 @@ fn slim_file(bytes: &[u8], run: Run, notes: &mut Notes) -> run::Result<Option<Ve
 
 fn slim_host(bytes: &[u8], run: Run, notes: &mut Notes) -> run::Result<Option<Vec<u8>>> {
     let Some(host) = host::read(Elf::parse(bytes)?, notes)? else { return Ok(None) };
-    let device_size: u64 =
-        host.regions.iter().map(|region| region.range.end - region.range.start).sum();
-    if let size @ 1.. = host::size_in_data(&host) {
-        let size = text::size(size);
-        notes.warn(format!("{size} of device code in ordinary data are left in place"));
-    }
-    (run.advance)((bytes.len() as u64).saturating_sub(device_size));
+    notes.size_in_data += host::size_in_data(&host);
+    (run.advance)((bytes.len() as u64).saturating_sub(host.device_size()));
     let roles = Roles::of(&host, run)?;
     let mut replacements = Vec::new();
     for region in &host.regions {

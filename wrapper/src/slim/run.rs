@@ -129,6 +129,8 @@ pub struct Notes {
     pub has_amd_code: bool,
     /// Whether some code got no zstd only since its runtime may not read it.
     pub is_zstd_withheld: bool,
+    /// The device code in ordinary data that no warning has named yet. An archive gets just one.
+    pub size_in_data: u64,
 }
 
 impl Notes {
@@ -160,6 +162,7 @@ impl Notes {
         self.has_nvidia_code |= other.has_nvidia_code;
         self.has_amd_code |= other.has_amd_code;
         self.is_zstd_withheld |= other.is_zstd_withheld;
+        self.size_in_data += other.size_in_data;
     }
 }
 

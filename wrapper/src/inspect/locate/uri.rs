@@ -3,6 +3,7 @@
 //! LLVM's "User Guide for AMDGPU Backend" has the grammar, under "Loaded Code Object Path Uniform
 //! Resource Identifier".
 
+use gpuld_formats::FileKind;
 use gpuld_linker::base::path::os_string;
 use gpuld_linker::{Code, Diagnostic, Files, Result};
 use std::path::{Path, PathBuf};
@@ -29,11 +30,12 @@ pub fn open<'f>(name: &Path, files: &'f dyn Files) -> Result<(PathBuf, &'f [u8])
         .ok_or_else(|| error("what follows the path is not #offset=NUMBER&size=NUMBER"))?;
     let whole = files.open(&path)?;
     let part = whole.get(offset..).and_then(|rest| rest.get(..size.unwrap_or(rest.len())));
-    let beyond = || {
-        error(&format!("the file has only {} bytes", whole.len()))
-            .help("is it the same build as the one that ran?")
+    let problem = match part {
+        None => format!("the file has only {} bytes", whole.len()),
+        Some(part) if FileKind::of(part) == FileKind::Other => "no code object starts there".into(),
+        Some(part) => return Ok((path, part)),
     };
-    Ok((path, part.ok_or_else(beyond)?))
+    Err(error(&problem).help("is it the same build as the one that ran?").into())
 }
 
 /// The offset, and the size if there is one.

@@ -96,7 +96,7 @@ fn evidence_of_word(value: u64, is_writable: bool) -> Evidence {
     match value.trailing_zeros() {
         ..3 if !is_writable => Evidence::Weak,
         16.. => Evidence::Weak,
-        _ => Evidence::Strong,
+        _ => Evidence::Fair,
     }
 }
 

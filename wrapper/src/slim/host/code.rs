@@ -12,6 +12,8 @@ const ADRP_REACH: usize = 64;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Evidence {
     Strong,
+    /// A plain number that a small program is unlikely to have by chance.
+    Fair,
     /// Any large program has the like by chance.
     Weak,
 }
@@ -52,7 +54,7 @@ fn x86_64(code: &[u8], address: u64, is_fixed: bool, found: &mut dyn FnMut(u64, 
         // A fixed address can be the immediate of almost any instruction.
         if is_fixed {
             let is_moved = ends_with_move(&code[..index + 3], number);
-            found(site, number as u64, if is_moved { Evidence::Strong } else { Evidence::Weak });
+            found(site, number as u64, if is_moved { Evidence::Fair } else { Evidence::Weak });
         }
     }
 }

@@ -8,11 +8,13 @@ use super::addresses::{self, Found, How, PointerTypes};
 use super::code::Evidence;
 use super::regions::{self, Label, Mark, Pointer, Region, Wrapper, offset_in};
 use super::room;
+use crate::slim::clang::PAGE;
 use crate::slim::run::{Notes, Result};
 use gpuld_formats::elf::loaded::Loaded;
 use gpuld_formats::elf::{Elf, Place, Relocations, Section, SymbolTable, string_at};
 use gpuld_formats::embedded::{Holds, nvcc};
 use gpuld_formats::{FileKind, offload_binary};
+use gpuld_linker::{Code, Diagnostic};
 use object::elf::{self, Rela64, Sym64};
 use object::{LittleEndian as LE, pod};
 use std::collections::BTreeMap;
@@ -21,6 +23,9 @@ use std::ops::Range;
 
 /// Weak evidence counts only this near to a container's start, where a program would read a header.
 const HEADER_SIZE: u64 = 64;
+/// With more device code than this, some numbers in a program match its addresses by chance. Fair
+/// evidence then counts only in a container's first page.
+const MANY_ADDRESSES: u64 = 4_000_000;
 /// Under this name, clang's old driver lets the wrappers of other objects find a linked bundle.
 const HIP_BUNDLE: &[u8] = b"__hip_fatbin";
 
@@ -34,6 +39,8 @@ pub struct Host<'a> {
     pub awaits_link: bool,
     /// Whether the program has the address of a note at the start of the file.
     pub refers_to_notes: bool,
+    /// Whether fair evidence has been taken for chance.
+    has_chance_matches: bool,
     /// The pointers that are still to be judged, by their places.
     pointers: BTreeMap<u64, Vec<Pointer>>,
 }
@@ -47,8 +54,16 @@ impl<'a> Host<'a> {
             }
             _ => regions::of_sections(&file, loaded.as_ref(), notes)?,
         };
-        let (awaits_link, refers_to_notes, pointers) = Default::default();
-        let mut host = Self { file, loaded: None, regions, awaits_link, refers_to_notes, pointers };
+        let (awaits_link, refers_to_notes, has_chance_matches, pointers) = Default::default();
+        let mut host = Self {
+            file,
+            loaded: None,
+            regions,
+            awaits_link,
+            refers_to_notes,
+            has_chance_matches,
+            pointers,
+        };
         if !host.regions.is_empty() {
             if let Some(loaded) = &loaded {
                 host.read_dynamic_symbols(loaded)?;
@@ -58,7 +73,18 @@ impl<'a> Host<'a> {
             host.judge_pointers()?;
             host.pin_the_unregistered()?;
         }
+        if host.has_chance_matches {
+            let message =
+                "numbers that look like addresses deep inside its device code are taken for chance";
+            let help = "a program that is linked with -pie leaves no such doubt";
+            notes.warnings.push(Diagnostic::warning(Code::Unsupported, message).help(help));
+        }
         Ok(Self { loaded, ..host })
+    }
+
+    /// The bytes of all regions.
+    pub fn device_size(&self) -> u64 {
+        self.regions.iter().map(|region| region.range.end - region.range.start).sum()
     }
 
     /// The region that has this file offset, or else the one before it.
@@ -67,9 +93,19 @@ impl<'a> Host<'a> {
         &mut self.regions[index.saturating_sub(1)]
     }
 
-    fn is_in_header(&mut self, offset: u64) -> bool {
-        let region = self.region_at(offset);
-        offset < region.containers[region.container_at(offset)].offset + HEADER_SIZE
+    /// Whether to believe that the program refers to this offset.
+    fn believes(&mut self, evidence: Evidence, target: u64) -> bool {
+        let region = self.region_at(target);
+        let is_inside = region.range.contains(&target);
+        let depth = target.saturating_sub(region.containers[region.container_at(target)].offset);
+        match evidence {
+            Evidence::Weak => depth < HEADER_SIZE,
+            Evidence::Fair if depth >= PAGE && self.device_size() > MANY_ADDRESSES => {
+                self.has_chance_matches |= is_inside;
+                false
+            }
+            Evidence::Fair | Evidence::Strong => true,
+        }
     }
 
     /// A pointer just past a region is taken for one to whatever follows.
@@ -168,9 +204,10 @@ impl<'a> Host<'a> {
                         evidence,
                     });
                 }
-                (How::Code(Evidence::Weak), _) if !self.is_in_header(target) => {}
-                (How::Code(_), _) => {
-                    self.pin(target, || format!("code at {site:#x} may refer to it"))
+                (How::Code(evidence), _) => {
+                    if self.believes(evidence, target) {
+                        self.pin(target, || format!("code at {site:#x} may refer to it"));
+                    }
                 }
                 _ => self.pin(target, || format!("the relocation at {site:#x} refers to it")),
             }
@@ -307,7 +344,7 @@ impl<'a> Host<'a> {
                 self.pointers.remove(&(place + 8));
             } else {
                 for pointer in pointers {
-                    if pointer.evidence == Evidence::Strong || self.is_in_header(pointer.target) {
+                    if self.believes(pointer.evidence, pointer.target) {
                         self.pin(pointer.target, || {
                             format!("an unknown pointer at {site:#x} refers to it")
                         });
