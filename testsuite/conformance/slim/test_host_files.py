@@ -213,12 +213,11 @@ def test_numbers_in_a_fixed_program_are_not_taken_for_pointers(gpuld, built, tmp
 
 
 def test_in_much_device_code_only_numbers_near_a_start_count(gpuld, built, tmp_path):
-    """Copies of one bundle, with a number in the middle of each and a pointer into the first page of the second."""
+    """Copies of one bundle, with addresses in the first page of the second and in the middle of the third."""
     first, _ = objects(built, "hip")
     run("objcopy", "-w", "--localize-symbol=*", "--add-symbol=own=.hip_fatbin:0,local", first, tmp_path / "copy.o")
     run("objcopy", "--globalize-symbol=own", "copy.o", "second.o", cwd=tmp_path)
-    numbers = ", ".join(map(str, range(0x410008, 0x900000, 0x10000)))
-    (tmp_path / "numbers.c").write_text(f"extern char own[]; char *p = own + 200; long numbers[] = {{{numbers}}};\n")
+    (tmp_path / "numbers.c").write_text("extern char own[]; char *near = own + 200, *deep = own + 240000;\n")
     copies = [tmp_path / name for name in ("copy.o", "second.o", *["copy.o"] * 26)]
     file = link(built, tmp_path / "file", "-no-pie", "-xc", tmp_path / "numbers.c", "-xnone", *copies)
     report = slim(gpuld, file, tmp_path / "slim", "--arch=gfx1030", warns="are taken for chance")

@@ -105,6 +105,10 @@ def test_libomptarget_passes_over_an_image_that_is_gone(gpuld, llvm, tmp_path, k
         "-o", "old", cwd=tmp_path)
     assert slim(gpuld, tmp_path / "old", tmp_path / "new", "--arch=gfx90a")["saved"]["other_gpus"] > 1000
     assert run(tmp_path / "new", env={"OMP_TARGET_OFFLOAD": "MANDATORY"}).stdout == "42\n"
+    listed = run(gpuld, "inspect", tmp_path / "new")
+    assert "gfx1030" not in listed.stdout and listed.stderr == ""
+    slim(gpuld, tmp_path / "new", tmp_path / "other", "--arch=gfx1030", warns="no code for gfx1030")
+    assert run(tmp_path / "other", env={"OMP_TARGET_OFFLOAD": "MANDATORY"}).stdout == "42\n"
 
 
 @pytest.mark.parametrize("arch", ["sm_90", "sm_120"])

@@ -52,6 +52,7 @@ fn a_failure_leaves_the_old_output() {
         sandbox.gpuld(&format!("slim {arguments} -o out")).fails_with(&[message]);
         assert_eq!(sandbox.read("out"), b"old");
     }
+    sandbox.gpuld("slim cut.so -o missing/out").fails_with(&["cannot write missing/out"]);
 }
 
 #[test]

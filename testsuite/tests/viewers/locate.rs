@@ -205,6 +205,7 @@ fn takes_the_names_that_rocm_gives_to_code_objects() {
         .gpuld(&format!("where '{file}#offset={offset}&size=999999' 0"))
         .fails_with(&["has only"]);
     sandbox.gpuld(&format!("where '{file}#offset=x' 0")).fails_with(&["#offset=NUMBER"]);
+    sandbox.gpuld(&format!("where '{file}#offset=5' 0")).fails_with(&["no code object starts"]);
     sandbox.gpuld("where 'memory://12#offset=0x10&size=8' 0").fails_with(&["process's memory"]);
 }
 

@@ -5,8 +5,8 @@ use crate::driver;
 use crate::flags::slim::Options;
 use crate::slim::Observer;
 use crate::sys::{heap, jobs, mapped, write_like};
-use gpuld_linker::Result;
 use gpuld_linker::base::text::Escaped;
+use gpuld_linker::{Diagnostic, Result};
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -40,13 +40,20 @@ pub fn run(Invocation { args, disk, .. }: Invocation) -> Result<()> {
     let Some(Args { file, output, dry_run, json, mut options }) = args::parse(args, disk)? else {
         return Ok(());
     };
+    let output = output.filter(|_| !dry_run);
+    // The work may take minutes, so a mistyped folder is found first.
+    if let Some(output) = &output
+        && let Err(error) = output.with_file_name(".").metadata()
+    {
+        return Err(Diagnostic::io("write", output, error).into());
+    }
     let _tokens = jobs::claim(&mut options.threads);
     let (name, bytes) = (file.display().to_string(), disk.open(&file)?);
     let slimmed = driver::slim::slim(&name, bytes, &options, &Process::new())?;
     console::report(&slimmed.warnings);
     let report = if json { slimmed.summary.to_json() } else { slimmed.summary.to_string() };
     let contents = slimmed.bytes.as_deref().unwrap_or(bytes);
-    match output.filter(|_| !dry_run) {
+    match output {
         Some(output) if output == Path::new("-") => {
             console::trace(report.as_bytes());
             console::print(contents)

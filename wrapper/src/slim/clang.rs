@@ -71,11 +71,12 @@ impl<'a> Image<'a> {
     }
 }
 
-/// Warns of the listed GPUs that none of these images serves, though their vendor has some.
+/// Warns of the listed GPUs that none of these images serves, though their vendor has some. An
+/// empty image is what an earlier run has left of one.
 pub fn check_served(images: &[Image], run: Run, notes: &mut Notes) {
     let is_unserved = |gpu: &&Gpu| {
         images.iter().any(|image| image.shares_vendor(gpu))
-            && !images.iter().any(|image| image.runs_on(gpu))
+            && !images.iter().any(|image| !image.bytes.is_empty() && image.runs_on(gpu))
     };
     notes.lacks(run.options.arch.iter().filter(is_unserved).cloned());
     for image in images {

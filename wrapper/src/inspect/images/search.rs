@@ -52,8 +52,13 @@ impl<'a> Search<'a> {
             let contents = files.open(&self.file.with_file_name(os_str(name)))?;
             node = node.with_contents(Part::Member(name), contents);
         }
-        if matches!(node.part, Part::BundleEntry(id) if EntryId::parse(id).is_host() || node.bytes.is_empty())
-        {
+        let is_no_image = match node.part {
+            Part::BundleEntry(id) => EntryId::parse(id).is_host() || node.bytes.is_empty(),
+            // `slim` leaves such an entry in place of an OpenMP program's image.
+            Part::OffloadEntry(_) => node.bytes.is_empty(),
+            _ => false,
+        };
+        if is_no_image {
             return Ok(());
         }
         context.enter(&node);

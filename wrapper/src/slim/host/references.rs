@@ -321,8 +321,10 @@ impl<'a> Host<'a> {
                 |pointers: &[Pointer], target| pointers.iter().all(|other| other.target == target);
             let wrapper = bytes.get((place as usize).wrapping_sub(8)..).and_then(Wrapper::of);
             let next = self.pointers.get(&(place + 8)).cloned();
-            let region = self.region_at(target);
-            let index = region.container_at(target);
+            // An image comes after its container's header, and an empty one may lie at the very end.
+            let within = if wrapper.is_some() { target } else { target.saturating_sub(1) };
+            let region = self.region_at(within);
+            let index = region.container_at(within);
             let container = &mut region.containers[index];
             let start = container.offset;
             let image =
