@@ -226,12 +226,15 @@ def test_in_much_device_code_only_numbers_near_a_start_count(gpuld, built, tmp_p
     assert after[1] == before[1] and len(after[-1][1]) == 1
 
 
-def test_a_static_program_can_be_slimmed_in_two_steps(gpuld, built, tmp_path):
+def test_a_static_program_can_be_slimmed_in_steps(gpuld, built, tmp_path):
     """Its program headers have to move. Kernels before 5.18 find them by their offset in the file."""
     run("cc", "-c", CASE / "runtime.c", cwd=tmp_path)
     file = link(built, tmp_path / "file", "-static", *objects(built, "cuda"), runtime=tmp_path / "runtime.o")
-    slim(gpuld, file, tmp_path / "all")
-    slim(gpuld, tmp_path / "all", tmp_path / "one", GPUS)
+    slim(gpuld, file, tmp_path / "all", "--compress-mode=balance")
+    slim(gpuld, tmp_path / "all", tmp_path / "two", GPUS, "--compress-mode=none")
+    # This step frees less than a page.
+    assert slim(gpuld, tmp_path / "two", tmp_path / "one", "--compress-mode=max")["saved"]["compression"] < 4096
+    assert cuda_images(tmp_path / "one") == cuda_images(tmp_path / "two")
     headers = run("readelf", "-lW", tmp_path / "one").stdout
     offset = int(re.findall(r"starting at offset (\d+)", headers)[0])
     assert re.search(rf"LOAD +0x0*{offset:x} 0x0*{0x400000 + offset:x} ", headers)

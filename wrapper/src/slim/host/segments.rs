@@ -80,7 +80,17 @@ pub fn cut<'a>(
     Ok(())
 }
 
+/// For free space that stays in the file.
 fn zero(shrinker: &mut Shrinker, range: Range<u64>) {
+    // GNU strip would close a gap before the program headers, and leave their address behind.
+    if range.end == shrinker.segments_offset {
+        let mut sections = shrinker.sections.iter_mut().filter(|section| section.sh_size != 0);
+        if let Some(section) =
+            sections.find(|it| range.start.checked_sub(it.sh_offset) == Some(it.sh_size))
+        {
+            section.sh_size += range.end - range.start;
+        }
+    }
     shrinker.splice.overwrite(range.start, vec![0; (range.end - range.start) as usize]);
 }
 
