@@ -301,7 +301,7 @@ impl Explainer<'_, '_> {
         Some(
             warning
                 .note(format!("their kernels get the estimate and {}", self.unknown_stack()))
-                .help("compile with -fstack-size-section, which makes the object state it"),
+                .help("compile with -fstack-size-section, or link bitcode with -mllvm -stack-size-section"),
         )
     }
 
