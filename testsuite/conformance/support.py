@@ -13,8 +13,8 @@ import pytest
 import references
 
 BUILD_SECONDS = 3000
-# For the installs, which share their dependencies' builds. Optimising would take most of the time, and the release
-# archive's test covers it.
+# For the installs, which share their dependencies' builds. Optimising each would take a third of CI's time, and the
+# other tests run on an optimised build.
 UNOPTIMISED_INSTALL = {"CARGO_TARGET_DIR": references.TARGET / "install", "CARGO_PROFILE_RELEASE_OPT_LEVEL": "0",
                        "CARGO_PROFILE_RELEASE_LTO": "off"}
 

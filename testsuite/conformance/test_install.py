@@ -56,7 +56,8 @@ def test_cargo_installs_it(heading, gpuld, example, tmp_path):
 
 def test_the_release_archive(gpuld, example, cuda13, tmp_path):
     """One test, so that parallel workers do not each build it."""
-    archive = run(references.ROOT / "scripts/release", tmp_path, timeout=BUILD_SECONDS).stdout.strip()
+    variables = {} if os.environ.get("GPULD_OPTIMISED_RELEASE") else UNOPTIMISED_INSTALL
+    archive = run(references.ROOT / "scripts/release", tmp_path, env=variables, timeout=BUILD_SECONDS).stdout.strip()
     with tarfile.open(archive) as tar:
         tar.extractall(tmp_path / "unpacked", filter="data")
     (prefix,) = (tmp_path / "unpacked").iterdir()

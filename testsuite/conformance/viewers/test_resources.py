@@ -2,12 +2,14 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 import references
 from support import run
 
 SOURCES = references.CASES / "inspect"
+CALCULATOR = Path(__file__).with_name("occupancy.cpp")
 
 
 def kernels_of(gpuld, file, *options):
@@ -74,7 +76,7 @@ def ptx_program():
 def calculator(cuda135, tmp_path_factory):
     """Gives the most warps in flight, and the most that there is room for, by NVIDIA's own headers."""
     program = tmp_path_factory.mktemp("occupancy") / "calculator"
-    run("c++", "-std=c++17", "-w", f"-I{cuda135}/include", f"-I{cuda135}/include/cccl", SOURCES / "occupancy.cpp",
+    run("c++", "-std=c++17", "-w", f"-I{cuda135}/include", f"-I{cuda135}/include/cccl", CALCULATOR,
         f"-L{cuda135}/lib", "-lcudart_static", "-o", program)
 
     def calculate(kernel, is_exact):

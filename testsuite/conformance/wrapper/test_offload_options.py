@@ -46,13 +46,16 @@ def test_every_option_is_known(request, gpuld, tmp_path, command, toolchain, too
 
 @pytest.mark.parametrize("toolchain", ["llvm19", "llvm"])
 def test_no_option_of_the_wrapper_reaches_the_host_linker(request, gpuld, tmp_path, toolchain):
-    def reaches_host_linker(option):
-        done = run(gpuld, "wrap", "--dry-run", f"{option}=1", "--linker-path=host", cwd=tmp_path, status=None)
-        return f'"{option}=1"' in done.stderr
+    """With a value, the name of a flag is another option: `--save-temps=opt` is lld's."""
+    def passes_on(wrapper, word):
+        done = run(*wrapper, "--dry-run", word, "--linker-path=host", cwd=tmp_path, status=None)
+        return re.search(rf'"host".*[ "]{word}("|\s)', done.stderr)
 
-    options = spellings(request.getfixturevalue(toolchain) / "bin/clang-linker-wrapper", "--help-hidden")
-    assert reaches_host_linker("--unheard-of")
-    assert [option for option in options if option not in HOST_LINKERS and reaches_host_linker(option)] == []
+    ours, theirs = [gpuld, "wrap"], [request.getfixturevalue(toolchain) / "bin/clang-linker-wrapper"]
+    options = [option for option in spellings(*theirs, "--help-hidden") if option not in HOST_LINKERS]
+    assert passes_on(ours, "--unheard-of=1") and passes_on(theirs, "--unheard-of=1")
+    words = [option + value for option in options for value in ("", "=1")]
+    assert [word for word in words if passes_on(ours, word) and not passes_on(theirs, word)] == []
 
 
 @pytest.mark.parametrize("linker", ["ld.bfd", "ld.gold", "ld.lld", "ld.mold"])
