@@ -120,6 +120,13 @@ impl<'a> Symbol<'a> {
         string_at(self.names, self.raw.st_name.get(LE))
     }
 
+    /// As `name() == name`, without looking for the end of a name that differs.
+    #[inline]
+    pub fn is_named(&self, name: &[u8]) -> bool {
+        let own = self.names.get(self.raw.st_name.get(LE) as usize..).unwrap_or_default();
+        own.starts_with(name) && self.name() == name
+    }
+
     #[inline]
     pub fn place(&self) -> Place {
         self.place

@@ -14,6 +14,9 @@ use std::time::{Duration, Instant};
 const PARALLEL_THRESHOLD: usize = 2 << 20;
 /// More threads than this only get in each other's way, whatever `--threads` says.
 const MOST_THREADS_PER_CORE: usize = 4;
+/// A thread takes at most this many items at a time. Costly items tend to be neighbours, and the thread
+/// that took them all would finish alone.
+const LONGEST_SHARE: usize = 32;
 /// As much as a main thread has, so that an input that links there links on any thread.
 const STACK_SIZE: usize = 8 << 20;
 
@@ -98,9 +101,10 @@ impl Workers {
         work: impl Fn(usize) -> R + Sync,
     ) {
         match self.pool() {
-            Some(pool) => {
-                pool.install(|| results.par_extend((0..count).into_par_iter().map(&work)))
-            }
+            Some(pool) => pool.install(|| {
+                results
+                    .par_extend((0..count).into_par_iter().with_max_len(LONGEST_SHARE).map(&work))
+            }),
             None => results.extend((0..count).map(work)),
         }
     }
@@ -112,7 +116,8 @@ impl Workers {
         work: impl Fn(T) -> R + Sync,
     ) -> Vec<R> {
         match self.pool() {
-            Some(pool) => pool.install(|| items.into_par_iter().map(&work).collect()),
+            Some(pool) => pool
+                .install(|| items.into_par_iter().with_max_len(LONGEST_SHARE).map(&work).collect()),
             None => items.into_iter().map(work).collect(),
         }
     }
@@ -124,7 +129,9 @@ impl Workers {
         work: impl Fn(T) -> Vec<R> + Sync,
     ) -> Vec<R> {
         match self.pool() {
-            Some(pool) => pool.install(|| items.into_par_iter().flat_map_iter(&work).collect()),
+            Some(pool) => pool.install(|| {
+                items.into_par_iter().with_max_len(LONGEST_SHARE).flat_map_iter(&work).collect()
+            }),
             None => items.into_iter().flat_map(work).collect(),
         }
     }

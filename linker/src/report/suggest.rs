@@ -36,7 +36,7 @@ impl<'r, 'a> Suggester<'r, 'a> {
             return Some(format!("did you mean {readable}, defined in {file}?{hint}"));
         }
         let is_static = |symbol: Symbol| {
-            symbol.is_local() && symbol.kind() != elf::STT_FILE && symbol.name() == wanted
+            symbol.is_local() && symbol.kind() != elf::STT_FILE && symbol.is_named(wanted)
         };
         let holder =
             resolution.objects.iter().find(|object| object.symbols.iter().any(is_static))?;

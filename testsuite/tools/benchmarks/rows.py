@@ -10,8 +10,8 @@ from pathlib import Path
 import cubin_compare
 import references
 from benchmarks import workloads
-from cases import Command
 from benchmarks.stopwatch import Failed, Job, least_times, measure
+from cases import Command
 
 LLVM_BIN = references.LLVM / "bin"
 EM_AMDGPU = 224

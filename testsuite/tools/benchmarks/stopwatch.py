@@ -17,7 +17,7 @@ ENVIRONMENT = references.environment()
 ENVIRONMENT |= {"PATH": "{LLVM_BIN}:{CUDA_BIN}:{PATH}".format_map(ENVIRONMENT), "TMPDIR": "/tmp"}
 FEWEST_ROUNDS, MOST_ROUNDS = 3, 200
 # A job that takes this long runs once.
-SLOW_SECONDS = 4
+SLOW_SECONDS = 8
 
 
 class Failed(Exception):

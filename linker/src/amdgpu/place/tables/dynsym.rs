@@ -40,6 +40,7 @@ impl Dynsym {
             .workers
             .map(&ids, |&id| (elf::gnu_hash(image.name(id)), elf::hash(image.name(id))));
         let mut listed = Vec::with_capacity(ids.len());
+        self.names.reserve(ids.iter().map(|&id| image.name(id).len() + 1).sum());
         for (id, hashes) in ids.into_iter().zip(hashes) {
             listed.push(((id, add_name(&mut self.names, image.name(id))), hashes));
         }

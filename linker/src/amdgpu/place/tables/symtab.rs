@@ -18,7 +18,7 @@ use object::write::elf::Sym;
 
 pub const SYMBOL_SIZE: usize = 24;
 /// How many global symbols one thread writes at a time.
-const RUN_LENGTH: usize = 2048;
+const RUN_LENGTH: usize = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Entry {
