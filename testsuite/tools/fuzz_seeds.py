@@ -136,7 +136,7 @@ class Target:
         if stale := [pattern for pattern in self.sources if not any(ROOT.glob(pattern))]:
             raise FileNotFoundError(f"no source file is at {stale}")
         texts = (path.read_text() for pattern in self.sources for path in ROOT.glob(pattern))
-        literals = (literal for text in texts for literal in re.findall(r'"([\w .+/=<>!&|:;{}()*-]{2,60})"', text))
+        literals = (literal for text in texts for literal in re.findall(r'"([\w .+/=<>!&|:;{}()*-]{2,60})"', text, re.ASCII))
         return "".join(sorted({f'"{word}"\n' for literal in literals for word in literal.split()}))
 
 
