@@ -3,31 +3,25 @@
 //! The names of C++ templates have a thousand bytes and differ in a few. So a comparison takes one
 //! pass over two names, and no name is demangled twice.
 
+use crate::input::extract::GlobalId;
 use crate::input::object::FileId;
 use crate::resolve::Resolution;
 use gpuld_formats::elf::Symbol;
 use gpuld_formats::names::demangle;
 use memchr::memmem::Finder;
 use object::elf;
-use std::cell::OnceCell;
 
 pub struct Suggester<'r, 'a> {
     resolution: &'r Resolution<'a>,
-    definitions: OnceCell<Vec<Definition<'a>>>,
-}
-
-struct Definition<'a> {
-    name: &'a [u8],
-    file: FileId,
-    demangled: OnceCell<String>,
+    demangled: foldhash::HashMap<GlobalId, String>,
 }
 
 impl<'r, 'a> Suggester<'r, 'a> {
     pub fn new(resolution: &'r Resolution<'a>) -> Self {
-        Self { resolution, definitions: OnceCell::new() }
+        Self { resolution, demangled: Default::default() }
     }
 
-    pub fn likely_cause(&self, wanted: &[u8]) -> Option<String> {
+    pub fn likely_cause(&mut self, wanted: &[u8]) -> Option<String> {
         let resolution = self.resolution;
         if let Some((name, file)) = self.near_definition(wanted) {
             let (readable, file) = (demangle(name), &resolution.object(file).file);
@@ -43,28 +37,21 @@ impl<'r, 'a> Suggester<'r, 'a> {
         Some(format!("{} defines it, but as a local symbol", holder.file))
     }
 
-    fn definitions(&self) -> &[Definition<'a>] {
-        let definition = |id| {
-            let global = self.resolution.global(id);
-            let file = global.symbol.filter(|_| global.is_defined())?.file;
-            Some(Definition { name: self.resolution.name(id), file, demangled: OnceCell::new() })
-        };
-        self.definitions
-            .get_or_init(|| self.resolution.global_ids().filter_map(definition).collect())
-    }
-
-    fn near_definition(&self, wanted: &[u8]) -> Option<(&'a [u8], FileId)> {
+    fn near_definition(&mut self, wanted: &[u8]) -> Option<(&'a [u8], FileId)> {
+        let resolution = self.resolution;
         let readable = demangle(wanted);
         let stem = readable.split('(').next().unwrap_or_default();
         let last_word = Finder::new(stem.rsplit([':', ' ']).next().unwrap_or_default());
-        self.definitions().iter().find_map(|&Definition { name, file, ref demangled }| {
+        resolution.global_ids().find_map(|id| {
+            let (global, name) = (resolution.global(id), resolution.name(id));
+            let file = global.symbol.filter(|_| global.is_defined())?.file;
             let is_typo = name.eq_ignore_ascii_case(wanted) || is_one_edit_apart(name, wanted);
             // Another signature, a missing `extern "C"`, or a typo that changed a mangled length.
-            let is_overload = || {
+            let mut is_overload = || {
                 let worth_demangling = last_word.find(name).is_some()
                     || (name.starts_with(b"_Z") && name.len().abs_diff(wanted.len()) == 1);
                 worth_demangling && {
-                    let other = demangled.get_or_init(|| demangle(name));
+                    let other = self.demangled.entry(id).or_insert_with(|| demangle(name));
                     other
                         .strip_prefix(stem)
                         .is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
