@@ -70,9 +70,13 @@ impl Effort {
 
     fn for_long_input(self) -> Vec<CParameter> {
         use CParameter::*;
-        let long_matches = EnableLongDistanceMatching(true);
         // The level's own search finds better matches among the shorter ones.
-        let wide = [long_matches, WindowLog(WIDE_WINDOW_LOG), LdmMinMatch(512), LdmHashLog(20)];
+        let wide = [
+            EnableLongDistanceMatching(true),
+            WindowLog(WIDE_WINDOW_LOG),
+            LdmMinMatch(512),
+            LdmHashLog(20),
+        ];
         match self {
             // Every build pays for `Balance`, and at its level long matches would double the time.
             Self::Balance | Self::Size => vec![WindowLog(VENDOR_WINDOW_LOG)],

@@ -23,29 +23,28 @@ pub enum Method {
 /// Expands `input`, which must give exactly `size` bytes. Bytes after the stream are ignored.
 pub fn decompress(method: Method, input: &[u8], size: u64) -> Result<Vec<u8>> {
     let stored_size = input.len() as u64;
-    match method {
-        Method::Zlib => read_exactly(&mut decoder(method, input, size)?, size, stored_size),
-        Method::Zstd => expand_zstd(input, size),
-        Method::Lz4 => {
-            let mut output = reserve(size, stored_size)?;
-            output.resize(output.capacity(), 0);
-            let written = lz4_flex::block::decompress_into(input, &mut output);
-            output.truncate(written.map_err(|error| Error::malformed(WHAT, error))?);
-            check_size(output, size)
-        }
-    }
-}
-
-/// Given room for a whole frame, zstd writes it in place. A stream goes through a window of its own.
-fn expand_zstd(input: &[u8], size: u64) -> Result<Vec<u8>> {
-    let mut output = reserve(size, input.len() as u64)?;
-    let frame = zstd::zstd_safe::find_frame_compressed_size(input).map(|end| &input[..end]);
-    let in_place = |frame| zstd::zstd_safe::DCtx::try_create()?.decompress(&mut output, frame).ok();
-    if frame.ok().and_then(in_place) == Some(size as usize) {
+    if method == Method::Zstd
+        && let Some(output) = expand_frame(input, reserve(size, stored_size)?)
+        && output.len() as u64 == size
+    {
         return Ok(output);
     }
-    drop(output);
-    read_exactly(&mut decoder(Method::Zstd, input, size)?, size, input.len() as u64)
+    if method != Method::Lz4 {
+        return read_exactly(&mut decoder(method, input, size)?, size, stored_size);
+    }
+    let mut output = reserve(size, stored_size)?;
+    output.resize(output.capacity(), 0);
+    let written = lz4_flex::block::decompress_into(input, &mut output);
+    output.truncate(written.map_err(|error| Error::malformed(WHAT, error))?);
+    check_size(output, size)
+}
+
+/// The first zstd frame, if it is sound and fits. It is written in place, where a stream would go
+/// through a window of its own.
+fn expand_frame(input: &[u8], mut room: Vec<u8>) -> Option<Vec<u8>> {
+    let frame = &input[..zstd::zstd_safe::find_frame_compressed_size(input).ok()?];
+    zstd::zstd_safe::DCtx::try_create()?.decompress(&mut room, frame).ok()?;
+    Some(room)
 }
 
 /// As [`decompress`], a piece at a time. The caller checks that `size` bytes came.
