@@ -1,5 +1,7 @@
 """What the live tests share, beside the fixtures in conftest.py."""
 
+import contextlib
+import fcntl
 import json
 import os
 import re
@@ -39,6 +41,21 @@ def run(*command, cwd=None, env=None, input=None, status=0, timeout=600):
     if status is not None and done.returncode != status:
         pytest.fail(f"status {done.returncode}, not {status}: {shlex.join(words)}\n{done.stdout}{done.stderr}")
     return done
+
+
+@contextlib.contextmanager
+def turn_to_install():
+    """Gives UNOPTIMISED_INSTALL to one install at a time, with only the dependencies built.
+
+    Cargo's own lock ends with the build, and `cargo install --git` then moves the executable away from under any other
+    install. It also takes our crates' earlier builds for its own, whichever commit they are of.
+    """
+    folder = UNOPTIMISED_INSTALL["CARGO_TARGET_DIR"]
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with open(folder.with_suffix(".lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        run("cargo", "clean", "--release", "--workspace", cwd=references.ROOT, env=UNOPTIMISED_INSTALL)
+        yield UNOPTIMISED_INSTALL
 
 
 def assert_case_equals_reference(case, target, gpuld, work):

@@ -10,7 +10,7 @@ import tarfile
 import pytest
 import references
 from offload import CASE, Build
-from support import BUILD_SECONDS, UNOPTIMISED_INSTALL, hsa_load, require, run, shell_blocks
+from support import BUILD_SECONDS, UNOPTIMISED_INSTALL, hsa_load, require, run, shell_blocks, turn_to_install
 
 EXAMPLE = references.ROOT / "wrapper/examples/saxpy"
 LINKS = {"saxpy.hsaco": ["kernel.o", "scale.o"], "saxpy.cubin": ["kernel.cubin", "scale.cubin"]}
@@ -47,8 +47,9 @@ def test_cargo_installs_it(heading, gpuld, example, tmp_path):
     """The manual's commands as written, on the last commit."""
     checkout, root = tmp_path / "checkout", tmp_path / "installed"
     run("git", "clone", "--quiet", references.ROOT, checkout)
-    variables = {"URL": checkout.as_uri(), "CARGO_INSTALL_ROOT": root, **UNOPTIMISED_INSTALL}
-    run("bash", "-euxc", shell_blocks(PAGE, heading)[0], cwd=checkout, env=variables, timeout=BUILD_SECONDS)
+    with turn_to_install() as build:
+        variables = {"URL": checkout.as_uri(), "CARGO_INSTALL_ROOT": root, **build}
+        run("bash", "-euxc", shell_blocks(PAGE, heading)[0], cwd=checkout, env=variables, timeout=BUILD_SECONDS)
     shutil.rmtree(checkout)
     assert os.listdir(root / "bin") == ["gpuld"]
     assert_links_example([root / "bin/gpuld", "link", "-shared", "-o"], example, gpuld)

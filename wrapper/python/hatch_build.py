@@ -35,12 +35,15 @@ class CargoHook(BuildHookInterface):
             raise RuntimeError("gpuld builds only as a plain wheel, from a whole checkout: run `pip wheel`")
         built = cargo_build()
         self.scratch = tempfile.TemporaryDirectory()
+        # Copied first, because hatchling leaves out a script that is gone without a word, and another build in
+        # cargo's folder can take it away.
+        command, library = (shutil.copy(built[name], self.scratch.name) for name in ("gpuld", "libgpuld.so"))
         notices = Path(self.scratch.name) / "THIRD-PARTY"
         notices.write_text("".join(runpy.run_path(str(ROOT / "scripts/release"))["third_party_notices"]()), "utf-8")
         build_data["pure_python"] = False
         build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")
-        build_data["shared_scripts"][built["gpuld"]] = "gpuld"
-        build_data["force_include"][built["libgpuld.so"]] = "gpuld/libgpuld.so"
+        build_data["shared_scripts"][command] = "gpuld"
+        build_data["force_include"][library] = "gpuld/libgpuld.so"
         build_data["extra_metadata"] |= {str(file): file.name for file in [notices, *ROOT.glob("LICENSE-*")]}
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import references
-from support import BUILD_SECONDS, UNOPTIMISED_INSTALL, run, shell_blocks
+from support import BUILD_SECONDS, run, shell_blocks, turn_to_install
 
 
 def new_environment(folder):
@@ -37,8 +37,10 @@ def install_from_git(folder):
     commit = run("git", "rev-parse", "HEAD", cwd=references.ROOT).stdout.strip()
     # pip keeps the wheel that it builds from a commit's hash.
     variables = {"URL": f"{references.ROOT.as_uri()}@{commit}", "PIP_CACHE_DIR": folder / "cache",
-                 **UNOPTIMISED_INSTALL, **new_environment(folder / "from-git")}
-    run("bash", "-euxc", shell_blocks("docs/python.md", "Install")[0], cwd=folder, env=variables, timeout=BUILD_SECONDS)
+                 **new_environment(folder / "from-git")}
+    script = shell_blocks("docs/python.md", "Install")[0]
+    with turn_to_install() as build:
+        run("bash", "-euxc", script, cwd=folder, env=variables | build, timeout=BUILD_SECONDS)
     (wheel,) = folder.glob("cache/wheels/**/gpuld-*.whl")
     return wheel
 

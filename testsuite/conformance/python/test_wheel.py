@@ -1,5 +1,6 @@
 """The wheel as pip installs it: its command, its types and the manual's recipes."""
 
+import json
 import os
 import shutil
 import signal
@@ -60,6 +61,22 @@ def test_the_command_is_the_native_linker(command, llvm, cuda13, example):
     with subprocess.Popen([command, "link", "slow.o"], cwd=example) as link, open(example / "slow.o", "wb"):
         link.terminate()
         assert link.wait() == -signal.SIGTERM
+
+
+@pytest.mark.parametrize("lost", ["gpuld", "libgpuld.so"])
+def test_no_wheel_is_made_without_a_file_that_cargo_built(tmp_path, lost):
+    built = [tmp_path / name for name in ("gpuld", "libgpuld.so")]
+    for file in built:
+        file.touch()
+    (tmp_path / lost).unlink()
+    (tmp_path / "messages").write_text(json.dumps({"filenames": list(map(str, built))}))
+    (tmp_path / "cargo").write_text('#!/bin/sh\n[ "$1" = build ] && exec cat "$MESSAGES"\nexec "$REAL_CARGO" "$@"\n')
+    (tmp_path / "cargo").chmod(0o755)
+    variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "MESSAGES": tmp_path / "messages",
+                 "REAL_CARGO": require("cargo")}
+    done = run(sys.executable, "-m", "hatchling", "build", "--target=wheel", f"--directory={tmp_path}",
+               cwd=references.ROOT / "wrapper/python", env=variables, status=1)
+    assert str(tmp_path / lost) in done.stderr and not list(tmp_path.glob("*.whl"))
 
 
 def test_it_has_its_licences_and_types(installed, tmp_path):
