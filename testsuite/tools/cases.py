@@ -65,13 +65,13 @@ def cuda(target: str) -> Toolchain:
     """`sm_90` is compiled and linked by CUDA 13.0, and `sm_90-12.9` by CUDA 12.9."""
     arch, _, version = target.partition("-")
     prefix = references.cuda(version or "13.0")
-    reassigns_scoreboards = int("".join(filter(str.isdigit, arch))) >= 100
+    is_regenerated = int("".join(filter(str.isdigit, arch))) >= 100
     return Toolchain(
         target=target, home=prefix / "bin", sources=(".cu", ".ptx"), object_suffix=".cubin",
         compile=[prefix / "bin" / "nvcc", "-rdc=true", "-cubin", f"-arch={arch}"],
         linker=[prefix / "bin" / "nvlink", f"-arch={arch}"], gpuld_flags=[f"-arch={arch}", "--no-repair"], default_flags=[],
         live_flags=[f"-L{prefix / 'lib'}"],
-        diff=[references.TOOLS / "cubin-diff", *(["--no-scoreboards"] if reassigns_scoreboards else [])])
+        diff=[references.TOOLS / "cubin-diff", *(["--no-scoreboards", "--no-new-workaround"] if is_regenerated else [])])
 
 
 def toolchain(target: str) -> Toolchain:

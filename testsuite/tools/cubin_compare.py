@@ -96,7 +96,8 @@ def without_barriers(lines: list[str], kernels: list[str]) -> list[str]:
 def differences(reference: Path, ours: Path, arch: str, has_debug: bool = False) -> list[str]:
     """How `ours` (B) differs from `reference` (A) in meaning, or else in the order of sections and symbols.
     `has_debug` says that the link had -g, or that an input was compiled for debugging."""
-    options = argparse.Namespace(no_mercury=False, no_scoreboards=is_regenerated(arch))
+    options = argparse.Namespace(no_mercury=False, no_scoreboards=is_regenerated(arch),
+                                 no_new_workaround=is_regenerated(arch))
     lines = list(cubin_diff.differences(*(cubin_diff.describe(path, options) for path in (reference, ours))))
     # What is missing comes first and debug sections last, since those mostly follow from the rest.
     lines.sort(key=lambda line: (": only in " not in line, "debug_" in line))
