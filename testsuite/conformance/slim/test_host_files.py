@@ -115,7 +115,7 @@ def test_a_note_that_cannot_move_sends_the_program_headers_elsewhere(gpuld, llvm
     for linker in ("bfd", "lld"):
         file = link(built, tmp_path / linker, "-pie", *linker_options(linker, llvm), "-Wl,--build-id=none",
                     tmp_path / "note.s", *objects(built, "cuda"))
-        slim(gpuld, file, tmp_path / "slim", GPUS)
+        slim(gpuld, file, tmp_path / "slim", GPUS, warns="run eu-strip before slim")
         assert "starting at offset 64\n" not in run("readelf", "-lW", tmp_path / "slim").stdout
         assert_survives_tools(tmp_path / "slim", observe, only(observe(file), for_those_gpus), llvm)
 
@@ -230,7 +230,7 @@ def test_a_static_program_can_be_slimmed_in_steps(gpuld, built, tmp_path):
     """Its program headers have to move. Kernels before 5.18 find them by their offset in the file."""
     run("cc", "-c", CASE / "runtime.c", cwd=tmp_path)
     file = link(built, tmp_path / "file", "-static", *objects(built, "cuda"), runtime=tmp_path / "runtime.o")
-    slim(gpuld, file, tmp_path / "all", "--compress-mode=balance")
+    slim(gpuld, file, tmp_path / "all", "--compress-mode=balance", warns="run eu-strip before slim")
     slim(gpuld, tmp_path / "all", tmp_path / "two", GPUS, "--compress-mode=none")
     # This step frees less than a page.
     assert slim(gpuld, tmp_path / "two", tmp_path / "one", "--compress-mode=max")["saved"]["compression"] < 4096

@@ -8,8 +8,11 @@ use super::room::{ALIGN, Room};
 use crate::slim::run::{Notes, Result};
 use gpuld_formats::Parts;
 use gpuld_formats::elf::loaded::Loaded;
-use gpuld_formats::elf::shrink::{SEGMENT_HEADER_SIZE, Shrinker, overlap, segment_range};
+use gpuld_formats::elf::shrink::{
+    FILE_HEADER_SIZE, SEGMENT_HEADER_SIZE, Shrinker, overlap, segment_range,
+};
 use gpuld_linker::base::text::size;
+use gpuld_linker::{Code, Diagnostic};
 use object::elf;
 use object::write::elf::ProgramHeader;
 use std::ops::Range;
@@ -67,6 +70,15 @@ pub fn cut<'a>(
         let stuck = size(stuck);
         notes
             .warn(format!("{stuck} stay in the file as zeros, since its segments cannot be split"));
+    }
+    // Nothing is left to strip in a file without sections.
+    if old_table == FILE_HEADER_SIZE
+        && shrinker.segments_offset != old_table
+        && host.file.section_count() != 0
+    {
+        let message = "its program headers have moved to a place where eu-strip would lose them";
+        let help = "run eu-strip before slim; GNU strip and llvm-strip work in either order";
+        notes.warnings.push(Diagnostic::warning(Code::Unsupported, message).help(help));
     }
     for hole in &holes {
         split(hole, &mut shrinker.segments);
