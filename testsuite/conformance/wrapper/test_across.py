@@ -122,6 +122,19 @@ def test_hidden_symbols_and_libraries_that_are_only_dependencies(project, flow, 
     project.assert_equals_one_link("main top left right base")
 
 
+@pytest.mark.parametrize("flow", ["hip"])
+def test_copies_of_a_hidden_managed_variable_get_a_warning(project):
+    (project.folder / "exports").write_text("{ global: *launch_*; local: *; };")
+    hides = ["-Wl,--version-script=exports"]
+    for first, second in ([], []), (hides, []), ([], hides):
+        project.library("base", *first)
+        project.library("copy", *second, objects=["base"])
+        said = project.program("main left -lbase -lcopy", "-Wl,--unresolved-symbols=ignore-all")
+        assert ("each have a copy of the managed variable total" in said) == bool(first or second)
+    assert "variable total" in project.program("main left base -lcopy")
+    assert project.program("main left base -lbase") == ""
+
+
 @pytest.mark.parametrize("flow", ["cuda", "hip"])
 def test_a_librarys_constructor_can_launch(project):
     project.diamond()

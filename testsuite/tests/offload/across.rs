@@ -200,6 +200,8 @@ fn dlink_draws_the_modules_of_archives_into_a_waiting_library() {
                  ./library -Wl,--gc-sections members.o $inputs -o libutil.so; nm -Du libutil.so";
     assert_eq!(project.sh(build).succeeds().matches("__cudaRegisterLinkedBinary").count(), 2);
     assert_runs(&project, "main.o -lutil");
+    project.gpuld("dlink -nodlink util.o libused.a -o short.o").succeeds();
+    assert_eq!(project.read("short.o"), project.read("members.o"));
     project.gpuld("dlink --no-device-link util.o -Map map").fails_with(&["cannot be used with"]);
 }
 

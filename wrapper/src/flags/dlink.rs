@@ -35,7 +35,7 @@ pub struct Options {
     pub fatbin: bool,
     /// For a shared library that waits for the program's device link: write an object that draws in
     /// the archives' modules
-    #[arg(long, conflicts_with_all = ["cubin", "fatbin", "script", "map", "device_linker", "compress", "pin"])]
+    #[arg(long, alias = "nodlink", conflicts_with_all = ["cubin", "fatbin", "script", "map", "device_linker", "compress", "pin"])]
     pub no_device_link: bool,
     /// Link for these, such as sm_80,sm_90 [default: those of the inputs]
     #[arg(long, alias = "gpu-architecture", value_name = "LIST")]

@@ -35,7 +35,7 @@ const IDLE_WITH_VALUE: &str = "relocatable-device-code rdc optimize O define-mac
 /// These ask for another step than the device link, or for a kind of result that only nvcc makes.
 const REFUSED: &str = "cuda ptx optix-ir ltoir tilebc tilecubin tilefatbin preprocess E generate-dependencies M \
     generate-nonsystem-dependencies MM compile c device-c dc device-w dw link lib run fdevice-syntax-only \
-    clean-targets clean nodlink compile-as-tools-patch astoolspatch list-gpu-code code-ls \
+    clean-targets clean compile-as-tools-patch astoolspatch list-gpu-code code-ls \
     list-gpu-arch arch-ls host-linker-script hls augment-host-linker-script aug-hls relocatable-link r \
     host-relocatable-link relocatable-ptx reloc-ptx";
 

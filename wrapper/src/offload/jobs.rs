@@ -167,7 +167,7 @@ impl<'a> Carrier<'_, 'a> {
         targets.filter(move |target| !served.contains(&target.vendor()))
     }
 
-    fn as_input(&self, image: &Image<'a>) -> InputFile<'a> {
+    pub fn as_input(&self, image: &Image<'a>) -> InputFile<'a> {
         let (bytes, kind) = (image.bytes, FileKind::of(image.bytes));
         InputFile { bytes, kind, on_demand: !self.is_taken, ..self.file.clone() }
     }

@@ -73,7 +73,7 @@ impl<'a> Plan<'a> {
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<Self> {
         let mut survey = Survey::of(inputs, arena, workers)?;
-        waiting.add_to(&mut survey.carriers)?;
+        waiting.add_to(&mut survey.carriers, warnings)?;
         let carriers = if options.skips_device_links { &[] } else { &survey.carriers[..] };
         let jobs = jobs(carriers, &options.requested)?;
         warnings.extend(survey.warnings.drain(..).chain(jobs.iter().filter_map(explain::left_out)));

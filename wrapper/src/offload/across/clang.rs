@@ -7,6 +7,7 @@
 use super::library::{Library, folders_in, with_dependencies};
 use crate::offload::emit::LARGE_PAYLOADS;
 use crate::offload::hostlink::line::HostLine;
+use crate::offload::hostlink::symbols::names;
 use crate::offload::jobs::{Carrier, Job};
 use crate::offload::register::library_tables::{
     ANCHORS, ANY_PROGRAM, CODE_SECTION, LibraryTables, NOTE_KIND, NOTE_OWNER, NOTE_SECTION,
@@ -15,12 +16,14 @@ use crate::offload::register::library_tables::{
 use crate::offload::scan::{self, Contents};
 use crate::offload::survey::Arena;
 use crate::offload::target::Language;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use gpuld_formats::elf::notes;
+use gpuld_formats::names::demangle;
 use gpuld_formats::offload_binary::{self, Entry};
 use gpuld_formats::{Error, FileKind, Parts};
 use gpuld_linker::base::path::os_str;
 use gpuld_linker::input::InputFile;
+use gpuld_linker::input::extract::Role;
 use gpuld_linker::{Code, Diagnostic, Files, Result};
 use object::elf;
 use std::cell::LazyCell;
@@ -91,6 +94,7 @@ pub struct Waiting<'a> {
 pub struct Object<'a> {
     file: InputFile<'a>,
     entries: Vec<Entry<'a>>,
+    library: Library<'a>,
 }
 
 impl<'a> Waiting<'a> {
@@ -123,24 +127,49 @@ impl<'a> Waiting<'a> {
 
     /// Adds the libraries' objects to the program's. An object of a static library may have a copy in
     /// several files, and is linked once.
-    pub fn add_to(&'a self, carriers: &mut Vec<Carrier<'a, 'a>>) -> Result<()> {
+    pub fn add_to(
+        &'a self,
+        carriers: &mut Vec<Carrier<'a, 'a>>,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<()> {
         let code = |carrier: &Carrier<'a, 'a>| {
             Vec::from_iter(carrier.images.iter().map(|image| image.bytes))
         };
         let taken = carriers.iter().filter(|carrier| carrier.is_taken && !self.objects.is_empty());
-        let mut linked = HashSet::from_iter(taken.map(code));
-        for Object { file, entries } in &self.objects {
+        let mut linked =
+            HashMap::from_iter(taken.map(|carrier| (code(carrier), (carrier.file, None))));
+        for Object { file, entries, library } in &self.objects {
             let contents = Contents { images: entries.clone(), ..Contents::default() };
             let (images, _) = file.blame(contents.usable_images(file))?;
             let [is_on_demand, is_merged] =
                 [ON_DEMAND, MERGED].map(|key| entries[0].value(key).is_some());
             let carrier = Carrier { file, is_taken: !is_on_demand, is_merged, images };
-            if is_on_demand || linked.insert(code(&carrier)) {
-                carriers.push(carrier);
+            if !is_on_demand {
+                if let Some(&(first, other)) = linked.get(&code(&carrier)) {
+                    let libraries = Vec::from_iter([library].into_iter().chain(other));
+                    warnings.extend(split_variable(&carrier, first, &libraries));
+                    continue;
+                }
+                linked.insert(code(&carrier), (file, Some(library)));
             }
+            carriers.push(carrier);
         }
         Ok(())
     }
+}
+
+/// A warning if `copy` repeats `first`, and one of their `libraries` hides a managed variable of theirs.
+/// HIP allocates one for each host symbol, and the device code can point to only one of those.
+fn split_variable(copy: &Carrier, first: &InputFile, libraries: &[&Library]) -> Option<Diagnostic> {
+    let defined = names(&copy.as_input(copy.images.first()?), Role::Definition);
+    let mut managed = defined.filter_map(|name| name.strip_suffix(b".managed"));
+    let hides = |library: &Library, name| !library.exports().any(|it| it.as_bytes() == name);
+    let name = managed.find(|name| libraries.iter().any(|library| hides(library, *name)))?;
+    let (name, file) = (demangle(name), copy.file);
+    let message = format!("{first} and {file} each have a copy of the managed variable {name}");
+    let warning = Diagnostic::warning(Code::DuplicateSymbol, message).file(file);
+    let help = "link that object into one library only, or export the variable from each";
+    Some(warning.note("kernels see only one of the copies").help(help))
 }
 
 /// `None` for a library that does not wait.
@@ -179,7 +208,7 @@ fn objects_of<'a>(library: &Library<'a>) -> gpuld_formats::Result<Vec<Object<'a>
             on_demand: true,
             ..library.file.clone()
         };
-        Object { file, entries: entries.into() }
+        Object { file, entries: entries.into(), library: library.clone() }
     });
     Some(Vec::from_iter(objects)).filter(|objects| !objects.is_empty()).ok_or_else(missing)
 }

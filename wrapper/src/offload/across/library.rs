@@ -10,6 +10,7 @@ use gpuld_linker::{Code, Diagnostic, Extraction, Files};
 use object::elf::{self, DynamicTag};
 use std::path::{Path, PathBuf};
 
+#[derive(Clone)]
 pub struct Library<'a> {
     pub file: InputFile<'a>,
     pub elf: Elf<'a>,
