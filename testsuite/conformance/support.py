@@ -51,9 +51,12 @@ def turn_to_install():
     install. It also takes our crates' earlier builds for its own, whichever commit they are of.
     """
     folder = UNOPTIMISED_INSTALL["CARGO_TARGET_DIR"]
-    folder.parent.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     with open(folder.with_suffix(".lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        # scripts/release builds in this subfolder, and would compile the dependencies again.
+        with contextlib.suppress(FileExistsError):
+            (folder / "dist").symlink_to(".")
         run("cargo", "clean", "--release", "--workspace", cwd=references.ROOT, env=UNOPTIMISED_INSTALL)
         yield UNOPTIMISED_INSTALL
 

@@ -10,7 +10,7 @@ import tarfile
 import pytest
 import references
 from offload import CASE, Build
-from support import BUILD_SECONDS, UNOPTIMISED_INSTALL, hsa_load, require, run, shell_blocks, turn_to_install
+from support import BUILD_SECONDS, hsa_load, require, run, shell_blocks, turn_to_install
 
 EXAMPLE = references.ROOT / "wrapper/examples/saxpy"
 LINKS = {"saxpy.hsaco": ["kernel.o", "scale.o"], "saxpy.cubin": ["kernel.cubin", "scale.cubin"]}
@@ -57,9 +57,10 @@ def test_cargo_installs_it(heading, gpuld, example, tmp_path):
 
 def test_the_release_archive(gpuld, example, cuda13, tmp_path):
     """One test, so that parallel workers do not each build it."""
-    variables = {} if os.environ.get("GPULD_OPTIMISED_RELEASE") else UNOPTIMISED_INSTALL
-    archive = run(references.ROOT / "scripts/release", tmp_path, env=variables, timeout=BUILD_SECONDS).stdout.strip()
-    with tarfile.open(archive) as tar:
+    with turn_to_install() as build:
+        variables = {} if os.environ.get("GPULD_OPTIMISED_RELEASE") else build
+        done = run(references.ROOT / "scripts/release", tmp_path, env=variables, timeout=BUILD_SECONDS)
+    with tarfile.open(done.stdout.strip()) as tar:
         tar.extractall(tmp_path / "unpacked", filter="data")
     (prefix,) = (tmp_path / "unpacked").iterdir()
     check_libraries(prefix, example, gpuld)
