@@ -9,6 +9,7 @@ from slimming import CASE, cuda_images, observe, only, slim, without_link_inputs
 from support import require, run
 
 GPUS = "--arch=sm_90,gfx1030"
+HEADERS_MOVED = "eu-strip would lose them"
 
 
 def for_those_gpus(role, name):
@@ -100,7 +101,8 @@ def test_files_that_other_tools_have_rewritten(gpuld, llvm, built, tmp_path, kin
     run(*tools[treatment], original)
     expected = only(observe_with(original), for_those_gpus)
 
-    report = slim(gpuld, original, tmp_path / "slim", GPUS)
+    has_no_room = treatment == "patchelf" and kind != "-shared"
+    report = slim(gpuld, original, tmp_path / "slim", GPUS, warns=HEADERS_MOVED if has_no_room else None)
     assert report["saved"]["link_inputs"] > 200_000 and report["saved"]["padding"] > -4 * 4096
     assert observe_with(tmp_path / "slim") == expected
     if treatment != "no sections":
@@ -115,9 +117,11 @@ def test_a_note_that_cannot_move_sends_the_program_headers_elsewhere(gpuld, llvm
     for linker in ("bfd", "lld"):
         file = link(built, tmp_path / linker, "-pie", *linker_options(linker, llvm), "-Wl,--build-id=none",
                     tmp_path / "note.s", *objects(built, "cuda"))
-        slim(gpuld, file, tmp_path / "slim", GPUS, warns="run eu-strip before slim")
+        slim(gpuld, file, tmp_path / "slim", GPUS, warns=HEADERS_MOVED)
         assert "starting at offset 64\n" not in run("readelf", "-lW", tmp_path / "slim").stdout
         assert_survives_tools(tmp_path / "slim", observe, only(observe(file), for_those_gpus), llvm)
+        run("strip", file)
+        slim(gpuld, file, tmp_path / "slim", GPUS)
 
 
 @pytest.mark.parametrize("options", ["-pie", "-no-pie", "-pie -fuse-ld=lld -Wl,-z,pack-relative-relocs"])
@@ -230,7 +234,7 @@ def test_a_static_program_can_be_slimmed_in_steps(gpuld, built, tmp_path):
     """Its program headers have to move. Kernels before 5.18 find them by their offset in the file."""
     run("cc", "-c", CASE / "runtime.c", cwd=tmp_path)
     file = link(built, tmp_path / "file", "-static", *objects(built, "cuda"), runtime=tmp_path / "runtime.o")
-    slim(gpuld, file, tmp_path / "all", "--compress-mode=balance", warns="run eu-strip before slim")
+    slim(gpuld, file, tmp_path / "all", "--compress-mode=balance", warns=HEADERS_MOVED)
     slim(gpuld, tmp_path / "all", tmp_path / "two", GPUS, "--compress-mode=none")
     # This step frees less than a page.
     assert slim(gpuld, tmp_path / "two", tmp_path / "one", "--compress-mode=max")["saved"]["compression"] < 4096

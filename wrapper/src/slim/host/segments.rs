@@ -71,13 +71,10 @@ pub fn cut<'a>(
         notes
             .warn(format!("{stuck} stay in the file as zeros, since its segments cannot be split"));
     }
-    // Nothing is left to strip in a file without sections.
-    if old_table == FILE_HEADER_SIZE
-        && shrinker.segments_offset != old_table
-        && host.file.section_count() != 0
-    {
+    let is_stripped = host.file.sections().all(|section| section.kind() != elf::SHT_SYMTAB);
+    if old_table == FILE_HEADER_SIZE && shrinker.segments_offset != old_table && !is_stripped {
         let message = "its program headers have moved to a place where eu-strip would lose them";
-        let help = "run eu-strip before slim; GNU strip and llvm-strip work in either order";
+        let help = "strip it before slim; afterwards, use GNU strip or llvm-strip";
         notes.warnings.push(Diagnostic::warning(Code::Unsupported, message).help(help));
     }
     for hole in &holes {
