@@ -105,7 +105,8 @@ def stated(assembly: str) -> dict[str, dict[str, int]]:
 
 
 def build_reader() -> None:
-    output("cargo", "build", "--quiet", "--package=gpuld-linker", "--example=function-usage")
+    # With the whole workspace's features, as `cargo test --workspace` has built it.
+    output("cargo", "build", "--quiet", "--workspace", "--example=function-usage")
 
 
 def decoded(file: Path, lanes: int) -> Iterator[Usage]:

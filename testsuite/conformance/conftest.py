@@ -6,6 +6,13 @@ import pytest
 import references
 from support import require, run, shell_blocks
 
+# A few tests in these take minutes. Started last, they would leave the other workers idle.
+LONGEST_FILES = ("test_install.py", "test_builds.py", "test_gpu_check.py", "test_real_code.py")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+
 
 @pytest.fixture(scope="session")
 def gpuld():
