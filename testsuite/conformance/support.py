@@ -15,8 +15,8 @@ import pytest
 import references
 
 BUILD_SECONDS = 3000
-# For the installs, which share their dependencies' builds. Optimising each would take a third of CI's time, and the
-# other tests run on an optimised build. A package lacks the workspace's profile, so all of that is stated here.
+# For the installs, which share their dependencies' builds. Optimising each would take a third of CI's time.
+# A package lacks the workspace's profile, so all of that is stated here.
 UNOPTIMISED_INSTALL = {"CARGO_TARGET_DIR": references.TARGET / "install", "CARGO_PROFILE_RELEASE_OPT_LEVEL": "0",
                        "CARGO_PROFILE_RELEASE_LTO": "off", "CARGO_PROFILE_RELEASE_CODEGEN_UNITS": "4"}
 
