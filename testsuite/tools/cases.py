@@ -61,17 +61,22 @@ def amdgpu(processor: str) -> Toolchain:
         diff=[references.TOOLS / "hsaco-diff"])
 
 
+def is_regenerated(arch: str) -> bool:
+    """From sm_100 nvlink generates the machine code anew, with its own scoreboard bits and workarounds."""
+    return int("".join(filter(str.isdigit, arch))) >= 100
+
+
 def cuda(target: str) -> Toolchain:
     """`sm_90` is compiled and linked by CUDA 13.0, and `sm_90-12.9` by CUDA 12.9."""
     arch, _, version = target.partition("-")
     prefix = references.cuda(version or "13.0")
-    is_regenerated = int("".join(filter(str.isdigit, arch))) >= 100
+    excused = ["--no-scoreboards", "--no-new-workaround"] if is_regenerated(arch) else []
     return Toolchain(
         target=target, home=prefix / "bin", sources=(".cu", ".ptx"), object_suffix=".cubin",
         compile=[prefix / "bin" / "nvcc", "-rdc=true", "-cubin", f"-arch={arch}"],
         linker=[prefix / "bin" / "nvlink", f"-arch={arch}"], gpuld_flags=[f"-arch={arch}", "--no-repair"], default_flags=[],
         live_flags=[f"-L{prefix / 'lib'}"],
-        diff=[references.TOOLS / "cubin-diff", *(["--no-scoreboards", "--no-new-workaround"] if is_regenerated else [])])
+        diff=[references.TOOLS / "cubin-diff", *excused])
 
 
 def toolchain(target: str) -> Toolchain:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import references
+from cases import is_regenerated
 
 
 def load_cubin_diff() -> Any:
@@ -27,11 +28,6 @@ CODE_OFFSETS = re.compile(r"section (\.rela\.debug_info: relocation|"
                           r"(\.rela)?\.(debug_frame|debug_line|nv_debug_line_sass|nv_debug_info_reg_sass):)")
 # The low 12 bits of MEMBAR and ERRBAR.
 BARRIERS = (0x992, 0x9AB)
-
-
-def is_regenerated(arch: str) -> bool:
-    """From sm_100 nvlink generates the machine code anew, and so assigns its own scoreboard bits."""
-    return int("".join(filter(str.isdigit, arch))) >= 100
 
 
 def table_order(path: Path) -> str:
